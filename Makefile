@@ -1,0 +1,5 @@
+PYTHON := .dev/python/bin/python
+
+.PHONY: setup
+setup:
+	@python3 -m dev.bootstrap

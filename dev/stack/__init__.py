@@ -1,0 +1,102 @@
+"""Real servers for development and tests, installed under .dev/ and listening on loopback."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from dev.stack import airflow_home, lifecycle, ports, services, supervision
+from dev.stack.errors import StackError
+from dev.stack.service import folder
+
+__all__ = [
+    "StackError",
+    "airflow_connections",
+    "airflow_env",
+    "airflow_running",
+    "connection",
+    "down",
+    "kill",
+    "restart",
+    "running",
+    "start",
+    "stop",
+]
+
+SERVICE_BY_CONN_ID = {"mysql": "mysql", "solr": "solr", "elasticsearch": "opensearch"}
+
+
+def start(*names: str) -> None:
+    """Install and start, side by side, the services that are not running; return when all are healthy."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lifecycle.ensure_running, [services.find(name) for name in names]))
+
+
+def stop(*names: str) -> None:
+    for name in names:
+        with lifecycle.lock(services.find(name).name):
+            supervision.remove(name)
+
+
+def restart(name: str) -> None:
+    stop(name)
+    start(name)
+
+
+def kill(name: str) -> None:
+    """End a service with SIGKILL. It stays down until the next `start`."""
+    with lifecycle.lock(services.find(name).name):
+        supervision.kill(name)
+
+
+def down() -> None:
+    """Stop every process of this checkout's stack. The data stays."""
+    supervision.shut_down()
+
+
+def running() -> list[str]:
+    return supervision.running()
+
+
+def connection(name: str) -> dict[str, Any]:
+    """The fields of an Airflow connection to a service."""
+    return deepcopy(dict(services.find(name).connection))
+
+
+def airflow_connections() -> dict[str, dict[str, Any]]:
+    """The connections that the example jobs use, by id."""
+    return {conn_id: connection(name) for conn_id, name in SERVICE_BY_CONN_ID.items()}
+
+
+def airflow_env(home: Path | str | None = None) -> dict[str, str]:
+    """A whole environment for running `airflow`. A new home gets a migrated metadata database."""
+    path = Path(home or airflow_home.DEFAULT_HOME).resolve()
+    airflow_home.create(path)
+    return airflow_home.environment(path) | {
+        f"AIRFLOW_CONN_{conn_id.upper()}": json.dumps(fields)
+        for conn_id, fields in airflow_connections().items()
+    }
+
+
+@contextmanager
+def airflow_running(env: Mapping[str, str]) -> Iterator[str]:
+    """Run a private Airflow in an environment from `airflow_env(home)`, and give its address.
+
+    The logs of its processes are left in the home, under `logs/`.
+    """
+    port = ports.spare_port()
+    service = services.airflow.define_with(f"airflow-{port}", port, env)
+    try:
+        lifecycle.ensure_running(service)
+        yield f"http://{ports.HOST}:{port}"
+    finally:
+        supervision.remove(service.name)
+        logs = Path(env["AIRFLOW_HOME"]) / "logs"
+        logs.mkdir(exist_ok=True)
+        for log in folder(service.name).glob("*.log"):
+            shutil.copy(log, logs)
+        shutil.rmtree(folder(service.name))

@@ -1,0 +1,64 @@
+"""An Airflow home with a ready metadata database, and the environment that points at it."""
+
+import json
+import os
+import secrets
+import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+
+from dev.paths import CACHE, DEV, PYTHON_BIN, ROOT
+from dev.stack.commands import run, say
+
+DEFAULT_HOME = DEV / "airflow"
+LOGIN = "admin"
+PASSWORDS_FILE = "passwords.json"
+
+
+def environment(home: Path) -> dict[str, str]:
+    """This process's environment, with its Airflow settings replaced by the stack's."""
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("AIRFLOW")}
+    return inherited | {
+        "PATH": f"{PYTHON_BIN}{os.pathsep}{os.environ['PATH']}",
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "dags"),
+        "AIRFLOW__CORE__PLUGINS_FOLDER": str(ROOT / "plugins"),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
+        "AIRFLOW__CORE__PARALLELISM": "4",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{LOGIN}:admin",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / PASSWORDS_FILE),
+        "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
+        "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
+    }
+
+
+def create(home: Path) -> None:
+    """Fill a home, unless that was done before. Airflow writes its own airflow.cfg, with fresh keys."""
+    with FileLock(home / "create.lock"):
+        if not (home / "airflow.db").exists():
+            (home / PASSWORDS_FILE).write_text(json.dumps({LOGIN: secrets.token_urlsafe(12)}))
+            shutil.copyfile(_migrated_database(), home / "airflow.db")
+
+
+def password(home: Path) -> str:
+    return str(json.loads((home / PASSWORDS_FILE).read_text())[LOGIN])
+
+
+def _migrated_database() -> Path:
+    template = CACHE / f"airflow-{version('apache-airflow')}.db"
+    with FileLock(f"{template}.lock"):
+        if not template.exists():
+            say("airflow: creating the metadata database")
+            with tempfile.TemporaryDirectory(dir=CACHE) as name:
+                scratch = Path(name)
+                run([PYTHON_BIN / "airflow", "db", "migrate"], environment(scratch))
+                with closing(sqlite3.connect(scratch / "airflow.db")) as database:
+                    database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # everything into the one file
+                (scratch / "airflow.db").rename(template)
+    return template

@@ -1,0 +1,74 @@
+"""Each checkout has its own block of loopback ports."""
+
+import socket
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import FileLock
+
+from dev.paths import ROOT
+from dev.stack.errors import StackError
+
+HOST = "127.0.0.1"
+BLOCK_SIZE = 40
+# Below 32768, where Linux starts handing out ports to outgoing connections.
+BLOCK_STARTS = range(10000, 32000, BLOCK_SIZE)
+
+# A port is the block's first plus the position of its name here, so new names go at the end.
+NAMES = (
+    "supervisor",
+    "mysql",
+    "solr",
+    "solr-stop",
+    "zookeeper",
+    "opensearch",
+    "opensearch-transport",
+    "airflow",
+    "elasticsearch",
+    "elasticsearch-transport",
+    "mysql80",
+)
+
+
+def port(name: str, checkout: Path = ROOT) -> int:
+    return _first_port(checkout) + NAMES.index(name)
+
+
+def require_free(ports: Iterable[int], server: str) -> None:
+    for number in ports:
+        if not _is_free(number):
+            raise StackError(
+                f"Cannot start {server}: port {number} on {HOST} is in use by another program. Stop that "
+                "program, or run `make down` and delete .dev/first-port to move this checkout to free ports."
+            )
+
+
+def spare_port() -> int:
+    """A port outside the block, for a short-lived server."""
+    with socket.create_server((HOST, 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _first_port(checkout: Path) -> int:
+    record = checkout / ".dev" / "first-port"
+    with FileLock(record.with_suffix(".lock")):
+        if not record.exists():
+            record.write_text(f"{_choose_block(checkout)}\n")
+        return int(record.read_text())
+
+
+def _choose_block(checkout: Path) -> int:
+    preferred = zlib.crc32(bytes(checkout)) % len(BLOCK_STARTS)
+    for first in (*BLOCK_STARTS[preferred:], *BLOCK_STARTS[:preferred]):
+        if all(_is_free(number) for number in range(first, first + BLOCK_SIZE)):
+            return first
+    raise StackError(f"No {BLOCK_SIZE} ports in a row are free on {HOST}. Stop some other servers.")
+
+
+def _is_free(number: int) -> bool:
+    try:
+        socket.create_server((HOST, number)).close()
+    except OSError:
+        return False
+    return True

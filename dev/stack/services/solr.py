@@ -1,0 +1,47 @@
+"""One SolrCloud node with its embedded ZooKeeper."""
+
+from dev.stack.ports import HOST, port
+from dev.stack.service import Service, folder, get_json, http_connection, prefix
+
+ZOOKEEPER = """\
+clientPort={port}
+clientPortAddress={host}
+tickTime=2000
+forceSync=no
+admin.enableServer=false
+4lw.commands.whitelist=mntr,conf,ruok
+"""
+
+
+def define() -> Service:
+    home, programs = folder("solr"), prefix("solr")
+    return Service(
+        name="solr",
+        packages=["apache-solr=9", "openjdk=21"],
+        ports=[port("solr"), port("solr-stop"), port("zookeeper")],
+        files={"data/zoo.cfg": ZOOKEEPER.format(host=HOST, port=port("zookeeper"))},
+        env={
+            "SOLR_JAVA_HOME": str(programs / "lib/jvm"),
+            "SOLR_HOME": str(home / "data"),
+            "SOLR_LOGS_DIR": str(home / "logs"),
+            "SOLR_PID_DIR": str(home),
+            "SOLR_HOST": HOST,
+            "SOLR_JETTY_HOST": HOST,
+            "SOLR_PORT": str(port("solr")),
+            "STOP_PORT": str(port("solr-stop")),
+            "SOLR_HEAP": "1g",
+            "GC_TUNE": "-XX:+UseParallelGC",
+            "SOLR_SECURITY_MANAGER_ENABLED": "false",
+            "SOLR_REQUESTLOG_ENABLED": "false",
+            "SOLR_ULIMIT_CHECKS": "false",
+        },
+        # --force lets it run as root.
+        processes={"server": [programs / "libexec/apache-solr/bin/solr", "start", "-f", "-c", "--force"]},
+        healthy=_healthy,
+        connection=http_connection("solr", port("solr")),
+    )
+
+
+def _healthy() -> bool:
+    answer = get_json(port("solr"), "/solr/admin/info/health?requireHealthyCores=true")
+    return bool(answer.get("status") == "OK")
