@@ -1,5 +1,32 @@
-PYTHON := .dev/python/bin/python
+BIN := .dev/python/bin
+STACK := $(BIN)/python -m dev.stack
+# Ends a recipe: says which servers were left running, and keeps the exit status of what came before.
+THEN_STATUS := ; result=$$?; $(STACK) status; exit $$result
 
-.PHONY: setup
+.PHONY: setup demo test test-all lint up down
+
 setup:
 	@python3 -m dev.bootstrap
+
+demo: setup
+	@$(BIN)/python -m dev.demo $(THEN_STATUS)
+
+test: setup
+	@echo 'Slow tests left out here (`make test-all` runs them):'
+	@$(BIN)/pytest -m slow --collect-only -q | grep :: || echo none
+	@$(BIN)/pytest -m "not slow" $(THEN_STATUS)
+
+test-all: setup
+	@$(BIN)/pytest $(THEN_STATUS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+up: setup
+	@$(STACK) up
+
+down:
+	@if [ -d .dev/supervisor ]; then $(STACK) down; fi
+	@echo "No server is running."

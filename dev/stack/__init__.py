@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,6 @@ from dev.stack.service import folder
 
 __all__ = [
     "StackError",
-    "airflow_connections",
     "airflow_env",
     "airflow_running",
     "connection",
@@ -26,8 +24,6 @@ __all__ = [
     "start",
     "stop",
 ]
-
-SERVICE_BY_CONN_ID = {"mysql": "mysql", "solr": "solr", "elasticsearch": "opensearch"}
 
 
 def start(*names: str) -> None:
@@ -64,12 +60,7 @@ def running() -> list[str]:
 
 def connection(name: str) -> dict[str, Any]:
     """The fields of an Airflow connection to a service."""
-    return deepcopy(dict(services.find(name).connection))
-
-
-def airflow_connections() -> dict[str, dict[str, Any]]:
-    """The connections that the example jobs use, by id."""
-    return {conn_id: connection(name) for conn_id, name in SERVICE_BY_CONN_ID.items()}
+    return dict(services.find(name).connection)
 
 
 def airflow_env(home: Path | str | None = None) -> dict[str, str]:
@@ -78,7 +69,7 @@ def airflow_env(home: Path | str | None = None) -> dict[str, str]:
     airflow_home.create(path)
     return airflow_home.environment(path) | {
         f"AIRFLOW_CONN_{conn_id.upper()}": json.dumps(fields)
-        for conn_id, fields in airflow_connections().items()
+        for conn_id, fields in services.airflow_connections().items()
     }
 
 

@@ -10,6 +10,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
+from cryptography.fernet import Fernet
 from filelock import FileLock
 
 from dev.paths import CACHE, DEV, PYTHON_BIN, ROOT
@@ -39,8 +40,10 @@ def environment(home: Path) -> dict[str, str]:
 
 
 def create(home: Path) -> None:
-    """Fill a home, unless that was done before. Airflow writes its own airflow.cfg, with fresh keys."""
+    """Fill a home, unless that was done before."""
     with FileLock(home / "create.lock"):
+        if not (home / "airflow.cfg").exists():
+            (home / "airflow.cfg").write_text(_fresh_keys())
         if not (home / "airflow.db").exists():
             (home / PASSWORDS_FILE).write_text(json.dumps({LOGIN: secrets.token_urlsafe(12)}))
             shutil.copyfile(_migrated_database(), home / "airflow.db")
@@ -48,6 +51,15 @@ def create(home: Path) -> None:
 
 def password(home: Path) -> str:
     return str(json.loads((home / PASSWORDS_FILE).read_text())[LOGIN])
+
+
+def _fresh_keys() -> str:
+    # Left to Airflow, processes that start together would each make up keys of their own.
+    return (
+        f"[core]\nfernet_key = {Fernet.generate_key().decode()}\n"
+        f"[api]\nsecret_key = {secrets.token_hex(32)}\n"
+        f"[api_auth]\njwt_secret = {secrets.token_hex(32)}\n"
+    )
 
 
 def _migrated_database() -> Path:

@@ -3,6 +3,7 @@
 import socket
 import zlib
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
@@ -60,7 +61,7 @@ def _first_port(checkout: Path) -> int:
 
 def _choose_block(checkout: Path) -> int:
     preferred = zlib.crc32(bytes(checkout)) % len(BLOCK_STARTS)
-    for first in (*BLOCK_STARTS[preferred:], *BLOCK_STARTS[:preferred]):
+    for first in chain(BLOCK_STARTS[preferred:], BLOCK_STARTS[:preferred]):
         if all(_is_free(number) for number in range(first, first + BLOCK_SIZE)):
             return first
     raise StackError(f"No {BLOCK_SIZE} ports in a row are free on {HOST}. Stop some other servers.")

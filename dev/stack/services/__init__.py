@@ -1,21 +1,30 @@
 """Every service by name. A definition is built on demand, since it depends on the checkout's ports."""
 
 from collections.abc import Callable
+from typing import Any
 
 from dev.stack.errors import StackError
 from dev.stack.service import Service
-from dev.stack.services import airflow, mysql, opensearch, solr
+from dev.stack.services import airflow, elasticsearch, mysql, opensearch, solr
 
 DEFINITIONS: dict[str, Callable[[], Service]] = {
     "mysql": lambda: mysql.define("mysql", version="8.4"),
     "mysql80": lambda: mysql.define("mysql80", version="8.0"),
     "solr": solr.define,
     "opensearch": opensearch.define,
-    "airflow": airflow.define,
+    "elasticsearch": elasticsearch.define,
+    "airflow": lambda: airflow.define(airflow_connections()),
 }
+
+SERVICE_BY_CONN_ID = {"mysql": "mysql", "solr": "solr", "elasticsearch": "opensearch"}
 
 
 def find(name: str) -> Service:
     if name not in DEFINITIONS:
         raise StackError(f"There is no service {name!r}. Choose from: {', '.join(DEFINITIONS)}.")
     return DEFINITIONS[name]()
+
+
+def airflow_connections() -> dict[str, dict[str, Any]]:
+    """The connections that the example jobs use, by id."""
+    return {conn_id: dict(find(name).connection) for conn_id, name in SERVICE_BY_CONN_ID.items()}

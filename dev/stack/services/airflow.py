@@ -1,20 +1,24 @@
 """Airflow's API server and UI, scheduler and DAG processor."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from dev.paths import PYTHON_BIN
 from dev.stack import airflow_home
+from dev.stack.commands import run
 from dev.stack.ports import HOST, port
-from dev.stack.service import Service, get_json
+from dev.stack.service import Service, folder, get_json
 
 
-def define() -> Service:
-    home = airflow_home.DEFAULT_HOME
-    service = define_with("airflow", port("airflow"), airflow_home.environment(home))
-    return replace(service, prepare=partial(airflow_home.create, home))
+def define(connections: Mapping[str, Any]) -> Service:
+    service = define_with("airflow", port("airflow"), airflow_home.environment(airflow_home.DEFAULT_HOME))
+    # `airflow connections import` fails on an empty `extra`.
+    filled = {conn_id: {k: v for k, v in fields.items() if v} for conn_id, fields in connections.items()}
+    return replace(service, files={"connections.json": json.dumps(filled)}, prepare=_store_connections)
 
 
 def define_with(name: str, api_port: int, env: Mapping[str, str]) -> Service:
@@ -43,6 +47,14 @@ def define_with(name: str, api_port: int, env: Mapping[str, str]) -> Service:
         },
         healthy=partial(_healthy, api_port),
     )
+
+
+def _store_connections() -> None:
+    """The UI lists only the connections that are in the metadata database."""
+    airflow_home.create(airflow_home.DEFAULT_HOME)
+    source = folder("airflow") / "connections.json"
+    command = [str(PYTHON_BIN / "airflow"), "connections", "import", "--overwrite", str(source)]
+    run(command, airflow_home.environment(airflow_home.DEFAULT_HOME))
 
 
 def _healthy(api_port: int) -> bool:

@@ -1,32 +1,14 @@
 """One OpenSearch node, without plugins."""
 
-import os
+from dev.stack.ports import port
+from dev.stack.service import Service, folder, http_connection, prefix
+from dev.stack.services.search_node import JVM_OPTIONS, LOGGING, cluster_is_ready, node_settings, without_root
 
-from dev.stack.ports import HOST, port
-from dev.stack.service import Command, Service, folder, get_json, http_connection, prefix
-
-# The server refuses root. `nobody` keeps one capability, since a folder above the checkout may be closed
-# to it; no_setuid_fixup makes access(2), which Java calls, honour that capability.
-AS_NOBODY = (
-    *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--securebits=+no_setuid_fixup"),
-    *("--inh-caps=+dac_override", "--ambient-caps=+dac_override"),
-)
-
-JVM_OPTIONS = "-Xms1g\n-Xmx1g\n-XX:+UseG1GC\n-XX:-UsePerfData\n"
 OPENSEARCH_JVM_OPTIONS = """\
 -Djava.io.tmpdir=${OPENSEARCH_TMPDIR}
 -javaagent:agent/opensearch-agent.jar
 --add-modules=jdk.incubator.vector
 --add-opens=java.base/java.nio=ALL-UNNAMED
-"""
-
-LOGGING = """\
-appender.console.type = Console
-appender.console.name = console
-appender.console.layout.type = PatternLayout
-appender.console.layout.pattern = [%d{ISO8601}][%-5p][%c{1.}] %m%n
-rootLogger.level = info
-rootLogger.appenderRef.console.ref = console
 """
 
 
@@ -51,28 +33,6 @@ def define() -> Service:
         healthy=lambda: cluster_is_ready("opensearch"),
         connection=http_connection("elasticsearch", port("opensearch")),
     )
-
-
-def node_settings(name: str) -> str:
-    return f"""\
-cluster.name: rowferry
-node.name: {name}
-discovery.type: single-node
-network.host: {HOST}
-http.port: {port(name)}
-transport.port: {port(f"{name}-transport")}
-path.data: {folder(name) / "data"}
-path.logs: {folder(name) / "logs"}
-cluster.routing.allocation.disk.threshold_enabled: false
-"""
-
-
-def without_root(command: Command) -> Command:
-    return [*AS_NOBODY, *command] if os.geteuid() == 0 else command
-
-
-def cluster_is_ready(name: str) -> bool:
-    return get_json(port(name), "/_cluster/health").get("status") in ("green", "yellow")
 
 
 def _make_folders() -> None:

@@ -1,0 +1,85 @@
+"""Load both example jobs into real servers, then search what arrived."""
+
+import json
+import subprocess
+import sys
+import time
+from typing import Any
+from urllib.parse import urlencode
+
+from dev import stack
+from dev.paths import DEV, ROOT
+from dev.seed import seed_examples
+from dev.stack.commands import say, tail
+from dev.stack.ports import HOST, port
+from dev.stack.service import get_json
+
+HITS_SHOWN = 3
+
+
+def run_job(name: str) -> None:
+    """Run a job's DAG. Rowferry's own log lines are shown; all of Airflow's go to a file."""
+    log_path = DEV / f"demo-{name}.log"
+    say(f"\n$ airflow dags test {name}    (full log: {log_path.relative_to(ROOT)})")
+    with (
+        log_path.open("w") as log,
+        subprocess.Popen(
+            ["airflow", "dags", "test", name],
+            env=stack.airflow_env() | {"AIRFLOW__LOGGING__JSON_LOGS": "True", "PYTHONUNBUFFERED": "1"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        ) as airflow,
+    ):
+        for line in airflow.stdout or ():
+            log.write(line)
+            if message := rowferry_message(line):
+                say(message)
+    if airflow.returncode:
+        sys.exit(f"The job {name} failed. The end of {log_path}:\n{tail(log_path.read_text())}")
+
+
+def rowferry_message(line: str) -> str | None:
+    try:
+        record = json.loads(line)
+    except json.JSONDecodeError:
+        return None
+    ours = isinstance(record, dict) and str(record.get("logger")).startswith("rowferry")
+    return str(record["event"]) if ours else None
+
+
+def search(server: str, path: str, **parameters: str | int) -> Any:
+    request = f"{path}?{urlencode(parameters, safe=':,')}"
+    say(f"\n$ curl 'http://{HOST}:{port(server)}{request}'")
+    return get_json(port(server), request) or sys.exit(f"{server} did not answer that search.")
+
+
+def show_hits(total: int, documents: list[dict[str, Any]]) -> None:
+    if not total:
+        sys.exit("The search found nothing, although the job succeeded.")
+    say(f"{total:,} hits, among them:")
+    for document in documents:
+        say(f"  {json.dumps(document, ensure_ascii=False)}")
+
+
+def main() -> None:
+    began = time.monotonic()
+    stack.start("mysql", "solr", "opensearch")
+    say("Seeding the example tables")
+    seed_examples(stack.connection("mysql"))
+    run_job("catalogue")
+    run_job("wide")
+
+    fields = "sku,name,brand,list_price,tags"
+    products = search("solr", "/solr/catalogue/select", q="name:kettle", fl=fields, rows=HITS_SHOWN)
+    show_hits(products["response"]["numFound"], products["response"]["docs"])
+    rows = search("opensearch", "/wide/_search", q="title:lantern", _source="id,title", size=HITS_SHOWN)
+    show_hits(rows["hits"]["total"]["value"], [hit["_source"] for hit in rows["hits"]["hits"]])
+    say(f"\nDone in {time.monotonic() - began:.0f} s. `make up` adds Airflow's UI.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except stack.StackError as error:
+        sys.exit(str(error))
