@@ -1,0 +1,52 @@
+"""The two families of errors, and the one rule that retries them."""
+
+import difflib
+import logging
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import tenacity
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 90.0
+# A run's first contact with a server: one that is down should be reported, not waited for.
+FIRST_CONTACT_SECONDS = 2.0
+
+
+class RowferryError(Exception):
+    """A failure whose message names the cause and the cure."""
+
+
+class PermanentError(RowferryError):
+    """No retry can cure it."""
+
+
+class TransientError(RowferryError):
+    """The same call may work later."""
+
+
+def patiently(call: Callable[[], T], seconds: float | None = None) -> T:
+    """Make an idempotent call, backing off and repeating while it fails transiently."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(TransientError),
+        wait=tenacity.wait_random_exponential(multiplier=0.1, max=5),
+        stop=tenacity.stop_after_delay(seconds or PATIENCE_SECONDS),
+        before_sleep=_log_retry,
+        reraise=True,
+    )(call)
+
+
+def _log_retry(attempt: tenacity.RetryCallState) -> None:
+    error = attempt.outcome and attempt.outcome.exception()
+    log.warning("Trying again in %.1f s: %s", attempt.upcoming_sleep, error)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The cure for a misspelt name: the nearest valid one, or the first few."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
+        return f"Did you mean '{by_lower_case[nearest[0]]}'?"
+    names = list(by_lower_case.values())
+    return f"Choose from: {', '.join(names[:20]) or '(none)'}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,57 @@
+"""What all parts of the job model share."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+
+from rowferry.errors import suggest
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) *(s|sec|second|m|min|minute|h|hour|d|day|w|week)s?(?<!ms)")
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in data:
+                if key not in known:
+                    raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
+        return data
+
+    def shape(self, *leave_out: str) -> dict[str, Any]:
+        """The keys that were given, as JSON. New keys with defaults leave it, and so hashes, unchanged."""
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(leave_out))
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _as_duration(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return timedelta(seconds=value)
+    if match := _DURATION.fullmatch(str(value).strip()):
+        return timedelta(**{_UNITS[match[2][0]]: float(match[1])})
+    raise ValueError(f"{value!r} is no duration. Write seconds, or a number and a unit: 90s, 5m, 2h, 1d.")
+
+
+Text = Annotated[str, Field(min_length=1)]
+Names = Annotated[
+    list[Text], BeforeValidator(_as_list, json_schema_input_type=str | list[str]), Field(min_length=1)
+]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_as_duration),
+    Field(ge=timedelta(0)),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
+ImportPath = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]

@@ -1,0 +1,72 @@
+"""The include folder: job files, and the SQL, schemas and Python that they name."""
+
+import os
+import pkgutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rowferry.errors import PermanentError
+
+LARGEST_FILE = 1_000_000
+_JOB_SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Include:
+    folder: Path
+
+    @classmethod
+    def find(cls, default: Path) -> "Include":
+        return cls(Path(os.environ.get("ROWFERRY_INCLUDE") or default).resolve())
+
+    def job_files(self) -> dict[str, list[Path]]:
+        """Files by job name. More than one under a name is a mistake that the loader reports."""
+        files: dict[str, list[Path]] = {}
+        for path in sorted((self.folder / "jobs").glob("[!.]*")):
+            if path.suffix.lower() in _JOB_SUFFIXES:
+                files.setdefault(path.stem, []).append(path)
+        return files
+
+    def sql(self, name: str) -> str:
+        """The one statement in a SQL file, fit to stand inside parentheses."""
+        import sqlparse  # slow to import, and only jobs with SQL files need it
+
+        path = self.folder / "sql" / name
+        statement, ended = "", False
+        for kind, text in sqlparse.lexer.tokenize(read_text(path)):
+            if text == ";":
+                ended = True
+            elif not ended:
+                statement += text
+            elif kind not in sqlparse.tokens.Comment and text.strip():
+                raise PermanentError(f"{path} holds more than one statement. Keep one SELECT in it.")
+        if not statement.strip():
+            raise PermanentError(f"{path} is empty. Write one SELECT in it.")
+        return statement.strip()
+
+    def function(self, import_path: str) -> Callable[..., Any]:
+        """A user's `module:function`, from Python's path or from this folder."""
+        if str(self.folder) not in sys.path:
+            sys.path.append(str(self.folder))
+        try:
+            function: Callable[..., Any] = pkgutil.resolve_name(import_path)
+        except Exception as error:
+            raise PermanentError(
+                f"Can't import '{import_path}' ({type(error).__name__}: {error}). Check the name, and put "
+                f"the module in {self.folder}, dags/ or plugins/."
+            ) from error
+        return function
+
+
+def read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise PermanentError(f"{path} is larger than {LARGEST_FILE:,} bytes. Make it smaller.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise PermanentError(f"Can't read {path}: {error.strerror}. Create it, or correct the name.") from None
+    except UnicodeDecodeError as error:
+        raise PermanentError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None

@@ -1,0 +1,92 @@
+"""A whole job."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from croniter import croniter
+from pydantic import Field, ValidationInfo, field_validator
+
+from rowferry.errors import suggest
+from rowferry.job.base import Duration, Spec, Text
+from rowferry.job.sources import SOURCE_SPECS, SourceSpec
+from rowferry.job.steps import StepSpec
+from rowferry.job.targets import TARGET_SPECS, TargetSpec
+
+DEFAULT_PARALLEL_SPLITS = 4
+
+
+class After(Spec):
+    after: Text
+    """Run whenever this job has published."""
+
+
+class AirflowSpec(Spec):
+    dag: dict[str, Any] = Field(default_factory=dict)
+    """Arguments of the DAG, such as `tags`."""
+    tasks: dict[str, Any] = Field(default_factory=dict)
+    """Arguments of every task, such as `owner`, `pool`, `retries` or `max_active_tis_per_dagrun`."""
+
+
+class Job(Spec):
+    """A Rowferry job: one DAG that makes a target equal to a source."""
+
+    schedule: Text | After | None = None
+    """A cron expression, or `{after: another_job}`. Without it the DAG runs when triggered."""
+    source: SourceSpec
+    transform: list[StepSpec] = Field(default_factory=list)
+    """Steps, applied in order."""
+    target: TargetSpec
+    splits: Literal["auto"] | int = "auto"
+    """The number of key ranges, each loaded by its own task."""
+    page_size: Annotated[int, Field(ge=1, le=100_000)] = 2000
+    """Root rows read with one query."""
+    max_rejects: Annotated[int, Field(ge=0)] = 0
+    """Documents that the target may refuse in one run before the run fails."""
+    lookback: Duration = timedelta(minutes=5)
+    """How far behind the watermark a sync looks, for late commits."""
+    reconcile_every: Duration = timedelta(days=1)
+    auto_rebuild: bool = True
+    """Whether `auto` rebuilds when the definition has changed."""
+    max_rows_per_second: Annotated[float, Field(gt=0)] | None = None
+    """For the run as a whole."""
+    airflow: AirflowSpec = AirflowSpec()
+
+    @field_validator("source", "target", mode="before")
+    @classmethod
+    def _pick_by_type(cls, given: Any, info: ValidationInfo) -> Any:
+        """Validate against the one model that `type` names, so that errors speak of it alone."""
+        if isinstance(given, Spec):
+            return given
+        if not isinstance(given, dict):
+            raise ValueError("should be a mapping of keys to values.")
+        specs: dict[str, Any] = SOURCE_SPECS if info.field_name == "source" else TARGET_SPECS
+        name = str(given.get("type", "mysql" if info.field_name == "source" else ""))
+        if name not in specs:
+            problem = f"unknown type '{name}'" if name else "'type' is missing"
+            raise ValueError(f"{problem}. {suggest(name, specs)}")
+        return specs[name].model_validate(given)
+
+    @field_validator("schedule", mode="before")
+    @classmethod
+    def _is_a_schedule(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return After.model_validate(given)
+        if given is not None and not (isinstance(given, str) and croniter.is_valid(given)):
+            raise ValueError(f"{given!r} is no schedule. Write cron, like '*/10 * * * *', or {{after: job}}.")
+        return given
+
+    @field_validator("splits", mode="before")
+    @classmethod
+    def _is_a_count(cls, given: Any) -> Any:
+        if given != "auto" and not (type(given) is int and given >= 1):
+            raise ValueError("should be 'auto' or a whole number from 1 up.")
+        return given
+
+    @property
+    def parallel_splits(self) -> int:
+        caps = (
+            self.airflow.tasks.get("max_active_tis_per_dagrun"),
+            self.airflow.tasks.get("max_active_tis_per_dag"),
+            self.airflow.dag.get("max_active_tasks"),
+        )
+        return min((int(cap) for cap in caps if cap), default=DEFAULT_PARALLEL_SPLITS)

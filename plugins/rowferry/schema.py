@@ -1,0 +1,70 @@
+"""Neutral types: how a source describes its records to steps and targets."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+Record = dict[str, Any]
+Path = tuple[str, ...]
+
+# Stands for field names that come from the data, such as the languages of a translation table.
+ANY_NAME = "*"
+RESERVED_PREFIX = "rowferry_"
+
+
+class Kind(StrEnum):
+    TEXT = "text"  # str, searched by its words
+    KEYWORD = "keyword"  # str, matched whole
+    SORTABLE = "sortable"  # str, both of the above
+    STORED = "stored"  # any scalar, kept but not searched
+    LONG = "long"  # int of 64 bits, signed
+    UNSIGNED = "unsigned"  # int of 64 bits, unsigned
+    DECIMAL = "decimal"  # Decimal
+    DOUBLE = "double"  # float
+    BOOLEAN = "boolean"  # bool
+    DATETIME = "datetime"  # aware datetime, in UTC
+    DATE = "date"  # date
+    BINARY = "binary"  # bytes
+    JSON = "json"  # any parsed JSON value
+    POINT = "point"  # {"lat": float, "lon": float}
+    OBJECT = "object"  # a record with `fields`
+
+
+@dataclass(frozen=True)
+class Field:
+    """The type of one value. A whole record's schema is a field of kind OBJECT."""
+
+    kind: Kind
+    fields: Mapping[str, "Field"] = field(default_factory=dict)
+    many: bool = False
+    nested: bool = False
+    precision: int = 0
+    scale: int = 0
+    # The column that is the whole key, and so may double as Solr's `id`.
+    is_key: bool = False
+    # A Python step ran: records may hold fields, and values, that the schema does not list.
+    open: bool = False
+
+    def child(self, name: str) -> "Field | None":
+        return self.fields.get(name) or self.fields.get(ANY_NAME)
+
+    def find(self, path: Path) -> "Field | None":
+        if not path:
+            return self
+        child = self.child(path[0])
+        return child.find(path[1:]) if child else None
+
+    def with_field(self, path: Path, new: "Field | None") -> "Field":
+        """A copy with the field at `path` added or replaced, or removed when `new` is None."""
+        name, rest = path[0], path[1:]
+        if rest:
+            new = (self.child(name) or Field(Kind.OBJECT)).with_field(rest, new)
+        fields = {**self.fields, name: new}
+        return replace(self, fields={name: child for name, child in fields.items() if child})
+
+    def walk(self, path: Path = ()) -> Iterator[tuple[Path, "Field"]]:
+        """Every field below this one, parents first."""
+        for name, child in self.fields.items():
+            yield (*path, name), child
+            yield from child.walk((*path, name))

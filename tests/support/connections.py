@@ -1,0 +1,31 @@
+"""Connections to the local stack, for tests that run the core without Airflow."""
+
+import MySQLdb
+
+from dev import stack
+from rowferry.connections import Connection
+from rowferry.errors import PermanentError
+
+
+class LocalConnections:
+    """Connections by id. Each is given as the fields of an Airflow connection."""
+
+    def __init__(self, **fields_by_id):
+        self.fields = fields_by_id
+
+    def get(self, conn_id):
+        if conn_id not in self.fields:
+            raise PermanentError(f"There is no connection '{conn_id}'.")
+        return Connection(conn_id, **self.fields[conn_id])
+
+    def open(self, conn_id, **driver_options):
+        to = self.get(conn_id)
+        return MySQLdb.connect(
+            host=to.host, port=to.port, user=to.login, password=to.password, db=to.schema, **driver_options
+        )
+
+
+def started(service):
+    """The connection fields of a service, which is started if need be."""
+    stack.start(service)
+    return stack.connection(service)
