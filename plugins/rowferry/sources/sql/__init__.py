@@ -1,0 +1,1 @@
+"""Rows of a SQL database, with their children, read in keyset pages."""

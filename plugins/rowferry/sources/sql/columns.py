@@ -1,0 +1,101 @@
+"""A column as the reader needs it: how to select, decode and compare it."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from enum import Enum, auto
+from typing import Any
+
+from rowferry.schema import Field
+from rowferry.sources.sql.fragments import Sql, sql
+
+_TIME_TEXT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
+
+
+class Family(Enum):
+    """How values compare. A driver gives times as text, since Python can't hold them all."""
+
+    INTEGER = auto()
+    DECIMAL = auto()
+    TEXT = auto()
+    BINARY = auto()
+    DATE = auto()
+    WALL_TIME = auto()
+    INSTANT = auto()
+    DURATION = auto()
+    # Floats, JSON and shapes: equal values may not compare equal.
+    INEXACT = auto()
+
+
+NUMBERS = (Family.INTEGER, Family.DECIMAL)
+TIMES = (Family.DATE, Family.WALL_TIME, Family.INSTANT)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    # As conditions name it, and as the select list does.
+    sql: str
+    select: str
+    field: Field
+    family: Family
+    # From the driver's value, never None, to the field's.
+    decode: Callable[[Any], Any] | None = None
+    collation: str | None = None
+    placeholder: str = "%s"
+    # For a type that sorts by position and not by text: its values, in order.
+    labels: tuple[str, ...] | None = None
+    # One value may be megabytes.
+    is_large: bool = False
+
+    def bind(self, value: Any) -> Sql:
+        return Sql(self.placeholder, (value,))
+
+    def to_text(self, value: Any) -> str:
+        if isinstance(value, bytes):
+            return value.hex()
+        return format(value, "f") if isinstance(value, Decimal) else str(value)
+
+    def from_text(self, text: str) -> Any:
+        """The value to bind; None if no value of this column is written so."""
+        try:
+            if self.family is Family.BINARY:
+                return bytes.fromhex(text)
+            if self.family is Family.INTEGER:
+                return int(text)
+        except ValueError:
+            return None
+        if self.family in TIMES:
+            return text if _TIME_TEXT.fullmatch(text) else None
+        return self.coerce(text)
+
+    def coerce(self, value: Any) -> Any:
+        """Another column's value in this column's type, so that its index is used; None if it has none."""
+        if value is None:
+            return None
+        if self.family is Family.BINARY:
+            return value if isinstance(value, bytes) else str(value).encode()
+        if isinstance(value, bytes):
+            value = value.decode(errors="replace")
+        if self.family not in NUMBERS:
+            return self.to_text(value)
+        try:
+            number = Decimal(value) if isinstance(value, str) else value
+        except InvalidOperation:
+            return None
+        if isinstance(number, Decimal) and not (number.is_finite() and abs(number.adjusted()) < 1000):
+            return None
+        return number
+
+
+def among(columns: Sequence[Column], rows: Collection[Sequence[Any]]) -> Sql:
+    """The condition that the columns hold one of the rows of values."""
+    if not rows:
+        return sql("1 = 0")
+    names = ", ".join(column.sql for column in columns)
+    one = ", ".join(column.placeholder for column in columns)
+    if len(columns) > 1:
+        names, one = f"({names})", f"({one})"
+    listed = Sql(",".join([one] * len(rows)), tuple(value for row in rows for value in row))
+    return sql(names, " IN (", listed, ")")

@@ -1,0 +1,78 @@
+"""What the SQL source needs of a database: a session, a catalog and a little dialect."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Protocol, TypeVar
+from zoneinfo import ZoneInfo
+
+from rowferry.sources.sql.columns import Column
+from rowferry.sources.sql.fragments import Sql
+
+T = TypeVar("T")
+Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A table, view or query."""
+
+    # What follows FROM, and the name that qualifies its columns there.
+    sql: str
+    alias: str
+    # The columns that `*` gives.
+    names: Sequence[str]
+    # Declared types by column, hidden ones included. Empty for a query.
+    declared: Mapping[str, str] = field(default_factory=dict)
+    # A stored table: only then do the fields below say anything.
+    is_table: bool = False
+    nullable: frozenset[str] = frozenset()
+    primary_key: Sequence[str] = ()
+    unique_keys: Sequence[Sequence[str]] = ()
+    indexes: Sequence[Sequence[str]] = ()
+
+
+class Database(Protocol):
+    # A join that reads its left side first.
+    ordered_join: str
+
+    def check(self) -> None:
+        """Fail quickly if the database can't be reached."""
+
+    def rows(self, query: Sql, *, planning: bool = False) -> Sequence[Row]:
+        """Run a query. One for `planning` may take long, and gives no value that a document holds."""
+
+    def in_snapshot(self, read: Callable[[], T]) -> T:
+        """Call `read` in one read-only snapshot, again after a transient failure."""
+
+    def now(self) -> datetime: ...
+
+    def bytes_read(self) -> int:
+        """A counter that grows by about the size of each result."""
+
+    def table(self, name: str) -> Origin: ...
+
+    def query(self, text: str, alias: str) -> Origin: ...
+
+    def describe(self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo) -> list[Column]:
+        """A column for each (name, SQL expression)."""
+
+    def scanned_tables(self, query: Sql) -> list[str]:
+        """The tables that the query would read whole."""
+
+    def quote(self, name: str) -> str: ...
+
+    def limit(self, count: int, skip: int = 0) -> str: ...
+
+    def comparable(self, expression: str, like: Column) -> str:
+        """The expression, made to compare as the column does."""
+
+    def as_bytes(self, text_expression: str) -> str: ...
+
+    def match_form(self, expression: str, like: Column) -> str | None:
+        """An expression whose values are equal in Python exactly when they are equal in the column.
+
+        None if the column's own values are so.
+        """
+
+    def close(self) -> None: ...

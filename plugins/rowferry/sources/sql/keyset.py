@@ -1,0 +1,107 @@
+"""A key's order, as conditions for the server to evaluate. Python never compares keys."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rowferry.keys import Key
+from rowferry.sources.sql.columns import Column, among
+from rowferry.sources.sql.database import Database, Row
+from rowferry.sources.sql.fragments import Sql, any_of, joined, sql, where
+
+
+class KeyOrder:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = columns
+        self.select = ", ".join(column.select for column in columns)
+        self.order = ", ".join(column.sql for column in columns)
+
+    def texts(self, rows: Sequence[Row], positions: Sequence[int] | None = None) -> list[Key]:
+        parts = [
+            [str(value) if type(value := row[at]) is int else column.to_text(value) for row in rows]
+            for column, at in zip(self.columns, positions or range(len(self.columns)), strict=True)
+        ]
+        return list(zip(*parts, strict=True))
+
+    def values(self, key: Sequence[str]) -> list[Any]:
+        """What to bind for a key, or for its first parts; None for a part that no row can hold."""
+        return [column.from_text(text) for column, text in zip(self.columns, key, strict=False)]
+
+    def among(self, keys: Iterable[Key]) -> Sql:
+        return among(self.columns, [values for values in map(self.values, keys) if None not in values])
+
+    def compare(self, operator: str, key: Sequence[str] | None) -> Sql | None:
+        """Written out with OR: MySQL scans the table for `(a, b) > (x, y)`."""
+        if key is None:
+            return None
+        parts = list(zip(self.columns, self.values(key), strict=False))
+        return any_of(
+            joined(
+                " AND ",
+                [_compare(column, "=", value) for column, value in parts[:at]]
+                + [_compare(last, operator if at == len(parts) - 1 else operator[0], last_value)],
+            )
+            for at, (last, last_value) in enumerate(parts)
+        )
+
+
+def _compare(column: Column, operator: str, value: Any) -> Sql:
+    if not column.labels or operator == "=":
+        return sql(f"{column.sql} {operator} ", column.bind(value))
+    # An ENUM sorts by position but compares as text. MySQL stores a wrong value as '', before the rest.
+    labels = list(dict.fromkeys(column.labels if "" in column.labels else ("", *column.labels)))
+    at = labels.index(value)
+    chosen = labels[at + 1 :] if operator[0] == ">" else labels[:at]
+    return among([column], [(label,) for label in chosen + [value] * ("=" in operator)])
+
+
+@dataclass(frozen=True)
+class KeySet:
+    """Some keys, in order: those of a table's rows, or those that changed."""
+
+    db: Database
+    key: KeyOrder
+    origin: str | Sql
+    conditions: Sequence[str | Sql | None] = ()
+    # Whether the server can walk the keys in order, and so can start anywhere cheaply.
+    is_indexed: bool = False
+
+    def between(self, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[str | Sql | None]:
+        """Conditions for the keys in (lower, upper]."""
+        return [*self.conditions, self.key.compare(">", lower), self.key.compare("<=", upper)]
+
+    def count(self) -> int:
+        return int(self._rows("SELECT COUNT(*)", self.conditions)[0][0])
+
+    def first(self, count: int, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[Key]:
+        ending = f" ORDER BY {self.key.order}{self.db.limit(count)}"
+        return self.key.texts(self._rows(f"SELECT {self.key.select}", self.between(lower, upper), ending))
+
+    def among(self, keys: Sequence[Key]) -> set[Key]:
+        conditions = [*self.conditions, self.key.among(keys)]
+        return set(self.key.texts(self._rows(f"SELECT {self.key.select}", conditions)))
+
+    def marks(self, step: int, lower: Sequence[str] | None = None, upper: Sequence[str] | None = None) -> list[Key]:
+        """Every `step`-th key, found in one pass."""
+        if self.is_indexed:
+            return self._hop(step, lower, upper)
+        names = [f"k{at}" for at in range(len(self.key.columns))]
+        listed = ", ".join(f"{c.select} AS {name}" for c, name in zip(self.key.columns, names, strict=True))
+        numbered = sql(
+            f"SELECT {listed}, ROW_NUMBER() OVER (ORDER BY {self.key.order}) AS n FROM ",
+            self.origin,
+            where(*self.between(lower, upper)),
+        )
+        query = sql(f"SELECT {', '.join(names)} FROM (", numbered, f") t WHERE MOD(n, {step}) = 0 ORDER BY n")
+        return self.key.texts(self.db.rows(query, planning=True))
+
+    def _hop(self, step: int, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[Key]:
+        marks: list[Key] = []
+        ending = f" ORDER BY {self.key.order}{self.db.limit(1, skip=step - 1)}"
+        while rows := self._rows(f"SELECT {self.key.select}", self.between(lower, upper), ending):
+            lower = self.key.texts(rows)[0]
+            marks.append(lower)
+        return marks
+
+    def _rows(self, select: str, conditions: Sequence[str | Sql | None], ending: str = "") -> Sequence[Row]:
+        return self.db.rows(sql(select, " FROM ", self.origin, where(*conditions), ending), planning=True)

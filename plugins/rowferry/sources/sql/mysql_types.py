@@ -1,0 +1,125 @@
+"""From MySQL's types to neutral fields and Python values."""
+
+import re
+import struct
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from functools import partial
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import msgspec
+from MySQLdb.constants import FIELD_TYPE as TYPE
+from MySQLdb.constants import FLAG
+
+from rowferry.schema import Field, Kind
+from rowferry.sources.sql.columns import Column, Family
+
+_INTEGERS = (TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.LONG, TYPE.LONGLONG, TYPE.YEAR)
+# The most that a TEXT column takes in utf8mb4. Longer types can hold megabytes.
+_LARGEST_ORDINARY_BYTES = 4 * 65535
+_parse_json = msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+class ResultColumn(NamedTuple):
+    type: int
+    length: int
+    scale: int
+    flags: int
+    collation: str
+    # As CREATE TABLE has it; empty for an expression.
+    declared: str
+
+
+def converted(expression: str, collation: str) -> str:
+    return f"CONVERT({expression} USING {collation.split('_')[0]}) COLLATE {collation}"
+
+
+def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -> Column:
+    def column(kind: Kind, family: Family, decode: Callable[[Any], Any] | None = None, **more: Any) -> Column:
+        return Column(name, expression, more.pop("select", expression), Field(kind), family, decode, **more)
+
+    unsigned = bool(about.flags & FLAG.UNSIGNED)
+    if about.type in _INTEGERS:
+        return column(Kind.UNSIGNED if unsigned and about.type == TYPE.LONGLONG else Kind.LONG, Family.INTEGER)
+    match about.type:
+        case TYPE.BIT if about.length == 1:
+            return column(Kind.BOOLEAN, Family.INTEGER, bool, select=f"({expression} + 0)")
+        case TYPE.BIT:
+            kind = Kind.UNSIGNED if about.length == 64 else Kind.LONG
+            return column(kind, Family.INTEGER, select=f"CAST({expression} AS UNSIGNED)")
+        case TYPE.DECIMAL | TYPE.NEWDECIMAL:
+            # The length counts the sign and the point.
+            digits = about.length - (not unsigned) - (about.scale > 0)
+            field = Field(Kind.DECIMAL, precision=digits, scale=about.scale)
+            return replace(column(Kind.DECIMAL, Family.DECIMAL), field=field)
+        case TYPE.FLOAT | TYPE.DOUBLE:
+            return column(Kind.DOUBLE, Family.INEXACT)
+        case TYPE.TIMESTAMP:
+            return column(Kind.DATETIME, Family.INSTANT, _utc_time)
+        case TYPE.DATETIME:
+            decode = _utc_time if zone.key == "UTC" else partial(_wall_time, zone)
+            return column(Kind.DATETIME, Family.WALL_TIME, decode)
+        case TYPE.DATE:
+            return column(Kind.DATE, Family.DATE, _date)
+        case TYPE.TIME:
+            return column(Kind.KEYWORD, Family.DURATION)
+        case TYPE.JSON:
+            return column(Kind.JSON, Family.INEXACT, _parse_json, is_large=True)
+        case TYPE.GEOMETRY if about.declared.startswith("point"):
+            return column(Kind.POINT, Family.INEXACT, _point)
+        case TYPE.GEOMETRY:
+            return column(Kind.STORED, Family.INEXACT, select=f"ST_AsText({expression})", is_large=True)
+        case TYPE.NULL:
+            return column(Kind.TEXT, Family.INEXACT)
+
+    is_large = not 0 <= about.length <= _LARGEST_ORDINARY_BYTES
+    if about.collation == "binary":
+        return column(Kind.BINARY, Family.BINARY, is_large=is_large)
+    text = column(Kind.TEXT, Family.TEXT, collation=about.collation, is_large=is_large)
+    if not about.collation.startswith("utf8mb4"):
+        # A value that the column's character set lacks would otherwise be an error.
+        text = replace(text, placeholder=converted("%s", about.collation))
+    if about.flags & FLAG.SET or about.declared.startswith("set("):
+        return replace(text, field=Field(Kind.KEYWORD, many=True), family=Family.INEXACT, decode=_set)
+    if about.flags & FLAG.ENUM or about.declared.startswith("enum("):
+        return replace(text, field=Field(Kind.KEYWORD), labels=_labels(about.declared))
+    return text
+
+
+def _labels(declared: str) -> tuple[str, ...]:
+    quoted = re.findall(r"'((?:[^']|'')*)'", declared)
+    return tuple(label.replace("''", "'").replace("\\\\", "\\") for label in quoted)
+
+
+def _utc_time(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text + "Z")
+    except ValueError:
+        return None
+
+
+def _wall_time(zone: ZoneInfo, text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text).replace(tzinfo=zone).astimezone(UTC)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _date(text: str) -> date | None:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        return None
+
+
+def _set(text: str) -> list[str]:
+    return text.split(",") if text else []
+
+
+def _point(stored: bytes) -> dict[str, float]:
+    # After the SRID and the WKB header. MySQL stores longitude first, whatever the SRID's axis order.
+    lon, lat = struct.unpack_from("<dd", stored, 9)
+    return {"lat": lat, "lon": lon}

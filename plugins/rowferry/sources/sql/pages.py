@@ -1,0 +1,71 @@
+"""Reading pages: a range of keys, or a list of them. A page and its children share one snapshot."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from rowferry.keys import Key
+from rowferry.sources.base import Page
+from rowferry.sources.sql.fragments import Sql, sql
+from rowferry.sources.sql.keyset import KeySet
+from rowferry.sources.sql.records import RecordBuilder
+from rowferry.sources.sql.root import Root
+
+PAGE_BYTES = 16_000_000
+CAUTIOUS_PAGE_ROWS = 32
+GROWTH = 8
+
+Bound = Sequence[str] | None
+
+
+class Pager:
+    def __init__(self, root: Root, page_size: int) -> None:
+        self._root = root
+        self._largest = page_size
+        may_be_huge = any(column.is_large for relation in root.family() for column in relation.shown)
+        # Follows the size of the rows, so that a page stays near PAGE_BYTES.
+        self._size = min(page_size, CAUTIOUS_PAGE_ROWS) if may_be_huge else page_size
+
+    def in_range(self, keys: KeySet, lower: Bound, upper: Bound) -> Iterator[Page]:
+        # Without an index, a page that is open at one end would sort all the rest.
+        marks = [] if keys.is_indexed else keys.marks(self._largest, lower, upper)
+        for end in (*marks, upper):
+            has_more = True
+            while has_more:
+                page, has_more = self._read(keys.between(lower, end), self._size)
+                if page.keys:
+                    page.cursor = lower = page.keys[-1]
+                    yield page
+
+    def of_keys(self, keys: Sequence[Key]) -> Iterator[Page]:
+        """A page's cursor is the last key that it visited."""
+        at = 0
+        while wanted := keys[at : at + self._size]:
+            page, _ = self._read([self._root.filter, self._root.key.among(wanted)], None)
+            found = set(page.keys or ())
+            page.gone = [key for key in wanted if key not in found]
+            page.cursor = wanted[-1]
+            at += len(wanted)
+            yield page
+
+    def _read(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool]:
+        return self._root.db.in_snapshot(partial(self._read_now, conditions, size))
+
+    def _read_now(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool]:
+        root, db = self._root, self._root.db
+        bytes_before = db.bytes_read()
+        # One row more shows whether the range goes on, and whether the last key repeats.
+        limit = db.limit(size + 1) if size else ""
+        query = root.select(*(condition for condition in conditions if condition is not root.filter))
+        with root.blamed():
+            rows = db.rows(sql(query, f" ORDER BY {root.key.order}{limit}"))
+        if any(row[at] is None for at in root.key_positions for row in rows):
+            raise root.bad_key(None)
+        keys = root.key.texts(rows, root.key_positions)
+        if len(set(keys)) < len(keys):
+            raise root.bad_key(next(key for key in keys if keys.count(key) > 1))
+        builder = RecordBuilder()
+        records = builder.build(root, rows[:size])
+        if records:
+            fitting = PAGE_BYTES * len(records) // max(1, db.bytes_read() - bytes_before)
+            self._size = max(1, min(fitting, self._size * GROWTH, self._largest))
+        return Page(records, keys[:size], zero_dates=builder.zero_dates), len(rows) > len(records)

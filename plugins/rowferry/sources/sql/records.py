@@ -1,0 +1,129 @@
+"""From fetched rows to records, with their children attached: one query for each child."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+from rowferry.errors import PermanentError
+from rowferry.schema import Kind, Record
+from rowferry.sources.sql.columns import Family, among
+from rowferry.sources.sql.database import Row
+from rowferry.sources.sql.fragments import Sql, sql
+from rowferry.sources.sql.relation import Child, Link, Relation
+
+MOST_NAMES = 500
+
+
+class RecordBuilder:
+    """Builds the records of one page."""
+
+    def __init__(self) -> None:
+        self.zero_dates = 0
+
+    def build(self, relation: Relation, rows: Sequence[Row]) -> list[Record]:
+        names = [column.name for column in relation.shown]
+        records = [dict(zip(names, row, strict=False)) for row in rows]
+        for column in relation.shown:
+            if decode := column.decode:
+                name, is_date = column.name, column.field.kind in (Kind.DATE, Kind.DATETIME)
+                for record in records:
+                    if (raw := record[name]) is not None:
+                        value = record[name] = decode(raw)
+                        if value is None and is_date:
+                            self.zero_dates += 1
+        for name, child in relation.children.items():
+            for record, value in zip(records, self._values(child, rows), strict=True):
+                record[name] = value
+        return records
+
+    def _values(self, child: Child, parents: Sequence[Row]) -> list[Any]:
+        """The child's field for each parent."""
+        wanted = [_wanted_values(link, parents) for link in child.links]
+        distinct = [values for values in dict.fromkeys(zip(*wanted, strict=True)) if None not in values]
+        with child.blamed():
+            rows = child.db.rows(child_query(child, distinct)) if distinct else ()
+            match_of = itemgetter(*(link.match for link in child.links))
+            rows = _first_rows(child, rows) if child.spec.one or child.by else rows
+        values: list[Any] = self.build(child, rows)
+        if child.value:
+            values = [record[child.value] for record in values]
+        groups = _group(child, list(map(match_of, rows)), rows, values)
+
+        matches = [
+            own if link.parent_match is None else [row[link.parent_match] for row in parents]
+            for link, own in zip(child.links, wanted, strict=True)
+        ]
+        missing: Any = child.spec.default if child.spec.one or child.by else []
+        fields, taken = [], set()
+        for match in matches[0] if len(matches) == 1 else zip(*matches, strict=True):
+            value = groups.get(match, missing)
+            # Steps change records in place, so no two parents may share a list or an object.
+            fields.append(_copy(value) if value is missing or match in taken else value)
+            taken.add(match)
+        return fields
+
+
+def child_query(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sql:
+    condition = among([link.column for link in child.links], parents_values)
+    return sql(child.select(condition), f" ORDER BY {child.order}\n")
+
+
+def too_many_names(child: Child) -> PermanentError:
+    return PermanentError(
+        f"`by: {child.spec.by}` gives more than {MOST_NAMES} field names. Narrow the child with `where`, or "
+        "remove `by` to get a list."
+    )
+
+
+def _wanted_values(link: Link, parents: Sequence[Row]) -> list[Any]:
+    values = [row[link.parent_value] for row in parents]
+    if link.column.family is link.parent_column.family is Family.INTEGER:
+        return values
+    return list(map(link.column.coerce, values))
+
+
+def _first_rows(child: Child, rows: Sequence[Row]) -> list[Row]:
+    """One row for each parent, or for each parent and name."""
+    positions = [link.match for link in child.links]
+    if child.by_position is not None:
+        positions.append(child.by_position)
+        rows = [row for row in rows if row[child.by_position] is not None]
+        child.names_seen.update(row[child.by_position] for row in rows)
+        if len(child.names_seen) > MOST_NAMES:
+            raise too_many_names(child)
+    slot_of = itemgetter(*positions)
+    first: dict[Any, Row] = {}
+    for row in rows:
+        if first.setdefault(slot_of(row), row) is not row and not child.spec.order_by:
+            pairs = [(link.column, row[link.value]) for link in child.links]
+            pairs += [(child.by, row[positions[-1]])] if child.by else []
+            which = " and ".join(f"{column.name} = {column.to_text(value)!r}" for column, value in pairs)
+            raise PermanentError(
+                f"more than one row has {which}. Add `order_by` to take the first, or remove "
+                f"`{'by' if child.by else 'one'}` to get a list."
+            )
+    return list(first.values())
+
+
+def _group(child: Child, matches: list[Any], rows: Sequence[Row], values: list[Any]) -> dict[Any, Any]:
+    groups: dict[Any, Any] = {}
+    if child.by and child.by_position is not None:
+        for match, row, value in zip(matches, rows, values, strict=True):
+            groups.setdefault(match, {})[child.by.to_text(row[child.by_position])] = value
+    elif child.spec.one:
+        groups = dict(zip(matches, values, strict=True))
+    else:
+        for match, value in zip(matches, values, strict=True):
+            if match in groups:
+                groups[match].append(value)
+            else:
+                groups[match] = [value]
+    return groups
+
+
+def _copy(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copy(item) if type(item) in (dict, list) else item for key, item in value.items()}
+    if type(value) is list:
+        return [_copy(item) for item in value]
+    return value

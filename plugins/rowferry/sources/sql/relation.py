@@ -1,0 +1,229 @@
+"""A job's tree of tables, resolved against the database."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from rowferry.errors import PermanentError, suggest
+from rowferry.job.include import Include
+from rowferry.job.sources import ChildSpec, RelationSpec
+from rowferry.schema import ANY_NAME, Field, Kind
+from rowferry.sources.sql.columns import NUMBERS, TIMES, Column, Family
+from rowferry.sources.sql.database import Database, Origin
+from rowferry.sources.sql.fragments import Sql, enclosed, sql, where
+
+
+@dataclass(frozen=True)
+class Context:
+    db: Database
+    include: Include
+    zone: ZoneInfo
+
+
+class Relation:
+    """Rows of one table or query. A fetched row starts with the shown columns; helpers follow."""
+
+    def __init__(self, context: Context, spec: RelationSpec, place: str) -> None:
+        self.db = context.db
+        self.spec = spec
+        # Where the job file describes it, for messages.
+        self.place = place
+        self._zone = context.zone
+        with self.blamed():
+            self.origin = self._open(context.include)
+            self.filter = enclosed(spec.where) if spec.where else None
+            self._names = {name.lower(): name for name in (*self.origin.declared, *self.origin.names)}
+            self.shown = self.db.describe(self.origin, wanted, self._zone) if (wanted := self._wanted()) else []
+            self._selected = [column.select for column in self.shown]
+            self._refuse_repeated_names()
+            self.updated_at = self._clock(spec.updated_at) if spec.updated_at else None
+        self.children = {
+            name: Child(context, child, f"{place}.children.{name}", self)
+            for name, child in spec.children.items()
+        }
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except PermanentError as error:
+            raise PermanentError(f"{self.place}: {error}") from None
+
+    def column(self, name: str) -> Column:
+        """A column of the origin, or else a computed one."""
+        shown = [column for column in self.shown if column.name.lower() == name.lower()]
+        if shown and name.lower() not in self._names:
+            return shown[0]
+        expression = self._qualified(name)
+        known = next((column for column in shown if column.sql == expression), None)
+        return known or self.db.describe(self.origin, [(name, expression)], self._zone)[0]
+
+    def stored_name(self, column: Column) -> str | None:
+        """The origin's own name for the column; None if it is computed."""
+        name = self._names.get(column.name.lower())
+        return name if name and column.sql == self._qualified(name) else None
+
+    def position(self, expression: str) -> int:
+        """Where fetched rows hold the expression, which is selected from now on."""
+        if expression not in self._selected:
+            self._selected.append(expression)
+        return self._selected.index(expression)
+
+    def select(self, *conditions: str | Sql | None) -> Sql:
+        # Computed columns get their names, so that `order_by` can use them.
+        aliases = [None if self.stored_name(column) else column.name for column in self.shown]
+        aliases += [None] * (len(self._selected) - len(aliases))
+        listed = ", ".join(
+            f"{expression} AS {self.db.quote(alias)}" if alias else expression
+            for expression, alias in zip(self._selected, aliases, strict=True)
+        )
+        return sql(f"SELECT {listed} FROM {self.origin.sql}", where(self.filter, *conditions))
+
+    def family(self) -> Iterator["Relation"]:
+        yield self
+        for child in self.children.values():
+            yield from child.family()
+
+    def record_field(self) -> Field:
+        fields = {column.name: column.field for column in self.shown}
+        return Field(Kind.OBJECT, fields | {name: child.field() for name, child in self.children.items()})
+
+    def definition(self) -> dict[str, Any]:
+        shape = self.spec.shape("children", "updated_at", "changed", "conn_id", "sql", "type")
+        return shape | {
+            "from": self.origin.sql,
+            "columns": [
+                [column.name, column.sql, column.family.name, column.field.kind, column.field.precision]
+                for column in self.shown
+            ],
+            "children": [[name, child.definition()] for name, child in self.children.items()],
+        }
+
+    def _open(self, include: Include) -> Origin:
+        if self.spec.table:
+            return self.db.table(self.spec.table)
+        return self.db.query(include.sql(str(self.spec.sql)), "query")
+
+    def _default_names(self) -> Sequence[str]:
+        return self.origin.names
+
+    def _wanted(self) -> list[tuple[str, str]]:
+        wanted = []
+        for item in self._default_names() if self.spec.columns is None else self.spec.columns:
+            if isinstance(item, str):
+                wanted.append((item, self._qualified(item)))
+            else:
+                wanted += [(name, enclosed(expression)) for name, expression in item.items()]
+        return wanted
+
+    def _qualified(self, name: str) -> str:
+        if name.lower() not in self._names:
+            origin = self.spec.table or self.spec.sql
+            raise PermanentError(f"'{origin}' has no column '{name}'. {suggest(name, self._names.values())}")
+        return f"{self.origin.alias}.{self.db.quote(self._names[name.lower()])}"
+
+    def _refuse_repeated_names(self) -> None:
+        names = [column.name for column in self.shown] + list(self.spec.children)
+        for name in names:
+            if names.count(name) > 1:
+                raise PermanentError(
+                    f"two fields are named '{name}'. Rename the child, or list `columns` without one of them."
+                )
+
+    def _clock(self, name: str) -> Column:
+        column = self.column(name)
+        if column.family not in (*TIMES, *NUMBERS) and column.field.kind is not Kind.DOUBLE:
+            raise PermanentError(
+                f"updated_at names '{name}', which holds no time. Name a DATETIME, TIMESTAMP or epoch column."
+            )
+        return column
+
+
+@dataclass(frozen=True)
+class Link:
+    """One pair of joined columns, and where fetched rows hold what joins them."""
+
+    column: Column
+    parent_column: Column
+    value: int
+    parent_value: int
+    # The values that are compared in Python. If `parent_match` is None, the parent's value serves.
+    match: int
+    parent_match: int | None
+
+
+class Child(Relation):
+    spec: ChildSpec
+
+    def __init__(self, context: Context, spec: ChildSpec, place: str, parent: Relation) -> None:
+        super().__init__(context, spec, place)
+        with self.blamed():
+            self.links = [self._link(name, parent, parent_name) for name, parent_name in spec.join.items()]
+            self.by = self.column(spec.by) if spec.by else None
+            self.by_position = self.position(self.by.select) if self.by else None
+            self.names_seen: set[Any] = set()
+            self.order = spec.order_by or self._default_order()
+            self.value = self._value_name()
+            # Wrong SQL fails now, and not in every split.
+            self.db.rows(sql(self.select(), f" ORDER BY {self.order}\n", self.db.limit(0)))
+
+    def field(self) -> Field:
+        record = self.record_field()
+        one = record.fields[self.value] if self.value else replace(record, nested=self.spec.nested)
+        if self.by:
+            return Field(Kind.OBJECT, {ANY_NAME: one})
+        return one if self.spec.one else replace(one, many=True)
+
+    def definition(self) -> dict[str, Any]:
+        return super().definition() | {"order": self.order}
+
+    def _default_names(self) -> Sequence[str]:
+        return [name for name in self.origin.names if name.lower() != (self.spec.by or "").lower()]
+
+    def _wanted(self) -> list[tuple[str, str]]:
+        value = self.spec.value
+        if value is None:
+            return super()._wanted()
+        listed = [] if self.spec.columns is None else super()._wanted()
+        if value in self.spec.children or value in dict(listed):
+            return listed
+        return [*listed, (value, self._qualified(value))]
+
+    def _value_name(self) -> str | None:
+        if unused := set(self.children) - {self.spec.value} if self.spec.value else None:
+            raise PermanentError(
+                f"`value: {self.spec.value}` leaves out the child '{min(unused)}'. Remove one of the two."
+            )
+        return self.spec.value
+
+    def _link(self, name: str, parent: Relation, parent_name: str) -> Link:
+        column = self.column(name)
+        try:
+            parent_column = parent.column(parent_name)
+        except PermanentError as error:
+            raise PermanentError(f"{error} A join is written {{child column: parent column}}.") from None
+        if Family.INEXACT in (column.family, parent_column.family):
+            raise PermanentError(
+                f"'{name}' and '{parent_name}' can't be joined exactly: one is a float, JSON, a SET or a "
+                "shape. Join other columns, or computed ones that CAST them."
+            )
+        form = self.db.match_form(column.sql, column)
+        parent_form = self.db.match_form(parent_column.sql, column)
+        return Link(
+            column,
+            parent_column,
+            self.position(column.select),
+            parent.position(parent_column.select),
+            self.position(form or column.select),
+            parent.position(parent_form) if parent_form else None,
+        )
+
+    def _default_order(self) -> str:
+        if self.origin.primary_key:
+            return ", ".join(map(self._qualified, self.origin.primary_key))
+        # Text that compares equal may still differ, so its bytes break ties.
+        columns = self.db.describe(self.origin, [(n, self._qualified(n)) for n in self.origin.names], self._zone)
+        ties = [self.db.as_bytes(column.sql) for column in columns if column.collation]
+        return ", ".join([column.select for column in columns] + ties)

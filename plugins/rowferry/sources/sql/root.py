@@ -1,0 +1,102 @@
+"""The relation whose rows become documents, and the rules for its key."""
+
+from dataclasses import replace
+from typing import Any
+
+from rowferry.errors import PermanentError
+from rowferry.job.sources import SqlSourceSpec
+from rowferry.keys import ANY_TEXT, INTEGER_TEXT, JoinedIds, Key, KeyPart
+from rowferry.modes import GivenKey
+from rowferry.schema import Field, Kind
+from rowferry.sources.sql.columns import Column, Family
+from rowferry.sources.sql.fragments import Sql, any_of, sql, where
+from rowferry.sources.sql.keyset import KeyOrder, KeySet
+from rowferry.sources.sql.relation import Context, Relation
+
+
+class Root(Relation):
+    spec: SqlSourceSpec
+
+    def __init__(self, context: Context, spec: SqlSourceSpec) -> None:
+        super().__init__(context, spec, "source")
+        with self.blamed():
+            names = spec.key or self.origin.primary_key
+            if not names:
+                raise PermanentError(
+                    f"'{spec.table}' has no primary key. Set `key` to the columns that identify a row."
+                )
+            self.key = KeyOrder([self._key_column(name) for name in names])
+            self.key_positions = [self.position(column.select) for column in self.key.columns]
+            self.db.rows(sql(self.select(), self.db.limit(0)))
+        self.key_parts = [
+            KeyPart(column.name, INTEGER_TEXT if column.family is Family.INTEGER else ANY_TEXT)
+            for column in self.key.columns
+        ]
+        stored = [self.stored_name(column) for column in self.key.columns]
+        self.is_indexed = any(list(index[: len(stored)]) == stored for index in self.origin.indexes)
+        self._is_surely_unique = any(set(unique) <= set(stored) for unique in self.origin.unique_keys)
+
+    def keys(self, *conditions: Sql | None) -> KeySet:
+        return KeySet(self.db, self.key, self.origin.sql, [self.filter, *conditions], self.is_indexed)
+
+    def record_field(self) -> Field:
+        record = super().record_field()
+        for column in self.shown:
+            if any(column.sql == part.sql for part in self.key.columns):
+                kind = Kind.SORTABLE if column.field.kind is Kind.TEXT else column.field.kind
+                field = replace(column.field, kind=kind, is_key=len(self.key.columns) == 1)
+                record = record.with_field((column.name,), field)
+        return record
+
+    def definition(self) -> dict[str, Any]:
+        return super().definition() | {"key": [[part.sql, part.family.name] for part in self.key.columns]}
+
+    def given_key(self, given: GivenKey, *, whole: bool) -> Key:
+        """A key from the run's parameters. Unless it must be `whole`, its first parts will do."""
+        parts = self.key_parts
+        readings = (JoinedIds(parts[:count]).decode(str(given)) for count in range(len(parts), 0, -1))
+        key = tuple(given) if isinstance(given, list) else next(filter(None, readings))
+        values = self.key.values(key)
+        unknown_label = any(c.labels and v not in c.labels for c, v in zip(self.key.columns, values, strict=False))
+        if len(key) > len(parts) or (whole and len(key) < len(parts)) or None in values or unknown_label:
+            form = ":".join(f"<{column.name}: {column.field.kind}>" for column in self.key.columns)
+            raise PermanentError(f"{given!r} is no key of this job. Write a key as {form}.")
+        return tuple(column.to_text(value) for column, value in zip(self.key.columns, values, strict=False))
+
+    def verify_key(self) -> None:
+        """Refuse NULL and repeated keys, where the table's definition does not rule them out."""
+        if self._is_surely_unique:
+            return
+        is_null = any_of(f"{column.sql} IS NULL" for column in self.key.columns)
+        rows = sql(f"SELECT {self.key.select} FROM {self.origin.sql}")
+        one = self.db.limit(1)
+        if self.db.rows(sql(rows, where(self.filter, is_null), one), planning=True):
+            raise self.bad_key(None)
+        repeats = f" GROUP BY {self.key.select} HAVING COUNT(*) > 1"
+        if repeated := self.db.rows(sql(rows, where(self.filter), repeats, one), planning=True):
+            raise self.bad_key(self.key.texts(repeated)[0])
+
+    def bad_key(self, repeated: Key | None) -> PermanentError:
+        names = ", ".join(column.name for column in self.key.columns)
+        if repeated is None:
+            return PermanentError(f"The key ({names}) is NULL in some rows. Exclude them with `where`.")
+        return PermanentError(
+            f"The key ({names}) is not unique: more than one row has {', '.join(repeated)}. "
+            "Add columns to `key` until it identifies a row."
+        )
+
+    def _key_column(self, name: str) -> Column:
+        column = self.column(name)
+        if column.family is Family.INEXACT:
+            raise PermanentError(
+                f"the key column '{name}' is a float, JSON, a SET or a shape, which can't be compared "
+                "exactly. Choose another `key`."
+            )
+        if self.origin.is_table and self.stored_name(column) in self.origin.nullable:
+            raise PermanentError(
+                f"the key column '{name}' can be NULL. Declare it NOT NULL, or choose another `key`."
+            )
+        if column.labels is not None and not (column.labels and self.origin.is_table):
+            # Only a table's ENUM keeps its positions reliably; any other is ordered as text.
+            return replace(column, sql=self.db.comparable(column.sql, column), labels=None)
+        return column
