@@ -69,3 +69,8 @@ class State(Struct, kw_only=True):
 class Generation(Struct):
     name: str
     state: State
+
+    def kept(self) -> set[str]:
+        """What pruning spares while this one is live: itself, and its neighbours for a rollback."""
+        undone = self.state.undone
+        return {name for name in (self.name, self.state.previous, undone and undone.generation) if name}

@@ -1,25 +1,15 @@
 """What a target is: generations that take batches of documents and carry their own state."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
+from rowferry.batch import Batch
 from rowferry.modes import Mode
-from rowferry.schema import Field, Record
+from rowferry.schema import Field
 from rowferry.state import Generation, State
 from rowferry.tally import Reject, Tally
-
-
-@dataclass
-class Batch:
-    documents: list[Record]
-    # One for each document; empty for a target that has no ids.
-    ids: list[str]
-    # Ids that should have no document: their row is gone, or a step dropped it.
-    absent: list[str] = field(default_factory=list)
-    # Input that never became a document.
-    rejects: list[Reject] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -61,6 +51,9 @@ class Target(Protocol):
 
     def check(self, schema: Field | None) -> None:
         """Fail quickly if the target can't be reached, is someone else's or can't hold the schema."""
+
+    def layout(self, schema: Field) -> object:
+        """JSON that shows people how the schema will be stored."""
 
     def definition(self) -> object:
         """JSON of everything here that shapes what is stored."""
@@ -105,9 +98,16 @@ class Ledger(Protocol):
 
     def count_deletions(self, token: str) -> int: ...
 
+    def count_rejects(self) -> int: ...
+
     def rejects(self) -> Iterator[Reject]: ...
 
     def rejected_among(self, ids: Sequence[str]) -> set[str]: ...
+
+    def forget_rejects(self, ids: Iterable[str]) -> None: ...
+
+    def forget_deletions(self, keep: Callable[[str], bool]) -> None:
+        """Remove what failed runs left, going by their tokens."""
 
     def close_run(self, token: str, *, visited_all: bool) -> None:
         """Forget the run's deletions and, if it visited every key, the rejects of earlier runs."""
@@ -121,7 +121,7 @@ class Index(Protocol):
 
     def ids(self, generation: str) -> Iterator[list[str]]: ...
 
-    def differences(self, generation: str, batch: Batch) -> dict[str, Difference]: ...
+    def differences(self, generation: str, schema: Field, batch: Batch) -> dict[str, Difference]: ...
 
     def delete(self, generation: str, ids: Collection[str]) -> None: ...
 

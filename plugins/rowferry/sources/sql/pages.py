@@ -55,9 +55,8 @@ class Pager:
         bytes_before = db.bytes_read()
         # One row more shows whether the range goes on, and whether the last key repeats.
         limit = db.limit(size + 1) if size else ""
-        query = root.select(*(condition for condition in conditions if condition is not root.filter))
         with root.blamed():
-            rows = db.rows(sql(query, f" ORDER BY {root.key.order}{limit}"))
+            rows = db.rows(sql(root.select(*conditions), f" ORDER BY {root.key.order}{limit}"))
         if any(row[at] is None for at in root.key_positions for row in rows):
             raise root.bad_key(None)
         keys = root.key.texts(rows, root.key_positions)

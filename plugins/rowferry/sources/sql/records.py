@@ -65,7 +65,7 @@ class RecordBuilder:
 
 def child_query(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sql:
     condition = among([link.column for link in child.links], parents_values)
-    return sql(child.select(condition), f" ORDER BY {child.order}\n")
+    return sql(child.select(child.filter, condition), f" ORDER BY {child.order}\n")
 
 
 def too_many_names(child: Child) -> PermanentError:

@@ -79,7 +79,7 @@ class Relation:
             f"{expression} AS {self.db.quote(alias)}" if alias else expression
             for expression, alias in zip(self._selected, aliases, strict=True)
         )
-        return sql(f"SELECT {listed} FROM {self.origin.sql}", where(self.filter, *conditions))
+        return sql(f"SELECT {listed} FROM {self.origin.sql}", where(*conditions))
 
     def family(self) -> Iterator["Relation"]:
         yield self
@@ -167,7 +167,7 @@ class Child(Relation):
             self.order = spec.order_by or self._default_order()
             self.value = self._value_name()
             # Wrong SQL fails now, and not in every split.
-            self.db.rows(sql(self.select(), f" ORDER BY {self.order}\n", self.db.limit(0)))
+            self.db.rows(sql(self.select(self.filter), f" ORDER BY {self.order}\n", self.db.limit(0)))
 
     def field(self) -> Field:
         record = self.record_field()

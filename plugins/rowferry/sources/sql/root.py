@@ -27,7 +27,7 @@ class Root(Relation):
                 )
             self.key = KeyOrder([self._key_column(name) for name in names])
             self.key_positions = [self.position(column.select) for column in self.key.columns]
-            self.db.rows(sql(self.select(), self.db.limit(0)))
+            self.db.rows(sql(self.select(self.filter), self.db.limit(0)))
         self.key_parts = [
             KeyPart(column.name, INTEGER_TEXT if column.family is Family.INTEGER else ANY_TEXT)
             for column in self.key.columns

@@ -1,0 +1,1 @@
+"""Solr and Elasticsearch: generations behind an alias, each document with its fingerprint."""

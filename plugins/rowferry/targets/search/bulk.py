@@ -1,0 +1,49 @@
+"""Sending documents in bounded requests, and isolating those that the engine refuses."""
+
+from collections.abc import Iterator, Sequence
+
+from rowferry.batch import Batch
+from rowferry.tally import Reject
+from rowferry.targets.search.cluster import RefusedError
+from rowferry.targets.search.engine import Encoded, Encoder, Engine
+
+REQUEST_BYTES = 5_000_000
+_BAD_DOCUMENT, _TOO_LARGE = 400, 413
+
+
+def encode(encoder: Encoder, batch: Batch) -> tuple[list[Encoded], list[Reject]]:
+    encoded, rejects = [], list(batch.rejects)
+    for id, document in zip(batch.ids, batch.documents, strict=True):
+        try:
+            encoded.append(encoder(id, document))
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            rejects.append(Reject(id, str(error)))
+    return encoded, rejects
+
+
+def send(engine: Engine, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+    return [reject for request in _requests(documents) for reject in _send_or_halve(engine, index, request)]
+
+
+def _requests(documents: Sequence[Encoded]) -> Iterator[Sequence[Encoded]]:
+    start = size = 0
+    for at, document in enumerate(documents):
+        if size and size + len(document.body) > REQUEST_BYTES:
+            yield documents[start:at]
+            start, size = at, 0
+        size += len(document.body)
+    if size:
+        yield documents[start:]
+
+
+def _send_or_halve(engine: Engine, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+    try:
+        return engine.send(index, documents)
+    except RefusedError as error:
+        if error.status not in (_BAD_DOCUMENT, _TOO_LARGE):
+            raise
+        if len(documents) == 1:
+            size = f"{len(documents[0].body):,} bytes are more than the server takes in one request"
+            return [Reject(documents[0].id, size if error.status == _TOO_LARGE else error.reason)]
+    half = len(documents) // 2
+    return _send_or_halve(engine, index, documents[:half]) + _send_or_halve(engine, index, documents[half:])

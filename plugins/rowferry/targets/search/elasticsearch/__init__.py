@@ -1,0 +1,1 @@
+"""Elasticsearch, and OpenSearch, which speaks the same API."""

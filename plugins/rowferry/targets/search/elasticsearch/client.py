@@ -1,0 +1,87 @@
+"""Requests through Elastic's transport. Its full client refuses OpenSearch and older servers."""
+
+import logging
+from typing import Any
+from urllib.parse import urlsplit
+
+import elastic_transport
+import msgspec
+
+from rowferry.errors import patiently
+from rowferry.targets.search.cluster import ANSWER_SECONDS, Cluster
+from rowferry.targets.search.engine import to_json
+
+# It logs every request, and a stack trace for every failure that we retry.
+logging.getLogger("elastic_transport").setLevel(logging.ERROR)
+
+
+class _Bytes(elastic_transport.Serializer):
+    def dumps(self, data: Any) -> bytes:
+        return bytes(data)
+
+    def loads(self, data: bytes) -> Any:
+        return data
+
+
+class Client:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        untouched = dict.fromkeys(("application/json", "application/x-ndjson", "text/*", "*/*"), _Bytes())
+        self._transport = elastic_transport.Transport(
+            [_node(url, cluster) for url in cluster.urls],
+            serializers=untouched,
+            max_retries=len(cluster.urls) - 1,
+            retry_on_status=(),
+            meta_header=False,
+        )
+
+    def call(self, method: str, path: str, body: Any = None) -> Any:
+        return patiently(lambda: self.call_once(method, path, body))
+
+    def call_once(self, method: str, path: str, body: Any = None) -> Any:
+        """A body of bytes is newline-delimited JSON."""
+        is_lines = isinstance(body, bytes)
+        headers = {"Content-Type": "application/x-ndjson" if is_lines else "application/json"}
+        try:
+            meta, data = self._transport.perform_request(
+                method, path, body=body if is_lines or body is None else to_json(body), headers=headers
+            )
+        except elastic_transport.TransportError as error:
+            raise self.cluster.unreachable(error.errors[0] if error.errors else error) from None
+        try:
+            answer = msgspec.json.decode(data or b"", type=dict)
+        except msgspec.DecodeError:
+            text = (data or b"")[:200].decode(errors="replace")
+            if meta.status < 300:
+                raise self.cluster.failure(400, f"no JSON, but {text!r}. Check the host and port") from None
+            answer = {"error": text}
+        if meta.status >= 300:
+            raise self.cluster.failure(meta.status, reason_of(answer.get("error", answer)))
+        return answer
+
+    def close(self) -> None:
+        self._transport.close()
+
+
+def reason_of(error: Any) -> str:
+    if not isinstance(error, dict) or "type" not in error:
+        return str(error)
+    cause = f" ({reason_of(error['caused_by'])})" if "caused_by" in error else ""
+    return f"{error['type']}: {error.get('reason')}{cause}"
+
+
+def _node(url: str, cluster: Cluster) -> elastic_transport.NodeConfig:
+    parts = urlsplit(url)
+    tls: dict[str, Any] = {}
+    if parts.scheme == "https":
+        tls = {"verify_certs": cluster.verify_certs, "ssl_show_warn": False}
+        tls["ca_certs"] = cluster.ca_certs if cluster.verify_certs else None
+    return elastic_transport.NodeConfig(
+        parts.scheme,
+        str(parts.hostname),
+        int(parts.port or 0),
+        parts.path,
+        headers=cluster.headers,
+        request_timeout=ANSWER_SECONDS,
+        **tls,
+    )

@@ -1,0 +1,101 @@
+"""An index's settings and mappings: from the schema, or from the user's own file."""
+
+import json
+from pathlib import Path as FilePath
+from typing import Any
+
+from rowferry.errors import PermanentError
+from rowferry.job.include import read_text
+from rowferry.schema import ANY_NAME, Field, Kind, Path
+from rowferry.targets.search.engine import FINGERPRINT
+
+Json = dict[str, Any]
+
+_TYPES: dict[Kind, Json] = {
+    Kind.TEXT: {"type": "text"},
+    Kind.KEYWORD: {"type": "keyword"},
+    Kind.SORTABLE: {"type": "text", "fields": {"keyword": {"type": "keyword", "ignore_above": 1024}}},
+    Kind.STORED: {"type": "keyword", "index": False, "doc_values": False},
+    Kind.LONG: {"type": "long"},
+    Kind.UNSIGNED: {"type": "unsigned_long"},
+    # The document keeps every digit; sorting and ranges use a double.
+    Kind.DECIMAL: {"type": "double"},
+    Kind.DOUBLE: {"type": "double"},
+    Kind.BOOLEAN: {"type": "boolean"},
+    Kind.DATETIME: {"type": "date"},
+    Kind.DATE: {"type": "date"},
+    Kind.BINARY: {"type": "binary"},
+    Kind.POINT: {"type": "geo_point"},
+}
+_UNTYPED_IS_TEXT = [
+    {f"rowferry_{seen}": {"match_mapping_type": seen, "mapping": {"type": "text"}}}
+    for seen in ("string", "long", "double", "boolean")
+]
+_METADATA_FIELDS = {"_id", "_index", "_source", "_routing", "_version", "_seq_no", "_type", "_ignored", "_tier"}
+MOST_FIELDS = 10_000
+
+
+def from_schema(schema: Field) -> Json:
+    if taken := _METADATA_FIELDS & schema.fields.keys():
+        name = min(taken)
+        raise PermanentError(
+            f"Elasticsearch keeps the field name '{name}' for itself. "
+            f"Add the step `rename: {{{name}: {name.strip('_')}}}`."
+        )
+    # In a template `*` also spans dots, so longer paths come first.
+    by_data = sorted((item for item in schema.walk() if ANY_NAME in item[0]), key=lambda item: -len(item[0]))
+    templates = [_template(path, field) for path, field in by_data if field.kind is not Kind.OBJECT or field.nested]
+    return {
+        "settings": {"index.mapping.total_fields.limit": MOST_FIELDS},
+        "mappings": {
+            "date_detection": False,
+            "dynamic_templates": templates + _UNTYPED_IS_TEXT,
+            "properties": _properties(schema),
+        },
+    }
+
+
+def from_file(path: FilePath) -> Json:
+    """A whole request to create an index, or its mappings alone."""
+    try:
+        given = json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise PermanentError(f"{path} is not valid JSON: {error}. Correct it.") from None
+    if isinstance(given, dict) and not given.keys() & {"settings", "mappings", "aliases"}:
+        given = {"mappings": given}
+    if not isinstance(given, dict) or not all(isinstance(part, dict) for part in given.values()):
+        raise PermanentError(f"{path} is no mapping. Write an object with 'mappings' and 'settings'.")
+    if given.pop("aliases", None):
+        raise PermanentError(f"{path} sets aliases, which would show a partial index. Remove 'aliases'.")
+    return {**given, "settings": _flat(given.get("settings", {})), "mappings": given.get("mappings", {})}
+
+
+def with_fingerprint(layout: Json) -> Json:
+    mappings = layout["mappings"]
+    properties = mappings.get("properties", {}) | {FINGERPRINT: {"type": "long", "index": False}}
+    return layout | {"mappings": mappings | {"properties": properties}}
+
+
+def _properties(field: Field) -> Json:
+    return {name: _mapping(child) for name, child in field.fields.items() if name != ANY_NAME}
+
+
+def _mapping(field: Field) -> Json:
+    if field.kind is Kind.OBJECT:
+        return {"type": "nested" if field.nested else "object", "properties": _properties(field)}
+    if field.kind is Kind.JSON:
+        mapped = {"dynamic": False, "properties": _properties(field)}
+        return {"type": "object"} | (mapped if field.fields else {"enabled": False})
+    return _TYPES[field.kind]
+
+
+def _template(path: Path, field: Field) -> Json:
+    return {"rowferry_" + ".".join(path): {"path_match": ".".join(path), "mapping": _mapping(field)}}
+
+
+def _flat(settings: Json, prefix: str = "") -> Json:
+    flat = {}
+    for name, value in settings.items():
+        full = prefix + name if prefix or name.split(".")[0] == "index" else f"index.{name}"
+        flat |= _flat(value, f"{full}.") if isinstance(value, dict) else {full: value}
+    return flat

@@ -1,0 +1,111 @@
+"""Requests to any live host of a SolrCloud. pysolr searches and commits; it can't send our documents."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+import pysolr
+import requests
+
+from rowferry.errors import TransientError, patiently
+from rowferry.targets.search.cluster import ANSWER_SECONDS, CONNECT_SECONDS, Cluster
+
+T = TypeVar("T")
+
+# It logs every request with a part of its body, and a stack trace for every failure that we retry.
+logging.getLogger("pysolr").setLevel(logging.CRITICAL)
+_TIMEOUT = (CONNECT_SECONDS, ANSWER_SECONDS)
+
+
+class Client:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self._hosts = [url.removesuffix("/solr") for url in cluster.urls]
+        self._current = 0
+        self._verify = cluster.verify_certs and (cluster.ca_certs or True)
+        self._session = requests.Session()
+        self._session.trust_env = False
+        self._session.headers.update(cluster.headers)
+        # pysolr would put the status into the text of one error type.
+        self._session.hooks["response"].append(self._raise_for_status)
+
+    def admin(self, api: str, action: str, body: bytes | None = None, **parameters: Any) -> Any:
+        return patiently(lambda: self.admin_once(api, action, body, **parameters))
+
+    def admin_once(self, api: str, action: str, body: bytes | None = None, **parameters: Any) -> Any:
+        parameters |= {"action": action, "wt": "json"}
+        if body is None:
+            # As a form: the state is too long for an address.
+            answer = self._json(self._request("POST", f"/solr/admin/{api}", data=parameters))
+        else:
+            headers = {"Content-Type": "application/octet-stream"}
+            path = f"/solr/admin/{api}"
+            answer = self._json(self._request("POST", path, params=parameters, data=body, headers=headers))
+        if answer.get("failure"):
+            raise self.cluster.failure(500, str(answer["failure"]))
+        return answer
+
+    def get(self, path: str) -> bytes:
+        return patiently(lambda: self._request("GET", path))
+
+    def update(self, collection: str, body: bytes) -> None:
+        headers = {"Content-Type": "application/json; charset=utf-8"}
+        path = f"/solr/{collection}/update?wt=json&expandMacros=false"
+        patiently(lambda: self._json(self._request("POST", path, data=body, headers=headers)))
+
+    def commit(self, collection: str) -> None:
+        patiently(lambda: self._on_a_host(lambda host: self._solr(host, collection).commit()))
+
+    def search(self, collection: str, **parameters: Any) -> Any:
+        # Set here, since a user's configset may have other defaults. An id may hold `${`.
+        parameters |= {"defType": "lucene", "expandMacros": "false", "shards.tolerant": "false"}
+
+        def ask(host: str) -> Any:
+            answer = self._solr(host, collection).search("*:*", **parameters).raw_response
+            if answer.get("responseHeader", {}).get("partialResults"):
+                raise TransientError(f"Solr gave partial results for '{collection}'.")
+            return answer
+
+        return patiently(lambda: self._on_a_host(ask))
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _solr(self, host: str, collection: str) -> Any:
+        url = f"{host}/solr/{collection}"
+        return pysolr.Solr(url, timeout=_TIMEOUT, verify=self._verify, session=self._session)
+
+    def _request(self, method: str, path: str, **options: Any) -> bytes:
+        options |= {"timeout": _TIMEOUT, "verify": self._verify}
+        return self._on_a_host(lambda host: self._session.request(method, host + path, **options).content)
+
+    def _on_a_host(self, call: Callable[[str], T]) -> T:
+        for _ in self._hosts:
+            at = self._current
+            try:
+                return call(self._hosts[at])
+            except (requests.RequestException, pysolr.SolrError) as error:
+                failure = self.cluster.unreachable(error)
+            except TransientError as error:
+                failure = error
+            self._current = (at + 1) % len(self._hosts)
+        raise failure from None
+
+    def _json(self, content: bytes) -> Any:
+        try:
+            return msgspec.json.decode(content, type=dict)
+        except msgspec.DecodeError:
+            raise self.cluster.failure(404, f"no JSON, but {content[:200]!r}. Check the host and port") from None
+
+    def _raise_for_status(self, response: requests.Response, **_: Any) -> None:
+        if response.status_code < 300:
+            return
+        try:
+            error = response.json()["error"]
+            reason = str(error.get("msg") or error.get("trace") or error)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            reason = f"{response.reason} for {response.request.path_url.split('?')[0]}"
+        # A POST to a collection that is not there reaches the servlet for static files.
+        status = 404 if response.status_code == 405 else response.status_code
+        raise self.cluster.failure(status, reason)

@@ -1,0 +1,1 @@
+"""The steps between a source and a target. Each changes the schema once, then every record."""

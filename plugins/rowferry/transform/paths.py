@@ -1,0 +1,62 @@
+"""Dotted paths into schemas and records. A path passes through lists, and `*` through every name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from rowferry.errors import PermanentError, suggest
+from rowferry.schema import ANY_NAME, Field, Kind, Path, Record
+
+
+def locate(schema: Field, dotted: str) -> Path:
+    """Split at the dots, except within a name that has dots of its own."""
+    words, path = dotted.split("."), []
+    field: Field | None = schema
+    while words:
+        known = field.fields if field else {}
+        count = next((n for n in range(len(words), 1, -1) if ".".join(words[:n]) in known), 1)
+        path.append(".".join(words[:count]))
+        words = words[count:]
+        field = field and field.child(path[-1])
+    return tuple(path)
+
+
+def existing(schema: Field, dotted: str) -> Path:
+    path = locate(schema, dotted)
+    is_in_json = any(
+        (above := schema.find(path[:depth])) and above.kind is Kind.JSON for depth in range(1, len(path))
+    )
+    if not (schema.find(path) or schema.open or is_in_json):
+        known = [".".join(known) for known, _ in schema.walk()]
+        raise PermanentError(f"there is no field '{dotted}'. {suggest(dotted, known)}")
+    return path
+
+
+def updated(schema: Field, path: Path, change: Callable[[Field | None], Field | None]) -> Field:
+    """A copy of the schema in which `change` has replaced, added or removed each field at the path."""
+    for name in list(schema.fields) if path[0] == ANY_NAME else path[:1]:
+        old = schema.child(name)
+        new = updated(old or Field(Kind.OBJECT), path[1:], change) if path[1:] else change(old)
+        fields = {**schema.fields, name: new}
+        schema = replace(schema, fields={key: field for key, field in fields.items() if field})
+    return schema
+
+
+def holders(records: list[Record], path: Path) -> list[Record]:
+    """The objects at the path."""
+    for name in path:
+        values: list[Any] = [record.get(key) for record in records for key in names(record, name)]
+        items = [item for value in values for item in (value if isinstance(value, list) else (value,))]
+        records = [item for item in items if isinstance(item, dict)]
+    return records
+
+
+def names(record: Record, name: str) -> tuple[str, ...]:
+    return tuple(record) if name == ANY_NAME else (name,)
+
+
+def change_values(records: list[Record], path: Path, change: Callable[[Any], Any]) -> None:
+    for holder in holders(records, path[:-1]):
+        for name in names(holder, path[-1]):
+            if (value := holder.get(name)) is not None:
+                holder[name] = change(value)

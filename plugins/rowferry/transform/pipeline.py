@@ -1,0 +1,45 @@
+"""A job's steps, checked against the source's schema and applied in order."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+from rowferry.batch import Batch
+from rowferry.errors import PermanentError
+from rowferry.job.include import Include
+from rowferry.job.steps import StepSpec
+from rowferry.schema import Field
+from rowferry.transform import steps
+from rowferry.transform.python_step import python_step
+from rowferry.transform.retype import retype
+
+
+class Pipeline:
+    def __init__(
+        self, specs: Sequence[StepSpec], types: Mapping[str, str | tuple[str]], schema: Field, include: Include
+    ) -> None:
+        self.schema = schema
+        self.has_python = any(spec.python for spec in specs)
+        self._steps: list[Callable[[Batch], None]] = []
+        for number, spec in enumerate(specs, 1):
+            self._add(f"transform step {number}", partial(_build, spec, include))
+        self._add("target.fields", partial(retype, types=types))
+
+    def apply(self, batch: Batch) -> Batch:
+        for step in self._steps:
+            step(batch)
+        return batch
+
+    def _add(self, place: str, build: Callable[[Field], steps.Step]) -> None:
+        try:
+            self.schema, apply = build(self.schema)
+        except PermanentError as error:
+            raise PermanentError(f"{place}: {error}") from error.__cause__
+        self._steps.append(apply)
+
+
+def _build(spec: StepSpec, include: Include, schema: Field) -> steps.Step:
+    if spec.python:
+        return python_step(schema, spec.python, include.function(spec.python))
+    (name,) = spec.shape()
+    step: steps.Step = getattr(steps, name)(schema, getattr(spec, name))
+    return step

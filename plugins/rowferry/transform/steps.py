@@ -1,0 +1,181 @@
+"""The built-in steps. Each takes a schema, and gives the new schema with its work on a batch."""
+
+import html
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+from rowferry.batch import Batch
+from rowferry.errors import PermanentError
+from rowferry.job.steps import ConcatSpec, SplitSpec
+from rowferry.schema import ANY_NAME, Field, Kind, Path, Record
+from rowferry.transform import text
+from rowferry.transform.paths import change_values, existing, holders, locate, names, updated
+
+_TEXT_KINDS = (Kind.TEXT, Kind.KEYWORD, Kind.SORTABLE, Kind.STORED, Kind.JSON)
+_ABSENT = object()
+
+
+class Step(NamedTuple):
+    schema: Field
+    apply: Callable[[Batch], None]
+
+
+class _Move(NamedTuple):
+    """From `old` to `new`, within each object at `within`."""
+
+    within: Path
+    old: Path
+    new: Path
+
+
+def rename(schema: Field, pairs: Mapping[str, str]) -> Step:
+    """All at once, so that two fields can swap names."""
+    moves = [_move(schema, old, new) for old, new in pairs.items()]
+    leaving = {move.within + move.old for move in moves}
+    arriving = [move.within + move.new for move in moves]
+    for path in arriving:
+        holder = schema.find(path[:-1])
+        if (holder and path[-1] in holder.fields and path not in leaving) or arriving.count(path) > 1:
+            raise PermanentError(f"the name '{'.'.join(path)}' is taken. Drop that field first.")
+
+    def apply(batch: Batch) -> None:
+        taken = [
+            (holder, move.new, _take(holder, move.old))
+            for move in moves
+            for holder in holders(batch.documents, move.within)
+        ]
+        for holder, path, value in taken:
+            if value is not _ABSENT:
+                _put(holder, path, value)
+
+    return Step(_renamed(schema, moves), apply)
+
+
+def _move(schema: Field, old_name: str, new_name: str) -> _Move:
+    old, new = existing(schema, old_name), locate(schema, new_name)
+    within = tuple(commonprefix([old[:-1], new[:-1]]))
+    for path in (old, new):
+        passed = [schema.find(path[:depth]) for depth in range(len(within) + 1, len(path))]
+        blocked = any(field and (field.many or field.kind not in (Kind.OBJECT, Kind.JSON)) for field in passed)
+        if blocked or ANY_NAME in path[len(within) :]:
+            raise PermanentError(
+                f"'{old_name}' can't move to '{new_name}': a list or a plain value lies between them. "
+                f"Write the whole new path, such as '{'.'.join((*old[:-1], new[-1]))}'."
+            )
+    return _Move(within, old[len(within) :], new[len(within) :])
+
+
+def _renamed(schema: Field, moves: Sequence[_Move]) -> Field:
+    """A field that stays in its object keeps its place there, which `concat` follows."""
+    in_place: dict[Path, dict[str, str]] = {}
+    result = schema
+    for within, old, new in moves:
+        holder = schema.find(within)
+        if len(old) == len(new) == 1 and holder and old[0] in holder.fields:
+            in_place.setdefault(within, {})[old[0]] = new[0]
+        else:
+            result = updated(result, within + old, lambda _: None)
+
+    def relabel(new_names: dict[str, str], holder: Field | None) -> Field | None:
+        return holder and replace(holder, fields={new_names.get(n, n): f for n, f in holder.fields.items()})
+
+    for within in sorted(in_place, key=len, reverse=True):
+        change = partial(relabel, in_place[within])
+        result = updated(result, within, change) if within else change(result) or result
+    for within, old, new in moves:
+        if old[0] not in in_place.get(within, ()) or len(old) > 1:
+            moved = schema.find(within + old)
+            result = updated(result, within + new, lambda _, moved=moved: moved)  # type: ignore[misc]
+    return result
+
+
+def _take(record: Any, path: Path) -> Any:
+    for name in path[:-1]:
+        if not isinstance(record := record.get(name), dict):
+            return _ABSENT
+    return record.pop(path[-1], _ABSENT)
+
+
+def _put(record: Record, path: Path, value: Any) -> None:
+    for name in path[:-1]:
+        if not isinstance(record.get(name), dict):
+            record[name] = {}
+        record = record[name]
+    record[path[-1]] = value
+
+
+def drop(schema: Field, fields: Sequence[str]) -> Step:
+    paths = [existing(schema, name) for name in fields]
+    for path in paths:
+        schema = updated(schema, path, lambda _: None)
+
+    def apply(batch: Batch) -> None:
+        for path in paths:
+            for holder in holders(batch.documents, path[:-1]):
+                for name in names(holder, path[-1]):
+                    holder.pop(name, None)
+
+    return Step(schema, apply)
+
+
+def concat(schema: Field, spec: ConcatSpec) -> Step:
+    into, separator = locate(schema, spec.into), spec.separator
+    if any((above := schema.find(into[:depth])) and above.many for depth in range(1, len(into))):
+        raise PermanentError(f"'{spec.into}' lies inside a list. Join into a field outside it.")
+    paths = [existing(schema, name) for name in spec.fields] if spec.fields else [(n,) for n in schema.fields]
+    top_names = [path[0] for path in paths]
+    is_flat = all(len(path) == 1 for path in paths)
+
+    def parts(record: Record) -> list[Any]:
+        if not is_flat:
+            return [[h.get(n) for h in holders([record], p[:-1]) for n in names(h, p[-1])] for p in paths]
+        if schema.open and not spec.fields:
+            return [record.get(name) for name in top_names + sorted(record.keys() - schema.fields.keys())]
+        return list(map(record.get, top_names))
+
+    def apply(batch: Batch) -> None:
+        for record in batch.documents:
+            texts = [part if type(part) is str else text.as_text(part, separator) for part in parts(record)]
+            _put(record, into, separator.join(texts))
+
+    return Step(updated(schema, into, lambda _: Field(Kind.TEXT)), apply)
+
+
+def split(schema: Field, spec: SplitSpec) -> Step:
+    def pieces(value: Any) -> list[Any]:
+        if isinstance(value, list):
+            return [piece for item in value if item is not None for piece in pieces(item)]
+        return [piece for part in str(value).split(spec.separator) if (piece := part.strip())]
+
+    return _change_text(schema, spec.fields, pieces, many=True)
+
+
+def unescape(schema: Field, fields: Sequence[str]) -> Step:
+    return _change_text(schema, fields, partial(_each_text, html.unescape))
+
+
+def strip_html(schema: Field, fields: Sequence[str]) -> Step:
+    return _change_text(schema, fields, partial(_each_text, text.strip_html))
+
+
+def _each_text(change: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, list):
+        return [_each_text(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _change_text(schema: Field, fields: Sequence[str], change: Callable[[Any], Any], many: bool = False) -> Step:
+    paths = [existing(schema, name) for name in fields]
+    for path in paths:
+        if (field := schema.find(path)) and field.kind not in _TEXT_KINDS:
+            raise PermanentError(f"'{'.'.join(path)}' is of type {field.kind}. Name a field that holds text.")
+        schema = updated(schema, path, lambda old: old and replace(old, many=old.many or many, is_key=False))
+
+    def apply(batch: Batch) -> None:
+        for path in paths:
+            change_values(batch.documents, path, change)
+
+    return Step(schema, apply)
