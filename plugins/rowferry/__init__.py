@@ -1,0 +1,30 @@
+"""Airflow DAGs that keep Solr and Elasticsearch equal to a MySQL database.
+
+The two functions here are the whole public Python interface. They import Airflow only when called.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow.sdk import DAG
+
+__all__ = ["build_dag", "build_dags"]
+
+
+def build_dags(include: str | Path | None = None) -> dict[str, "DAG"]:
+    """One DAG for each file in the include folder's `jobs/`, by DAG id.
+
+    The folder is `include`, or else `ROWFERRY_INCLUDE`, or else `include/` beside Airflow's DAG folder.
+    """
+    from rowferry.airflow import dag
+
+    return dag.build_dags(include)
+
+
+def build_dag(name: str, job: Mapping[str, Any], include: str | Path | None = None) -> "DAG":
+    """The DAG of a job that is given as a dict, with the keys of a job file."""
+    from rowferry.airflow import dag
+
+    return dag.build_dag(name, job, include)

@@ -65,7 +65,9 @@ class TemplateIds:
             if spec:
                 self._widths[index] = int(spec[:-1])
             self._format += f"{{{index}}}"
-            pattern += f"(?P<k{index}>{f'[-0-9]{{{self._widths[index]},}}?' if spec else parts[index].pattern})"
+            pattern += (
+                f"(?P<k{index}>{f'[-0-9]{{{self._widths[index]},}}?' if spec else parts[index].pattern})"
+            )
         if sorted(name for _, name, _, _ in pieces if name is not None) != sorted(names):
             raise self._refuse(f"can't be read back. Name each key column once: {', '.join(names)}.")
         self._pattern = re.compile(pattern, re.DOTALL)

@@ -34,7 +34,7 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _as_duration(value: Any) -> timedelta:
+def as_duration(value: Any) -> timedelta:
     if isinstance(value, timedelta):
         return value
     if isinstance(value, int | float) and not isinstance(value, bool):
@@ -50,7 +50,7 @@ Names = Annotated[
 ]
 Duration = Annotated[
     timedelta,
-    BeforeValidator(_as_duration),
+    BeforeValidator(as_duration),
     Field(ge=timedelta(0)),
     WithJsonSchema({"type": ["string", "number"]}),
 ]

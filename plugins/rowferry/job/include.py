@@ -67,6 +67,8 @@ def read_text(path: Path) -> str:
             raise PermanentError(f"{path} is larger than {LARGEST_FILE:,} bytes. Make it smaller.")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise PermanentError(f"Can't read {path}: {error.strerror}. Create it, or correct the name.") from None
+        raise PermanentError(
+            f"Can't read {path}: {error.strerror}. Create it, or correct the name."
+        ) from None
     except UnicodeDecodeError as error:
         raise PermanentError(f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None

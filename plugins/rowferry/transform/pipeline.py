@@ -15,7 +15,11 @@ from rowferry.transform.retype import retype
 
 class Pipeline:
     def __init__(
-        self, specs: Sequence[StepSpec], types: Mapping[str, str | tuple[str]], schema: Field, include: Include
+        self,
+        specs: Sequence[StepSpec],
+        types: Mapping[str, str | tuple[str]],
+        schema: Field,
+        include: Include,
     ) -> None:
         self.schema = schema
         self.has_python = any(spec.python for spec in specs)

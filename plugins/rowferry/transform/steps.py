@@ -59,7 +59,9 @@ def _move(schema: Field, old_name: str, new_name: str) -> _Move:
     within = tuple(commonprefix([old[:-1], new[:-1]]))
     for path in (old, new):
         passed = [schema.find(path[:depth]) for depth in range(len(within) + 1, len(path))]
-        blocked = any(field and (field.many or field.kind not in (Kind.OBJECT, Kind.JSON)) for field in passed)
+        blocked = any(
+            field and (field.many or field.kind not in (Kind.OBJECT, Kind.JSON)) for field in passed
+        )
         if blocked or ANY_NAME in path[len(within) :]:
             raise PermanentError(
                 f"'{old_name}' can't move to '{new_name}': a list or a plain value lies between them. "
@@ -167,7 +169,9 @@ def _each_text(change: Callable[[str], str], value: Any) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def _change_text(schema: Field, fields: Sequence[str], change: Callable[[Any], Any], many: bool = False) -> Step:
+def _change_text(
+    schema: Field, fields: Sequence[str], change: Callable[[Any], Any], many: bool = False
+) -> Step:
     paths = [existing(schema, name) for name in fields]
     for path in paths:
         if (field := schema.find(path)) and field.kind not in _TEXT_KINDS:

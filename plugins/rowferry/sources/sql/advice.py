@@ -56,4 +56,6 @@ def _index_for(relation: Relation, columns: Sequence[Column], occasion: str) -> 
     if not all(names):
         return f"'{table}' is scanned for {occasion}. Make the computed column a stored one, and index it."
     listed = ", ".join(db.quote(str(name)) for name in names)
-    return f"'{table}' is scanned for {occasion}. Run: CREATE INDEX {name} ON {relation.origin.sql} ({listed});"
+    return (
+        f"'{table}' is scanned for {occasion}. Run: CREATE INDEX {name} ON {relation.origin.sql} ({listed});"
+    )

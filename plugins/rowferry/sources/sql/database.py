@@ -54,7 +54,9 @@ class Database(Protocol):
 
     def query(self, text: str, alias: str) -> Origin: ...
 
-    def describe(self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo) -> list[Column]:
+    def describe(
+        self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
+    ) -> list[Column]:
         """A column for each (name, SQL expression)."""
 
     def scanned_tables(self, query: Sql) -> list[str]:

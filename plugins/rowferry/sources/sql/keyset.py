@@ -81,7 +81,9 @@ class KeySet:
         conditions = [*self.conditions, self.key.among(keys)]
         return set(self.key.texts(self._rows(f"SELECT {self.key.select}", conditions)))
 
-    def marks(self, step: int, lower: Sequence[str] | None = None, upper: Sequence[str] | None = None) -> list[Key]:
+    def marks(
+        self, step: int, lower: Sequence[str] | None = None, upper: Sequence[str] | None = None
+    ) -> list[Key]:
         """Every `step`-th key, found in one pass."""
         if self.is_indexed:
             return self._hop(step, lower, upper)

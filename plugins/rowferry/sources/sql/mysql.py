@@ -110,7 +110,9 @@ class MySql:
         described = self._run(sql(f"SELECT * FROM {origin} LIMIT 0")).description
         return Origin(origin, self.quote(alias), [column[0] for column in described])
 
-    def describe(self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo) -> list[Column]:
+    def describe(
+        self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
+    ) -> list[Column]:
         listed = ", ".join(f"{expression} AS c{at}" for at, (_, expression) in enumerate(expressions))
         no_rows = f"SELECT {listed} FROM {origin.sql} LIMIT 0"
         result = self._run(sql(no_rows))
@@ -182,7 +184,9 @@ class MySql:
             ) from None
         indexes: dict[str, list[str]] = {}
         unique = set()
-        for _, repeats, index, _, column, _, _, _, _, _, kind, *_ in self.rows(sql(f"SHOW INDEX FROM {table}")):
+        for _, repeats, index, _, column, _, _, _, _, _, kind, *_ in self.rows(
+            sql(f"SHOW INDEX FROM {table}")
+        ):
             if kind not in ("FULLTEXT", "SPATIAL"):
                 indexes.setdefault(index, []).append(column or "")
                 unique |= set() if int(repeats) else {index}

@@ -43,7 +43,9 @@ def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -
 
     unsigned = bool(about.flags & FLAG.UNSIGNED)
     if about.type in _INTEGERS:
-        return column(Kind.UNSIGNED if unsigned and about.type == TYPE.LONGLONG else Kind.LONG, Family.INTEGER)
+        return column(
+            Kind.UNSIGNED if unsigned and about.type == TYPE.LONGLONG else Kind.LONG, Family.INTEGER
+        )
     match about.type:
         case TYPE.BIT if about.length == 1:
             return column(Kind.BOOLEAN, Family.INTEGER, bool, select=f"({expression} + 0)")

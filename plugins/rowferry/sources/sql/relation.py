@@ -35,7 +35,9 @@ class Relation:
             self.origin = self._open(context.include)
             self.filter = enclosed(spec.where) if spec.where else None
             self._names = {name.lower(): name for name in (*self.origin.declared, *self.origin.names)}
-            self.shown = self.db.describe(self.origin, wanted, self._zone) if (wanted := self._wanted()) else []
+            self.shown = (
+                self.db.describe(self.origin, wanted, self._zone) if (wanted := self._wanted()) else []
+            )
             self._selected = [column.select for column in self.shown]
             self._refuse_repeated_names()
             self.updated_at = self._clock(spec.updated_at) if spec.updated_at else None
@@ -224,6 +226,8 @@ class Child(Relation):
         if self.origin.primary_key:
             return ", ".join(map(self._qualified, self.origin.primary_key))
         # Text that compares equal may still differ, so its bytes break ties.
-        columns = self.db.describe(self.origin, [(n, self._qualified(n)) for n in self.origin.names], self._zone)
+        columns = self.db.describe(
+            self.origin, [(n, self._qualified(n)) for n in self.origin.names], self._zone
+        )
         ties = [self.db.as_bytes(column.sql) for column in columns if column.collation]
         return ", ".join([column.select for column in columns] + ties)

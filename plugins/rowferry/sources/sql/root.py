@@ -57,7 +57,9 @@ class Root(Relation):
         readings = (JoinedIds(parts[:count]).decode(str(given)) for count in range(len(parts), 0, -1))
         key = tuple(given) if isinstance(given, list) else next(filter(None, readings))
         values = self.key.values(key)
-        unknown_label = any(c.labels and v not in c.labels for c, v in zip(self.key.columns, values, strict=False))
+        unknown_label = any(
+            c.labels and v not in c.labels for c, v in zip(self.key.columns, values, strict=False)
+        )
         if len(key) > len(parts) or (whole and len(key) < len(parts)) or None in values or unknown_label:
             form = ":".join(f"<{column.name}: {column.field.kind}>" for column in self.key.columns)
             raise PermanentError(f"{given!r} is no key of this job. Write a key as {form}.")

@@ -138,7 +138,9 @@ class SqlSource:
         if not selects:
             return set()
         order = KeyOrder([replace(column, sql=f"k{at}") for at, column in enumerate(columns)])
-        query = sql("SELECT n FROM (", joined(" UNION ALL ", selects), ") t", where(*self._range(order, scope)))
+        query = sql(
+            "SELECT n FROM (", joined(" UNION ALL ", selects), ") t", where(*self._range(order, scope))
+        )
         return {keys[number] for (number,) in self._db.rows(query, planning=True)}
 
     def _refuse_reversed(self, scope: Scope) -> None:
@@ -190,7 +192,9 @@ def _with_names(schema: Field, relation: Relation, path: Path) -> Field:
         schema = _with_names(schema, child, (*here, ANY_NAME) if child.by else here)
         if child.by:
             is_named = f"{child.by.sql} IS NOT NULL"
-            query = sql(f"SELECT DISTINCT {child.by.select} FROM {child.origin.sql}", where(child.filter, is_named))
+            query = sql(
+                f"SELECT DISTINCT {child.by.select} FROM {child.origin.sql}", where(child.filter, is_named)
+            )
             rows = child.db.rows(sql(query, child.db.limit(MOST_NAMES + 1)), planning=True)
             if len(rows) > MOST_NAMES:
                 with child.blamed():

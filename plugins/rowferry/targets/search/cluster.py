@@ -37,7 +37,9 @@ class Cluster:
         extra = {key: value for key, value in connection.extra.items() if value not in (None, "")}
         about = f"Connection '{connection.conn_id}'"
         if unknown := [key for key in extra if key not in _EXTRAS]:
-            raise PermanentError(f"{about} has the unknown extra '{unknown[0]}'. {suggest(unknown[0], _EXTRAS)}")
+            raise PermanentError(
+                f"{about} has the unknown extra '{unknown[0]}'. {suggest(unknown[0], _EXTRAS)}"
+            )
         if (ca_certs := extra.get("ca_certs")) and not Path(ca_certs).exists():
             raise PermanentError(f"{about} names the ca_certs file {ca_certs}, which this machine lacks.")
         listed = extra.get("hosts", [])
@@ -69,7 +71,9 @@ class Cluster:
             error = cause
         said = f"Can't reach {self.engine} (connection '{self.conn_id}') at {', '.join(self.urls)}: {error}."
         if "CERTIFICATE_VERIFY_FAILED" in str(error) or "Hostname mismatch" in str(error):
-            return PermanentError(f"{said} Set the extra ca_certs to the file of the authority that signed it.")
+            return PermanentError(
+                f"{said} Set the extra ca_certs to the file of the authority that signed it."
+            )
         return TransientError(f"{said} Check that it is up, and the connection's host, port and schema.")
 
 

@@ -37,13 +37,20 @@ class SearchLedger:
     def note_rejects(self, token: str, rejects: Iterable[Reject]) -> None:
         self._note(
             {
-                self._entry_id("reject", id): {"kind": "reject", "token": token, "document": id, "reason": reason}
+                self._entry_id("reject", id): {
+                    "kind": "reject",
+                    "token": token,
+                    "document": id,
+                    "reason": reason,
+                }
                 for id, reason in rejects
             }
         )
 
     def note_deletions(self, token: str, ids: Iterable[str]) -> None:
-        self._note({self._entry_id(token, id): {"kind": "delete", "token": token, "document": id} for id in ids})
+        self._note(
+            {self._entry_id(token, id): {"kind": "delete", "token": token, "document": id} for id in ids}
+        )
 
     def deletions(self, token: str) -> Iterator[list[str]]:
         for entries in self._search(self._filters("delete", token)):
@@ -78,7 +85,11 @@ class SearchLedger:
 
     def forget_deletions(self, keep: Callable[[str], bool]) -> None:
         self._remove(
-            [self._entry_id(entry["token"], entry["document"]) for entry in entries if not keep(entry["token"])]
+            [
+                self._entry_id(entry["token"], entry["document"])
+                for entry in entries
+                if not keep(entry["token"])
+            ]
             for entries in self._search(self._filters("delete"))
         )
 

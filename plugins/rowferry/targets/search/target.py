@@ -26,7 +26,9 @@ class SearchTarget:
     modes = frozenset(Mode)
     has_ids = True
 
-    def __init__(self, owner: str, spec: SearchTargetSpec, connections: Connections, include: Include) -> None:
+    def __init__(
+        self, owner: str, spec: SearchTargetSpec, connections: Connections, include: Include
+    ) -> None:
         self._owner = owner
         self._spec = spec
         self._alias = spec.name
@@ -42,7 +44,9 @@ class SearchTarget:
             raise self._not_ours(self._ledger_name, states[self._ledger_name])
         if schema:
             if reserved := [name for name in schema.fields if name.startswith(RESERVED_PREFIX)]:
-                raise PermanentError(f"Names that start like '{reserved[0]}' are Rowferry's. Rename the field.")
+                raise PermanentError(
+                    f"Names that start like '{reserved[0]}' are Rowferry's. Rename the field."
+                )
             self.layout(schema)
 
     def layout(self, schema: Field) -> object:

@@ -14,7 +14,9 @@ def encoder(schema: Field) -> Encoder:
 
     def encode(id: str, document: Record) -> Encoded:
         if not is_valid_id(id):
-            raise ValueError(f"Elasticsearch takes ids of 1 to {LONGEST_ID_BYTES} bytes; change `key` or target.id")
+            raise ValueError(
+                f"Elasticsearch takes ids of 1 to {LONGEST_ID_BYTES} bytes; change `key` or target.id"
+            )
         if is_flat and None not in document.values():
             return sealed(id, document)
         return sealed(id, without_nulls(document, schema))

@@ -24,7 +24,9 @@ _SEARCH = "allow_partial_search_results=false"
 class Elasticsearch:
     def __init__(self, connection: Connection, spec: SearchTargetSpec, include: Include) -> None:
         if spec.name != spec.name.lower():
-            raise PermanentError(f"Elasticsearch takes lower-case names. Set target.name to '{spec.name.lower()}'.")
+            raise PermanentError(
+                f"Elasticsearch takes lower-case names. Set target.name to '{spec.name.lower()}'."
+            )
         self._client = Client(Cluster.of(connection, "Elasticsearch", 9200, "ApiKey"))
         self._call = self._client.call
         self._spec = spec
@@ -52,7 +54,9 @@ class Elasticsearch:
         return documents.encoder(schema)
 
     def behind(self, alias: str) -> list[str]:
-        return list(self._call("GET", f"/{alias}/_settings/index.uuid?ignore_unavailable=true&expand_wildcards=all"))
+        return list(
+            self._call("GET", f"/{alias}/_settings/index.uuid?ignore_unavailable=true&expand_wildcards=all")
+        )
 
     def states(self, prefix: str) -> dict[str, str | None]:
         # Asking for the settings too lists the indexes that have no state.
@@ -94,7 +98,9 @@ class Elasticsearch:
         self.refresh(index)
 
         def swap() -> None:
-            actions = [{"remove": {"index": old, "alias": alias}} for old in self.behind(alias) if old != index]
+            actions = [
+                {"remove": {"index": old, "alias": alias}} for old in self.behind(alias) if old != index
+            ]
             actions.append({"add": {"index": index, "alias": alias}})
             _acknowledged(self._client.call_once("POST", "/_aliases", {"actions": actions}))
 

@@ -31,7 +31,17 @@ _UNTYPED_IS_TEXT = [
     {f"rowferry_{seen}": {"match_mapping_type": seen, "mapping": {"type": "text"}}}
     for seen in ("string", "long", "double", "boolean")
 ]
-_METADATA_FIELDS = {"_id", "_index", "_source", "_routing", "_version", "_seq_no", "_type", "_ignored", "_tier"}
+_METADATA_FIELDS = {
+    "_id",
+    "_index",
+    "_source",
+    "_routing",
+    "_version",
+    "_seq_no",
+    "_type",
+    "_ignored",
+    "_tier",
+}
 MOST_FIELDS = 10_000
 
 
@@ -44,7 +54,9 @@ def from_schema(schema: Field) -> Json:
         )
     # In a template `*` also spans dots, so longer paths come first.
     by_data = sorted((item for item in schema.walk() if ANY_NAME in item[0]), key=lambda item: -len(item[0]))
-    templates = [_template(path, field) for path, field in by_data if field.kind is not Kind.OBJECT or field.nested]
+    templates = [
+        _template(path, field) for path, field in by_data if field.kind is not Kind.OBJECT or field.nested
+    ]
     return {
         "settings": {"index.mapping.total_fields.limit": MOST_FIELDS},
         "mappings": {

@@ -96,7 +96,9 @@ class Client:
         try:
             return msgspec.json.decode(content, type=dict)
         except msgspec.DecodeError:
-            raise self.cluster.failure(404, f"no JSON, but {content[:200]!r}. Check the host and port") from None
+            raise self.cluster.failure(
+                404, f"no JSON, but {content[:200]!r}. Check the host and port"
+            ) from None
 
     def _raise_for_status(self, response: requests.Response, **_: Any) -> None:
         if response.status_code < 300:

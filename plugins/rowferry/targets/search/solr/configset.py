@@ -42,7 +42,10 @@ def generated(schema: Field) -> Files:
     leaves = {".".join(path): leaf for path, leaf in _leaves(schema, (), many=False)}
     leaves.pop("id", None)
     for name, (type_name, many) in (_patterns(leaves) | leaves).items():
-        if name.count(ANY_NAME) > name.startswith(ANY_NAME) + name.endswith(ANY_NAME) or name.count(ANY_NAME) > 1:
+        if (
+            name.count(ANY_NAME) > name.startswith(ANY_NAME) + name.endswith(ANY_NAME)
+            or name.count(ANY_NAME) > 1
+        ):
             continue
         element = "dynamicField" if ANY_NAME in name else "field"
         _add(root, element, name=name, type=type_name, multiValued=str(many).lower())
@@ -58,7 +61,9 @@ def read_folder(folder: FilePath) -> Files:
     folder = folder / "conf" if (folder / "conf").is_dir() else folder
     paths = [path for path in sorted(folder.rglob("[!.]*")) if path.is_file()]
     if sum(path.stat().st_size for path in paths) > LARGEST_CONFIGSET:
-        raise PermanentError(f"{folder} holds more than {LARGEST_CONFIGSET:,} bytes. Keep only the configset in it.")
+        raise PermanentError(
+            f"{folder} holds more than {LARGEST_CONFIGSET:,} bytes. Keep only the configset in it."
+        )
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
@@ -75,7 +80,9 @@ def copied(own: Files, origin: str, schema: Field) -> Files:
         if (root.findtext("uniqueKey") or "").strip() != "id":
             raise PermanentError(f"The uniqueKey of '{origin}' must be 'id', which holds the document id.")
         if any(field.nested for _, field in schema.walk()) and root.find(".//field[@name='_root_']") is None:
-            raise PermanentError(f"Nested children need the field '_root_'. Add it to the schema of '{origin}'.")
+            raise PermanentError(
+                f"Nested children need the field '_root_'. Add it to the schema of '{origin}'."
+            )
         copy[name] = _with_own_fields(root)
     return copy
 
@@ -118,12 +125,29 @@ def _with_own_fields(root: ElementTree.Element) -> bytes:
         _add(root, "fieldType", name="rowferry_long", **{"class": "solr.LongPointField"})
         _add(root, "fieldType", name="rowferry_flag", **{"class": "solr.BoolField"})
         only_doc_values = {"indexed": "false", "stored": "false", "docValues": "true"}
-        _add(root, "field", name=FINGERPRINT, type="rowferry_long", useDocValuesAsStored="true", **only_doc_values)
-        _add(root, "field", name=IS_CHILD, type="rowferry_flag", indexed="true", stored="false", docValues="false")
+        _add(
+            root,
+            "field",
+            name=FINGERPRINT,
+            type="rowferry_long",
+            useDocValuesAsStored="true",
+            **only_doc_values,
+        )
+        _add(
+            root,
+            "field",
+            name=IS_CHILD,
+            type="rowferry_flag",
+            indexed="true",
+            stored="false",
+            docValues="false",
+        )
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 
 
 def _add(root: ElementTree.Element, element: str, **attributes: str) -> None:
     # Solr reads `${...}` in its files as a property.
-    ElementTree.SubElement(root, element, {key: value.replace("$", "$$") for key, value in attributes.items()})
+    ElementTree.SubElement(
+        root, element, {key: value.replace("$", "$$") for key, value in attributes.items()}
+    )

@@ -35,7 +35,9 @@ class _Shape:
         self.many = not field.nested and (many or field.many)
         self.is_json = field.kind is Kind.JSON
         self.is_object = field.kind is Kind.OBJECT
-        self.children = {name: _Shape(child, self.many or self.is_json) for name, child in field.fields.items()}
+        self.children = {
+            name: _Shape(child, self.many or self.is_json) for name, child in field.fields.items()
+        }
         self.any = self.children.get(ANY_NAME)
         # The type of the values that are sent as they are.
         self.untouched: type | None = str if field.kind in _TEXTS else None

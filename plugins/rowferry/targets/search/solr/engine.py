@@ -35,7 +35,9 @@ class Solr:
             patiently(lambda: self._client.admin_once("collections", "LIST"), FIRST_CONTACT_SECONDS)
         except RefusedError as error:
             if "SolrCloud mode" in error.reason:
-                raise PermanentError(f"{error} Rowferry needs aliases, so start Solr in cloud mode.") from None
+                raise PermanentError(
+                    f"{error} Rowferry needs aliases, so start Solr in cloud mode."
+                ) from None
             raise
 
     def layout(self, schema: Field) -> dict[str, str]:
@@ -76,7 +78,9 @@ class Solr:
 
         def attempt() -> None:
             if not self._status(index):
-                self._client.admin_once("configs", "UPLOAD", configset.zipped(files), name=index, overwrite="true")
+                self._client.admin_once(
+                    "configs", "UPLOAD", configset.zipped(files), name=index, overwrite="true"
+                )
                 try:
                     self._client.admin_once("collections", "CREATE", name=index, **options)
                 except RefusedError as error:
@@ -199,7 +203,9 @@ class Solr:
         listing = json.loads(self._client.get(f"{_ZOOKEEPER}/children{quote(folder)}"))
         for name, about in listing[folder].items():
             if about["children"]:
-                files |= {f"{name}/{inner}": data for inner, data in self._download(f"{folder}/{name}").items()}
+                files |= {
+                    f"{name}/{inner}": data for inner, data in self._download(f"{folder}/{name}").items()
+                }
             else:
                 files[name] = self._client.get(f"{_ZOOKEEPER}/data{quote(f'{folder}/{name}')}")
         return files

@@ -1,0 +1,1 @@
+"""The only part of Rowferry that imports Airflow."""

@@ -1,0 +1,36 @@
+"""Airflow's connections, as the core asks for them."""
+
+from typing import Any
+
+from airflow.sdk import Connection as AirflowConnection
+from airflow.sdk.exceptions import AirflowNotFoundException
+
+from rowferry.connections import Connection
+from rowferry.errors import PermanentError
+
+
+class AirflowConnections:
+    def __init__(self) -> None:
+        # Each lookup may be a request to Airflow, which only a task's main thread can make.
+        self._found: dict[str, Any] = {}
+
+    def get(self, conn_id: str) -> Connection:
+        found = self._find(conn_id)
+        fields = (found.conn_type, found.host, found.port, found.schema, found.login, found.password)
+        return Connection(conn_id, *fields, extra=found.extra_dejson)
+
+    def open(self, conn_id: str, **driver_options: Any) -> Any:
+        from rowferry.airflow.mysql_hook import TunedMySqlHook
+
+        return TunedMySqlHook(self._find(conn_id), driver_options).get_conn()
+
+    def _find(self, conn_id: str) -> Any:
+        if conn_id not in self._found:
+            try:
+                self._found[conn_id] = AirflowConnection.get(conn_id)
+            except AirflowNotFoundException:
+                raise PermanentError(
+                    f"Airflow has no connection '{conn_id}'. Add it under Admin > Connections or as the "
+                    f"variable AIRFLOW_CONN_{conn_id.upper()}, or correct conn_id."
+                ) from None
+        return self._found[conn_id]

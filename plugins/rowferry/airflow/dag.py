@@ -1,0 +1,126 @@
+"""One DAG for each job, always of the same shape: plan, load, verify, publish."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import DAG, CronDataIntervalTimetable, Param, conf, get_parsing_context
+
+from rowferry.airflow import operators, options
+from rowferry.errors import RowferryError
+from rowferry.job.include import Include
+from rowferry.job.loader import load_job, parse_job
+from rowferry.job.model import After, Job
+from rowferry.job.params import RunParams
+from rowferry.modes import Mode
+
+log = logging.getLogger(__name__)
+
+# Early, so that Airflow's backfills can reach any time that a table may hold.
+START_DATE = datetime(2000, 1, 1, tzinfo=UTC)
+TASK_DEFAULTS = {"retries": 3, "retry_delay": timedelta(seconds=10)}
+_PARAM_SCHEMAS: dict[str, dict[str, Any]] = {
+    "mode": {"type": "string", "enum": [mode.value for mode in Mode]},
+    "from_key": {"type": ["null", "string", "integer"], "section": "Backfill"},
+    "to_key": {"type": ["null", "string", "integer"], "section": "Backfill"},
+    "keys": {"type": ["null", "array"], "section": "Backfill"},
+    "since": {"type": ["null", "string"], "format": "date-time", "section": "Backfill"},
+    "until": {"type": ["null", "string"], "format": "date-time", "section": "Backfill"},
+    "allow_shrink": {"type": "boolean"},
+}
+
+
+def build_dags(include: str | Path | None = None) -> dict[str, DAG]:
+    folder = _include(include)
+    # A task's process needs its own DAG alone.
+    wanted = get_parsing_context().dag_id
+    files = {_dag_id(name): paths for name, paths in folder.job_files().items()}
+    if not files:
+        log.warning("No job files in %s. Add one, or set ROWFERRY_INCLUDE.", folder.folder / "jobs")
+    return {
+        dag_id: _dag_or_broken(paths[0].stem, partial(load_job, paths), folder)
+        for dag_id, paths in files.items()
+        if wanted in (None, dag_id)
+    }
+
+
+def build_dag(name: str, job: Mapping[str, Any], include: str | Path | None = None) -> DAG:
+    return _dag_or_broken(name, partial(parse_job, job, "the job given to build_dag"), _include(include))
+
+
+def _include(given: str | Path | None) -> Include:
+    if given:
+        return Include(Path(given).resolve())
+    return Include.find(Path(str(conf.get("core", "dags_folder"))).parent / "include")
+
+
+def _dag_id(name: str) -> str:
+    return re.sub(r"[^\w.-]|\.(?=\.)", "_", name)[:250]
+
+
+def _dag_or_broken(name: str, read: Callable[[], Job], include: Include) -> DAG:
+    """Never raises: one error in a DAG file would take every job of that file off the schedule."""
+    try:
+        if name != _dag_id(name):
+            raise RowferryError(f"its name is no valid DAG id. Name it '{_dag_id(name)}'.")
+        return _dag(operators.NamedJob(name, read(), include))
+    except RowferryError as error:
+        message = f"Job '{name}': {error}"
+    except Exception as error:
+        message = f"Job '{name}': Airflow refuses it ({error}). Correct the keys under `airflow`."
+    dag = DAG(_dag_id(name), schedule=None, tags={"rowferry", "broken"}, description=message[:2000])
+    operators.BrokenJobOperator(task_id="broken", message=message, retries=0, dag=dag)
+    return dag
+
+
+def _dag(named: operators.NamedJob) -> DAG:
+    job = named.job
+    dag_options = options.for_dag(job.airflow.dag, named.include)
+    task_options = options.for_tasks(job.airflow.tasks, named.include)
+    load_caps = {name: task_options.pop(name) for name in options.CAPS if name in task_options}
+    dag = DAG(
+        named.name,
+        schedule=_schedule(job),
+        max_active_runs=1,
+        params=_params(),
+        default_args=TASK_DEFAULTS | task_options,
+        **{"start_date": START_DATE, "catchup": False, **dag_options}
+        | {"tags": {"rowferry", *dag_options.get("tags", ())}},
+    )
+    common: dict[str, Any] = {"named_job": named, "dag": dag}
+    # A server that is down should be reported soon; the next run tries again anyway.
+    plan = operators.PlanOperator(task_id="plan", retries=task_options.get("retries", 1), **common)
+    load = operators.LoadOperator.partial(
+        task_id="load",
+        map_index_template="{{ task.key_range }}",
+        **(load_caps or {"max_active_tis_per_dagrun": job.parallel_splits}),
+        **common,
+    ).expand(split=plan.output)
+    # With no splits, load is skipped.
+    verify = operators.VerifyOperator(task_id="verify", trigger_rule="none_failed", **common)
+    publish = operators.PublishOperator(task_id="publish", outlets=[operators.asset_of(named.name)], **common)
+    load >> verify >> publish
+    dag.validate()
+    return dag
+
+
+def _schedule(job: Job) -> Any:
+    if isinstance(job.schedule, After):
+        return [operators.asset_of(job.schedule.after)]
+    # A plain cron string would give Airflow's backfill runs empty intervals.
+    zone = conf.get("core", "default_timezone", fallback="utc")
+    return job.schedule and CronDataIntervalTimetable(job.schedule, timezone=str(zone))
+
+
+def _params() -> dict[str, Any]:
+    defaults = RunParams().model_dump(mode="json")
+    return {
+        name: Param(
+            defaults[name], description=" ".join(str(field.description).split()), **_PARAM_SCHEMAS[name]
+        )
+        for name, field in RunParams.model_fields.items()
+    }

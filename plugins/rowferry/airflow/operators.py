@@ -1,0 +1,191 @@
+"""The four steps as Airflow tasks. None has template fields, so `{{` in a key or in SQL stays text."""
+
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from airflow.sdk import Asset, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from rowferry.errors import PermanentError
+from rowferry.job.include import Include
+from rowferry.job.model import Job
+from rowferry.job.params import RunParams
+
+if TYPE_CHECKING:
+    from rowferry.run.messages import Plan, Run
+    from rowferry.run.route import Route
+
+PLAN_KEY = "plan"
+CHECKPOINT_KEY = "rowferry_checkpoint"
+LONGEST_LABEL = 250
+_COUNTED = ("read", "written", "unchanged", "rejected", "deleted", "missing", "stale", "extra")
+_TIMED = ("seconds", "read_seconds", "transform_seconds", "target_seconds")
+
+
+def asset_of(job_name: str) -> Asset:
+    return Asset(f"rowferry://{job_name}")
+
+
+@dataclass(frozen=True)
+class NamedJob:
+    # Airflow stores a mapped task's arguments as text, so only the name shows.
+    name: str
+    job: Job = field(repr=False)
+    include: Include = field(repr=False)
+
+
+class _Step(BaseOperator):
+    """The core is imported when a task runs, and not whenever the DAG file is parsed."""
+
+    def __init__(self, *, named_job: NamedJob, **options: Any) -> None:
+        super().__init__(**options)
+        self.named_job = named_job
+
+    def execute(self, context: Context) -> Any:
+        with self._route() as route:
+            return msgspec.to_builtins(self.step(route, context))
+
+    def step(self, route: "Route", context: Context) -> Any:
+        raise NotImplementedError
+
+    @contextmanager
+    def _route(self) -> Iterator["Route"]:
+        from rowferry.airflow.connections import AirflowConnections
+        from rowferry.run.route import opened
+
+        named = self.named_job
+        try:
+            with opened(named.name, named.job, AirflowConnections(), named.include) as route:
+                yield route
+        except PermanentError as error:
+            raise AirflowFailException(str(error)) from error.__cause__
+
+
+class PlanOperator(_Step):
+    def step(self, route: "Route", context: Context) -> Any:
+        from rowferry.run.plan import plan
+
+        planned, splits = plan(route, _run_params(context), _run(context))
+        context["ti"].xcom_push(PLAN_KEY, msgspec.to_builtins(planned))
+        return splits
+
+
+class LoadOperator(_Step):
+    def __init__(self, *, split: Mapping[str, Any], **options: Any) -> None:
+        super().__init__(**options)
+        self.split = split
+
+    @property
+    def key_range(self) -> str:
+        return str(self.split["label"])[:LONGEST_LABEL]
+
+    def step(self, route: "Route", context: Context) -> Any:
+        from rowferry.run.load import load
+        from rowferry.sources.base import Split
+
+        plan, number = _plan(context), context["ti"].map_index or 0
+        # Otherwise each page's new objects make the collector walk all of Airflow's, again and again.
+        gc.freeze()
+        gc.set_threshold(100_000)
+        return load(route, plan, number, msgspec.convert(self.split, Split), _TaskStore(context))
+
+
+class VerifyOperator(_Step):
+    def step(self, route: "Route", context: Context) -> Any:
+        from rowferry.run.messages import SplitResult
+        from rowferry.run.verify import verify
+
+        plan = _plan(context)
+        pulled = context["ti"].xcom_pull(task_ids="load") if plan.splits else None
+        # Airflow unwraps the result of a single split.
+        results = [pulled] if isinstance(pulled, Mapping) else list(filter(None, pulled or ()))
+        return verify(route, plan, msgspec.convert(results, list[SplitResult]))
+
+
+class PublishOperator(_Step):
+    def step(self, route: "Route", context: Context) -> Any:
+        from rowferry.run.messages import Verdict
+        from rowferry.run.publish import publish
+
+        verdict = msgspec.convert(_pull(context, "verify", "return_value"), Verdict)
+        report = publish(route, _plan(context), verdict, _run(context))
+        counts = {name: getattr(report.total, name) for name in _COUNTED}
+        event = {"mode": report.mode.value, "generation": report.generation, **counts}
+        context["outlet_events"][asset_of(route.name)].extra = event
+        _emit_metrics(route.name, report.mode.value, counts, {n: getattr(report.total, n) for n in _TIMED})
+        return report
+
+
+class BrokenJobOperator(BaseOperator):
+    def __init__(self, *, message: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.message = message
+
+    def execute(self, context: Context) -> None:
+        raise AirflowFailException(self.message)
+
+
+class _TaskStore:
+    def __init__(self, context: Context) -> None:
+        self._store = context["task_state_store"]
+        # Clearing a task raises its max_tries; a retry does not.
+        self.series = context["ti"].max_tries
+
+    def get(self) -> Any:
+        return self._store.get(CHECKPOINT_KEY)
+
+    def set(self, value: Any) -> None:
+        self._store.set(CHECKPOINT_KEY, value)
+
+
+def _run_params(context: Context) -> RunParams:
+    run = context["dag_run"]
+    given = {name: value for name, value in context["params"].items() if name in RunParams.model_fields}
+    given |= run.conf or {}
+    params = RunParams.parse(given)
+    if run.run_type == "backfill" and not params.scope.is_backfill:
+        return RunParams.parse(given | {"since": run.data_interval_start, "until": run.data_interval_end})
+    return params
+
+
+def _run(context: Context) -> "Run":
+    from airflow.sdk.exceptions import AirflowRuntimeError
+
+    from rowferry.run.messages import Run
+
+    task = context["ti"]
+
+    def has_ended(run_id: str) -> bool | None:
+        try:
+            return task.get_dagrun_state(task.dag_id, run_id) in ("success", "failed")
+        except AirflowRuntimeError:
+            return None
+
+    return Run(task.run_id, has_ended)
+
+
+def _plan(context: Context) -> "Plan":
+    from rowferry.run.messages import Plan
+
+    return msgspec.convert(_pull(context, "plan", PLAN_KEY), Plan)
+
+
+def _pull(context: Context, task_id: str, key: str) -> Any:
+    value = context["ti"].xcom_pull(task_ids=task_id, key=key, map_indexes=-1)
+    if value is None:
+        raise PermanentError(f"The task {task_id} left no result. Clear it, or start a new run.")
+    return value
+
+
+def _emit_metrics(job: str, mode: str, counts: Mapping[str, int], times: Mapping[str, float]) -> None:
+    from airflow.sdk.observability import stats
+
+    tags = {"job": job, "mode": mode}
+    for name, count in counts.items():
+        stats.incr(f"rowferry.{job}.{name}", count, tags=tags)
+    for name, seconds in times.items():
+        stats.timing(f"rowferry.{job}.{name}", seconds * 1000, tags=tags)

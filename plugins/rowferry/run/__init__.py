@@ -1,0 +1,1 @@
+"""The four steps of every run: plan, load, verify, publish."""

@@ -1,0 +1,20 @@
+"""`max_rows_per_second`, shared equally by the splits that run at once."""
+
+import math
+import time
+
+from rowferry.job.model import Job
+
+
+class Throttle:
+    def __init__(self, job: Job, splits: int) -> None:
+        limit = job.max_rows_per_second
+        self._rate = limit / min(splits, job.parallel_splits) if limit else math.inf
+        # No page holds more than a second's rows, so that the limit also holds for short spans.
+        self.page_size = max(1, int(min(job.page_size, self._rate)))
+        self._free_at = time.monotonic()
+
+    def wait_after(self, rows: int) -> None:
+        # Time in which nothing was read earns no burst.
+        self._free_at = max(self._free_at + rows / self._rate, time.monotonic())
+        time.sleep(max(0.0, self._free_at - time.monotonic()))
