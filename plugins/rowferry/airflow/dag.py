@@ -79,7 +79,9 @@ def _dag_or_broken(name: str, read: Callable[[], Job], include: Include) -> DAG:
 
 def _dag(named: operators.NamedJob) -> DAG:
     job = named.job
-    dag_options = options.for_dag(job.airflow.dag, named.include)
+    dag_options: dict[str, Any] = {"start_date": START_DATE, "catchup": False}
+    dag_options |= options.for_dag(job.airflow.dag, named.include)
+    dag_options["tags"] = {"rowferry", *dag_options.get("tags", ())}
     task_options = options.for_tasks(job.airflow.tasks, named.include)
     load_caps = {name: task_options.pop(name) for name in options.CAPS if name in task_options}
     dag = DAG(
@@ -88,8 +90,7 @@ def _dag(named: operators.NamedJob) -> DAG:
         max_active_runs=1,
         params=_params(),
         default_args=TASK_DEFAULTS | task_options,
-        **{"start_date": START_DATE, "catchup": False, **dag_options}
-        | {"tags": {"rowferry", *dag_options.get("tags", ())}},
+        **dag_options,
     )
     common: dict[str, Any] = {"named_job": named, "dag": dag}
     # A server that is down should be reported soon; the next run tries again anyway.

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 from airflow.sdk import Asset, BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError
 
 from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
+from rowferry.run.messages import Plan, Run, SplitResult, Verdict, as_json
 
 if TYPE_CHECKING:
-    from rowferry.run.messages import Plan, Run
     from rowferry.run.route import Route
 
 PLAN_KEY = "plan"
@@ -47,7 +47,7 @@ class _Step(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         with self._route() as route:
-            return msgspec.to_builtins(self.step(route, context))
+            return as_json(self.step(route, context))
 
     def step(self, route: "Route", context: Context) -> Any:
         raise NotImplementedError
@@ -70,7 +70,7 @@ class PlanOperator(_Step):
         from rowferry.run.plan import plan
 
         planned, splits = plan(route, _run_params(context), _run(context))
-        context["ti"].xcom_push(PLAN_KEY, msgspec.to_builtins(planned))
+        context["ti"].xcom_push(PLAN_KEY, as_json(planned))
         return splits
 
 
@@ -96,7 +96,6 @@ class LoadOperator(_Step):
 
 class VerifyOperator(_Step):
     def step(self, route: "Route", context: Context) -> Any:
-        from rowferry.run.messages import SplitResult
         from rowferry.run.verify import verify
 
         plan = _plan(context)
@@ -108,7 +107,6 @@ class VerifyOperator(_Step):
 
 class PublishOperator(_Step):
     def step(self, route: "Route", context: Context) -> Any:
-        from rowferry.run.messages import Verdict
         from rowferry.run.publish import publish
 
         verdict = msgspec.convert(_pull(context, "verify", "return_value"), Verdict)
@@ -152,11 +150,7 @@ def _run_params(context: Context) -> RunParams:
     return params
 
 
-def _run(context: Context) -> "Run":
-    from airflow.sdk.exceptions import AirflowRuntimeError
-
-    from rowferry.run.messages import Run
-
+def _run(context: Context) -> Run:
     task = context["ti"]
 
     def has_ended(run_id: str) -> bool | None:
@@ -168,9 +162,7 @@ def _run(context: Context) -> "Run":
     return Run(task.run_id, has_ended)
 
 
-def _plan(context: Context) -> "Plan":
-    from rowferry.run.messages import Plan
-
+def _plan(context: Context) -> Plan:
     return msgspec.convert(_pull(context, "plan", PLAN_KEY), Plan)
 
 

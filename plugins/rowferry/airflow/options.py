@@ -20,7 +20,7 @@ _FIXED_ON_TASKS |= {"map_index_template", "do_xcom_push", "multiple_outputs"}
 
 
 def for_dag(given: Mapping[str, Any], include: Include) -> dict[str, Any]:
-    known = {field.alias for field in DAG.__attrs_attrs__ if field.init}
+    known = {str(field.alias) for field in DAG.__attrs_attrs__ if field.init}
     options = _converted("airflow.dag", given, known - _FIXED_ON_THE_DAG, include)
     if isinstance(options.get("tags"), str):
         options["tags"] = [options["tags"]]

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
+from rowferry.run.messages import as_json
 from rowferry.tally import Tally
 
 # Storing costs a request to Airflow, so fast pages share one.
@@ -69,9 +70,9 @@ class Keeper:
 
     def finish(self) -> None:
         self.checkpoint.done = True
-        self._store.set(msgspec.to_builtins(self.checkpoint))
+        self._store.set(as_json(self.checkpoint))
 
     def save(self) -> None:
         if self._resumes and not self._is_saved:
-            self._store.set(msgspec.to_builtins(self.checkpoint))
+            self._store.set(as_json(self.checkpoint))
             self._saved_at, self._is_saved = time.monotonic(), True

@@ -17,7 +17,8 @@ def check_plan(route: Route, plan: Plan) -> State:
     state = route.target.state(plan.generation)
     if state is None:
         raise PermanentError(
-            f"The generation {plan.generation} is gone: a later run pruned it, or it was deleted. Start a new run."
+            f"The generation {plan.generation} is gone: a later run pruned it, or it was deleted. "
+            "Start a new run."
         )
     return state
 

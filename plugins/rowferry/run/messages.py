@@ -5,11 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from rowferry.modes import Mode, Scope
 from rowferry.state import Generation
 from rowferry.tally import Tally
+
+
+def as_json(message: Any) -> Any:
+    """In JSON's own types: Airflow takes no tuple."""
+    return msgspec.json.decode(msgspec.json.encode(message))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 # Airflow maps a task over 1,024 items at most, by default.
 MOST_SPLITS = 1000
-# A task costs a second or two to start. Below the first size that shows; above the second, one is slow to redo.
+# A task takes a second or two to start, which shows on fewer rows; more would balance badly.
 SMALLEST_SPLIT, LARGEST_SPLIT = 50_000, 500_000
 
 

@@ -61,8 +61,8 @@ def _find_deletions(route: Route, plan: Plan, total: Tally, count: int, source: 
     can_compare = plan.visits_all and (plan.mode is Mode.REBUILD or plan.still_holds(route.target.live()))
     if can_compare and count < total.held:
         raise PermanentError(
-            f"{plan.generation} holds {count:,} documents, but the splits delivered {total.held:,}. Something "
-            "else deleted documents, or the engine lost them. Check it, and start a new run."
+            f"{plan.generation} holds {count:,} documents, but the splits delivered {total.held:,}. "
+            "Something else deleted documents, or the engine lost them. Check it, and start a new run."
         )
     ledger = index.ledger(plan.generation)
     if plan.scope.is_range or (can_compare and count > total.held):

@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from rowferry.batch import Batch
@@ -56,7 +56,9 @@ def rename(schema: Field, pairs: Mapping[str, str]) -> Step:
 
 def _move(schema: Field, old_name: str, new_name: str) -> _Move:
     old, new = existing(schema, old_name), locate(schema, new_name)
-    within = tuple(commonprefix([old[:-1], new[:-1]]))
+    within = tuple(
+        name for name, _ in takewhile(lambda pair: pair[0] == pair[1], zip(old[:-1], new[:-1], strict=False))
+    )
     for path in (old, new):
         passed = [schema.find(path[:depth]) for depth in range(len(within) + 1, len(path))]
         blocked = any(

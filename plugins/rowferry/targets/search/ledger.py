@@ -68,7 +68,9 @@ class SearchLedger:
 
     def rejected_among(self, ids: Sequence[str]) -> set[str]:
         by_entry = {self._entry_id("reject", id): id for id in ids}
-        found = self._or_empty(lambda: self._engine.fingerprints(self._index, list(by_entry)), {})
+        found: list[str] = self._or_empty(
+            lambda: list(self._engine.fingerprints(self._index, list(by_entry))), []
+        )
         return {by_entry[entry] for entry in found}
 
     def forget_rejects(self, ids: Iterable[str]) -> None:

@@ -106,7 +106,7 @@ def _template(path: Path, field: Field) -> Json:
 
 
 def _flat(settings: Json, prefix: str = "") -> Json:
-    flat = {}
+    flat: Json = {}
     for name, value in settings.items():
         full = prefix + name if prefix or name.split(".")[0] == "index" else f"index.{name}"
         flat |= _flat(value, f"{full}.") if isinstance(value, dict) else {full: value}

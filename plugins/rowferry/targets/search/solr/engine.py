@@ -68,7 +68,7 @@ class Solr:
 
     def create(self, index: str, schema: Field, state: str, *, is_ledger: bool = False) -> None:
         files = configset.generated(schema) if is_ledger else self._configset(schema)
-        options = {
+        options: dict[str, Any] = {
             "numShards": 1 if is_ledger else self._spec.shards or 1,
             "replicationFactor": self._spec.replicas or 1,
             "collection.configName": index,
@@ -199,7 +199,7 @@ class Solr:
         return configset.copied(self._download(f"/configs/{name}"), name, schema)
 
     def _download(self, folder: str) -> configset.Files:
-        files = {}
+        files: configset.Files = {}
         listing = json.loads(self._client.get(f"{_ZOOKEEPER}/children{quote(folder)}"))
         for name, about in listing[folder].items():
             if about["children"]:

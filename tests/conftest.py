@@ -1,0 +1,61 @@
+"""Fixtures. Servers start when first needed and are shared; each test gets its own database and names."""
+
+import os
+import secrets
+
+import pytest
+
+from rowferry import errors
+from tests.support.database import Database
+from tests.support.engines import open_engine
+from tests.support.ferry import Ferry
+from tests.support.proxy import FaultProxy
+
+ENGINES = ["solr", "opensearch", pytest.param("elasticsearch", marks=pytest.mark.slow)]
+
+
+def pytest_generate_tests(metafunc):
+    """A test that uses `engine` runs on each, unless it is marked `engines("opensearch", ...)`."""
+    if "engine" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("engines")
+        chosen = [one for one in ENGINES if not marker or getattr(one, "values", [one])[0] in marker.args]
+        metafunc.parametrize("engine", chosen, indirect=True)
+
+
+@pytest.fixture
+def name():
+    return f"t{secrets.token_hex(5)}"
+
+
+@pytest.fixture
+def db():
+    database = Database(os.environ.get("ROWFERRY_TEST_MYSQL", "mysql"))
+    yield database
+    database.drop()
+
+
+@pytest.fixture
+def engine(request, name):
+    opened = open_engine(request.param)
+    yield opened
+    opened.drop_all(name)
+
+
+@pytest.fixture
+def ferry(name, tmp_path, db, engine):
+    return Ferry(name, tmp_path, db.connection, engine.connection, {"type": engine.type, "name": name})
+
+
+@pytest.fixture
+def proxy(ferry, engine):
+    """A fault proxy between the ferry and its engine."""
+    between = FaultProxy(engine.connection)
+    ferry.connections.fields["target"] = between.connection
+    yield between
+    between.close()
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Give up on a failing server after half a second."""
+    monkeypatch.setattr(errors, "PATIENCE_SECONDS", 0.5)

@@ -1,0 +1,53 @@
+"""An empty MySQL database for one test."""
+
+import secrets
+
+import MySQLdb
+from MySQLdb.constants import CLIENT
+
+from tests.support.connections import started
+
+
+class Database:
+    def __init__(self, service="mysql"):
+        self.name = f"test_{secrets.token_hex(5)}"
+        self.connection = started(service) | {"schema": self.name}
+        self._session = self.connect(database="")
+        self.run(f"CREATE DATABASE {self.name}; USE {self.name}")
+
+    def connect(self, database=None):
+        to = self.connection
+        return MySQLdb.connect(
+            host=to["host"],
+            port=to["port"],
+            user=to["login"],
+            password=to["password"],
+            db=self.name if database is None else database,
+            charset="utf8mb4",
+            autocommit=True,
+            client_flag=CLIENT.MULTI_STATEMENTS,
+            init_command="SET sql_mode = '', time_zone = '+00:00', cte_max_recursion_depth = 10000000",
+        )
+
+    def run(self, script, values=None):
+        """Run one or more statements, and return the rows of the first."""
+        cursor = self._session.cursor()
+        cursor.execute(script.strip(), values)
+        rows = cursor.fetchall()
+        while cursor.nextset():
+            pass
+        return list(rows)
+
+    def fill(self, table, count, expressions="n"):
+        """Insert `count` rows, from SQL expressions over n = 1, 2, ..."""
+        self.run(
+            f"""INSERT INTO {table} WITH RECURSIVE numbers (n) AS
+            (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})
+            SELECT {expressions} FROM numbers"""
+        )
+
+    def drop(self):
+        self._session.close()
+        self._session = self.connect(database="")
+        self.run(f"DROP DATABASE {self.name}")
+        self._session.close()

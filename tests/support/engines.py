@@ -1,0 +1,150 @@
+"""Reading and tampering with a search engine over plain HTTP, without Rowferry's own clients."""
+
+import json
+from decimal import Decimal
+from urllib.parse import quote
+
+import requests
+
+from tests.support.connections import started
+
+
+def open_engine(service):
+    return Solr(service) if service.startswith("solr") else Elasticsearch(service)
+
+
+class Engine:
+    def __init__(self, service):
+        self.service = service
+        self.connection = started(service)
+        self.url = f"http://{self.connection['host']}:{self.connection['port']}"
+
+    def call(self, method, path, body=None, **parameters):
+        """The answer, with fractions as Decimal so that lost digits show."""
+        with requests.Session() as session:
+            session.trust_env = False
+            response = session.request(method, self.url + path, json=body, params=parameters, timeout=60)
+        assert response.ok, response.text
+        return json.loads(response.text, parse_float=Decimal)
+
+    def documents(self, name):
+        """What readers of the name see, by id, less Rowferry's and the engine's own fields."""
+        return {
+            id: {
+                key: value for key, value in stored.items() if not key.startswith(("rowferry_", "_version_"))
+            }
+            for id, stored in self.stored(name).items()
+        }
+
+    def generations(self, name):
+        return [index for index in self.indexes(f"{name}_rowferry_") if not index.endswith("_ledger")]
+
+
+class Elasticsearch(Engine):
+    type = "elasticsearch"
+
+    def stored(self, name):
+        found = {}
+        answer = self.call("POST", f"/{name}/_search", {"size": 5000, "sort": ["_doc"]}, scroll="1m")
+        while hits := answer["hits"]["hits"]:
+            found |= {hit["_id"]: hit["_source"] for hit in hits}
+            answer = self.call("POST", "/_search/scroll", {"scroll": "1m", "scroll_id": answer["_scroll_id"]})
+        self.call("DELETE", "/_search/scroll", {"scroll_id": [answer["_scroll_id"]]})
+        return found
+
+    def count(self, name, query="*:*"):
+        return self.call("GET", f"/{name}/_count", q=query)["count"]
+
+    def form(self, id, document):
+        """How this engine stores a document that is given as Elasticsearch stores it."""
+        return document
+
+    def put(self, name, id, fields):
+        self.call("PUT", f"/{name}/_doc/{quote(id, safe='')}", fields, refresh="true")
+
+    def delete(self, name, id):
+        index = self.live(name) or name
+        self.call("POST", f"/{index}/_refresh")
+        if id in self.stored(index):
+            self.call("DELETE", f"/{index}/_doc/{quote(id, safe='')}", refresh="true")
+
+    def create(self, name):
+        self.call("PUT", f"/{name}")
+
+    def alias(self, name, index):
+        self.call("PUT", f"/{index}/_alias/{name}")
+
+    def live(self, name):
+        return next((row["index"] for row in self.call("GET", f"/_cat/aliases/{name}", format="json")), None)
+
+    def indexes(self, prefix):
+        return sorted(row["index"] for row in self.call("GET", f"/_cat/indices/{prefix}*", format="json"))
+
+    def drop(self, index):
+        self.call("DELETE", f"/{index}")
+
+    def drop_all(self, prefix):
+        for index in self.indexes(prefix):
+            self.drop(index)
+
+
+class Solr(Engine):
+    type = "solr"
+
+    def admin(self, action, api="collections", **parameters):
+        return self.call("GET", f"/solr/admin/{api}", action=action, **parameters)
+
+    def stored(self, name):
+        answer = self.call("GET", f"/solr/{name}/select", q="*:*", rows=10_000_000)
+        return {document["id"]: document for document in answer["response"]["docs"]}
+
+    def count(self, name, query="*:*"):
+        return self.call("GET", f"/solr/{name}/select", q=query, rows=0)["response"]["numFound"]
+
+    def form(self, id, document):
+        """Flat, with dotted names. Dates, JSON, points and wide decimals differ further."""
+        flat = {}
+
+        def add(name, value, many):
+            if isinstance(value, dict):
+                for key, item in value.items():
+                    add(f"{name}.{key}" if name else key, item, many)
+            elif isinstance(value, list):
+                for item in value:
+                    add(name, item, True)
+            else:
+                flat[name] = [*flat.get(name, []), value] if many else value
+
+        add("", document, False)
+        return flat | {"id": id}
+
+    def put(self, name, id, fields):
+        self.call("POST", f"/solr/{name}/update", [{**fields, "id": id}], commit="true")
+
+    def delete(self, name, id):
+        self.call("POST", f"/solr/{name}/update", {"delete": [id]}, commit="true")
+
+    def create(self, name):
+        self.admin("CREATE", name=name, numShards=1)
+
+    def alias(self, name, index):
+        self.admin("CREATEALIAS", name=name, collections=index)
+
+    def live(self, name):
+        return self.admin("LISTALIASES")["aliases"].get(name)
+
+    def indexes(self, prefix):
+        return sorted(name for name in self.admin("LIST")["collections"] if name.startswith(prefix))
+
+    def drop(self, index):
+        self.admin("DELETE", name=index)
+
+    def drop_all(self, prefix):
+        for alias in self.admin("LISTALIASES")["aliases"]:
+            if alias.startswith(prefix):
+                self.admin("DELETEALIAS", name=alias)
+        for index in self.indexes(prefix):
+            self.drop(index)
+        for configset in self.admin("LIST", api="configs")["configSets"]:
+            if configset.startswith(prefix):
+                self.admin("DELETE", api="configs", name=configset)

@@ -1,0 +1,99 @@
+"""One job, run through the core without Airflow: whole, or step by step."""
+
+import secrets
+
+import msgspec
+
+from rowferry.job.include import Include
+from rowferry.job.loader import parse_job
+from rowferry.job.params import RunParams
+from rowferry.run.checkpoint import MemoryStore
+from rowferry.run.load import load
+from rowferry.run.local import run_here
+from rowferry.run.messages import Run, as_json
+from rowferry.run.plan import plan
+from rowferry.run.publish import publish
+from rowferry.run.route import opened
+from rowferry.run.verify import verify
+from tests.support.connections import LocalConnections
+
+
+class Ferry:
+    """The job's connections are `source` and `target`; change `connections.fields` to reroute them."""
+
+    def __init__(self, name, folder, source, target, target_defaults):
+        self.name = name
+        self.folder = folder
+        self.connections = LocalConnections(source=source, target=target)
+        self._target_defaults = target_defaults
+        self.job = None
+
+    def define(self, source, target=None, **more):
+        """`source` is a table's name, or the job's section less its conn_id."""
+        source = {"table": source} if isinstance(source, str) else source
+        self.job = {
+            "source": {"conn_id": "source", **source},
+            "target": {"conn_id": "target", **self._target_defaults, **(target or {})},
+            **more,
+        }
+        return self
+
+    def write(self, path, text):
+        """A file under the include folder."""
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).write_text(text)
+
+    def route(self):
+        return opened(self.name, parse_job(self.job, "job"), self.connections, Include(self.folder))
+
+    def run(self, mode="auto", **conf):
+        with self.route() as route:
+            return run_here(route, RunParams.parse({"mode": mode, **conf}))
+
+    def start(self, mode="auto", has_ended=lambda _: None, **conf):
+        return SteppedRun(self, RunParams.parse({"mode": mode, **conf}), has_ended)
+
+    def live(self):
+        with self.route() as route:
+            return route.target.live()
+
+    def rejects(self):
+        with self.route() as route:
+            return dict(route.target.ledger(route.target.live().name).rejects())
+
+
+class SteppedRun:
+    """As under Airflow, each step opens the job anew, and what passes between them is JSON."""
+
+    def __init__(self, ferry, params, has_ended):
+        self._ferry = ferry
+        self.run = Run(f"test__{secrets.token_hex(4)}", has_ended)
+        with ferry.route() as route:
+            planned, splits = plan(route, params, self.run)
+        self.plan, self.splits = _through_json(planned), [_through_json(split) for split in splits]
+        self.stores = [MemoryStore() for _ in splits]
+        self.results = {}
+        self.verdict = None
+
+    def load(self, *numbers, on_progress=None):
+        for number in numbers or range(len(self.splits)):
+            with self._ferry.route() as route:
+                result = load(route, self.plan, number, self.splits[number], self.stores[number], on_progress)
+            self.results[number] = _through_json(result)
+        return self
+
+    def verify(self):
+        with self._ferry.route() as route:
+            self.verdict = verify(route, self.plan, [_through_json(r) for r in self.results.values()])
+        return self
+
+    def publish(self):
+        with self._ferry.route() as route:
+            return publish(route, self.plan, _through_json(self.verdict), self.run)
+
+    def finish(self):
+        return self.load().verify().publish()
+
+
+def _through_json(message):
+    return msgspec.convert(as_json(message), type(message))

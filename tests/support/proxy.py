@@ -1,0 +1,82 @@
+"""An HTTP proxy on loopback that injects faults in front of a real server."""
+
+import http.client
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+HOST = "127.0.0.1"
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: dict
+    body: bytes
+    # Sends it, with another body if one is given, to the real server. Returns (status, body).
+    forward: Callable = None
+
+    @property
+    def is_bulk(self):
+        """Whether it carries documents for a generation."""
+        carries = self.body.startswith((b'{"index"', b"[{"))
+        return carries and ("/_bulk" in self.path or "/update" in self.path) and "_ledger" not in self.path
+
+
+class FaultProxy:
+    """`rule(request)` returns (status, body) to answer, or None to hang up. By default it forwards."""
+
+    def __init__(self, connection, tls=None):
+        self.rule = lambda request: request.forward()
+        self._upstream = (connection["host"], connection["port"])
+        self._server = ThreadingHTTPServer((HOST, 0), self._handler())
+        self._server.handle_error = lambda *_: None
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.connection = connection | {"host": HOST, "port": self._server.server_port}
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _forward(self, request, body):
+        upstream = http.client.HTTPConnection(*self._upstream, timeout=300)
+        try:
+            left_out = ("content-length", "accept-encoding", "authorization")
+            headers = {key: value for key, value in request.headers.items() if key.lower() not in left_out}
+            upstream.request(request.method, request.path, body, headers)
+            response = upstream.getresponse()
+            return response.status, response.read()
+        finally:
+            upstream.close()
+
+    def _handler(self):
+        proxy = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def serve(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                request = Request(self.command, self.path, dict(self.headers), body)
+                request.forward = lambda body=body: proxy._forward(request, body)
+                answer = proxy.rule(request)
+                if answer is None:
+                    self.close_connection = True
+                    return
+                self.send_response(answer[0])
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(answer[1])))
+                self.end_headers()
+                self.wfile.write(answer[1])
+
+            do_GET = do_POST = do_PUT = do_DELETE = serve
+
+            def log_message(self, *_):
+                pass
+
+        return Handler
