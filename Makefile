@@ -1,9 +1,10 @@
+export PYTHONPATH := $(CURDIR)/plugins
 BIN := .dev/python/bin
 STACK := $(BIN)/python -m dev.stack
 # Ends a recipe: says which servers were left running, and keeps the exit status of what came before.
 THEN_STATUS := ; result=$$?; $(STACK) status; exit $$result
 
-.PHONY: setup demo test test-all lint up down
+.PHONY: setup demo test test-all lint bench chaos scale-out up down
 
 setup:
 	@python3 -m dev.bootstrap
@@ -23,6 +24,15 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+bench: setup
+	@$(BIN)/python -m benchmarks $(ARGS) $(THEN_STATUS)
+
+chaos: setup
+	@$(BIN)/python -m dev.chaos $(ARGS) $(THEN_STATUS)
+
+scale-out: setup
+	@$(BIN)/python -m dev.scale_out $(ARGS) $(THEN_STATUS)
 
 up: setup
 	@$(STACK) up

@@ -14,7 +14,7 @@ from dev.paths import CACHE, DEV, PYTHON_BIN, PYTHON_PREFIX, ROOT
 # PyPI has no Linux wheel of mysqlclient; conda-forge's build needs no compiler.
 CONDA_PACKAGES = ("python=3.12", "mysqlclient", "uv")
 INSTALLER = "py-rattler>=0.30,<0.31"
-REQUIREMENTS = ("requirements.txt", "requirements-dev.txt")
+REQUIREMENTS = ("requirements.txt", "requirements-extras.txt", "requirements-dev.txt")
 
 
 def run(*command: object, cwd: Path = ROOT, **env: str) -> None:
@@ -48,7 +48,7 @@ def install_python() -> None:
 
 
 def install_requirements() -> None:
-    print(f"Installing {' and '.join(REQUIREMENTS)}", flush=True)
+    print(f"Installing {', '.join(REQUIREMENTS)}", flush=True)
     run(
         *(PYTHON_BIN / "uv", "pip", "install", "--quiet", "--compile-bytecode"),
         f"--python={PYTHON_BIN / 'python'}",

@@ -1,11 +1,19 @@
 """Every service by name. A definition is built on demand, since it depends on the checkout's ports."""
 
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from dev.stack.errors import StackError
 from dev.stack.service import Service
 from dev.stack.services import airflow, elasticsearch, mysql, opensearch, solr
+
+
+def _defined_in_its_module(name: str) -> Service:
+    service: Service = import_module(f"{__name__}.{name}").define()
+    return service
+
 
 DEFINITIONS: dict[str, Callable[[], Service]] = {
     "mysql": lambda: mysql.define("mysql", version="8.4"),
@@ -13,6 +21,10 @@ DEFINITIONS: dict[str, Callable[[], Service]] = {
     "solr": solr.define,
     "opensearch": opensearch.define,
     "elasticsearch": elasticsearch.define,
+    **{
+        name: partial(_defined_in_its_module, name)
+        for name in ("postgres", "kafka", "hdfs", "hbase", "redis")
+    },
     "airflow": lambda: airflow.define(airflow_connections()),
 }
 

@@ -11,6 +11,7 @@ from typing import Any
 from airflow.sdk import DAG, CronDataIntervalTimetable, Param, conf, get_parsing_context
 
 from rowferry.airflow import operators, options
+from rowferry.airflow.documentation import describe
 from rowferry.errors import RowferryError
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job, parse_job
@@ -79,7 +80,7 @@ def _dag_or_broken(name: str, read: Callable[[], Job], include: Include) -> DAG:
 
 def _dag(named: operators.NamedJob) -> DAG:
     job = named.job
-    dag_options: dict[str, Any] = {"start_date": START_DATE, "catchup": False}
+    dag_options: dict[str, Any] = {"start_date": START_DATE, "catchup": False, "doc_md": describe(job)}
     dag_options |= options.for_dag(job.airflow.dag, named.include)
     dag_options["tags"] = {"rowferry", *dag_options.get("tags", ())}
     task_options = options.for_tasks(job.airflow.tasks, named.include)

@@ -8,9 +8,8 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from rowferry.errors import suggest
 from rowferry.job.base import Duration, Spec, Text
-from rowferry.job.sources import SOURCE_SPECS, SourceSpec
+from rowferry.job.ends import SOURCE_SPECS, TARGET_SPECS, SourceSpec, TargetSpec
 from rowferry.job.steps import StepSpec
-from rowferry.job.targets import TARGET_SPECS, TargetSpec
 
 DEFAULT_PARALLEL_SPLITS = 4
 

@@ -63,7 +63,8 @@ class ChildSpec(RelationSpec):
 
 
 class SqlSourceSpec(RelationSpec):
-    type: Literal["mysql"] = "mysql"
+    type: Literal["mysql", "sql"] = "mysql"
+    """`sql` is PostgreSQL or Oracle, by the connection's type."""
     conn_id: Text
     """The Airflow connection; its schema is the database."""
     key: Names | None = None
@@ -90,7 +91,3 @@ class SqlSourceSpec(RelationSpec):
 
     def sql_files(self) -> list[str]:
         return [relation.sql for relation in self.family() if relation.sql] + (self.changed or [])
-
-
-SOURCE_SPECS = {"mysql": SqlSourceSpec}
-SourceSpec = SqlSourceSpec

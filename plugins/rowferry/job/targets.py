@@ -39,7 +39,3 @@ class SearchTargetSpec(BaseTargetSpec):
     shards: Annotated[int, Field(ge=1)] | None = None
     replicas: Annotated[int, Field(ge=0)] | None = None
     """As the engine means it: Solr counts the leader, Elasticsearch does not."""
-
-
-TARGET_SPECS = {"solr": SearchTargetSpec, "elasticsearch": SearchTargetSpec}
-TargetSpec = SearchTargetSpec

@@ -1,14 +1,16 @@
-"""Where records come from. Each source is imported only by the jobs that use it."""
+"""Where records come from. Each source is a module with `open_source`, imported only by jobs that use it."""
 
 from rowferry.connections import Connections
+from rowferry.extras import import_extra
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.sources.base import Source
 
+_MODULES = {"mysql": "sql.source", "sql": "sql.source", "files": "files.source"}
+
 
 def open_source(job: Job, connections: Connections, include: Include) -> Source:
-    from rowferry.sources.sql.mysql import MySql
-    from rowferry.sources.sql.source import SqlSource
-
-    spec = job.source
-    return SqlSource(spec, MySql(connections, spec.conn_id), include, job.lookback)
+    kind = job.source.type
+    module = import_extra(f"{__name__}.{_MODULES.get(kind, kind)}", kind)
+    source: Source = module.open_source(job, connections, include)
+    return source

@@ -1,12 +1,22 @@
-"""Where documents go. Each target is imported only by the jobs that use it."""
+"""Where documents go. Each target is a module with `open_target`, imported only by jobs that use it."""
 
 from rowferry.connections import Connections
+from rowferry.extras import import_extra
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.targets.base import Target
 
+_MODULES = {
+    "solr": "search.target",
+    "elasticsearch": "search.target",
+    "table": "table.target",
+    "files": "files.target",
+    "report": "report.target",
+}
+
 
 def open_target(name: str, job: Job, connections: Connections, include: Include) -> Target:
-    from rowferry.targets.search.target import SearchTarget
-
-    return SearchTarget(name, job.target, connections, include)
+    kind = job.target.type
+    module = import_extra(f"{__name__}.{_MODULES.get(kind, kind)}", kind)
+    target: Target = module.open_target(name, job, connections, include)
+    return target

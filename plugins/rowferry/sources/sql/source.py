@@ -9,8 +9,10 @@ from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from rowferry.connections import Connections
 from rowferry.errors import PermanentError
 from rowferry.job.include import Include
+from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.keys import Key, KeyPart
 from rowferry.modes import Mode, Scope
@@ -28,6 +30,13 @@ from rowferry.sources.sql.root import Root
 
 CHANGED_KEYS_AT_ONCE = 100_000
 LOOKUP_PAGE_SIZE = 2000
+
+
+def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
+    from rowferry.sources.sql.mysql import MySql
+
+    assert isinstance(job.source, SqlSourceSpec)
+    return SqlSource(job.source, MySql(connections, job.source.conn_id), include, job.lookback)
 
 
 class SqlSource:

@@ -11,6 +11,7 @@ from rowferry.batch import Batch
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError
 from rowferry.job.include import Include
+from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.modes import Mode
 from rowferry.schema import RESERVED_PREFIX, Field
@@ -20,6 +21,11 @@ from rowferry.targets.search import bulk
 from rowferry.targets.search.engine import Engine
 from rowferry.targets.search.ledger import SearchLedger
 from rowferry.targets.search.writer import SearchWriter
+
+
+def open_target(name: str, job: Job, connections: Connections, include: Include) -> "SearchTarget":
+    assert isinstance(job.target, SearchTargetSpec)
+    return SearchTarget(name, job.target, connections, include)
 
 
 class SearchTarget:
