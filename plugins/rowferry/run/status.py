@@ -1,0 +1,113 @@
+"""How a job's target stands, for the command line and the UI. Nothing here opens the source."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+from rowferry.run.route import Route
+from rowferry.state import Report
+from rowferry.tally import Reject
+from rowferry.targets.base import Index
+
+MOST_REASONS = 100
+IDS_PER_REASON = 20
+LONGEST_REASON = 500
+OTHER_REASONS = "(other reasons)"
+
+# What differs from one document to the next: a quoted value, or a number. A quoted field name stays.
+_PARTICULARS = re.compile(
+    r"""(?P<field>^'[^']*'|\b(?:field|column|step|type)[ =]?(?:'[^']*'|"[^"]*"|\[[^]]*]))
+    |\[doc=.*?]|(?<!\w)'.*?'(?!\w)|".*?"|\[[^]]*]|(?<![\w.])-?\d[\w.:+-]*""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Status(Struct, kw_only=True):
+    """All but `job` and `target` is None while nothing is live, and where the target can't tell."""
+
+    job: str
+    # The target's type.
+    target: str
+    generation: str | None = None
+    documents: int | None = None
+    # The source's position; `watermark` repeats it where it is a time.
+    position: Any = None
+    watermark: datetime | None = None
+    watermark_age_seconds: float | None = None
+    # When all rows were last visited, by a rebuild or a reconcile.
+    reconciled_at: datetime | None = None
+    rejects: int | None = None
+    # The generation that was live before.
+    previous: str | None = None
+    report: Report | None = None
+
+
+class RejectGroup(Struct):
+    # The reason of the first of `ids`; the others' differ in values only.
+    reason: str
+    count: int = 0
+    ids: list[str] = field(default_factory=list)
+
+
+def status(route: Route) -> Status:
+    """Raises a RowferryError within seconds if the target is down, or is someone else's."""
+    target, kind = route.target, route.job.target.type
+    target.check(None)
+    live = target.live()
+    if live is None:
+        return Status(job=route.name, target=kind)
+    state = live.state
+    watermark = _as_time(state.position)
+    return Status(
+        job=route.name,
+        target=kind,
+        generation=live.name,
+        documents=target.count(live.name),
+        position=state.position,
+        watermark=watermark,
+        watermark_age_seconds=max(0.0, (datetime.now(UTC) - watermark).total_seconds())
+        if watermark
+        else None,
+        reconciled_at=state.reconciled_at,
+        rejects=target.ledger(live.name).count_rejects() if isinstance(target, Index) else None,
+        previous=state.previous,
+        report=state.report,
+    )
+
+
+def rejects_by_reason(
+    route: Route, generation: str | None = None, ids_per_reason: int = IDS_PER_REASON
+) -> list[RejectGroup]:
+    """A generation's rejects, by default the live one's. Empty for a target that keeps no ledger."""
+    target = route.target
+    if not isinstance(target, Index):
+        return []
+    target.check(None)
+    generation = generation or getattr(target.live(), "name", None)
+    return grouped(target.ledger(generation).rejects(), ids_per_reason) if generation else []
+
+
+def grouped(rejects: Iterable[Reject], ids_per_reason: int = IDS_PER_REASON) -> list[RejectGroup]:
+    """The commonest reason first. Memory does not grow with the number of rejects."""
+    groups: dict[str, RejectGroup] = {}
+    for id, reason in rejects:
+        reason = reason[:LONGEST_REASON]
+        pattern = _PARTICULARS.sub(lambda found: found["field"] or "…", reason)
+        if pattern not in groups and len(groups) >= MOST_REASONS:
+            pattern = reason = OTHER_REASONS
+        group = groups.setdefault(pattern, RejectGroup(reason))
+        group.count += 1
+        if len(group.ids) < ids_per_reason:
+            group.ids.append(id)
+    return sorted(groups.values(), key=lambda group: -group.count)
+
+
+def _as_time(position: Any) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(position)
+    except (TypeError, ValueError):
+        return None
+    return time if time.tzinfo else None
