@@ -12,6 +12,7 @@ Key = tuple[str, ...]
 
 ANY_TEXT = ".*?"
 INTEGER_TEXT = "-?[0-9]+"
+DATE_TEXT = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _ESCAPED_PART = r"((?:[^\\:]|\\[\\:])*)"
 
 
