@@ -9,6 +9,7 @@ source:
   key: id
   where: "status = 'active'"    # a product that gets hidden leaves the index
   updated_at: updated_at        # here and on each child: lets a run send only what changed
+  changed: [catalogue/reviewed_products.sql]   # changes that a query finds, here for `rating`
   columns:
     - id
     - sku
@@ -172,7 +173,6 @@ source:
       join: {product_id: id}
       one: true
       columns: [votes, average]
-      updated_at: updated_at
 
 transform:
   - strip_html: [description]

@@ -1,8 +1,7 @@
--- One row for each product that has reviews. updated_at lets a sync see new and edited ones.
+-- One row for each product that has reviews.
 SELECT
     product_id,
     COUNT(*) AS votes,
-    ROUND(AVG(stars), 2) AS average,
-    MAX(updated_at) AS updated_at
+    ROUND(AVG(stars), 2) AS average
 FROM review
 GROUP BY product_id

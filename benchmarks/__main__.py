@@ -1,0 +1,91 @@
+"""Measure, then print the table. Results are kept under .dev/bench/."""
+
+import argparse
+import sys
+import time
+import traceback
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks import page
+from benchmarks.jobs import all_jobs
+from benchmarks.parts import PARTS, Bench
+from benchmarks.results import Results
+from benchmarks.scheduler import Scheduler
+from benchmarks.sizes import SIZES
+from benchmarks.table import table
+from dev.paths import DEV, ROOT
+from dev.stack.commands import say
+
+
+def part_names(text: str) -> list[str]:
+    chosen = []
+    for wanted in text.split(","):
+        if not (found := [name for name in PARTS if wanted in (name, name.split(".")[0])]):
+            raise argparse.ArgumentTypeError(f"'{wanted}' is none of {', '.join(PARTS)}")
+        chosen += found
+    return chosen
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--size", choices=SIZES, default="quick")
+    add(
+        "--full", dest="size", action="store_const", const="full", help="the sizes at which the targets apply"
+    )
+    add("--only", type=part_names, default=list(PARTS), metavar="PART,...", help=", ".join(PARTS))
+    add("--repeats", type=positive, help="slow baselines and `scale` go once whatever this says")
+    add("--append", action="store_true", help="add to the saved repeats instead of replacing them")
+    add(
+        "--offset-stride",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="time one OFFSET page in N, and estimate",
+    )
+    add("--folder", type=Path, default=DEV / "bench", help="where results and Airflow's logs are kept")
+    add(
+        "--render",
+        action="store_true",
+        help="measure nothing; put the saved results into docs/performance.md",
+    )
+    return parser.parse_args()
+
+
+def main() -> None:
+    given = arguments()
+    size, folder = SIZES[given.size], given.folder.resolve()
+    results = Results(folder / size.name, append=given.append)
+    if given.render:
+        if not results.all():
+            sys.exit(f"{results.folder} holds no results. Measure at this size first.")
+        page.render(results.all(), ROOT / "docs/performance.md")
+        return
+    failed = []
+    with ExitStack() as cleanup:
+        scheduler = Scheduler(folder / "airflow", all_jobs(size), cleanup)
+        bench = Bench(size, given.repeats or size.repeats, given.offset_stride, results, scheduler, folder)
+        for name in given.only:
+            say(f"{name}:")
+            began = time.monotonic()
+            try:
+                PARTS[name](bench)
+            except Exception:
+                # The other parts are still worth their time.
+                traceback.print_exc()
+                failed.append(name)
+            say(f"  ({time.monotonic() - began:.0f} s)")
+    print(table(results.all()))
+    if failed:
+        sys.exit(f"These parts failed: {', '.join(failed)}.")
+
+
+if __name__ == "__main__":
+    main()

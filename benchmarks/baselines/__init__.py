@@ -1,0 +1,1 @@
+"""Other ways to deliver the same documents into the same mapping."""

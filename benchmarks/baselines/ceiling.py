@@ -1,0 +1,63 @@
+"""The engine's own limit: request bodies that are made beforehand, replayed from memory."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks.baselines.settings import UNSAFE_OPENSEARCH, Settings, best, described
+from benchmarks.cpu import cpu_seconds
+from benchmarks.engines import Indexes
+from benchmarks.results import Measurement
+from rowferry.modes import Scope
+from rowferry.targets.search.target import SearchTarget
+
+CHOICES = {"in_flight": (3, 2, 4), "documents": (1000, 500, 2500)}
+
+
+class Ceiling:
+    def __init__(self, indexes: Indexes, sample: int) -> None:
+        self._indexes = indexes
+        self._ids: list[str] = []
+        self._documents: list[bytes] = []
+        with indexes.job.route() as route:
+            assert isinstance(route.target, SearchTarget)
+            encode = route.target.engine.encoder(route.pipeline.schema)
+            (split,) = route.source.survey(Scope(), lambda _: 1).splits
+            for batch in map(route.to_batch, route.source.pages(Scope(), split, None, 2000)):
+                self._ids += batch.ids
+                self._documents += [encoded.body for encoded in map(encode, batch.ids, batch.documents)]
+        self._settings = best(CHOICES, lambda settings: self._trial(settings, sample))
+
+    def measure(self) -> Measurement:
+        indexes, job = self._indexes, self._indexes.job
+        bodies = self._bodies(self._settings, job.rows)
+        seconds = indexes.create_baseline()
+        with cpu_seconds(job.engine) as cpu:
+            seconds += self._replay(bodies, self._settings) + indexes.commit_baseline()
+        digest = indexes.digest(indexes.baseline, job.rows)
+        return Measurement(
+            f"ceiling.{job.engine}",
+            job.rows,
+            [seconds],
+            job=job.name,
+            digest=digest,
+            note=described(self._settings),
+            details=cpu,
+        )
+
+    def _trial(self, settings: Settings, sample: int) -> float:
+        self._indexes.create_baseline()
+        return self._replay(self._bodies(settings, sample), settings)
+
+    def _bodies(self, settings: Settings, rows: int) -> list[bytes]:
+        ids, documents, step = self._ids[:rows], self._documents[:rows], settings["documents"]
+        return [
+            self._indexes.body(ids[at : at + step], documents[at : at + step]) for at in range(0, rows, step)
+        ]
+
+    def _replay(self, bodies: list[bytes], settings: Settings) -> float:
+        if not self._indexes.is_solr:
+            self._indexes.call("PUT", f"{self._indexes.baseline}/_settings", json=UNSAFE_OPENSEARCH)
+        began = time.perf_counter()
+        with ThreadPoolExecutor(settings["in_flight"]) as pool:
+            list(pool.map(self._indexes.send, bodies))
+        return time.perf_counter() - began

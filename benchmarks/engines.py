@@ -1,0 +1,119 @@
+"""Plain HTTP to an engine: what the baselines send through, and what checks both sides."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import requests
+from xxhash import xxh3_64_hexdigest
+
+from benchmarks.jobs import BenchJob
+from benchmarks.results import BenchmarkError
+from dev import stack
+from rowferry.modes import Scope
+from rowferry.schema import Field
+from rowferry.targets.search.engine import FINGERPRINT
+from rowferry.targets.search.target import SearchTarget
+
+COMPARED_DOCUMENTS = 1000
+
+
+class Indexes:
+    """One job's indexes: Rowferry's behind the alias `job.name`, and a baseline's."""
+
+    def __init__(self, job: BenchJob) -> None:
+        self.job = job
+        self.baseline = f"{job.name}_baseline"
+        self.is_solr = job.engine == "solr"
+        server = stack.connection(job.engine)
+        self.address = f"http://{server['host']}:{server['port']}" + ("/solr" if self.is_solr else "")
+        self._session = requests.Session()
+        self._session.trust_env = False
+
+    def call(self, method: str, path: str, **options: Any) -> Any:
+        answer = self._session.request(method, f"{self.address}/{path}", timeout=600, **options)
+        if not answer.ok:
+            raise BenchmarkError(f"{self.job.engine} answered {path} with {answer.text[:500]}")
+        return answer.json()
+
+    def body(self, ids: Sequence[str], documents: Sequence[bytes]) -> bytes:
+        if self.is_solr:
+            return b"[%b]" % b",".join(documents)
+        pairs = zip(ids, documents, strict=True)
+        return b"".join([b'{"index":{"_id":"%b"}}\n%b\n' % (id.encode(), document) for id, document in pairs])
+
+    def send(self, body: bytes) -> None:
+        path = "update" if self.is_solr else "_bulk?filter_path=errors"
+        answer = self.call(
+            "POST", f"{self.baseline}/{path}", data=body, headers={"Content-Type": "application/json"}
+        )
+        if answer.get("errors"):
+            raise BenchmarkError(f"{self.job.engine} refused some of a baseline's documents.")
+
+    @cached_property
+    def schema(self) -> Field:
+        with self.job.route() as route:
+            return route.pipeline_for(route.source.survey(Scope(), lambda _: 1).schema).schema
+
+    def create_baseline(self) -> float:
+        """An empty index with the mapping and settings of a new generation. Gives the seconds it took."""
+        with self._target() as target:
+            target.engine.drop(self.baseline)
+            schema, began = self.schema, time.perf_counter()
+            target.engine.create(self.baseline, schema, "{}")
+            return time.perf_counter() - began
+
+    def commit_baseline(self) -> float:
+        began = time.perf_counter()
+        self.call("GET", f"{self.baseline}/{'update?commit=true' if self.is_solr else '_refresh'}")
+        return time.perf_counter() - began
+
+    def drop_all(self) -> None:
+        with self._target() as target:
+            if self.is_solr and target.engine.behind(self.job.name):
+                self.call("GET", "admin/collections", params={"action": "DELETEALIAS", "name": self.job.name})
+            for index in target.engine.states(f"{self.job.name}_"):
+                target.engine.drop(index)
+
+    @contextmanager
+    def cleared(self) -> Iterator["Indexes"]:
+        """Nothing before and nothing after: an old index would go on merging, and fill the disk."""
+        self.drop_all()
+        try:
+            yield self
+        finally:
+            self.drop_all()
+
+    def digest(self, index: str, count: int, ids: Sequence[int] | None = None) -> str:
+        """Of the mapping and of whole documents spread over the keys, as the engine gives them back."""
+        ids = ids or range(1, self.job.rows + 1, max(1, self.job.rows // COMPARED_DOCUMENTS))
+        held, mapping, documents = (self._read_solr if self.is_solr else self._read_elasticsearch)(index, ids)
+        if held != count or not documents:
+            raise BenchmarkError(f"{index} holds {held:,} documents, not {count:,}.")
+        for document in documents.values():
+            # Rowferry's extra field costs only Rowferry and the ceiling.
+            document.pop(FINGERPRINT, None)
+            document.pop("_version_", None)
+        return xxh3_64_hexdigest(json.dumps([mapping, documents], sort_keys=True).encode())
+
+    def _read_solr(self, index: str, ids: Sequence[int]) -> tuple[int, Any, dict[str, Any]]:
+        held = self.call("GET", f"{index}/select?q=*:*&rows=0")["response"]["numFound"]
+        query = {"q": "{!terms f=id}" + ",".join(map(str, ids)), "rows": len(ids)}
+        found = self.call("POST", f"{index}/select", data=query)["response"]["docs"]
+        return held, self.call("GET", f"{index}/schema")["schema"], {one["id"]: one for one in found}
+
+    def _read_elasticsearch(self, index: str, ids: Sequence[int]) -> tuple[int, Any, dict[str, Any]]:
+        (about,) = self.call("GET", f"{index}/_mapping").values()
+        about["mappings"].pop("_meta")
+        found = self.call("POST", f"{index}/_mget", json={"ids": list(map(str, ids))})["docs"]
+        documents = {one["_id"]: one["_source"] for one in found if one["found"]}
+        return self.call("GET", f"{index}/_count")["count"], about, documents
+
+    @contextmanager
+    def _target(self) -> Iterator[SearchTarget]:
+        with self.job.route() as route:
+            assert isinstance(route.target, SearchTarget)
+            yield route.target

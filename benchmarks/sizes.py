@@ -1,0 +1,46 @@
+"""How much data each measurement gets."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    wide: int
+    catalogue: int
+    # Memory and rate are compared between this and ten times as much.
+    scale: int
+    # For warming up, and for finding a baseline's best settings.
+    sample: int
+    # Products that the query-per-parent baseline is timed on.
+    parents: int
+    ends: int
+    repeats: int
+
+
+SIZES = {
+    size.name: size
+    for size in (
+        Size("tiny", wide=2_000, catalogue=200, scale=200, sample=200, parents=50, ends=2_000, repeats=1),
+        Size(
+            "quick",
+            100_000,
+            catalogue=20_000,
+            scale=20_000,
+            sample=20_000,
+            parents=1_000,
+            ends=100_000,
+            repeats=1,
+        ),
+        Size(
+            "full",
+            1_000_000,
+            catalogue=300_000,
+            scale=600_000,
+            sample=20_000,
+            parents=3_000,
+            ends=1_000_000,
+            repeats=3,
+        ),
+    )
+}
