@@ -1,0 +1,46 @@
+"""The little that the page needs to know of a job.
+
+It is stored with the DAG, because the API server may have no job files, and some jobs have none at all.
+"""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from rowferry.job.base import Spec
+from rowferry.job.model import Job
+from rowferry.job.targets import SearchTargetSpec
+
+_NAMING_KEYS = ("table", "sql", "topic", "name", "path")
+
+
+class End(Struct, frozen=True):
+    type: str
+    name: str
+    conn_id: str | None = None
+
+
+class Outline(Struct, frozen=True):
+    source: End
+    target: End
+    is_index: bool
+    cron: str | None = None
+
+
+def outline(job: Job) -> str:
+    ends = _end(job.source), _end(job.target)
+    cron = job.schedule if isinstance(job.schedule, str) else None
+    return msgspec.json.encode(Outline(*ends, isinstance(job.target, SearchTargetSpec), cron)).decode()
+
+
+def without_credentials(value: Any) -> Any:
+    """A path may be a URL with a password in it."""
+    return re.sub(r"(?<=://)[^/:@]*:[^@]*@", "***@", value) if isinstance(value, str) else value
+
+
+def _end(spec: Spec) -> End:
+    given = dict(spec)
+    name = next((given[key] for key in _NAMING_KEYS if given.get(key)), "")
+    return End(given["type"], without_credentials(str(name)), given.get("conn_id"))

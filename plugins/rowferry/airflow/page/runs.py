@@ -1,0 +1,125 @@
+"""A run and its splits, from what the tasks left in Airflow's database."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import msgspec
+from airflow.models import DagRun, TaskInstance
+from airflow.models.xcom import XComModel
+from airflow.state import TaskScope, get_state_backend
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from rowferry.airflow.operators import CHECKPOINT_KEY, PLAN_KEY
+from rowferry.run.checkpoint import Checkpoint
+from rowferry.run.messages import Plan, SplitResult
+from rowferry.sources.base import Split
+from rowferry.state import Report
+from rowferry.tally import Tally
+
+T = TypeVar("T")
+_RETURNED = "return_value"
+
+
+@dataclass(frozen=True)
+class RunView:
+    id: str
+    state: str
+    began: datetime | None
+    seconds: float | None
+    plan: Plan | None
+    # None until the run has published.
+    report: Report | None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    @property
+    def mode(self) -> str | None:
+        if self.plan is None:
+            return None
+        return "backfill" if self.plan.scope.is_backfill else self.plan.mode.value
+
+
+@dataclass(frozen=True)
+class SplitView:
+    number: int
+    label: str
+    state: str
+    expected: int
+    tally: Tally
+
+    @property
+    def share(self) -> float:
+        """How much is done. The expected rows are an estimate, so only success makes it all."""
+        if self.state == "success":
+            return 1.0
+        return min(self.tally.read / self.expected, 0.99) if self.expected else 0.0
+
+    @property
+    def rate(self) -> float:
+        return self.tally.read / self.tally.seconds if self.tally.seconds else 0.0
+
+
+def recent_runs(session: Session, dag_id: str, *conditions: Any, most: int) -> list[DagRun]:
+    """The newest first."""
+    query = select(DagRun).where(DagRun.dag_id == dag_id, *conditions)
+    return list(session.scalars(query.order_by(DagRun.id.desc()).limit(most)))
+
+
+def view_of(session: Session, run: DagRun) -> RunView:
+    began = run.start_date
+    return RunView(
+        id=run.run_id,
+        state=str(run.state),
+        began=began or run.queued_at,
+        seconds=((run.end_date or datetime.now(UTC)) - began).total_seconds() if began else None,
+        plan=_xcoms(session, run, "plan", PLAN_KEY, Plan).get(-1),
+        report=_xcoms(session, run, "publish", _RETURNED, Report).get(-1),
+    )
+
+
+def task_states(session: Session, run: DagRun) -> dict[tuple[str, int], str]:
+    """By task id and map index."""
+    columns = select(TaskInstance.task_id, TaskInstance.map_index, TaskInstance.state)
+    rows = session.execute(
+        columns.where(TaskInstance.dag_id == run.dag_id, TaskInstance.run_id == run.run_id)
+    )
+    return {(task_id, index): str(state or "waiting") for task_id, index, state in rows}
+
+
+def splits_of(
+    session: Session, run: DagRun, plan: Plan, states: dict[tuple[str, int], str]
+) -> list[SplitView]:
+    results = _xcoms(session, run, "load", _RETURNED, SplitResult)
+    views = []
+    for number, split in enumerate(_xcoms(session, run, "plan", _RETURNED, list[Split]).get(-1, ())):
+        state = states.get(("load", number), "waiting")
+        progress: SplitResult | Checkpoint | None = results.get(number)
+        if progress is None and state not in ("waiting", "upstream_failed"):
+            scope = TaskScope(run.dag_id, run.run_id, "load", number)
+            progress = _read(get_state_backend().get(scope, CHECKPOINT_KEY, session=session), Checkpoint)
+        # After a clear, the store still holds the counts of the plan before.
+        tally = progress.tally if progress and progress.token == plan.token else Tally()
+        views.append(SplitView(number, split.label, state, split.rows, tally))
+    return views
+
+
+def _xcoms(session: Session, run: DagRun, task_id: str, key: str, kind: type[T]) -> dict[int, T]:
+    """By map index."""
+    rows = session.execute(
+        select(XComModel.map_index, XComModel.value).where(
+            XComModel.dag_run_id == run.id, XComModel.task_id == task_id, XComModel.key == key
+        )
+    )
+    return {index: message for index, value in rows if (message := _read(value, kind)) is not None}
+
+
+def _read(stored: Any, kind: type[T]) -> T | None:
+    """None for what another release wrote, or a custom XCom backend keeps elsewhere."""
+    try:
+        return msgspec.convert(msgspec.json.decode(stored) if isinstance(stored, str) else stored, kind)
+    except msgspec.MsgspecError:
+        return None

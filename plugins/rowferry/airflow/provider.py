@@ -1,0 +1,36 @@
+"""What Airflow asks of a provider package. It is read at every start, so it imports nothing."""
+
+from typing import Any
+
+
+def provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "rowferry",
+        "name": "Rowferry",
+        "description": "DAGs that keep Solr and Elasticsearch equal to a MySQL database.",
+        "connection-types": [
+            {
+                "connection-type": "solr",
+                "hook-name": "Apache Solr",
+                "hook-class-name": "rowferry.airflow.solr_hook.SolrHook",
+                "ui-field-behaviour": {
+                    "hidden-fields": [],
+                    "relabeling": {"schema": "Scheme"},
+                    "placeholders": {"host": "solr.example.com", "port": "8983", "schema": "http or https"},
+                },
+                "conn-fields": {
+                    "hosts": _text("More hosts", "Tried when the host is down. Separate them by commas."),
+                    "api_key": _text("Bearer token", "In place of login and password.", format="password"),
+                    "ca_certs": _text("CA file", "The PEM file of a private authority, on every worker."),
+                    "verify_certs": {
+                        "label": "Verify certificates",
+                        "schema": {"type": ["boolean", "null"], "default": True},
+                    },
+                },
+            }
+        ],
+    }
+
+
+def _text(label: str, description: str, **schema: str) -> dict[str, Any]:
+    return {"label": label, "description": description, "schema": {"type": ["string", "null"], **schema}}
