@@ -201,3 +201,8 @@ class DagRun:
         }
         self.airflow.call("POST", f"/dags/{self.dag_id}/clearTaskInstances", body)
         return self
+
+    def clear_failed(self) -> Self:
+        body = {"dag_run_id": self.id, "only_failed": True, "dry_run": False}
+        self.airflow.call("POST", f"/dags/{self.dag_id}/clearTaskInstances", body)
+        return self

@@ -17,6 +17,8 @@ class Request:
     body: bytes
     # Sends it, with another body if one is given, to the real server. Returns (status, body).
     forward: Callable = None
+    # Tells which process sent it.
+    client_port: int = 0
 
     @property
     def is_bulk(self):
@@ -63,6 +65,7 @@ class FaultProxy:
             def serve(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 request = Request(self.command, self.path, dict(self.headers), body)
+                request.client_port = self.client_address[1]
                 request.forward = lambda body=body: proxy._forward(request, body)
                 answer = proxy.rule(request)
                 if answer is None:

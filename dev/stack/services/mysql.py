@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from functools import partial
 
 import MySQLdb
@@ -38,9 +39,10 @@ GRANT ALL ON *.* TO '{LOGIN}'@'%' WITH GRANT OPTION;
 """
 
 
-def define(name: str, version: str) -> Service:
+def define(name: str, version: str, port: Callable[[str], int] = port, programs: str = "") -> Service:
+    """A second instance has a name and ports of its own, and runs the `programs` of the first."""
     mysqld: Command = [
-        prefix(name) / "bin/mysqld",
+        prefix(programs or name) / "bin/mysqld",
         f"--defaults-file={folder(name) / 'my.cnf'}",
         *(["--user=root"] if os.geteuid() == 0 else []),
     ]

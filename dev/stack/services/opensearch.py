@@ -1,5 +1,7 @@
 """One OpenSearch node, without plugins."""
 
+from collections.abc import Callable
+
 from dev.stack.ports import port
 from dev.stack.service import Service, folder, http_connection, prefix
 from dev.stack.services.search_node import JVM_OPTIONS, LOGGING, cluster_is_ready, node_settings, without_root
@@ -12,14 +14,14 @@ OPENSEARCH_JVM_OPTIONS = """\
 """
 
 
-def define() -> Service:
-    home, programs = folder("opensearch"), prefix("opensearch")
+def define(name: str = "opensearch", port: Callable[[str], int] = port) -> Service:
+    home, programs = folder(name), prefix("opensearch")
     return Service(
-        name="opensearch",
+        name=name,
         packages=["opensearch=3", "openjdk=21"],
-        ports=[port("opensearch"), port("opensearch-transport")],
+        ports=[port(name), port(f"{name}-transport")],
         files={
-            "config/opensearch.yml": node_settings("opensearch"),
+            "config/opensearch.yml": node_settings(name, port),
             "config/log4j2.properties": LOGGING,
             "config/jvm.options": JVM_OPTIONS + OPENSEARCH_JVM_OPTIONS,
         },
@@ -28,13 +30,13 @@ def define() -> Service:
             "OPENSEARCH_PATH_CONF": str(home / "config"),
             "OPENSEARCH_TMPDIR": str(home / "tmp"),
         },
-        prepare=_make_folders,
+        prepare=lambda: _make_folders(name),
         processes={"server": without_root([programs / "libexec/opensearch/bin/opensearch"])},
-        healthy=lambda: cluster_is_ready("opensearch"),
-        connection=http_connection("elasticsearch", port("opensearch")),
+        healthy=lambda: cluster_is_ready(name, port),
+        connection=http_connection("elasticsearch", port(name)),
     )
 
 
-def _make_folders() -> None:
+def _make_folders(name: str) -> None:
     (prefix("opensearch") / "libexec/opensearch/plugins").mkdir(exist_ok=True)
-    (folder("opensearch") / "tmp").mkdir(exist_ok=True)
+    (folder(name) / "tmp").mkdir(exist_ok=True)

@@ -1,6 +1,7 @@
 """What Elasticsearch and OpenSearch have in common."""
 
 import os
+from collections.abc import Callable
 
 from dev.stack.ports import HOST, port
 from dev.stack.service import Command, folder, get_json
@@ -24,7 +25,7 @@ rootLogger.appenderRef.console.ref = console
 """
 
 
-def node_settings(name: str) -> str:
+def node_settings(name: str, port: Callable[[str], int] = port) -> str:
     return f"""\
 cluster.name: rowferry
 node.name: {name}
@@ -42,5 +43,5 @@ def without_root(command: Command) -> Command:
     return [*AS_NOBODY, *command] if os.geteuid() == 0 else command
 
 
-def cluster_is_ready(name: str) -> bool:
+def cluster_is_ready(name: str, port: Callable[[str], int] = port) -> bool:
     return get_json(port(name), "/_cluster/health").get("status") in ("green", "yellow")

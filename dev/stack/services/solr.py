@@ -1,5 +1,7 @@
 """One SolrCloud node with its embedded ZooKeeper."""
 
+from collections.abc import Callable
+
 from dev.stack.ports import HOST, port
 from dev.stack.service import Service, folder, get_json, http_connection, prefix
 
@@ -13,10 +15,10 @@ admin.enableServer=false
 """
 
 
-def define() -> Service:
-    home, programs = folder("solr"), prefix("solr")
+def define(name: str = "solr", port: Callable[[str], int] = port) -> Service:
+    home, programs = folder(name), prefix("solr")
     return Service(
-        name="solr",
+        name=name,
         packages=["apache-solr=9", "openjdk=21"],
         ports=[port("solr"), port("solr-stop"), port("zookeeper")],
         files={"data/zoo.cfg": ZOOKEEPER.format(host=HOST, port=port("zookeeper"))},
@@ -37,11 +39,11 @@ def define() -> Service:
         },
         # --force lets it run as root.
         processes={"server": [programs / "libexec/apache-solr/bin/solr", "start", "-f", "-c", "--force"]},
-        healthy=_healthy,
+        healthy=lambda: _healthy(port("solr")),
         connection=http_connection("solr", port("solr")),
     )
 
 
-def _healthy() -> bool:
-    answer = get_json(port("solr"), "/solr/admin/info/health?requireHealthyCores=true")
+def _healthy(number: int) -> bool:
+    answer = get_json(number, "/solr/admin/info/health?requireHealthyCores=true")
     return bool(answer.get("status") == "OK")

@@ -12,7 +12,8 @@ from airflow.sdk import DAG, CronDataIntervalTimetable, Param, conf, get_parsing
 
 from rowferry.airflow import operators, options
 from rowferry.airflow.documentation import describe
-from rowferry.errors import RowferryError
+from rowferry.airflow.outline import outline
+from rowferry.errors import PermanentError, RowferryError
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job, parse_job
 from rowferry.job.model import After, Job
@@ -87,7 +88,7 @@ def _dag(named: operators.NamedJob) -> DAG:
     load_caps = {name: task_options.pop(name) for name in options.CAPS if name in task_options}
     dag = DAG(
         named.name,
-        schedule=_schedule(job),
+        schedule=_schedule(named.name, job),
         max_active_runs=1,
         params=_params(),
         default_args=TASK_DEFAULTS | task_options,
@@ -95,7 +96,9 @@ def _dag(named: operators.NamedJob) -> DAG:
     )
     common: dict[str, Any] = {"named_job": named, "dag": dag}
     # A server that is down should be reported soon; the next run tries again anyway.
-    plan = operators.PlanOperator(task_id="plan", retries=task_options.get("retries", 1), **common)
+    plan = operators.PlanOperator(
+        task_id="plan", retries=task_options.get("retries", 1), doc_json=outline(job), **common
+    )
     load = operators.LoadOperator.partial(
         task_id="load",
         map_index_template="{{ task.key_range }}",
@@ -110,8 +113,10 @@ def _dag(named: operators.NamedJob) -> DAG:
     return dag
 
 
-def _schedule(job: Job) -> Any:
+def _schedule(name: str, job: Job) -> Any:
     if isinstance(job.schedule, After):
+        if job.schedule.after == name:
+            raise PermanentError("it is scheduled after itself, and would never stop. Name another job.")
         return [operators.asset_of(job.schedule.after)]
     # A plain cron string would give Airflow's backfill runs empty intervals.
     zone = conf.get("core", "default_timezone", fallback="utc")
