@@ -31,6 +31,12 @@ def seed_wide(connection: dict[str, Any], rows: int) -> None:
         _run(cursor, "wide_finish.sql")
 
 
+def seed_sales(connection: dict[str, Any]) -> None:
+    """Replace the tables `region` and `sale`, which refer to the catalogue's products."""
+    with _session(connection) as cursor:
+        _run(cursor, "sales.sql")
+
+
 def seed_examples(connection: dict[str, Any]) -> None:
     """Seed, at the demo's size, each example that is not there yet."""
     with _session(connection) as cursor:
@@ -42,6 +48,8 @@ def seed_examples(connection: dict[str, Any]) -> None:
         finished = {name for (name,) in cursor}
     if "product" not in finished:
         seed_catalogue(connection, DEMO_PRODUCTS)
+    if not {"product", "sale"} <= finished:
+        seed_sales(connection)
     if "wide" not in finished:
         seed_wide(connection, DEMO_WIDE_ROWS)
 
