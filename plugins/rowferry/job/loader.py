@@ -1,6 +1,8 @@
 """From a YAML file or a dict to a checked job."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,38 +15,73 @@ from rowferry.job.model import Job
 
 DEEPEST_NESTING = 40
 MOST_VALUES = 50_000
+MOST_PROBLEMS = 5
+
+# The usual causes of a syntax error, as they show in its line.
+_CURES = {
+    r"^ *\t": "Indent with spaces, not tabs.",
+    r"(: |- )\s*[*@`%]": "Put the value in quotes.",
+    r"^\s*\w+: +([^\"'{\[\s].*: |\"[^\"]*\" *[^\s#]|'[^']*' *[^\s#])": "Put the whole value in quotes.",
+    r"^---": "Keep one job in each file.",
+    r"^(<{7}|={7}|>{7})": "Resolve the merge conflict.",
+}
+# How pydantic names the member of a union that it tried.
+_UNION_MEMBER = re.compile(r"constrained-\w+|[\w-]+\[.*]|str|int|float|bool")
 
 
 class _Loader(yaml.CSafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
-                if key.value in seen:
-                    problem = f"the key '{key.value}' is given twice; remove one"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-                # Keys are names: a column called `on`, `no` or `2024` is not a boolean or a number.
-                key.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._checked: set[yaml.Node] = set()
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        # Once for each mapping, before `<<` adds keys that its own may override.
+        if node not in self._checked:
+            self._checked.add(node)
+            _check_keys(node)
+        super().flatten_mapping(node)
+
+
+def _check_keys(node: yaml.MappingNode) -> None:
+    lines: dict[str, int] = {}
+    for key, _ in node.value:
+        if isinstance(key, yaml.ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
+            if key.value in lines:
+                problem = (
+                    f"the key '{key.value}' is given twice, first on line {lines[key.value]}; remove one"
+                )
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            lines[key.value] = key.start_mark.line + 1
+            # Keys are names: a column called `on`, `no` or `2024` is not a boolean or a number.
+            key.tag = "tag:yaml.org,2002:str"
 
 
 def load_job(files: Sequence[Path]) -> Job:
     """Read the job from the one file that bears its name."""
     if len(files) > 1:
         raise PermanentError(f"{' and '.join(map(str, files))} have the same name. Remove or rename one.")
-    path = files[0]
-    text = read_text(path)
+    return parse_text(read_text(files[0]), str(files[0]))
+
+
+def parse_text(text: str, origin: str) -> Job:
+    # YAML would take these for part of a key, and the error would look like a riddle.
+    if found := re.search(r"^ *[\xa0\u2000-\u200b\u3000\ufeff]", text, re.MULTILINE):
+        line = text.count("\n", 0, found.start()) + 1
+        raise PermanentError(
+            f"{origin}, line {line}: it starts with the invisible character U+{ord(found[0][-1]):04X}, as "
+            "text from a web page may. Indent with plain spaces."
+        )
     try:
-        _refuse_excess(text, path)
+        _refuse_excess(text, origin)
         data = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        tabs = " Indent with spaces, not tabs." if "\n\t" in text else ""
-        raise PermanentError(f"{path}{line}: not valid YAML: {error.problem}.{tabs}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise PermanentError(f"{path}: not valid YAML: {error}. Save it as plain UTF-8 text.") from None
-    return parse_job(data, str(path))
+        raise PermanentError(f"{origin}{_syntax_problem(error, text)}") from None
+    except yaml.reader.ReaderError as error:
+        raise PermanentError(f"{origin}: not valid YAML: {error.reason}. Save it as UTF-8 text.") from None
+    except (ValueError, KeyError, AttributeError) as error:
+        # PyYAML raises these for a date that does not exist, or a value that does not fit its tag.
+        raise PermanentError(f"{origin}: not valid YAML: {error}. Put the value in quotes.") from None
+    return parse_job(data, origin)
 
 
 def parse_job(data: Any, origin: str) -> Job:
@@ -58,34 +95,63 @@ def parse_job(data: Any, origin: str) -> Job:
 
 def explain(error: ValidationError) -> str:
     """Pydantic's findings as sentences, without the input, which may hold a secret."""
-    sentences = []
-    for problem in error.errors()[:5]:
+    by_place: dict[str, str] = {}
+    for problem in error.errors():
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
             message = "this key is required; add it"
-        elif problem["type"] == "string_type" and isinstance(problem["input"], int | float):
+        elif problem["type"] == "string_type" and not isinstance(problem["input"], dict | list | None):
             message += "; put the value in quotes"
-        place = ".".join(map(str, problem["loc"]))
-        sentences.append(f"{place}{': ' if place else ''}{message}{'' if message[-1] in '.?' else '.'}")
-    return " ".join(sentences)
+        parts = [str(part) for part in problem["loc"] if not _UNION_MEMBER.fullmatch(str(part))]
+        by_place.setdefault(".".join(parts), message)
+    # A union's members each complain; the one that got furthest knows best.
+    places = list(by_place)[: MOST_PROBLEMS * 4]
+    deepest = [place for place in places if not any(other.startswith(f"{place}.") for other in places)]
+    return " ".join(
+        f"{place}{': ' if place else ''}{by_place[place]}{'' if by_place[place][-1] in '.?' else '.'}"
+        for place in deepest[:MOST_PROBLEMS]
+    )
 
 
-def _refuse_excess(text: str, path: Path) -> None:
+def _syntax_problem(error: yaml.MarkedYAMLError, text: str) -> str:
+    said = f"not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}."
+    if not error.problem_mark:
+        return f": {said}"
+    number = error.problem_mark.line
+    line = "".join(text.split("\n")[number : number + 1])[:500]
+    cures = [cure for pattern, cure in _CURES.items() if re.search(pattern, line)]
+    return " ".join([f", line {number + 1}: {said}", *cures[:1]])
+
+
+@dataclass
+class _Size:
+    values: int = 1
+    depth: int = 0
+
+
+def _refuse_excess(text: str, origin: str) -> None:
     """Measure the document, with its aliases expanded, before anything is built from it."""
     values = 0
-    opened: list[tuple[str | None, int]] = []
-    anchored: dict[str | None, int] = {}
+    # For each collection that is open: its anchor, the count at its start, and the depth below it.
+    opened: list[tuple[str | None, int, _Size]] = []
+    anchored: dict[str | None, _Size] = {}
     for event in yaml.parse(text, _Loader):
+        below = _Size()
         if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, values))
+            opened.append((event.anchor, values, _Size()))
             # Until it is closed: an alias inside its own anchor never ends.
-            anchored[event.anchor] = MOST_VALUES
+            anchored[event.anchor] = _Size(MOST_VALUES)
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = opened.pop()
-            anchored[anchor] = values - start
-        values += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(opened) > DEEPEST_NESTING or values > MOST_VALUES:
+            anchor, start, inside = opened.pop()
+            below = _Size(0, inside.depth + 1)
+            anchored[anchor] = _Size(values - start, below.depth)
+        elif isinstance(event, yaml.AliasEvent):
+            below = anchored.get(event.anchor, below)
+        values += below.values
+        if opened:
+            opened[-1][2].depth = max(opened[-1][2].depth, below.depth)
+        if len(opened) + below.depth > DEEPEST_NESTING or values > MOST_VALUES:
             raise PermanentError(
-                f"{path} nests deeper than {DEEPEST_NESTING} levels or holds more than {MOST_VALUES:,} "
+                f"{origin} nests deeper than {DEEPEST_NESTING} levels or holds more than {MOST_VALUES:,} "
                 "values. Make the job smaller."
             )

@@ -1,0 +1,3 @@
+from rowferry.cli import main
+
+main()

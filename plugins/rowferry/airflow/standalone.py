@@ -1,0 +1,55 @@
+"""Airflow inside the `rowferry` command: silent, and with or without a metadata database."""
+
+import contextlib
+import functools
+import io
+import os
+import sys
+import warnings
+from pathlib import Path
+
+from rowferry.connections import Connections
+from rowferry.errors import PermanentError
+from rowferry.job.include import Include
+from rowferry.job.model import Job
+
+
+def connections() -> Connections:
+    _import_airflow()
+    from rowferry.airflow.connections import AirflowConnections
+
+    return AirflowConnections()
+
+
+def dags_folder() -> Path:
+    _import_airflow()
+    from airflow.sdk import conf
+
+    return Path(str(conf.get("core", "dags_folder"))).expanduser()
+
+
+def check_options(name: str, job: Job, include: Include) -> None:
+    """Fail if Airflow would refuse the job's `airflow` section."""
+    _import_airflow()
+    from rowferry.airflow.dag import build_dag
+
+    dag = build_dag(
+        name, {"source": job.source, "target": job.target, "airflow": job.airflow}, include.folder
+    )
+    if "broken" in dag.tags and "broken" in dag.task_ids:
+        raise PermanentError(str(dag.description))
+
+
+@functools.cache
+def _import_airflow() -> None:
+    # Airflow logs to standard output, where scripts expect JSON.
+    os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "CRITICAL"
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        from airflow.configuration import conf
+
+    database = str(conf.get("database", "sql_alchemy_conn"))
+    # Asking SQLite for a database that is not there would create an empty one.
+    if not database.startswith("sqlite") or Path(database.partition(":///")[2]).is_file():
+        os.environ.setdefault("_AIRFLOW_PROCESS_CONTEXT", "server")
+    # As in a task, Python steps may live beside the DAG files.
+    sys.path.append(str(conf.get("core", "dags_folder")))

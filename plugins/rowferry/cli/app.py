@@ -1,0 +1,228 @@
+"""The commands and their options. Each imports its work late, so that `--help` is quick."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+from typer.core import TyperGroup
+
+from rowferry.cli import output
+from rowferry.errors import RowferryError
+from rowferry.modes import Mode
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RowferryError as error:
+            output.error(error)
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="Keep a search index equal to a database. Start with `init`, then `run`.",
+    epilog="Connections are Airflow's: AIRFLOW_CONN_* variables, a secrets backend or the metadata database.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"write a time like 2026-01-31 or 2026-01-31T08:00, not {text!r}.") from None
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import distributions
+
+        print(
+            "rowferry", next((found.version for found in distributions(name="rowferry")), "(not installed)")
+        )
+        raise typer.Exit
+
+
+Name = Annotated[str, Argument(metavar="NAME", help="The job: its file's name, less .yaml.")]
+AnyName = Annotated[str | None, Argument(metavar="[NAME]", help="One job; by default, all.")]
+Folder = Annotated[
+    Path | None,
+    Option(
+        "--include",
+        metavar="FOLDER",
+        envvar="ROWFERRY_INCLUDE",
+        file_okay=False,
+        help="The folder that holds jobs/ and sql/; by default ./include, else Airflow's.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+AllowShrink = Annotated[
+    bool, Option("--allow-shrink", help="Let the run empty the index, or remove more than half of it.")
+]
+
+
+@app.callback()
+def _before(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    output.show_log()
+
+
+@app.command()
+def init(
+    name: Annotated[str, Argument(metavar="NAME", help="Names the job, its DAG and the alias to query.")],
+    source: Annotated[str, Option(metavar="CONN", help="The Airflow connection to MySQL.")],
+    table: Annotated[str, Option("--table", metavar="TABLE", help="Each of its rows becomes a document.")],
+    target: Annotated[str, Option(metavar="CONN", help="The connection to Solr or Elasticsearch.")],
+    key: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="For a view: the column that identifies a row. Can be repeated."),
+    ] = None,
+    include: Folder = None,
+) -> None:
+    """Write a job file for a table and its related rows.
+
+    Follows foreign keys and link tables, finds the columns that tell when a row changed, and leaves out
+    what looks like a secret. Never overwrites a file.
+    """
+    from rowferry.cli.init.command import Request, write_job
+    from rowferry.cli.jobs import find_include
+
+    write_job(find_include(include), Request(name, source, table, target, key or []))
+
+
+@app.command()
+def check(
+    name: AnyName = None,
+    offline: Annotated[bool, Option("--offline", help="Check the files only; connect to nothing.")] = False,
+    as_json: Json = False,
+    include: Folder = None,
+) -> None:
+    """Check job files and both of their ends.
+
+    Prints the next run's mode, the splits of a rebuild, the SQL and the indexes that the database lacks.
+    Changes nothing.
+    """
+    from rowferry.cli.check import check_jobs
+    from rowferry.cli.jobs import find_include
+
+    raise typer.Exit(0 if check_jobs(find_include(include), name, offline, as_json) else 1)
+
+
+@app.command()
+def preview(
+    name: Name,
+    key: Annotated[
+        list[str] | None, Option("--key", metavar="KEY", help="Show this row's document. Can be repeated.")
+    ] = None,
+    limit: Annotated[
+        int, Option("--limit", "-n", min=1, max=1000, metavar="N", help="How many to show, without --key.")
+    ] = 3,
+    mapping: Annotated[bool, Option(help="Also show how the target will store the fields.")] = True,
+    as_json: Json = False,
+    include: Folder = None,
+) -> None:
+    """Show a few finished documents, and the mapping. Writes nothing."""
+    from rowferry.cli.jobs import find_include, open_job
+    from rowferry.cli.preview import show_preview
+
+    with open_job(find_include(include), name) as route:
+        show_preview(route, key or [], limit, mapping, as_json)
+
+
+@app.command()
+def run(
+    name: Name,
+    mode: Annotated[Mode, Option(case_sensitive=False, help="auto picks for you.")] = Mode.AUTO,
+    from_key: Annotated[str | None, Option(metavar="KEY", help="Backfill from this key, inclusive.")] = None,
+    to_key: Annotated[str | None, Option(metavar="KEY", help="Backfill up to this key, inclusive.")] = None,
+    key: Annotated[
+        list[str] | None, Option("--key", metavar="KEY", help="Backfill this key. Can be repeated.")
+    ] = None,
+    since: Annotated[
+        datetime | None,
+        Option(parser=_time, metavar="TIME", help="Backfill rows changed since then; UTC by default."),
+    ] = None,
+    until: Annotated[
+        datetime | None, Option(parser=_time, metavar="TIME", help="Backfill rows changed before then.")
+    ] = None,
+    allow_shrink: AllowShrink = False,
+    as_json: Json = False,
+    include: Folder = None,
+) -> None:
+    """Run a job here and now: plan, load, verify, publish.
+
+    Splits load one after another, and a run that stops is not resumed. The job's DAG does both better.
+    """
+    from rowferry.cli.jobs import find_include
+    from rowferry.cli.run import run_job
+    from rowferry.job.params import RunParams
+
+    scope = {"from_key": from_key, "to_key": to_key, "keys": key or None, "since": since, "until": until}
+    try:
+        # An unset shell variable must not widen a backfill to every row.
+        if "" in (from_key, to_key):
+            raise RowferryError("--from-key and --to-key can't be empty.")
+        params = RunParams.parse({"mode": mode, "allow_shrink": allow_shrink, **scope})
+    except RowferryError as error:
+        raise typer.BadParameter(str(error).removeprefix("Wrong run parameters: ")) from None
+    run_job(find_include(include), name, params, as_json)
+
+
+@app.command()
+def status(name: AnyName = None, as_json: Json = False, include: Folder = None) -> None:
+    """Show how fresh and how complete each job's target is."""
+    from rowferry.cli.jobs import find_include
+    from rowferry.cli.status import show_status
+
+    raise typer.Exit(0 if show_status(find_include(include), name, as_json) else 1)
+
+
+@app.command()
+def rejects(
+    name: Name,
+    limit: Annotated[
+        int, Option("--limit", "-n", min=0, metavar="N", help="How many ids to list for each reason.")
+    ] = 20,
+    generation: Annotated[
+        str | None, Option(metavar="INDEX", help="Another than the live one, such as a failed rebuild's.")
+    ] = None,
+    as_json: Json = False,
+    include: Folder = None,
+) -> None:
+    """List the ids that the index refused, grouped by reason."""
+    from rowferry.cli.jobs import find_include, open_job
+    from rowferry.cli.rejects import show_rejects
+
+    with open_job(find_include(include), name) as route:
+        show_rejects(route, generation, limit, as_json)
+
+
+@app.command()
+def rollback(
+    name: Name, allow_shrink: AllowShrink = False, as_json: Json = False, include: Folder = None
+) -> None:
+    """Move the alias back to the generation before."""
+    from rowferry.cli.jobs import find_include
+    from rowferry.cli.run import run_job
+    from rowferry.job.params import RunParams
+
+    run_job(find_include(include), name, RunParams(mode=Mode.ROLLBACK, allow_shrink=allow_shrink), as_json)
+
+
+@app.command()
+def schema() -> None:
+    """Print the job file's JSON Schema, for editors."""
+    from rowferry.job.json_schema import job_schema
+
+    print(job_schema(), end="")

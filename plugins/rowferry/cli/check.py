@@ -1,0 +1,123 @@
+"""`rowferry check`: what is wrong with each job, and what a run of it would do."""
+
+import re
+from functools import partial
+from textwrap import indent
+
+from msgspec import Struct, field
+
+from rowferry.airflow import standalone
+from rowferry.cli import output
+from rowferry.cli.jobs import job_names, open_job, read_job
+from rowferry.errors import PermanentError, RowferryError, suggest
+from rowferry.job.include import Include
+from rowferry.job.model import After, Job
+from rowferry.job.params import RunParams
+from rowferry.job.sources import SqlSourceSpec
+from rowferry.job.targets import SearchTargetSpec
+from rowferry.modes import Scope
+from rowferry.run.choice import choose_mode
+from rowferry.run.plan import check_ends, split_count
+from rowferry.run.route import Route
+
+MOST_SPLITS_SHOWN = 20
+
+
+class PlannedSplit(Struct):
+    label: str
+    rows: int
+
+
+class Finding(Struct):
+    job: str
+    error: str | None = None
+    next_mode: str | None = None
+    next_mode_reason: str | None = None
+    splits: list[PlannedSplit] = field(default_factory=list)
+    # By the relation's place in the job file.
+    sql: dict[str, str] = field(default_factory=dict)
+    advice: list[str] = field(default_factory=list)
+
+
+def check_jobs(include: Include, wanted: str | None, offline: bool, as_json: bool) -> bool:
+    findings = []
+    aliases: dict[tuple[str, str], str] = {}
+    for name in job_names(include, wanted):
+        finding = Finding(name)
+        try:
+            job = read_job(include, name)
+            _check_files(include, job, finding)
+            _claim_alias(aliases, name, job)
+            if not offline:
+                with open_job(include, name) as route:
+                    _check_servers(route, finding)
+        except RowferryError as error:
+            finding.error = output.explained(error).removeprefix(f"Job '{name}': ")
+        findings.append(finding)
+        if not as_json:
+            _show(finding)
+    if as_json:
+        output.say_json(findings)
+    return not any(finding.error for finding in findings)
+
+
+def _check_files(include: Include, job: Job, finding: Finding) -> None:
+    if re.search(r"[^\w.-]|\.\.", finding.job):
+        raise PermanentError("Its name is no valid DAG id. Name the file with letters, digits, '_' and '-'.")
+    if isinstance(job.source, SqlSourceSpec):
+        for name in job.source.sql_files():
+            include.sql(name)
+    for step in job.transform:
+        if step.python:
+            include.function(step.python)
+    if job.airflow.dag or job.airflow.tasks:
+        standalone.check_options(finding.job, job, include)
+    # Only advice: the other job may come from `build_dag`.
+    if isinstance(job.schedule, After) and job.schedule.after not in (names := include.job_files()):
+        after = job.schedule.after
+        finding.advice.append(f"It runs after '{after}', which has no job file. {suggest(after, names)}")
+
+
+def _claim_alias(aliases: dict[tuple[str, str], str], name: str, job: Job) -> None:
+    if isinstance(job.target, SearchTargetSpec):
+        owner = aliases.setdefault((job.target.conn_id, job.target.name), name)
+        if owner != name:
+            raise PermanentError(
+                f"The job '{owner}' also writes '{job.target.name}'. Change one target.name."
+            )
+
+
+def _check_servers(route: Route, finding: Finding) -> None:
+    check_ends(route)
+    survey = route.source.survey(Scope(), partial(split_count, route.job))
+    finding.splits = [PlannedSplit(split.label, split.rows) for split in survey.splits]
+    finding.advice += survey.advice
+    if isinstance(route.job.source, SqlSourceSpec):
+        from rowferry.cli.statements import page_statements
+
+        finding.sql = page_statements(route)
+    finding.next_mode, finding.next_mode_reason = choose_mode(route, RunParams(), route.target.live())
+
+
+def _show(finding: Finding) -> None:
+    if finding.error:
+        output.say(f"{finding.job}: failed", "bold red")
+        output.say(indent(finding.error, "  "))
+    else:
+        output.say(f"{finding.job}: ok", "bold green")
+    if finding.next_mode:
+        output.say(f"  Next run: {finding.next_mode}, since {finding.next_mode_reason}.")
+        output.say(f"  A rebuild has {output.counted(len(finding.splits), 'split')}.")
+    for split in finding.splits[:MOST_SPLITS_SHOWN]:
+        output.say(
+            f"    {split.label}" + (f": about {output.counted(split.rows, 'row')}" if split.rows else "")
+        )
+    if more := finding.splits[MOST_SPLITS_SHOWN:]:
+        output.say(f"    and {len(more):,} more")
+    if finding.sql:
+        output.say("  SQL for each page:")
+    for place, statement in finding.sql.items():
+        output.say(f"    -- {place}", "dim")
+        output.say(indent(f"{statement};", "    "))
+    for advice in finding.advice:
+        output.say(f"  Advice: {advice}", "yellow")

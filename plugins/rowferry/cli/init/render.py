@@ -1,0 +1,126 @@
+"""A draft as YAML with comments, which no YAML library writes."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import yaml
+
+from rowferry.cli.init.draft import Draft
+from rowferry.job.json_schema import FILE_NAME
+
+WIDTH = 100
+COMMENT_COLUMN = 34
+
+
+@dataclass(frozen=True)
+class JobText:
+    name: str
+    source: str
+    target: str
+    engine: str
+    # Empty for the primary key.
+    key: Sequence[str]
+    root: Draft
+    quote: Callable[[str], str]
+
+    def __str__(self) -> str:
+        return "\n".join([*self._head(), "", *self._source(), "", *self._target(), ""])
+
+    def _head(self) -> Iterator[str]:
+        yield f"# yaml-language-server: $schema={FILE_NAME}"
+        yield f"# One document for each row of {scalar(self.root.table)}. The file's name is the DAG id."
+        yield f"# After an edit, `rowferry preview {self.name}` shows the documents."
+        yield ""
+        yield _line('# schedule: "*/10 * * * *"', "without a schedule, the DAG runs when triggered")
+
+    def _source(self) -> Iterator[str]:
+        root = self.root
+        yield "source:"
+        yield _line(f"  conn_id: {scalar(self.source)}", "an Airflow connection; its schema is the database")
+        yield f"  table: {scalar(root.table)}"
+        if self.key:
+            yield from _listed("  key: ", map(scalar, self.key))
+        yield from self._columns(root, "  ")
+        yield _line('  # where: "..."', "SQL that picks the rows to index")
+        if root.updated_at:
+            yield _line(f"  updated_at: {scalar(root.updated_at)}", "lets a run read only what changed")
+        else:
+            yield _line("  # updated_at: ...", "none found, so each run compares every row")
+        if any("datetime" in draft.node.profile.types.values() for draft in root.family()):
+            yield _line("  timezone: UTC", "the zone that DATETIME columns are written in")
+        yield from self._children(root, "  ")
+
+    def _children(self, draft: Draft, pad: str) -> Iterator[str]:
+        if draft.children:
+            yield _line(f"{pad}children:", "field name: related rows" if draft is self.root else "")
+        for name, child in draft.children.items():
+            yield f"{pad}  {scalar(name)}:"
+            yield from self._child(child, pad + "    ")
+        for table, reason in draft.node.passed_over.items():
+            yield f"{pad}# Not followed: {scalar(table)} ({_one_line(reason)})"
+
+    def _child(self, child: Draft, pad: str) -> Iterator[str]:
+        # The first child explains the keys for all.
+        is_first = child is next(iter(self.root.children.values()))
+        is_guessed = child.node.key and child.node.key.is_guessed
+        pairs = ", ".join(f"{scalar(own)}: {scalar(parents)}" for own, parents in child.join.items())
+        yield f"{pad}table: {scalar(child.table)}"
+        about_join = "guessed from the names" if is_guessed else "child column: parent column" * is_first
+        yield _line(f"{pad}join: {{{pairs}}}", about_join)
+        if child.one:
+            yield _line(f"{pad}one: true", "one row, not a list" * is_first)
+        if child.by:
+            yield _line(f"{pad}by: {scalar(child.by)}", "its values become field names")
+        if child.value:
+            yield _line(f"{pad}value: {scalar(child.value)}", "just this, not an object" * is_first)
+        yield from self._columns(child, pad)
+        if child.updated_at:
+            yield f"{pad}updated_at: {scalar(child.updated_at)}"
+        yield from self._children(child, pad)
+
+    def _columns(self, draft: Draft, pad: str) -> Iterator[str]:
+        """Always listed, so that a column that is added later is not published by accident."""
+        if not draft.value or any(name != column for name, column in draft.columns.items()):
+            items = [
+                scalar(name) if name == column else f"{{{scalar(name)}: {scalar(self.quote(column))}}}"
+                for name, column in draft.columns.items()
+            ]
+            yield from _listed(f"{pad}columns: ", items)
+        for column, reason in draft.node.profile.unfit.items():
+            yield f"{pad}# Left out: {scalar(column)} ({reason})"
+
+    def _target(self) -> Iterator[str]:
+        yield "target:"
+        yield f"  type: {self.engine}"
+        yield f"  conn_id: {scalar(self.target)}"
+        yield _line(f"  name: {scalar(self.name)}", "the alias that applications query")
+        if labels := list(self.root.labels()):
+            yield _line("  fields:", "sortable: searched by its words, sorted and faceted whole")
+            yield from (f"    {scalar(path)}: sortable" for path in labels)
+
+
+def scalar(text: str) -> str:
+    """Bare where YAML reads it back as this text, in a list too; `no`, `2024` and `a: b` get quotes."""
+    if re.fullmatch(r"[^\W\d][\w.-]*", text) and yaml.safe_load(text) == text:
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _line(text: str, comment: str) -> str:
+    return f"{text:<{COMMENT_COLUMN - 2}}  # {comment}" if comment else text
+
+
+def _listed(start: str, items: Iterable[str]) -> Iterator[str]:
+    line, separator = f"{start}[", ""
+    for item in items:
+        if separator and len(line) + len(item) + 3 > WIDTH:
+            yield f"{line},"
+            line, separator = " " * (len(start) + 1), ""
+        line, separator = line + separator + item, ", "
+    yield f"{line}]"

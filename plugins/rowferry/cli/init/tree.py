@@ -1,0 +1,111 @@
+"""Which tables around the root belong in its document."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rowferry.cli.init import names
+from rowferry.cli.init.catalog import Catalog, ForeignKey, Table
+from rowferry.cli.init.profile import Profile
+from rowferry.errors import PermanentError
+
+# Foreign keys that are followed in a row: customer, address, city, country.
+MOST_HOPS = 3
+MOST_ROWS_IN_A_LIST = 200
+MOST_LISTS = 12
+MOST_TABLES = 40
+
+
+@dataclass(eq=False)
+class Node:
+    profile: Profile
+    columns: list[str]
+    parent: "Node | None" = None
+    key: ForeignKey | None = None
+    # Whether its rows point at the parent, and not the parent's at it.
+    is_owned: bool = False
+    hops: int = 0
+    children: list["Node"] = field(default_factory=list)
+    # Tables that were not followed, each with the reason.
+    passed_over: dict[str, str] = field(default_factory=dict)
+
+    def family(self) -> Iterator["Node"]:
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+    def is_within(self, table: Table) -> bool:
+        return self.profile.table == table or bool(self.parent and self.parent.is_within(table))
+
+
+def grow(catalog: Catalog, table: Table) -> Node:
+    """Nearest tables first, so that the limits cut off the farthest."""
+    profile = Profile(catalog, table)
+    root = Node(profile, [name for name in profile.origin.names if name not in profile.unfit])
+    waiting = deque([root])
+    while waiting:
+        node = waiting.popleft()
+        steps = [(_referenced, key, key.parent) for key in node.profile.foreign_keys if key != node.key]
+        if node is root:
+            steps += [(_owned, key, key.table) for key in catalog.keys_to(table) if key.table != table]
+        for follow, key, other in steps:
+            child = "the job has many tables already"
+            if len(list(root.family())) < MOST_TABLES:
+                child = _attempt(catalog, other) or follow(catalog, root, node, key, Profile(catalog, other))
+            if isinstance(child, str):
+                node.passed_over[catalog.spelt(other)] = child
+            elif child:
+                node.children.append(child)
+                # Behind a row that says nothing itself, such as a warehouse, lies another subject.
+                leads_on = child.is_owned or child.columns
+                if leads_on and child.hops < MOST_HOPS and not node.is_within(other):
+                    waiting.append(child)
+    _prune(catalog, root)
+    return root
+
+
+def _attempt(catalog: Catalog, table: Table) -> str | None:
+    """Why the table can't be used at all."""
+    if names.is_secret(table.name):
+        return "looks like it holds secrets"
+    try:
+        catalog.origin(table)
+    except PermanentError:
+        return "the connection can't read it"
+    return None
+
+
+def _referenced(catalog: Catalog, root: Node, node: Node, key: ForeignKey, to: Profile) -> Node | str | None:
+    """The row that a foreign key points at: all that is short of a near one, the name of a far one."""
+    if not to.is_unique(key.parent_columns):
+        return "the foreign key leads to more than one row"
+    if node.hops == 0 and not node.is_within(to.table):
+        columns = [name for name in to.content if not to.is_long(name) or name in to.labels]
+        return Node(to, columns, node, key, hops=1)
+    # A search for a clerk's name, or for the shop's town, should not find all of their customers.
+    is_nearer = any(other.profile.table == to.table and other.hops <= node.hops for other in root.family())
+    if node.hops and (to.holds_people or is_nearer):
+        return None
+    return Node(to, to.labels, node, key, hops=node.hops + 1)
+
+
+def _owned(catalog: Catalog, root: Node, node: Node, key: ForeignKey, of: Profile) -> Node | str | None:
+    """The rows that point at the root."""
+    if not any(index[0] in key.columns for index in of.origin.indexes):
+        return f"{', '.join(key.columns)} has no index"
+    if not of.is_unique(key.columns):
+        if of.holds_events:
+            return "its rows look like events, which pile up"
+        if sum(child.is_owned for child in root.children) >= MOST_LISTS:
+            return "the job has many lists already"
+        if (most := catalog.most_rows_per_parent(key)) > MOST_ROWS_IN_A_LIST:
+            return f"one document would get {most:,} of its rows"
+    return Node(of, list(of.content), node, key, is_owned=True)
+
+
+def _prune(catalog: Catalog, node: Node) -> None:
+    for child in list(node.children):
+        _prune(catalog, child)
+        if not child.columns and not child.children:
+            node.children.remove(child)
+            node.passed_over[catalog.spelt(child.profile.table)] = "nothing in it to search"

@@ -1,0 +1,71 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from rich.console import Console
+
+# Users' text stays text: nothing in it is markup, and lines are left whole for grep.
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# The core names run parameters as Airflow's trigger takes them.
+_AS_OPTIONS = {'{"mode": "rebuild"}': "--mode rebuild", '{"allow_shrink": true}': "--allow-shrink"}
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
+
+
+def printable(text: str) -> str:
+    """With escapes for the characters that would steer a terminal."""
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    out.print(printable(text), style=style)
+
+
+def warn(text: str) -> None:
+    err.print(printable(f"Warning: {text}"), style="yellow")
+
+
+def error(problem: Exception | str) -> None:
+    err.print(printable(f"Error: {explained(problem)}"), style="red")
+
+
+def explained(problem: Exception | str) -> str:
+    text = str(problem)
+    for parameter, option in _AS_OPTIONS.items():
+        text = text.replace(parameter, option)
+    return text
+
+
+def say_json(value: Any) -> None:
+    print(printable(msgspec.json.format(_encode(value), indent=2).decode()))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def short(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            warn(record.getMessage())
+        else:
+            err.print(printable(record.getMessage()))
+
+
+def show_log() -> None:
+    """Rowferry's warnings, and the plan's choices. The command prints its own progress and report."""
+    log = logging.getLogger("rowferry")
+    log.handlers, log.propagate = [_Log()], False
+    log.setLevel(logging.WARNING)
+    logging.getLogger("rowferry.run.plan").setLevel(logging.INFO)
+    logging.getLogger("rowferry.run.report").setLevel(logging.ERROR)

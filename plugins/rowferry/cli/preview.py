@@ -1,0 +1,115 @@
+"""`rowferry preview`: documents as the target would get them."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from rowferry.batch import Batch
+from rowferry.cli import output
+from rowferry.errors import PermanentError
+from rowferry.job.targets import SearchTargetSpec
+from rowferry.modes import Scope
+from rowferry.run.route import Route
+from rowferry.sources.base import Lookup, Page, Survey
+
+# Steps may drop every row, and a preview should not read the whole source to learn that.
+MOST_ROWS_READ = 10_000
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+class Shown(Struct):
+    # None for a target that has no ids.
+    id: str | None
+    document: Any
+
+
+class Preview(Struct):
+    mapping: Any = None
+    documents: list[Shown] = field(default_factory=list)
+    rejects: list[dict[str, str]] = field(default_factory=list)
+    # Ids that get no document: no row passes `where`, or a step dropped it.
+    absent: list[str] = field(default_factory=list)
+
+
+def show_preview(route: Route, keys: Sequence[str], limit: int, with_mapping: bool, as_json: bool) -> None:
+    if keys and not isinstance(route.source, Lookup):
+        raise PermanentError("Only a SQL source can be asked for single keys. Leave out --key.")
+    route.source.check()
+    scope = Scope(keys=list(keys)) if keys else Scope()
+    survey = route.source.survey(scope, lambda rows: 1)
+    preview = Preview()
+    if with_mapping:
+        preview.mapping = route.target.layout(route.pipeline_for(survey.schema).schema)
+    limit = len(keys) or limit
+    for page in _small_pages(route, scope, survey, limit):
+        _add(preview, route, route.to_batch(page))
+        if len(preview.documents) + len(preview.rejects) >= limit:
+            break
+    preview.documents, preview.rejects = preview.documents[:limit], preview.rejects[:limit]
+    preview.absent = preview.absent if keys else []
+    if as_json:
+        output.say_json(preview)
+    else:
+        _show(preview)
+
+
+def _small_pages(route: Route, scope: Scope, survey: Survey, size: int) -> Iterator[Page]:
+    """Steps, which may be slow or call a service, see few more rows than are shown."""
+    read = 0
+    for split in survey.splits:
+        for page in route.source.pages(scope, split, None, route.job.page_size):
+            for at in range(0, len(page.records) or 1, size):
+                some = slice(at, at + size)
+                small = Page(page.records[some], page.keys and page.keys[some])
+                if at == 0:
+                    small.gone, small.rejects = page.gone, page.rejects
+                yield small
+            read += len(page.records) + len(page.gone)
+            if read >= MOST_ROWS_READ and not scope.keys:
+                return
+
+
+def _add(preview: Preview, route: Route, batch: Batch) -> None:
+    rejects = batch.rejects
+    if isinstance(route.job.target, SearchTargetSpec):
+        from rowferry.targets.search import bulk
+        from rowferry.targets.search.engine import FINGERPRINT
+        from rowferry.targets.search.target import SearchTarget
+
+        assert isinstance(route.target, SearchTarget)
+        encoded, rejects = bulk.encode(route.target.engine.encoder(route.pipeline.schema), batch)
+        for id, _, body in encoded:
+            document = _decode(body)
+            del document[FINGERPRINT]
+            preview.documents.append(Shown(id, document))
+    else:
+        preview.documents += [
+            Shown(batch.ids[at] if batch.ids else None, document)
+            for at, document in enumerate(batch.documents)
+        ]
+    preview.rejects += [reject._asdict() for reject in rejects]
+    preview.absent += batch.absent
+
+
+def _show(preview: Preview) -> None:
+    mapping = preview.mapping
+    if isinstance(mapping, dict) and mapping and all("\n" in text for text in map(str, mapping.values())):
+        # Whole files, such as Solr's schema.
+        for name, text in mapping.items():
+            output.say(f"Mapping ({name})", "bold")
+            output.say(text)
+    elif mapping is not None:
+        output.say("Mapping", "bold")
+        output.say_json(mapping)
+    for number, shown in enumerate(preview.documents, 1):
+        output.say(f"Document {number if shown.id is None else shown.id}", "bold")
+        output.say_json(shown.document)
+    for reject in preview.rejects:
+        output.say(f"Rejected {reject['id']}: {reject['reason']}", "yellow")
+    for id in preview.absent:
+        output.say(f"No document {id}: there is no such row, or `where` or a step leaves it out.", "yellow")
+    if not (preview.documents or preview.rejects or preview.absent):
+        output.say(f"No documents: there are no rows, or steps drop the first {MOST_ROWS_READ:,}.", "yellow")

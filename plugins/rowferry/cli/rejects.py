@@ -1,0 +1,31 @@
+"""`rowferry rejects`."""
+
+from rowferry.cli import output
+from rowferry.errors import PermanentError
+from rowferry.run.route import Route
+from rowferry.run.status import rejects_by_reason
+from rowferry.targets.base import Index
+
+
+def show_rejects(route: Route, generation: str | None, limit: int, as_json: bool) -> None:
+    target = route.target
+    if not isinstance(target, Index):
+        raise PermanentError(
+            f"Only a search target keeps its rejects. `rowferry status {route.name}` shows the first few "
+            "of the last run."
+        )
+    target.check(None)
+    if generation and target.state(generation) is None:
+        raise PermanentError(f"There is no generation '{generation}'. A later run may have pruned it.")
+    groups = rejects_by_reason(route, generation, limit)
+    if as_json:
+        output.say_json(groups)
+        return
+    if not groups:
+        output.say(f"{route.name}: {'no rejects' if generation or target.live() else 'nothing is live yet'}.")
+    for group in groups:
+        output.say(f"{output.counted(group.count, 'document')}: {group.reason}", "bold")
+        for id in group.ids:
+            output.say(f"  {id}")
+        if group.ids and (more := group.count - len(group.ids)):
+            output.say(f"  and {more:,} more; raise --limit to list them", "dim")

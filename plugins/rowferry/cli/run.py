@@ -1,0 +1,76 @@
+"""`rowferry run` and `rowferry rollback`."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from rich import progress
+
+from rowferry.cli import output
+from rowferry.cli.jobs import open_job
+from rowferry.job.include import Include
+from rowferry.job.params import RunParams
+from rowferry.job.targets import SearchTargetSpec
+from rowferry.modes import Mode
+from rowferry.run.local import run_here
+from rowferry.run.report import counts
+from rowferry.sources.base import Split
+from rowferry.state import Report
+from rowferry.tally import Tally
+
+
+def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> None:
+    with open_job(include, name) as route:
+        if output.err.is_terminal:
+            with _bar() as bar:
+                report = run_here(route, params, partial(_watch, bar))
+        else:
+            # A log file gets a line every few seconds in place of the bar.
+            logging.getLogger("rowferry.run.report").addFilter(_is_progress)
+            logging.getLogger("rowferry.run.report").setLevel(logging.INFO)
+            report = run_here(route, params)
+    if as_json:
+        output.say_json(report)
+        return
+    _show(route.name, report)
+    if isinstance(target := route.job.target, SearchTargetSpec):
+        if report.mode in (Mode.REBUILD, Mode.ROLLBACK):
+            output.say(f"The alias '{target.name}' now leads to {report.generation}.")
+        if report.total.rejected:
+            output.say(f"`rowferry rejects {route.name}` lists the rejects by reason.")
+
+
+def _is_progress(record: logging.LogRecord) -> bool:
+    return record.funcName != "log_report"
+
+
+def _bar() -> progress.Progress:
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.completed:,.0f} rows"),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=output.err,
+        transient=True,
+        redirect_stdout=False,
+    )
+
+
+def _watch(bar: progress.Progress, splits: Sequence[Split]) -> list[Callable[[Tally], None]]:
+    task = bar.add_task("Loading", total=sum(split.rows for split in splits) or None)
+    read = [0] * len(splits)
+
+    def advance(number: int, tally: Tally) -> None:
+        read[number] = tally.read
+        bar.update(task, completed=sum(read), description=f"Split {number + 1} of {len(splits)}")
+
+    return [partial(advance, number) for number in range(len(splits))]
+
+
+def _show(name: str, report: Report) -> None:
+    counted = "" if report.mode is Mode.ROLLBACK else f": {counts(report.total)}"
+    output.say(f"{name}: {report.mode} done in {report.seconds:.1f} s{counted}.", "bold green")
+    for sample in report.total.samples.get("rejected", ()):
+        output.say(f"  Rejected {sample}", "yellow")

@@ -1,0 +1,19 @@
+"""The queries that read one page of a SQL source, with `?` for each bound value."""
+
+from rowferry.run.route import Route
+from rowferry.sources.sql.fragments import sql
+from rowferry.sources.sql.records import child_query
+from rowferry.sources.sql.relation import Child
+from rowferry.sources.sql.source import SqlSource
+
+
+def page_statements(route: Route) -> dict[str, str]:
+    assert isinstance(route.source, SqlSource)
+    root = route.source.root
+    after = root.key.compare(">", [column.labels[0] if column.labels else "" for column in root.key.columns])
+    ending = f" ORDER BY {root.key.order}{root.db.limit(route.job.page_size + 1)}"
+    queries = {root.place: sql(root.select(root.filter, after), ending)}
+    for child in root.family():
+        if isinstance(child, Child):
+            queries[child.place] = child_query(child, [[None] * len(child.links)] * 2)
+    return {place: (query.text % (("?",) * len(query.values))).strip() for place, query in queries.items()}

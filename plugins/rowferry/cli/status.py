@@ -1,0 +1,99 @@
+"""`rowferry status`: a line for each job, or all about one."""
+
+from datetime import UTC, datetime
+
+import msgspec
+from rich.cells import cell_len
+
+from rowferry.cli import output
+from rowferry.cli.jobs import job_names, open_job
+from rowferry.errors import RowferryError
+from rowferry.job.include import Include
+from rowferry.run.report import counts
+from rowferry.run.status import Status, status
+
+_HEADINGS = ("JOB", "DOCUMENTS", "WATERMARK", "RECONCILED", "REJECTS", "LAST RUN", "LIVE GENERATION")
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def show_status(include: Include, wanted: str | None, as_json: bool) -> bool:
+    """One job's broken file or unreachable target does not hide the others."""
+    found: dict[str, Status] = {}
+    errors: dict[str, str] = {}
+    names = job_names(include, wanted)
+    for name in names:
+        try:
+            with open_job(include, name) as route:
+                found[name] = status(route)
+        except RowferryError as error:
+            errors[name] = output.explained(error)
+    if as_json:
+        empty = dict.fromkeys(Status.__struct_fields__)
+        known = {name: msgspec.to_builtins(one) for name, one in found.items()}
+        output.say_json([known.get(name, empty) | {"job": name, "error": errors.get(name)} for name in names])
+    elif wanted is None:
+        _show_table([_row(found[name]) if name in found else [name, *"-" * 5, "(error)"] for name in names])
+    elif found:
+        _show_details(*found.values())
+    for message in errors.values():
+        output.error(message)
+    return not errors
+
+
+def _row(one: Status) -> list[str]:
+    last_run = f"{one.report.mode}, {_ago(one.report.finished_at)}" if one.report else "-"
+    times = [_ago(one.watermark), _ago(one.reconciled_at)]
+    return [
+        one.job,
+        _number(one.documents),
+        *times,
+        _number(one.rejects),
+        last_run,
+        one.generation or "(none)",
+    ]
+
+
+def _show_table(rows: list[list[str]]) -> None:
+    widths = [max(map(cell_len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
+    for row in (_HEADINGS, *rows):
+        cells = [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        output.say("  ".join(cells).rstrip(), "bold" if row is _HEADINGS else None)
+
+
+def _show_details(one: Status) -> None:
+    if one.generation is None:
+        output.say(f"{one.job}: nothing is live yet. `rowferry run {one.job}` loads it.")
+        return
+    report = one.report
+    lines = {
+        "Live generation": one.generation,
+        "Generation before": one.previous,
+        "Documents": None if one.documents is None else _number(one.documents),
+        "Watermark": _when(one.watermark),
+        "Last reconcile": _when(one.reconciled_at),
+        "Rejects": None if one.rejects is None else _number(one.rejects),
+        "Last run": report and f"{report.mode}, {_when(report.finished_at)}",
+        "": report and f"{counts(report.total)} in {report.seconds:.1f} s",
+    }
+    output.say(f"{one.job} ({one.target})", "bold")
+    for label, text in lines.items():
+        if text:
+            output.say(f"  {label:<19}{text}")
+    for sample in report.total.samples.get("rejected", ()) if report else ():
+        output.say(f"  Rejected {sample}", "yellow")
+
+
+def _number(number: int | None) -> str:
+    return "-" if number is None else f"{number:,}"
+
+
+def _when(time: datetime | None) -> str | None:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC ({_ago(time)})" if time else None
+
+
+def _ago(time: datetime | None) -> str:
+    if time is None:
+        return "-"
+    seconds = max(0, int((datetime.now(UTC) - time).total_seconds()))
+    unit, length = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{seconds // length} {unit} ago"
