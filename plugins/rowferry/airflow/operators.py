@@ -15,6 +15,7 @@ from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
 from rowferry.run.messages import Plan, Run, SplitResult, Verdict, as_json
+from rowferry.tally import Tally
 
 if TYPE_CHECKING:
     from rowferry.run.route import Route
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 PLAN_KEY = "plan"
 CHECKPOINT_KEY = "rowferry_checkpoint"
 LONGEST_LABEL = 250
-_COUNTED = ("read", "written", "unchanged", "rejected", "deleted", "missing", "stale", "extra")
+_COUNTED = ("read", "written", "unchanged", "rejected", "deleted", "missing", "stale")
 _TIMED = ("seconds", "read_seconds", "transform_seconds", "target_seconds")
 
 
@@ -102,7 +103,16 @@ class VerifyOperator(_Step):
         pulled = context["ti"].xcom_pull(task_ids="load") if plan.splits else None
         # Airflow unwraps the result of a single split.
         results = [pulled] if isinstance(pulled, Mapping) else list(filter(None, pulled or ()))
-        return verify(route, plan, msgspec.convert(results, list[SplitResult]))
+        splits = msgspec.convert(results, list[SplitResult])
+        try:
+            return verify(route, plan, splits)
+        except PermanentError:
+            # publish will not run, and rejects and an audit's findings matter most when they fail a run.
+            total = Tally()
+            for split in splits:
+                total.add(split.tally)
+            _emit_metrics(route.name, plan, total)
+            raise
 
 
 class PublishOperator(_Step):
@@ -110,11 +120,12 @@ class PublishOperator(_Step):
         from rowferry.run.publish import publish
 
         verdict = msgspec.convert(_pull(context, "verify", "return_value"), Verdict)
-        report = publish(route, _plan(context), verdict, _run(context))
+        plan = _plan(context)
+        report = publish(route, plan, verdict, _run(context))
         counts = {name: getattr(report.total, name) for name in _COUNTED}
         event = {"mode": report.mode.value, "generation": report.generation, **counts}
         context["outlet_events"][asset_of(route.name)].extra = event
-        _emit_metrics(route.name, report.mode.value, counts, {n: getattr(report.total, n) for n in _TIMED})
+        _emit_metrics(route.name, plan, report.total)
         return report
 
 
@@ -173,11 +184,11 @@ def _pull(context: Context, task_id: str, key: str) -> Any:
     return value
 
 
-def _emit_metrics(job: str, mode: str, counts: Mapping[str, int], times: Mapping[str, float]) -> None:
+def _emit_metrics(job: str, plan: Plan, total: Tally) -> None:
     from airflow.sdk.observability import stats
 
-    tags = {"job": job, "mode": mode}
-    for name, count in counts.items():
-        stats.incr(f"rowferry.{job}.{name}", count, tags=tags)
-    for name, seconds in times.items():
-        stats.timing(f"rowferry.{job}.{name}", seconds * 1000, tags=tags)
+    tags = {"job": job, "mode": plan.mode.value}
+    for name in _COUNTED:
+        stats.incr(f"rowferry.{job}.{name}", getattr(total, name), tags=tags)
+    for name in _TIMED:
+        stats.timing(f"rowferry.{job}.{name}", getattr(total, name) * 1000, tags=tags)

@@ -1,0 +1,62 @@
+"""Plays the shop's search page: lists the alias again and again, and remembers what went wrong."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Self
+
+import requests
+
+PAUSE_SECONDS = 0.2
+MOST_DOCUMENTS = 10_000
+
+
+class Reader:
+    """`uptime()` gives None while the engine is down on purpose, and a new value after each start."""
+
+    def __init__(self, engine: Any, alias: str, uptime: Callable[[], int | None] = lambda: 0) -> None:
+        self.polls = 0
+        self.errors: list[str] = []
+        self._always_seen: set[str] | None = None
+        self._engine = engine
+        self._alias = alias
+        self._uptime = uptime
+
+    def ever_missed(self, ids: set[str]) -> set[str]:
+        """Those of the ids that some answer lacked."""
+        return ids - (self._always_seen or set())
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        stop = threading.Event()
+        with ThreadPoolExecutor(max_workers=1) as pool:
+            reading = pool.submit(self._poll_until, stop)
+            try:
+                yield self
+            finally:
+                stop.set()
+            reading.result()
+
+    def _poll_until(self, stop: threading.Event) -> None:
+        while not stop.wait(PAUSE_SECONDS):
+            uptime, seen, error = self._uptime(), set(), None
+            try:
+                seen = self._ids()
+            except (requests.RequestException, AssertionError) as failure:
+                error = str(failure)[:300]
+            if uptime is None or uptime != self._uptime():
+                continue
+            self.polls += 1
+            if error:
+                self.errors.append(error)
+            else:
+                self._always_seen = seen if self._always_seen is None else self._always_seen & seen
+
+    def _ids(self) -> set[str]:
+        if self._engine.type == "solr":
+            path = f"/solr/{self._alias}/select"
+            answer = self._engine.call("GET", path, q="*:*", fl="id", rows=MOST_DOCUMENTS)
+            return {document["id"] for document in answer["response"]["docs"]}
+        answer = self._engine.call("GET", f"/{self._alias}/_search", size=MOST_DOCUMENTS, _source="false")
+        return {hit["_id"] for hit in answer["hits"]["hits"]}

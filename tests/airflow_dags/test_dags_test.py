@@ -1,0 +1,63 @@
+"""Whole jobs through `airflow dags test`."""
+
+import json
+import subprocess
+
+import pytest
+
+from dev import stack
+from dev.chaos.shop import differences, example_job, write_job
+from dev.seed import seed_catalogue, seed_wide
+
+
+@pytest.fixture
+def dags_test(tmp_path, name, db, engine):
+    """Runs an example job, or one changed by `source` and `login`, and gives the finished process."""
+
+    def run(example, source=None, **login):
+        job = example_job(example, tmp_path, "mysql", name=name)
+        job["source"] |= source or {}
+        write_job(tmp_path, example, job)
+        env = stack.airflow_env(tmp_path / "home") | {
+            "ROWFERRY_INCLUDE": str(tmp_path),
+            "AIRFLOW_CONN_MYSQL": json.dumps(db.connection | login),
+        }
+        command = ["airflow", "dags", "test", example]
+        return subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+    return run
+
+
+@pytest.mark.engines("solr")
+def test_the_catalogue_example(dags_test, name, db, engine):
+    seed_catalogue(db.connection, 300)
+    result = dags_test("catalogue")
+    assert result.returncode == 0, result.stdout
+    assert engine.count(name) > 250
+    assert differences(db.connection, engine, name) == []
+
+
+@pytest.mark.engines("opensearch")
+def test_the_wide_example(dags_test, name, db, engine):
+    seed_wide(db.connection, 500)
+    result = dags_test("wide")
+    assert result.returncode == 0, result.stdout
+    assert "Total: 500 read, 500 written, 0 rejected" in result.stdout
+    rows = db.run("SELECT * FROM wide")
+    columns = [row[0].replace("text_01", "title") for row in db.run("SHOW COLUMNS FROM wide")]
+    assert engine.documents(name) == {
+        str(row[0]): {column: value for column, value in zip(columns, row, strict=True) if value is not None}
+        | {"_allFields": "$$".join("" if value is None else str(value) for value in row)}
+        for row in rows
+    }
+
+
+@pytest.mark.engines("opensearch")
+def test_a_failing_job_names_itself_the_cause_and_the_cure(dags_test, name, engine):
+    result = dags_test("wide", password="not-the-0ne")
+    assert result.returncode != 0
+    said = next(line for line in result.stdout.splitlines() if "Job 'wide': " in line)
+    assert "Access denied" in said
+    assert "login and password" in said
+    assert "not-the-0ne" not in result.stdout
+    assert engine.indexes(name) == []
