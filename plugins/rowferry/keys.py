@@ -13,6 +13,7 @@ Key = tuple[str, ...]
 ANY_TEXT = ".*?"
 INTEGER_TEXT = "-?[0-9]+"
 DATE_TEXT = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_PADDED = r"0\d+d"
 _ESCAPED_PART = r"((?:[^\\:]|\\[\\:])*)"
 
 
@@ -61,14 +62,9 @@ class TemplateIds:
             if name not in names:
                 raise self._refuse(f"names '{name}', which is not a key column. {suggest(name, names)}")
             index = names.index(name)
-            if spec and not (re.fullmatch(r"0\d+d", spec) and parts[index].pattern == INTEGER_TEXT):
-                raise self._refuse(f"formats '{name}' as '{spec}'. Only integers take a format, like 010d.")
-            if spec:
-                self._widths[index] = int(spec[:-1])
             self._format += f"{{{index}}}"
-            pattern += (
-                f"(?P<k{index}>{f'[-0-9]{{{self._widths[index]},}}?' if spec else parts[index].pattern})"
-            )
+            shape = self._formatted(index, parts[index], spec) if spec else parts[index].pattern
+            pattern += f"(?P<k{index}>{shape})"
         if sorted(name for _, name, _, _ in pieces if name is not None) != sorted(names):
             raise self._refuse(f"can't be read back. Name each key column once: {', '.join(names)}.")
         self._pattern = re.compile(pattern, re.DOTALL)
@@ -91,11 +87,46 @@ class TemplateIds:
             parts[index] = re.sub(r"^(-?)0+(?=\d)", r"\1", parts[index])
         return tuple(parts) if self._render(parts) == id else None
 
+    def _formatted(self, index: int, part: KeyPart, spec: str) -> str:
+        """The pattern of a part that has a format."""
+        if not (re.fullmatch(_PADDED, spec) and part.pattern == INTEGER_TEXT):
+            raise self._refuse(f"formats '{part.name}' as '{spec}'. Only integers take a format, like 010d.")
+        self._widths[index] = int(spec[:-1])
+        return f"[-0-9]{{{self._widths[index]},}}?"
+
     def _render(self, key: Sequence[str]) -> str:
         return self._format.format(*(part.zfill(self._widths.get(at, 0)) for at, part in enumerate(key)))
 
     def _refuse(self, reason: str) -> PermanentError:
         return PermanentError(f"The id template {self._template!r} {reason}")
+
+
+class RowKeys(TemplateIds):
+    """Ids that sort, byte by byte, as their keys do. A part with a format must fit its width exactly.
+
+    `{id:010d}` is a whole number from 0 up, padded with zeros; `{region:2s}` is text of that length.
+    """
+
+    def encode(self, key: Key) -> str:
+        id = self._render(key)
+        if self.decode(id) != key:
+            raise self._refuse(
+                f"gives {id!r} for the key {key}, which would sort wrongly or could be another key's. A "
+                "padded number must fit its width and not be negative; parts that touch need a width, like "
+                "{region:2s}, or a separator that no key holds."
+            )
+        return id
+
+    def _formatted(self, index: int, part: KeyPart, spec: str) -> str:
+        if re.fullmatch(r"[1-9]\d*s", spec):
+            return f".{{{spec[:-1]}}}"
+        if not re.fullmatch(_PADDED, spec) or part.pattern == DATE_TEXT:
+            raise self._refuse(f"formats '{part.name}' as '{spec}'. Write 010d for a number, or 2s for text.")
+        self._widths[index] = int(spec[:-1])
+        return f"[0-9]{{{self._widths[index]}}}"
+
+    def _refuse(self, reason: str) -> PermanentError:
+        return PermanentError(f"row_key {self._template!r} {reason}")
 
 
 Ids = JoinedIds | TemplateIds

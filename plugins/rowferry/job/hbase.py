@@ -1,14 +1,75 @@
 """An HBase table as a source or a target."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
 
-from rowferry.job.base import Spec
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from rowferry.job.base import Spec, Text
 from rowferry.job.targets import BaseTargetSpec
+from rowferry.keys import Ids, JoinedIds, KeyPart, RowKeys
+
+CellType = Literal["text", "binary", "int32", "int64", "float64"]
+
+
+def _as_types(columns: Any) -> Any:
+    is_names = isinstance(columns, list) and all(isinstance(name, str) for name in columns)
+    return dict.fromkeys(columns, "text") if is_names else columns
+
+
+def _refuse_numbers(bound: Any) -> Any:
+    if not isinstance(bound, str | None):
+        raise ValueError("should be text. Put it in quotes, so that YAML keeps it as it is written.")
+    return bound
+
+
+TableName = Annotated[str, Field(pattern=r"^(\w+:)?\w[\w.-]*$")]
+Family = Annotated[str, Field(pattern=r"^[^:.\\/][^:\\/]*$")]
+Template = Annotated[Text, AfterValidator(lambda given: given if "{" in given else f"{{{given}}}")]
+Bound = Annotated[Text | None, BeforeValidator(_refuse_numbers)]
+Columns = Annotated[
+    dict[Text, CellType],
+    Field(min_length=1),
+    BeforeValidator(_as_types, json_schema_input_type=list[str] | dict[str, CellType]),
+]
 
 
 class HBaseSourceSpec(Spec):
     type: Literal["hbase"]
+    conn_id: Text
+    """The Airflow connection to the Thrift gateway."""
+    name: TableName
+    """The table, or `namespace:table`."""
+    family: Family | None = None
+    """The column family; needed if the table has several."""
+    row_key: Template | None = None
+    """The field that gets the row key, or a template that takes it apart: `{region}-{id:010d}`."""
+    columns: Columns | None = None
+    """The qualifiers to read: a list, or each with how its bytes are read. By default all, as text."""
+    start: Bound = None
+    """The first row key, inclusive. `\\xNN` stands for a byte."""
+    stop: Bound = None
+    """The last row key, exclusive."""
+    prefix: Bound = None
+    """Only row keys that start like this."""
 
 
 class HBaseTargetSpec(BaseTargetSpec):
     type: Literal["hbase"]
+    conn_id: Text
+    """The Airflow connection to the Thrift gateway."""
+    name: TableName
+    """The table, or `namespace:table`. A missing table is created."""
+    family: Family
+    """The column family that gets the cells."""
+    row_key: Template | None = None
+    """A template over the key: `{region}{day}{id:010d}`. By default, the key's parts joined by `:`."""
+
+    @model_validator(mode="after")
+    def _has_one_template(self) -> Self:
+        if self.id:
+            raise ValueError("an HBase row has a row key, not an id. Rename 'id' to 'row_key'.")
+        return self
+
+    def ids(self, parts: Sequence[KeyPart]) -> Ids:
+        return RowKeys(parts, self.row_key) if self.row_key else JoinedIds(parts)

@@ -1,14 +1,29 @@
 """A Kafka topic as a source or a target."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from rowferry.job.base import Spec
+from pydantic import Field
+
+from rowferry.job.base import Names, Spec, Text
 from rowferry.job.targets import BaseTargetSpec
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=249)]
 
 
 class KafkaSourceSpec(Spec):
     type: Literal["kafka"]
+    conn_id: Text
+    """The Airflow connection, of type `kafka`."""
+    topic: TopicName
+    """Its messages are JSON objects."""
+    key: Names | None = None
+    """The JSON fields that identify a record; by default, the message's key. `rowferry_offset` makes every
+    message a record of its own."""
 
 
 class KafkaTargetSpec(BaseTargetSpec):
     type: Literal["kafka"]
+    conn_id: Text
+    """The Airflow connection, of type `kafka`."""
+    topic: TopicName
+    """A missing topic is created, compacted."""

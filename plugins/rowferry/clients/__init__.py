@@ -1,0 +1,1 @@
+"""Clients that a source and a target share."""

@@ -1,0 +1,194 @@
+"""The Kafka source: each partition, from the stored offset to where it ended when the run was planned."""
+
+import codecs
+import math
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from rowferry.clients.kafka import Kafka, Topic
+from rowferry.connections import Connections
+from rowferry.errors import PermanentError, suggest
+from rowferry.job.include import Include
+from rowferry.job.kafka import KafkaSourceSpec
+from rowferry.job.model import Job
+from rowferry.keys import JoinedIds, Key, KeyPart
+from rowferry.modes import Mode, Scope
+from rowferry.schema import Field, Kind, Record
+from rowferry.sources.base import Page, Split, Survey
+from rowferry.tally import Reject
+
+OFFSET_KEY = "rowferry_offset"
+PAGE_BYTES = 8_000_000
+# These add rows and replace none, so no message may stand in for another.
+_ADDING_TARGETS = ("files", "report")
+
+
+def open_source(job: Job, connections: Connections, include: Include) -> "KafkaSource":
+    spec = job.source
+    assert isinstance(spec, KafkaSourceSpec)
+    key_fields = [OFFSET_KEY] if job.target.type in _ADDING_TARGETS else spec.key or []
+    return KafkaSource(Kafka(connections.get(spec.conn_id)), spec.topic, key_fields)
+
+
+class KafkaSource:
+    modes = frozenset({Mode.REBUILD, Mode.SYNC})
+    schema = Field(Kind.OBJECT, open=True)
+
+    def __init__(self, kafka: Kafka, topic: str, key_fields: Sequence[str]) -> None:
+        self._kafka = kafka
+        self._name = topic
+        self._key_fields = key_fields
+        self.key = [KeyPart(name) for name in key_fields or ["key"]]
+
+    def check(self) -> None:
+        names = self._kafka.topic_names()
+        if self._name not in names and not self._kafka.topic(self._name):
+            raise PermanentError(f"Kafka has no topic '{self._name}'. {suggest(self._name, names)}")
+
+    def definition(self) -> Any:
+        return ["kafka", self._name, list(self._key_fields)]
+
+    def survey(self, scope: Scope, split_count: Callable[[int], int]) -> Survey:
+        """One split for each partition, however many are asked for: a key's messages must stay in order."""
+        topic = self._topic()
+        held = self._kafka.offsets(topic)
+        survey = Survey([], {"topic_id": topic.id, "offsets": [each.stop for each in held]}, self.schema)
+        if scope.after is None:
+            starts = [each.start for each in held]
+            if any(starts):
+                survey.advice.append(f"Retention has deleted the oldest messages of '{self._name}'.")
+        else:
+            starts = _resume(topic, scope.after, survey.advice)
+        for number, (start, offsets) in enumerate(zip(starts, held, strict=True)):
+            self._refuse_lost(number, start, offsets)
+            if start < offsets.stop:
+                label = f"partition {number} [{start}, {offsets.stop})"
+                bounds = [topic.id, number, start, offsets.stop]
+                survey.splits.append(Split(label, offsets.stop - start, bounds))
+        return survey
+
+    def pages(self, scope: Scope, split: Split, cursor: Any, page_size: int) -> Iterator[Page]:
+        topic_id, partition, start, stop = split.bounds
+        self._topic(topic_id)
+        messages: list[Any] = []
+        size = 0
+        for some in self._kafka.read(self._name, partition, range(cursor or start, stop)):
+            for message in some:
+                if len(messages) == page_size or size >= PAGE_BYTES:
+                    yield self._page(messages, topic_id, message.offset())
+                    messages, size = [], 0
+                messages.append(message)
+                size += len(message)
+        self._topic(topic_id)
+        if messages:
+            yield self._page(messages, topic_id, stop)
+
+    def close(self) -> None:
+        self._kafka.close()
+
+    def _topic(self, planned_id: str | None = None) -> Topic:
+        topic = self._kafka.topic(self._name)
+        if topic is None or planned_id not in (None, topic.id):
+            raise PermanentError(f"The topic '{self._name}' was deleted during this run. Start a new run.")
+        return topic
+
+    def _refuse_lost(self, partition: int, start: int, held: range) -> None:
+        cure = 'Run with {"mode": "rebuild"} to start from what the topic holds now.'
+        if start < held.start:
+            raise PermanentError(
+                f"Offsets {start} to {held.start - 1} of {self._name}[{partition}] were deleted by retention "
+                f"before they were read. Raise retention.ms or run more often. {cure}"
+            )
+        if start > held.stop:
+            raise PermanentError(
+                f"{self._name}[{partition}] was read up to offset {start}, but now ends at {held.stop}: "
+                f"the broker lost messages. {cure}"
+            )
+
+    def _page(self, messages: Sequence[Any], topic_id: str, cursor: int) -> Page:
+        """Each key once: its last message wins."""
+        newest: dict[Key, Record | None] = {}
+        rejects = []
+        by_offset = list(self._key_fields) == [OFFSET_KEY]
+        for message in messages:
+            try:
+                record = None if (value := message.value()) is None else _as_record(value)
+                if not by_offset:
+                    newest[self._key_of(message.key(), record)] = record
+                elif record is not None:
+                    newest[(f"{topic_id}:{message.partition()}:{message.offset()}",)] = record
+            except ValueError as error:
+                rejects.append(Reject(f"{self._name}[{message.partition()}]@{message.offset()}", str(error)))
+        present = {key: record for key, record in newest.items() if record is not None}
+        gone = [key for key in newest if key not in present]
+        return Page(list(present.values()), list(present), cursor, gone, rejects)
+
+    def _key_of(self, message_key: bytes | None, record: Record | None) -> Key:
+        if self._key_fields and record is not None:
+            return tuple([_key_text(record, name) for name in self._key_fields])
+        if message_key is None:
+            if record is None:
+                raise ValueError("the tombstone has no key")
+            raise ValueError(f"the message has no key; set source.key to a JSON field, or to {OFFSET_KEY}")
+        try:
+            text = message_key.decode()
+        except UnicodeDecodeError:
+            raise ValueError("the message's key is not UTF-8 text") from None
+        if not self._key_fields:
+            return (text,)
+        # A tombstone has no fields, so its own key must hold them: as JSON, or as an id.
+        if text.startswith("{"):
+            return self._key_of(None, _as_record(message_key))
+        if key := JoinedIds(self.key).decode(text):
+            return key
+        raise ValueError(f"the tombstone's key {text!r} does not hold {':'.join(self._key_fields)}")
+
+
+def _resume(topic: Topic, position: Any, advice: list[str]) -> list[int]:
+    stored: list[int] = position["offsets"]
+    if position["topic_id"] != topic.id or len(stored) > topic.partitions:
+        advice.append(f"The topic '{topic.name}' was made again, so it is read from its start.")
+        return [0] * topic.partitions
+    if len(stored) < topic.partitions:
+        advice.append(
+            f"The topic '{topic.name}' has new partitions. Kafka keeps no order between the messages that "
+            "a key got before and after it moved to one of them."
+        )
+    return stored + [0] * (topic.partitions - len(stored))
+
+
+def _as_number(text: str) -> Decimal | float:
+    if "e" not in text.lower():
+        return Decimal(text)  # keeps every digit
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"the number {text[:30]} is out of range")
+    return number
+
+
+_decode = msgspec.json.Decoder(float_hook=_as_number).decode
+
+
+def _as_record(value: bytes) -> Record:
+    try:
+        record = _decode(value.removeprefix(codecs.BOM_UTF8))
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the message is not JSON ({error}); it starts {value[:40]!r}") from None
+    if type(record) is not dict:
+        raise ValueError(f"the message is not a JSON object; it starts {value[:40]!r}")
+    return record
+
+
+def _key_text(record: Record, name: str) -> str:
+    value = record.get(name)
+    if value is None and "." in name:
+        value = record
+        for step in name.split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+    if value is None:
+        raise ValueError(f"the message has no '{name}', which is its key")
+    if type(value) not in (str, int):
+        raise ValueError(f"the key '{name}' is neither text nor a whole number")
+    return str(value)

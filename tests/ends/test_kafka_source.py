@@ -1,0 +1,255 @@
+"""A topic into an index."""
+
+import threading
+from decimal import Decimal
+
+import pytest
+
+from dev.stack.ports import HOST, spare_port
+from rowferry.errors import PermanentError, TransientError
+from tests.ends.kits.kafka import topic_named, wait_until
+from tests.support.ferry import Ferry
+
+pytestmark = pytest.mark.engines("opensearch")
+
+
+@pytest.fixture
+def topic(name):
+    with topic_named(name) as made:
+        yield made
+
+
+@pytest.fixture
+def ferry(name, tmp_path, topic, engine):
+    made = Ferry(name, tmp_path, topic.connection, engine.connection, {"type": engine.type, "name": name})
+    return made.define({"type": "kafka", "topic": name})
+
+
+def versions(engine, name):
+    return {id: document["v"] for id, document in engine.documents(name).items()}
+
+
+def test_a_run_ends_at_the_planned_offsets_and_the_next_goes_on_from_them(ferry, topic, engine, name):
+    topic.create(3).send(*[(n, {"v": 1}) for n in range(30)])
+    run = ferry.start()
+    topic.send((0, {"v": 2}), (1, None), (30, {"v": 2}))
+    assert len(run.splits) == 3
+    assert run.finish().total.written == 30
+    assert versions(engine, name) == {str(n): 1 for n in range(30)}
+
+    report = ferry.run()
+    assert (report.mode, report.total.written, report.total.deleted) == ("sync", 2, 1)
+    assert versions(engine, name) == {str(n): 1 for n in range(2, 30)} | {"0": 2, "30": 2}
+    assert ferry.run().splits == 0
+
+
+@pytest.mark.parametrize("page_size", [1, 3, 100])
+def test_the_last_message_of_a_key_wins(ferry, topic, engine, name, page_size):
+    ferry.job["page_size"] = page_size
+    topic.create().send(
+        *[("back", {"v": 1}), ("back", None), ("back", {"v": 2})],
+        *[("gone", {"v": 1}), ("twice", {"v": 1}), ("gone", None), ("twice", {"v": 2}), ("never", None)],
+    )
+    ferry.run()
+    assert versions(engine, name) == {"back": 2, "twice": 2}
+
+
+def test_a_slow_request_is_not_overtaken_by_a_newer_version(ferry, topic, engine, name, proxy):
+    overtaken = threading.Event()
+
+    def hold_the_first_back(request):
+        if request.is_bulk and b'"v":1' in request.body:
+            overtaken.wait(1)
+        answer = request.forward()
+        if request.is_bulk and b'"v":2' in request.body:
+            overtaken.set()
+        return answer
+
+    proxy.rule, ferry.job["page_size"] = hold_the_first_back, 1
+    topic.create().send((1, {"v": 1}), (1, {"v": 2}))
+    ferry.run()
+    assert versions(engine, name) == {"1": 2}
+
+
+def test_a_topic_that_is_made_again_is_read_from_its_start(ferry, topic, engine, name):
+    topic.create().send((1, {"v": "old"}), (2, {"v": "old"}))
+    ferry.run()
+    topic.drop()
+    topic.create().send((1, {"v": "new"}), (3, {"v": "new"}), (4, {"v": "new"}))
+    assert ferry.run().mode == "sync"
+    assert versions(engine, name) == {"1": "new", "2": "old", "3": "new", "4": "new"}
+
+
+def test_a_topic_that_is_made_again_during_a_run_fails_it(ferry, topic):
+    topic.create().send((1, {"v": 1}))
+    run = ferry.start()
+    topic.drop()
+    topic.create().send((2, {"v": 1}))
+    with pytest.raises(PermanentError, match="was deleted during this run"):
+        run.load()
+
+
+def test_a_new_partition_is_read_from_its_start(ferry, topic, engine, name):
+    topic.create().send((1, {"v": 1}))
+    ferry.run()
+    topic.grow(2)
+    topic.send((1, {"v": 2}), (2, {"v": 2}), partition=1)
+    assert ferry.run().total.read == 2
+    assert versions(engine, name) == {"1": 2, "2": 2}
+
+
+def test_offsets_lost_to_retention_are_an_error(ferry, topic, engine, name):
+    topic.create().send((0, {"v": 1}))
+    ferry.run()
+    topic.send(*[(n, {"v": 1}) for n in range(1, 6)])
+    planned = ferry.start()
+    topic.expire(0, 3)
+    with pytest.raises(PermanentError, match="no longer holds offset 1"):
+        planned.load()
+    with pytest.raises(PermanentError, match=r"Offsets 1 to 2 of .*\[0\] were deleted by retention.*rebuild"):
+        ferry.run()
+    assert versions(engine, name) == {"0": 1}
+    ferry.run("rebuild")
+    assert versions(engine, name).keys() == {"3", "4", "5"}
+
+
+def test_only_committed_transactions_are_read(ferry, topic, engine, name):
+    producer = topic.create().producer(**{"transactional.id": name})
+    producer.init_transactions(60)
+    for key, end in [("committed", producer.commit_transaction), ("aborted", producer.abort_transaction)]:
+        producer.begin_transaction()
+        topic.send((key, {"v": 1}), producer=producer)
+        end()
+    producer.begin_transaction()
+    topic.send(("open", {"v": 1}), producer=producer)
+    topic.send(("behind", {"v": 1}))
+    ferry.run()
+    assert versions(engine, name).keys() == {"committed"}
+    producer.commit_transaction()
+    wait_until(lambda: len(topic.messages()) == 3)
+    ferry.run()
+    assert versions(engine, name).keys() == {"committed", "open", "behind"}
+
+
+@pytest.mark.slow
+def test_a_range_whose_end_was_compacted_away_still_ends(ferry, topic, engine, name):
+    topic.create(cleanup_policy="compact", segment_ms=1, min_cleanable_dirty_ratio=0)
+    topic.send(("stays", {"v": 0}), *[(1, {"v": n}) for n in range(50)])
+    run = ferry.start()
+
+    def is_compacted():
+        topic.send((1, {"v": "newest"}))
+        return all(key == "stays" or b"newest" in value for key, value in topic.messages())
+
+    wait_until(is_compacted)
+    assert run.finish().total.read == 1
+    ferry.run()
+    assert versions(engine, name) == {"stays": 0, "1": "newest"}
+
+
+def test_bad_messages_are_named_and_the_rest_arrive(ferry, topic, engine, name):
+    bad = [
+        ("a", b"not json", "is not JSON"),
+        ("b", b"", "is not JSON"),
+        ("c", b'{"v": "\xff"}', "is not JSON"),
+        ("d", b"[" * 100_000, "is not JSON"),
+        ("e", b'{"v": 1e999}', "out of range"),
+        ("f", [1], "not a JSON object"),
+        ("g", b"null", "not a JSON object"),
+        (None, {"v": 1}, "has no key; set source.key"),
+        (None, None, "tombstone has no key"),
+        (b"\xff", {"v": 1}, "key is not UTF-8"),
+    ]
+    exact = b'\xef\xbb\xbf{"v": 12345678901234567890.123456789}\r\n'
+    topic.create().send(*[(key, value) for key, value, _ in bad], ("good", exact))
+    with pytest.raises(PermanentError, match=rf"10 documents were rejected(?s:.*){name}\[0\]@0: "):
+        ferry.run()
+    ferry.job["max_rejects"] = 10
+    ferry.run()
+    rejects = ferry.rejects()
+    for offset, (*_, reason) in enumerate(bad):
+        assert reason in rejects[f"{name}[0]@{offset}"]
+    assert versions(engine, name) == {"good": Decimal("12345678901234567890.123456789")}
+
+
+def test_the_key_may_be_fields_of_the_message(ferry, topic, engine, name):
+    ferry.define({"type": "kafka", "topic": name, "key": ["shop", "item.id"]}, max_rejects=3)
+    topic.create().send(
+        *[(None, {"shop": "a", "item": {"id": n}, "v": 1}) for n in (1, 2, 3)],
+        *[("a:1", None), ('{"shop": "a", "item": {"id": 2}}', None)],
+        *[(None, {"shop": "a"}), (None, {"shop": 1.5, "item": {"id": 1}}), ("3", None)],
+    )
+    ferry.run()
+    assert versions(engine, name) == {"a:3": 1}
+    assert sorted(ferry.rejects().values()) == [
+        "the key 'shop' is neither text nor a whole number",
+        "the message has no 'item.id', which is its key",
+        "the tombstone's key '3' does not hold shop:item.id",
+    ]
+
+
+def test_every_message_may_be_a_document(ferry, topic, engine, name):
+    ferry.job["source"]["key"] = "rowferry_offset"
+    topic.create().send((None, {"v": 1}), (1, {"v": 2}), (1, {"v": 3}), (1, None))
+    ferry.run()
+    assert sorted(versions(engine, name).values()) == [1, 2, 3]
+
+
+def test_a_split_that_dies_midway_resumes_at_its_offset(ferry, topic, engine, name):
+    def die(tally):
+        if tally.read >= 20:
+            raise TransientError("killed")
+
+    ferry.job["page_size"] = 10
+    topic.create().send(*[(n % 40, {"v": n}) for n in range(50)])
+    run = ferry.start()
+    with pytest.raises(TransientError):
+        run.load(on_progress=die)
+    assert run.stores[0].get()["cursor"] == 20
+    assert run.finish().total.read == 50
+    assert versions(engine, name) == {str(n % 40): n for n in range(50)}
+
+
+@pytest.mark.engines("solr")
+def test_a_topic_fills_solr(ferry, topic, engine, name):
+    ferry.job["target"]["fields"] = {"v": "long"}
+    topic.create().send((1, {"id": 1, "v": 1, "tags": ["x"]}), (2, {"id": 2, "v": 1}), (2, None))
+    ferry.run()
+    assert engine.documents(name) == {"1": {"id": "1", "v": 1, "tags": ["x"]}}
+
+
+def test_a_misspelt_topic_is_named(ferry, topic, name):
+    topic.create()
+    ferry.job["source"]["topic"] = f"{name}x"
+    with pytest.raises(PermanentError, match=f"no topic '{name}x'. Did you mean '{name}'"):
+        ferry.run()
+
+
+def test_a_backfill_is_refused(ferry, topic):
+    topic.create()
+    ferry.run()
+    with pytest.raises(PermanentError, match="can't be backfilled"):
+        ferry.run(keys=[1])
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"bootstrap.servers": ""}, "names no broker"),
+        ({"sasl.pasword": "hunter2"}, 'wrong setting: No such configuration property: "sasl.pasword"'),
+        ({"oauth_cb": "my.token"}, "runs no callback"),
+    ],
+)
+def test_a_wrong_connection_is_explained(ferry, topic, extra, message):
+    ferry.connections.fields["source"] = topic.connection | {"extra": topic.connection["extra"] | extra}
+    with pytest.raises(PermanentError, match=message) as caught:
+        ferry.run()
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.slow
+def test_a_broker_that_is_down_is_reported(ferry, topic):
+    extra = {"bootstrap.servers": f"{HOST}:{spare_port()}"}
+    ferry.connections.fields["source"] = topic.connection | {"extra": extra}
+    with pytest.raises(TransientError, match=r"Connection refused.*bootstrap.servers"):
+        ferry.run()
