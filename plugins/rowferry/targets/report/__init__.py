@@ -1,0 +1,1 @@
+"""Records grouped by a key, reduced, and written as one workbook or CSV file."""

@@ -1,0 +1,144 @@
+"""A split's records as Parquet files. They count only once the split's manifest names them."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from rowferry.batch import Batch
+from rowferry.errors import PermanentError
+from rowferry.formats.arrow import UnfitError, to_table
+from rowferry.formats.filesystem import Location
+from rowferry.job.report import ReportTargetSpec
+from rowferry.schema import Field, Record
+from rowferry.tally import Reject, Tally
+from rowferry.targets.base import Load
+from rowferry.targets.report.grouping import PLACE
+
+BYTES_IN_A_FILE = 16_000_000
+_RECORDS_IN_A_SPLIT = 2**40
+_MOST_DIGITS = 38
+
+
+class Manifest(msgspec.Struct):
+    files: list[str] = []
+    records: int = 0
+    # Also those that were not worth spilling.
+    fields: set[str] = set()
+
+
+def manifests(folder: Location) -> list[Manifest]:
+    found = [entry.location for entry in folder.children() if entry.location.name.endswith(".split")]
+    return [msgspec.json.decode(file.read() or b"", type=Manifest) for file in found]
+
+
+def used_part(schema: Field, spec: ReportTargetSpec) -> Field:
+    return replace(
+        schema, fields={name: kind for name, kind in schema.fields.items() if _may_use(spec, name)}
+    )
+
+
+def spillable(records: Sequence[Record], schema: Field, first_place: int = 0) -> pa.Table:
+    table = to_table(records, schema)
+    columns = {name: _for_duckdb(table[name]) for name in table.column_names}
+    if len({name.lower() for name in columns}) < len(columns):
+        raise PermanentError(f"DuckDB ignores case, and so confuses some of {list(columns)}. Rename one.")
+    return pa.table(columns | {PLACE: pa.arange(first_place, first_place + len(records))})
+
+
+class SpillWriter:
+    concurrency = 1
+    resumes = False
+
+    def __init__(self, folder: Location, load: Load, spec: ReportTargetSpec) -> None:
+        self._folder = folder
+        self._spec = spec
+        self._schema = used_part(load.schema, spec)
+        self._split = load.split
+        # A try that Airflow gave up for dead may still be writing.
+        self._try = secrets.token_hex(4)
+        self._manifest = Manifest()
+        # After a Python step, pages may differ in their fields and types.
+        self._waiting: dict[pa.Schema, list[pa.Table]] = defaultdict(list)
+        self._waiting_bytes = 0
+
+    def write(self, batch: Batch) -> Tally:
+        tally = Tally()
+        tally.reject(batch.rejects)
+        if batch.documents:
+            self._add(self._without_unused(batch.documents), tally)
+        if self._waiting_bytes >= BYTES_IN_A_FILE:
+            self._flush()
+        return tally
+
+    def finish(self) -> None:
+        self._flush()
+        (self._folder / f"{self._split:05}.split").write(msgspec.json.encode(self._manifest))
+
+    def _without_unused(self, records: list[Record]) -> list[Record]:
+        """A closed schema leaves them out by itself."""
+        if not self._schema.open:
+            return records
+        names = set(chain.from_iterable(records))
+        if odd := [name for name in names if not isinstance(name, str)]:
+            raise PermanentError(f"A step gave a field the name {odd[0]!r}. Name fields with text.")
+        self._manifest.fields |= names
+        used = sorted(name for name in names if _may_use(self._spec, name))
+        if len(used) == len(names):
+            return records
+        return [{name: record.get(name) for name in used} for record in records]
+
+    def _add(self, records: list[Record], tally: Tally) -> None:
+        try:
+            table = spillable(
+                records, self._schema, self._split * _RECORDS_IN_A_SPLIT + self._manifest.records
+            )
+        except UnfitError as error:
+            if half := len(records) // 2:
+                self._add(records[:half], tally)
+                self._add(records[half:], tally)
+            else:
+                tally.reject(
+                    [Reject(f"split {self._split}, after {self._manifest.records:,} records", str(error))]
+                )
+            return
+        self._waiting[table.schema].append(table)
+        self._waiting_bytes += table.nbytes
+        self._manifest.records += len(records)
+        tally.written += len(records)
+        tally.held += len(records)
+
+    def _flush(self) -> None:
+        for tables in self._waiting.values():
+            name = f"{self._split:05}-{self._try}-{len(self._manifest.files):05}.parquet"
+            with self._folder.blamed(), (self._folder / name).open("wb") as file:
+                # The file is read once, and whole: dictionaries and statistics would only cost time.
+                options = {"use_dictionary": False, "write_statistics": False, "row_group_size": 100_000}
+                pq.write_table(pa.concat_tables(tables), file, **options)
+            self._manifest.files.append(name)
+        self._waiting.clear()
+        self._waiting_bytes = 0
+
+
+def _may_use(spec: ReportTargetSpec, field: str) -> bool:
+    """Errs towards yes: a name within the SQL's text counts, and so does every name if it has COLUMNS()."""
+    if not spec.aggregate:
+        return True
+    sql = " ".join([*spec.group_by, *spec.aggregate.values()]).lower().replace('"', "")
+    return field.lower().replace('"', "") in sql or "columns" in sql
+
+
+def _for_duckdb(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """DuckDB would read a wider decimal as a double, and round it."""
+    if not pa.types.is_decimal256(column.type):
+        return column
+    try:
+        return pc.cast(column, pa.decimal128(_MOST_DIGITS, min(column.type.scale, _MOST_DIGITS)))
+    except pa.ArrowInvalid:
+        return pc.cast(column, pa.string())

@@ -1,0 +1,175 @@
+"""The report target. A generation is a folder of spilled records; promoting it writes the file.
+
+WORK_DIR/JOB/published.json        the live generation, and the files that this job wrote
+WORK_DIR/JOB/GENERATION/state.json
+WORK_DIR/JOB/GENERATION/00000.split, 00000-*.parquet
+"""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from rowferry.connections import Connections
+from rowferry.errors import PermanentError
+from rowferry.formats.filesystem import Location, locate
+from rowferry.job.include import Include
+from rowferry.job.model import Job
+from rowferry.job.report import SUFFIXES, ReportTargetSpec
+from rowferry.modes import Mode
+from rowferry.schema import Field
+from rowferry.state import Generation, State
+from rowferry.targets.base import Load, Target, Writer
+from rowferry.targets.report import grouping, spill
+from rowferry.targets.report.render import render
+
+log = logging.getLogger(__name__)
+
+_STATE = "state.json"
+
+
+class _Published(msgspec.Struct):
+    generation: str | None = None
+    files: set[str] = set()
+
+
+def open_target(name: str, job: Job, connections: Connections, include: Include) -> Target:
+    assert isinstance(job.target, ReportTargetSpec)
+    return ReportTarget(name, job.target, connections, include)
+
+
+class ReportTarget:
+    modes = frozenset({Mode.REBUILD})
+    has_ids = False
+
+    def __init__(self, name: str, spec: ReportTargetSpec, connections: Connections, include: Include) -> None:
+        self._spec = spec
+        self._include = include
+        connection = connections.get(spec.conn_id) if spec.conn_id else None
+        path = locate(spec.path, include.folder, connection)
+        self._files = (
+            {spec.suffix: path} if spec.suffix else {end: path.at(path.path + end) for end in SUFFIXES}
+        )
+        work_dir = (
+            locate(spec.work_dir, include.folder, connection) if spec.work_dir else path.parent / ".rowferry"
+        )
+        self._folder = work_dir / name
+        self._record = self._folder / "published.json"
+
+    def check(self, schema: Field | None) -> None:
+        self._refuse_foreign_files()
+        grouping.expressions(self._spec)
+        if self._spec.reduce:
+            self._include.function(self._spec.reduce)
+        # What a Python step makes is known only once it has run.
+        if schema and not schema.open:
+            for name in self._spec.group_by:
+                if name not in schema.fields and not schema.find(tuple(name.split("."))):
+                    raise grouping.no_such_field(name, (".".join(path) for path, _ in schema.walk()))
+            with grouping.database() as database:
+                grouping.aggregation(database.from_arrow(spill.spillable([], schema)), self._spec)
+
+    def layout(self, schema: Field) -> object:
+        return self._spec.shape("type", "conn_id", "work_dir", "fields")
+
+    def definition(self) -> object:
+        return self._spec.shape("conn_id", "work_dir")
+
+    def live(self) -> Generation | None:
+        name = self._published().generation
+        state = self.state(name) if name else None
+        return Generation(name, state) if name and state else None
+
+    def state(self, generation: str) -> State | None:
+        file = self._folder / generation / _STATE
+        stored = file.read()
+        return None if stored is None else State.from_json(stored, str(file))
+
+    def create(self, schema: Field, state: State) -> str:
+        for file in self._files.values():
+            file.parent.make_folder()
+        (self._folder / state.token).make_folder()
+        self.store(state.token, state)
+        return state.token
+
+    def writer(self, load: Load) -> Writer:
+        return spill.SpillWriter(self._folder / load.generation, load, self._spec)
+
+    def count(self, generation: str) -> int | None:
+        """The spilled records, until they are reduced. So no report is compared with the one before."""
+        if generation == self._published().generation:
+            return None
+        return sum(split.records for split in spill.manifests(self._folder / generation))
+
+    def promote(self, generation: str) -> None:
+        published = self._published()
+        if published.generation == generation:
+            return
+        with tempfile.TemporaryDirectory(prefix="rowferry-") as scratch:
+            finished = render(self._folder / generation, self._spec, self._include, Path(scratch))
+            file = self._files[finished.suffix]
+            self._refuse_foreign_files()
+            # Noted first, so that the next try still knows the file as its own.
+            self._note(published.generation, published.files | {str(file)})
+            _deliver(finished, file, generation)
+        # The result may have crossed the size that picks the format.
+        for other in self._files.values():
+            if other is not file:
+                other.remove()
+        self._note(generation, published.files - set(map(str, self._files.values())) | {str(file)})
+        log.info("Wrote %s.", file)
+
+    def store(self, generation: str, state: State) -> None:
+        (self._folder / generation / _STATE).write(state.to_json().encode())
+
+    def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
+        live, pruned = self._published().generation, []
+        for folder in (entry.location for entry in self._folder.children() if entry.is_folder):
+            if not (state := self.state(folder.name)):
+                continue
+            if folder.name == live:
+                for entry in folder.children():
+                    if entry.location.name != _STATE:
+                        entry.location.remove()
+            elif state.report or is_abandoned(Generation(folder.name, state)):
+                for file in self._files.values():
+                    _draft(file, folder.name).remove()
+                folder.remove(recursive=True)
+                pruned.append(folder.name)
+        return pruned
+
+    def close(self) -> None:
+        pass
+
+    def _published(self) -> _Published:
+        try:
+            return msgspec.json.decode(self._record.read() or b"{}", type=_Published)
+        except msgspec.DecodeError as error:
+            raise PermanentError(f"{self._record} is damaged ({error}). Delete it, and the report.") from None
+
+    def _note(self, generation: str | None, files: set[str]) -> None:
+        self._record.write(msgspec.json.encode(_Published(generation, files), order="sorted"))
+
+    def _refuse_foreign_files(self) -> None:
+        ours = self._published().files
+        for file in self._files.values():
+            if (entry := file.entry()) and (entry.is_folder or str(file) not in ours):
+                raise PermanentError(
+                    f"{file} exists, and this job has no record of writing it. Move it away, or change "
+                    "target.path."
+                )
+
+
+def _draft(file: Location, generation: str) -> Location:
+    return file.parent / f".{generation}.draft"
+
+
+def _deliver(finished: Path, file: Location, generation: str) -> None:
+    """Readers see the old file or the new one, and never a part."""
+    draft = _draft(file, generation)
+    with file.blamed(), finished.open("rb") as local, draft.open("wb") as copy:
+        shutil.copyfileobj(local, copy)
+    draft.move_to(file)
