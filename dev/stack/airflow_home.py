@@ -35,6 +35,8 @@ def environment(home: Path) -> dict[str, str]:
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{LOGIN}:admin",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / PASSWORDS_FILE),
         "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
+        # The API server builds its execution API on the first request, which can outlast the default 5 s.
+        "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "120",
         "AIRFLOW__LOGGING__COLORED_CONSOLE_LOG": "False",
     }
 
