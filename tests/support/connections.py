@@ -20,6 +20,11 @@ class LocalConnections:
 
     def open(self, conn_id, **driver_options):
         to = self.get(conn_id)
+        if to.conn_type == "postgres":
+            import psycopg
+
+            login = {"user": to.login, "password": to.password, "dbname": to.schema}
+            return psycopg.connect(host=to.host, port=to.port, **login, **driver_options, **to.extra)
         return MySQLdb.connect(
             host=to.host, port=to.port, user=to.login, password=to.password, db=to.schema, **driver_options
         )

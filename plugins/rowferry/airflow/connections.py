@@ -7,6 +7,10 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 
 from rowferry.connections import Connection
 from rowferry.errors import PermanentError
+from rowferry.extras import import_extra
+
+# The connection types that have a hook here, and the extra that brings each provider.
+_EXTRAS = {"mysql": "mysql", "postgres": "sql", "oracle": "oracle"}
 
 
 class AirflowConnections:
@@ -20,9 +24,9 @@ class AirflowConnections:
         return Connection(conn_id, *fields, extra=found.extra_dejson)
 
     def open(self, conn_id: str, **driver_options: Any) -> Any:
-        from rowferry.airflow.mysql_hook import TunedMySqlHook
-
-        return TunedMySqlHook(self._find(conn_id), driver_options).get_conn()
+        conn_type = str(self.get(conn_id).of_type(*_EXTRAS).conn_type)
+        module = import_extra(f"{__package__}.{conn_type}_hook", _EXTRAS[conn_type])
+        return module.TunedHook(self._find(conn_id), driver_options).get_conn()
 
     def _find(self, conn_id: str) -> Any:
         if conn_id not in self._found:

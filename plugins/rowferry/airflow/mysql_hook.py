@@ -8,7 +8,7 @@ from airflow.providers.mysql.hooks.mysql import MySqlHook
 from rowferry.errors import PermanentError
 
 
-class TunedMySqlHook(MySqlHook):
+class TunedHook(MySqlHook):
     def __init__(self, connection: Any, driver_options: Mapping[str, Any]) -> None:
         if connection.extra_dejson.get("client", "mysqlclient") != "mysqlclient":
             raise PermanentError(
@@ -16,8 +16,11 @@ class TunedMySqlHook(MySqlHook):
                 "Use a connection without the extra 'client'."
             )
         super().__init__(mysql_conn_id=connection.conn_id)
-        self.connection = connection
+        self._found = connection
         self._driver_options = driver_options
+
+    def get_connection(self, conn_id: str) -> Any:  # type: ignore[override]
+        return self._found
 
     def _get_conn_config_mysql_client(self, conn: Any) -> dict[str, Any]:
         config = super()._get_conn_config_mysql_client(conn)

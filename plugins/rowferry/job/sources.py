@@ -4,9 +4,20 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from rowferry.job.base import Names, Spec, Text
+
+
+def _is_a_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"'{name}' is no time zone. Use a name such as Europe/Berlin.") from None
+    return name
+
+
+ZoneName = Annotated[str, AfterValidator(_is_a_zone)]
 
 
 class RelationSpec(Spec):
@@ -71,17 +82,8 @@ class SqlSourceSpec(RelationSpec):
     """The column or columns that identify a row; by default the primary key."""
     changed: Names | None = None
     """Files under include/sql/ whose queries return changed keys, given @since and @until."""
-    timezone: str = "UTC"
+    timezone: ZoneName = "UTC"
     """The zone that DATETIME columns are written in."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_a_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError(f"'{name}' is no time zone. Use a name such as Europe/Berlin.") from None
-        return name
 
     @model_validator(mode="after")
     def _query_has_a_key(self) -> Self:

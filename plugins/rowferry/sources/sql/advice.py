@@ -25,7 +25,10 @@ def _for_pages(child: Child) -> Iterator[str]:
         if not _has_index(child, columns):
             yield _index_for(child, columns, "each page")
         return
-    sample = [1 if c.family in NUMBERS else "2000-01-01" if c.family in TIMES else "1" for c in columns]
+    sample = [
+        c.example or (1 if c.family in NUMBERS else "2000-01-01" if c.family in TIMES else "1")
+        for c in columns
+    ]
     for table in child.db.scanned_tables(child_query(child, [sample])):
         yield (
             f"{child.place} scans '{table}' for each page. Index the columns behind "

@@ -92,7 +92,8 @@ def _branches(relation: Relation, wanted: Sequence[Column], window: Window) -> l
 def _parent_side(parent: Relation, link: Link) -> str:
     # Children are matched in their own collation. Converting is what keeps an index from being used.
     column = link.parent_column
-    if column.collation and column.collation != link.column.collation:
+    is_other_type = column.type_name != link.column.type_name and column.family not in TIMES
+    if is_other_type or (column.collation and column.collation != link.column.collation):
         return parent.db.comparable(column.sql, link.column)
     return column.sql
 

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any
 
 from rowferry.schema import Field
-from rowferry.sources.sql.fragments import Sql, sql
+from rowferry.sources.sql.fragments import Sql, any_of, sql
 
 _TIME_TEXT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
@@ -33,6 +33,19 @@ TIMES = (Family.DATE, Family.WALL_TIME, Family.INSTANT)
 
 
 @dataclass(frozen=True)
+class Syntax:
+    """How a server wants keys written, so that it uses their index."""
+
+    # It can start an index scan at `(a, b) > (x, y)`.
+    compares_rows: bool = False
+    # It needs `a >= x` beside that comparison's long form.
+    bounds_first_column: bool = False
+    # What opens the list in `(a, b) IN (...)`, and the most items that any list may have.
+    before_rows: str = ""
+    longest_list: int | None = None
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     # As conditions name it, and as the select list does.
@@ -48,6 +61,12 @@ class Column:
     labels: tuple[str, ...] | None = None
     # One value may be megabytes.
     is_large: bool = False
+    syntax: Syntax = Syntax()
+    # For a server that converts nothing by itself: the type as a CAST names it, the value to bind for a
+    # text (None if the type has none), and one such text.
+    type_name: str = ""
+    parse: Callable[[str], Any] | None = None
+    example: str | None = None
 
     def bind(self, value: Any) -> Sql:
         return Sql(self.placeholder, (value,))
@@ -59,6 +78,8 @@ class Column:
 
     def from_text(self, text: str) -> Any:
         """The value to bind; None if no value of this column is written so."""
+        if self.parse:
+            return self.parse(text)
         try:
             if self.family is Family.BINARY:
                 return bytes.fromhex(text)
@@ -78,6 +99,8 @@ class Column:
             return value if isinstance(value, bytes) else str(value).encode()
         if isinstance(value, bytes):
             value = value.decode(errors="replace")
+        if self.parse:
+            return self.parse(self.to_text(value))
         if self.family not in NUMBERS:
             return self.to_text(value)
         try:
@@ -93,9 +116,13 @@ def among(columns: Sequence[Column], rows: Collection[Sequence[Any]]) -> Sql:
     """The condition that the columns hold one of the rows of values."""
     if not rows:
         return sql("1 = 0")
+    syntax = columns[0].syntax
+    if (most := syntax.longest_list) and len(rows) > most:
+        ordered = list(rows)
+        return any_of(among(columns, ordered[at : at + most]) for at in range(0, len(rows), most))
     names = ", ".join(column.sql for column in columns)
     one = ", ".join(column.placeholder for column in columns)
     if len(columns) > 1:
         names, one = f"({names})", f"({one})"
     listed = Sql(",".join([one] * len(rows)), tuple(value for row in rows for value in row))
-    return sql(names, " IN (", listed, ")")
+    return sql(names, " IN (", syntax.before_rows if len(columns) > 1 else "", listed, ")")

@@ -12,6 +12,10 @@ from rowferry.sources.sql.fragments import Sql
 T = TypeVar("T")
 Row = tuple[Any, ...]
 
+PAGE_SECONDS = 300
+PLANNING_SECONDS = 3600
+SMALL_TABLE_ROWS = 1000
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -35,6 +39,8 @@ class Origin:
 class Database(Protocol):
     # A join that reads its left side first.
     ordered_join: str
+    # What ends a SELECT of constants.
+    no_table: str
 
     def check(self) -> None:
         """Fail quickly if the database can't be reached."""

@@ -31,11 +31,15 @@ class KeyOrder:
         return among(self.columns, [values for values in map(self.values, keys) if None not in values])
 
     def compare(self, operator: str, key: Sequence[str] | None) -> Sql | None:
-        """Written out with OR: MySQL scans the table for `(a, b) > (x, y)`."""
         if key is None:
             return None
         parts = list(zip(self.columns, self.values(key), strict=False))
-        return any_of(
+        syntax = self.columns[0].syntax
+        if syntax.compares_rows:
+            names = ", ".join(column.sql for column, _ in parts)
+            return sql(f"({names}) {operator} (", joined(", ", [c.bind(value) for c, value in parts]), ")")
+        # Written out with OR: MySQL scans the table for `(a, b) > (x, y)`.
+        long_form = any_of(
             joined(
                 " AND ",
                 [_compare(column, "=", value) for column, value in parts[:at]]
@@ -43,6 +47,9 @@ class KeyOrder:
             )
             for at, (last, last_value) in enumerate(parts)
         )
+        if syntax.bounds_first_column and len(parts) > 1:
+            return sql(_compare(parts[0][0], f"{operator[0]}=", parts[0][1]), " AND ", long_form)
+        return long_form
 
 
 def _compare(column: Column, operator: str, value: Any) -> Sql:

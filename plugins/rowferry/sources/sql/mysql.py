@@ -10,6 +10,7 @@ import MySQLdb
 from MySQLdb.constants import FIELD_TYPE
 
 from rowferry.connections import Connections
+from rowferry.databases.mysql import code_and_text, explain
 from rowferry.errors import (
     FIRST_CONTACT_SECONDS,
     PermanentError,
@@ -19,15 +20,11 @@ from rowferry.errors import (
     suggest,
 )
 from rowferry.sources.sql.columns import TIMES, Column, Family
-from rowferry.sources.sql.database import Origin, Row
+from rowferry.sources.sql.database import PAGE_SECONDS, PLANNING_SECONDS, SMALL_TABLE_ROWS, Origin, Row
 from rowferry.sources.sql.fragments import Sql, enclosed, sql
 from rowferry.sources.sql.mysql_types import ResultColumn, converted, to_column
 
 T = TypeVar("T")
-
-PAGE_SECONDS = 300
-PLANNING_SECONDS = 3600
-SMALL_TABLE_ROWS = 1000
 
 # Users' SQL compares with zero dates, and the defaults cut GROUP_CONCAT and give up on long IN lists.
 _SESSION = """SET time_zone = '+00:00', group_concat_max_len = 16777216, sort_buffer_size = 33554432,
@@ -38,17 +35,11 @@ _TIMES_AS_TEXT = dict.fromkeys(
     (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP, FIELD_TYPE.TIME), str
 )
 
-# Too many connections, shutdown, locks, a killed query, a changed table, a lost connection.
-_TRANSIENT = {1040, 1053, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 1317, 1412, 1927, 4031}
-_UNREACHABLE = {2002, 2003, 2005, 2006, 2013, 2055}
 _CUT_VALUE = {1260, 1265, 1301, 1406}
 _WRONG_VALUE = 1292
 _NO_SUCH_TABLE = 1146
 _CURES = {
     1044: "Check the connection's schema, and grant SELECT on it.",
-    1045: "Correct the connection's login and password.",
-    1046: "Set the connection's schema to the database.",
-    1049: "Correct the connection's schema.",
     1142: "Check the table's name, and grant SELECT on it.",
     1143: "Grant SELECT on the column, or list other columns.",
     1969: "Create the indexes that `plan` lists, or lower page_size.",
@@ -62,6 +53,7 @@ class NoSuchTableError(PermanentError):
 
 class MySql:
     ordered_join = "STRAIGHT_JOIN"
+    no_table = ""
 
     def __init__(self, connections: Connections, conn_id: str) -> None:
         self._connections = connections
@@ -234,7 +226,12 @@ class MySql:
         return cursor
 
     def _connect(self) -> Any:
-        self._connections.get(self._conn_id).of_type("mysql")
+        found = self._connections.get(self._conn_id)
+        if found.conn_type in ("postgres", "oracle"):
+            raise PermanentError(
+                f"Connection '{self._conn_id}' has the type '{found.conn_type}'. Set source.type to 'sql'."
+            )
+        found.of_type("mysql")
         connection = self._connections.open(
             self._conn_id, charset="utf8mb4", connect_timeout=10, read_timeout=PLANNING_SECONDS + 60
         )
@@ -254,16 +251,8 @@ class MySql:
             self._time_limit = seconds
 
     def _explain(self, error: Exception) -> RowferryError:
-        code, text = error.args if len(error.args) == 2 else (0, str(error))
-        said = f"MySQL (connection '{self._conn_id}') says: {str(text).rstrip('.')} (error {code})."
-        # The driver reports a connection that is lost while it shakes hands as a TLS error.
-        if code in _UNREACHABLE or (code == 2026 and "certificate" not in str(text)):
-            return TransientError(f"{said} Check that the server is up, and the connection's host and port.")
-        if code in _TRANSIENT:
-            return TransientError(said)
-        family = NoSuchTableError if code == _NO_SUCH_TABLE else PermanentError
-        default_cure = "Check the connection." if 2000 <= code < 3000 else "Correct the job's SQL."
-        return family(f"{said} {_CURES.get(code, default_cure)}")
+        failure = explain(error, self._conn_id, _CURES, "Correct the job's SQL.")
+        return NoSuchTableError(failure) if code_and_text(error)[0] == _NO_SUCH_TABLE else failure
 
 
 def _refuse_cut_values(warnings: Sequence[Row]) -> None:

@@ -4,23 +4,20 @@ import re
 import struct
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, date, datetime
-from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-import msgspec
 from MySQLdb.constants import FIELD_TYPE as TYPE
 from MySQLdb.constants import FLAG
 
 from rowferry.schema import Field, Kind
 from rowferry.sources.sql.columns import Column, Family
+from rowferry.sources.sql.decoding import parse_date, parse_json, utc_time, wall_time
 
 _INTEGERS = (TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.LONG, TYPE.LONGLONG, TYPE.YEAR)
 # The most that a TEXT column takes in utf8mb4. Longer types can hold megabytes.
 _LARGEST_ORDINARY_BYTES = 4 * 65535
-_parse_json = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 class ResultColumn(NamedTuple):
@@ -60,16 +57,16 @@ def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -
         case TYPE.FLOAT | TYPE.DOUBLE:
             return column(Kind.DOUBLE, Family.INEXACT)
         case TYPE.TIMESTAMP:
-            return column(Kind.DATETIME, Family.INSTANT, _utc_time)
+            return column(Kind.DATETIME, Family.INSTANT, utc_time)
         case TYPE.DATETIME:
-            decode = _utc_time if zone.key == "UTC" else partial(_wall_time, zone)
+            decode = utc_time if zone.key == "UTC" else partial(wall_time, zone)
             return column(Kind.DATETIME, Family.WALL_TIME, decode)
         case TYPE.DATE:
-            return column(Kind.DATE, Family.DATE, _date)
+            return column(Kind.DATE, Family.DATE, parse_date)
         case TYPE.TIME:
             return column(Kind.KEYWORD, Family.DURATION)
         case TYPE.JSON:
-            return column(Kind.JSON, Family.INEXACT, _parse_json, is_large=True)
+            return column(Kind.JSON, Family.INEXACT, parse_json, is_large=True)
         case TYPE.GEOMETRY if about.declared.startswith("point"):
             return column(Kind.POINT, Family.INEXACT, _point)
         case TYPE.GEOMETRY:
@@ -94,27 +91,6 @@ def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -
 def _labels(declared: str) -> tuple[str, ...]:
     quoted = re.findall(r"'((?:[^']|'')*)'", declared)
     return tuple(label.replace("''", "'").replace("\\\\", "\\") for label in quoted)
-
-
-def _utc_time(text: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text + "Z")
-    except ValueError:
-        return None
-
-
-def _wall_time(zone: ZoneInfo, text: str) -> datetime | None:
-    try:
-        return datetime.fromisoformat(text).replace(tzinfo=zone).astimezone(UTC)
-    except (ValueError, OverflowError):
-        return None
-
-
-def _date(text: str) -> date | None:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        return None
 
 
 def _set(text: str) -> list[str]:

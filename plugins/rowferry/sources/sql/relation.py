@@ -64,7 +64,7 @@ class Relation:
 
     def stored_name(self, column: Column) -> str | None:
         """The origin's own name for the column; None if it is computed."""
-        name = self._names.get(column.name.lower())
+        name = self._own_name(column.name)
         return name if name and column.sql == self._qualified(name) else None
 
     def position(self, expression: str) -> int:
@@ -124,7 +124,11 @@ class Relation:
         if name.lower() not in self._names:
             origin = self.spec.table or self.spec.sql
             raise PermanentError(f"'{origin}' has no column '{name}'. {suggest(name, self._names.values())}")
-        return f"{self.origin.alias}.{self.db.quote(self._names[name.lower()])}"
+        return f"{self.origin.alias}.{self.db.quote(str(self._own_name(name)))}"
+
+    def _own_name(self, name: str) -> str | None:
+        # Some servers allow two columns that differ only in case.
+        return name if name in self.origin.names else self._names.get(name.lower())
 
     def _refuse_repeated_names(self) -> None:
         names = [column.name for column in self.shown] + list(self.spec.children)

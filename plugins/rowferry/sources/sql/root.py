@@ -5,13 +5,15 @@ from typing import Any
 
 from rowferry.errors import PermanentError
 from rowferry.job.sources import SqlSourceSpec
-from rowferry.keys import ANY_TEXT, INTEGER_TEXT, JoinedIds, Key, KeyPart
+from rowferry.keys import ANY_TEXT, DATE_TEXT, INTEGER_TEXT, JoinedIds, Key, KeyPart
 from rowferry.modes import GivenKey
 from rowferry.schema import Field, Kind
 from rowferry.sources.sql.columns import Column, Family
 from rowferry.sources.sql.fragments import Sql, any_of, sql, where
 from rowferry.sources.sql.keyset import KeyOrder, KeySet
 from rowferry.sources.sql.relation import Context, Relation
+
+_KEY_PATTERNS = {Family.INTEGER: INTEGER_TEXT, Family.DATE: DATE_TEXT}
 
 
 class Root(Relation):
@@ -29,8 +31,7 @@ class Root(Relation):
             self.key_positions = [self.position(column.select) for column in self.key.columns]
             self.db.rows(sql(self.select(self.filter), self.db.limit(0)))
         self.key_parts = [
-            KeyPart(column.name, INTEGER_TEXT if column.family is Family.INTEGER else ANY_TEXT)
-            for column in self.key.columns
+            KeyPart(column.name, _KEY_PATTERNS.get(column.family, ANY_TEXT)) for column in self.key.columns
         ]
         stored = [self.stored_name(column) for column in self.key.columns]
         self.is_indexed = any(list(index[: len(stored)]) == stored for index in self.origin.indexes)
@@ -69,7 +70,8 @@ class Root(Relation):
         """Refuse NULL and repeated keys, where the table's definition does not rule them out."""
         if self._is_surely_unique:
             return
-        is_null = any_of(f"{column.sql} IS NULL" for column in self.key.columns)
+        # To MySQL, a bare column that holds a zero date IS NULL.
+        is_null = any_of(f"COALESCE({column.sql}, {column.sql}) IS NULL" for column in self.key.columns)
         rows = sql(f"SELECT {self.key.select} FROM {self.origin.sql}")
         one = self.db.limit(1)
         if self.db.rows(sql(rows, where(self.filter, is_null), one), planning=True):

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError
+from rowferry.extras import import_extra
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
@@ -30,13 +31,21 @@ from rowferry.sources.sql.root import Root
 
 CHANGED_KEYS_AT_ONCE = 100_000
 LOOKUP_PAGE_SIZE = 2000
+# By connection type, which is also the module's name: the class, and the extra that brings its driver.
+_DATABASES = {"postgres": ("Postgres", "sql"), "oracle": ("Oracle", "oracle"), "mysql": ("MySql", "mysql")}
 
 
 def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
-    from rowferry.sources.sql.mysql import MySql
-
     assert isinstance(job.source, SqlSourceSpec)
-    return SqlSource(job.source, MySql(connections, job.source.conn_id), include, job.lookback)
+    return SqlSource(job.source, _open_database(job.source, connections), include, job.lookback)
+
+
+def _open_database(spec: SqlSourceSpec, connections: Connections) -> Database:
+    kind = "mysql" if spec.type == "mysql" else connections.get(spec.conn_id).of_type(*_DATABASES).conn_type
+    class_name, extra = _DATABASES[str(kind)]
+    module = import_extra(f"{__package__}.{kind}", extra)
+    database: Database = getattr(module, class_name)(connections, spec.conn_id)
+    return database
 
 
 class SqlSource:
@@ -140,7 +149,7 @@ class SqlSource:
         columns = self.root.key.columns
         literal = ", ".join(f"{self._db.comparable('%s', c)} AS k{at}" for at, c in enumerate(columns))
         selects = [
-            Sql(f"SELECT {number} AS n, {literal}", tuple(values))
+            Sql(f"SELECT {number} AS n, {literal}{self._db.no_table}", tuple(values))
             for number, values in enumerate(map(self.root.key.values, keys))
             if None not in values
         ]

@@ -1,0 +1,1 @@
+"""What the SQL source and the table target share: one module for each driver."""

@@ -1,0 +1,31 @@
+"""MySQL's errors, as Rowferry's two families."""
+
+from collections.abc import Mapping
+
+from rowferry.errors import PermanentError, RowferryError, TransientError
+
+# Too many connections, shutdown, locks, a killed query, a changed table, a lost connection.
+_TRANSIENT = {1040, 1053, 1158, 1159, 1160, 1161, 1203, 1205, 1213, 1226, 1317, 1412, 1927, 4031}
+_UNREACHABLE = {2002, 2003, 2005, 2006, 2013, 2055}
+_CURES = {
+    1045: "Correct the connection's login and password.",
+    1046: "Set the connection's schema to the database.",
+    1049: "Correct the connection's schema.",
+}
+
+
+def code_and_text(error: BaseException) -> tuple[int, str]:
+    code, text = error.args if len(error.args) == 2 else (0, error)
+    return code, str(text).rstrip(".")
+
+
+def explain(error: BaseException, conn_id: str, cures: Mapping[int, str], default_cure: str) -> RowferryError:
+    code, text = code_and_text(error)
+    said = f"MySQL (connection '{conn_id}') says: {text} (error {code})."
+    # The driver reports a connection that is lost while it shakes hands as a TLS error.
+    if code in _UNREACHABLE or (code == 2026 and "certificate" not in text):
+        return TransientError(f"{said} Check that the server is up, and the connection's host and port.")
+    if code in _TRANSIENT:
+        return TransientError(said)
+    otherwise = "Check the connection." if 2000 <= code < 3000 else default_cure
+    return PermanentError(f"{said} {cures.get(code) or _CURES.get(code, otherwise)}")

@@ -1,0 +1,136 @@
+"""A PostgreSQL session: read-only, in UTC, with times and unusual types as text."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import psycopg
+from psycopg.pq import Format
+from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
+
+from rowferry.databases import postgres
+from rowferry.errors import PermanentError, RowferryError
+from rowferry.sources.sql.columns import TIMES, Column
+from rowferry.sources.sql.database import SMALL_TABLE_ROWS, Origin
+from rowferry.sources.sql.fragments import Sql, sql
+from rowferry.sources.sql.postgres_types import NATIVE_TYPES, ServerType, to_column
+from rowferry.sources.sql.session import Session
+
+_TYPE = """SELECT typname, format_type(oid, -1), typcollation <> 0, typbasetype,
+        CASE WHEN typcategory = 'A' THEN typelem END,
+        CASE WHEN typtype = 'e' THEN ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid) END
+    FROM pg_type t WHERE oid = %s"""
+_CURES = {
+    "42501": "Grant USAGE on the schema and SELECT on the table.",
+    "57014": "Create the indexes that `plan` lists, or lower page_size.",
+}
+
+
+class Postgres(Session):
+    url = "postgresql+psycopg://"
+    dialect = PGDialect_psycopg(paramstyle="named")  # type: ignore[no-untyped-call]
+    driver_errors = (psycopg.Error,)
+    begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+    _time_limit = 0
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._types: dict[int, ServerType] = {}
+
+    def now(self) -> datetime:
+        return datetime.fromisoformat(self.rows(sql("SELECT clock_timestamp()"))[0][0])
+
+    def describe(
+        self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
+    ) -> list[Column]:
+        listed = ", ".join(f"{expression} AS c{at}" for at, (_, expression) in enumerate(expressions))
+        shape = self._shape(listed, origin.sql)
+        types = [self._type(about.type_code) for about in shape]
+        # The outer join makes one row of NULLs, which still have their columns' collations.
+        asked = ", ".join(f"pg_collation_for(c{at})" if t.collates else "NULL" for at, t in enumerate(types))
+        no_rows = f"SELECT {listed} FROM {origin.sql} LIMIT 0"
+        collations = self.rows(sql(f"SELECT {asked} FROM (SELECT 1) a LEFT JOIN ({no_rows}) b ON TRUE"))[0]
+        return [
+            replace(
+                to_column(name, expression, type, about.precision or 0, about.scale or 0, zone),
+                collation=None if type.element else collation,
+            )
+            for (name, expression), type, about, collation in zip(
+                expressions, types, shape, collations, strict=True
+            )
+        ]
+
+    def scanned_tables(self, query: Sql) -> list[str]:
+        plan = json.loads(self.rows(sql("EXPLAIN (FORMAT JSON, VERBOSE) ", query), planning=True)[0][0])
+        size = "SELECT reltuples FROM pg_class WHERE oid = format('%%I.%%I', %s, %s)::regclass"
+        return [
+            table
+            for schema, table in _scans(plan[0]["Plan"])
+            if self.rows(Sql(size, (schema, table)))[0][0] > SMALL_TABLE_ROWS
+        ]
+
+    def comparable(self, expression: str, like: Column) -> str:
+        cast = f"CAST({expression} AS {like.type_name})"
+        return f"{cast} COLLATE {like.collation}" if like.collation else cast
+
+    def as_bytes(self, text_expression: str) -> str:
+        return f'CAST({text_expression} AS text) COLLATE "C"'
+
+    def match_form(self, expression: str, like: Column) -> str | None:
+        # COALESCE keeps the result from taking its column's name, which `order_by` would find twice.
+        if like.family in TIMES:
+            return f"COALESCE(CAST({expression} AS timestamp))"
+        if not like.collation:
+            return None
+        is_exact = Sql("SELECT collisdeterministic FROM pg_collation WHERE oid = %s::regcollation")
+        if self.rows(replace(is_exact, values=(like.collation,)))[0][0] == "f":
+            raise PermanentError(
+                f"'{like.name}' has the nondeterministic collation {like.collation}, so it can't be joined "
+                'exactly. Join computed columns, such as lower(name) COLLATE "C".'
+            )
+        if like.type_name.endswith("citext"):
+            return f'lower(CAST({expression} AS text) COLLATE "default")'
+        return f"rtrim(CAST({expression} AS text))" if like.type_name == "bpchar" else None
+
+    def _type(self, oid: int) -> ServerType:
+        if oid not in self._types:
+            name, spelling, collates, base, element, labels = self.rows(Sql(_TYPE, (oid,)))[0]
+            self._types[oid] = (
+                self._type(base)
+                if base
+                else ServerType(name, spelling, collates == "t", element and self._type(element), labels)
+            )
+        return self._types[oid]
+
+    def _open(self) -> Any:
+        return postgres.connect(self._connections, self._conn_id)
+
+    def _prepare(self, connection: Any) -> None:
+        connection.autocommit = True
+        connection.execute("SET default_transaction_read_only = on; SET jit = off")
+        adapters = connection.adapters
+        as_text = adapters.get_loader(adapters.types["text"].oid, Format.TEXT)
+        for type in adapters.types:
+            if type.name not in NATIVE_TYPES:
+                adapters.register_loader(type.oid, as_text)
+        self._time_limit = 0
+
+    def _send(self, query: Sql, seconds: int) -> Any:
+        if seconds != self._time_limit:
+            self._connection.execute(f"SET statement_timeout = {seconds * 1000}")
+            self._time_limit = seconds
+        # Bound in the driver: the server takes only 65,535 parameters, and plans better with the values.
+        return psycopg.ClientCursor(self._connection).execute(query.text, query.values)
+
+    def _explain(self, error: Any) -> RowferryError:
+        return postgres.explain(error, self._conn_id, _CURES, "Correct the job's SQL.")
+
+
+def _scans(step: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if step["Node Type"] == "Seq Scan":
+        yield step["Schema"], step["Relation Name"]
+    for inner in step.get("Plans", ()):
+        yield from _scans(inner)
