@@ -1,6 +1,7 @@
 """Measure, then print the table. Results are kept under .dev/bench/."""
 
 import argparse
+import signal
 import sys
 import time
 import traceback
@@ -68,6 +69,8 @@ def main() -> None:
             sys.exit(f"{results.folder} holds no results. Measure at this size first.")
         page.render(results.all(), ROOT / "docs/performance.md")
         return
+    # So that a frozen Airflow is thawed and stopped.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     failed = []
     with ExitStack() as cleanup:
         scheduler = Scheduler(folder / "airflow", all_jobs(size), cleanup)

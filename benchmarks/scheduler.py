@@ -50,7 +50,7 @@ class Scheduler:
         with self._awake() as airflow:
             airflow.unpause(job.name)
             usage_file.write_text("")
-            with cpu_seconds("mysql", job.engine) as cpu:
+            with cpu_seconds("mysql", job.engine, _service(airflow)) as cpu:
                 run = airflow.trigger(job.name, **conf)
                 while not run.has_ended():
                     time.sleep(POLL_SECONDS)
@@ -92,11 +92,17 @@ class Scheduler:
     def _awake(self) -> Iterator[airflow_api.Airflow]:
         airflow = self._airflow
         _signal(airflow, psutil.Process.resume)
-        yield airflow
-        _signal(airflow, psutil.Process.suspend)
+        try:
+            yield airflow
+        finally:
+            _signal(airflow, psutil.Process.suspend)
+
+
+def _service(airflow: airflow_api.Airflow) -> str:
+    return f"airflow-{urlsplit(airflow.address).port}"
 
 
 def _signal(airflow: airflow_api.Airflow, send: Callable[[psutil.Process], None]) -> None:
-    for process in processes(f"airflow-{urlsplit(airflow.address).port}"):
+    for process in processes(_service(airflow)):
         with suppress(psutil.NoSuchProcess):
             send(process)

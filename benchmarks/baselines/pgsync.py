@@ -13,20 +13,16 @@ from dev.stack.commands import run, say, tail
 
 VERSION = "7.3.0"
 HOME = DEV / "programs" / f"pgsync-{VERSION}"
-CHOICES: dict[str, tuple[object, ...]] = {
-    "ELASTICSEARCH_CHUNK_SIZE": (1000, 5000),
+CHOICES = {
+    "ELASTICSEARCH_CHUNK_SIZE": (1000, 500, 5000),
     "ELASTICSEARCH_THREAD_COUNT": (4, 2),
-    "PG_DRIVER": ("mysqldb", "pymysql"),
 }
 
 
 def install() -> None:
     if not (HOME / "bin/pgsync").exists():
         say(f"Installing PGSync {VERSION}")
-        # The outer packages lend it mysqlclient, the faster driver, which has no wheel.
-        run(
-            [PYTHON_BIN / "uv", "venv", "--clear", "--system-site-packages", "--python", sys.executable, HOME]
-        )
+        run([PYTHON_BIN / "uv", "venv", "--clear", "--python", sys.executable, HOME])
         run([PYTHON_BIN / "uv", "pip", "install", "--python", HOME / "bin/python", f"pgsync=={VERSION}"])
 
 
@@ -46,6 +42,8 @@ def measure(indexes: Indexes, sample: Indexes) -> Measurement:
 def _load(indexes: Indexes, settings: Settings) -> float:
     mysql, engine = indexes.job.database, stack.connection("opensearch")
     env = settings | {
+        # The only MySQL driver that it accepts.
+        "PG_DRIVER": "pymysql",
         "PG_HOST": mysql["host"],
         "PG_PORT": mysql["port"],
         "PG_USER": mysql["login"],
