@@ -1,14 +1,127 @@
 """Files as a source or a target."""
 
-from typing import Literal
+import codecs
+import re
+from typing import Annotated, ClassVar, Literal, Self
 
-from rowferry.job.base import Spec
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from rowferry.job.base import Names, Spec, Text
 from rowferry.job.targets import BaseTargetSpec
 
+Format = Literal["csv", "jsonl", "parquet", "lines"]
 
-class FilesSourceSpec(Spec):
+_TYPES = ("text", "long", "decimal", "double", "boolean", "date", "datetime", "base64", "hex", "json")
+_SIZED_DECIMAL = re.compile(r"decimal\((\d+), ?(\d+)\)")
+_MOST_DIGITS = 76
+
+
+def _one_character(given: str) -> str:
+    character = "\t" if given in ("\\t", "tab") else given
+    if len(character) != 1 or not character.isascii() or character in "\r\n\0":
+        raise ValueError(f'{given!r} is not one ASCII character. Write it like ";", "\\t" or "\\x01".')
+    return character
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError(f"'{name}' is no encoding. Name one like utf-8, gbk, cp1252 or utf-16.") from None
+    return codecs.lookup(name).name
+
+
+def _known_type(name: str) -> str:
+    sized = _SIZED_DECIMAL.fullmatch(name)
+    if name in _TYPES or (sized and max(1, int(sized[2])) <= int(sized[1]) <= _MOST_DIGITS):
+        return name
+    raise ValueError(f"'{name}' is no type. Use one of: {', '.join(_TYPES)}, or one like 'decimal(10,2)'.")
+
+
+def _not_yaml_null(given: object) -> object:
+    if given is None:
+        raise ValueError("YAML reads a bare null as nothing. Put it in quotes: 'null'.")
+    return given
+
+
+def _no_password(path: str) -> str:
+    if re.match(r"\w+://[^/]*:[^/]*@", path):
+        raise ValueError("holds a password. Put it in an Airflow connection, and name that as conn_id.")
+    return path
+
+
+Character = Annotated[str, AfterValidator(_one_character)]
+
+
+class _FilesSpec(Spec):
+    # The formats that a key applies to, for those that do not apply to all.
+    _FORMATS_BY_KEY: ClassVar[dict[str, tuple[Format, ...]]] = {
+        **dict.fromkeys(("delimiter", "quote", "escape", "header", "null_as"), ("csv",)),
+        **dict.fromkeys(("encoding", "skip_rows"), ("csv", "jsonl", "lines")),
+        "types": ("csv", "jsonl"),
+        "columns": ("csv", "jsonl", "parquet"),
+    }
+
     type: Literal["files"]
+    path: Annotated[Text, AfterValidator(_no_password)]
+    """Local (a relative path starts at the include folder), or a webhdfs://, hdfs:// or s3:// URL."""
+    conn_id: Text | None = None
+    """An Airflow connection with the address and credentials of HDFS or S3."""
+    encoding: Annotated[Text, AfterValidator(_known_encoding)] = "utf-8"
+    delimiter: Character = ","
+    header: bool = True
+    """Whether a CSV file's first row names its columns."""
+    null_as: Annotated[str, BeforeValidator(_not_yaml_null), Field(pattern=r'^[^"\r\n]*$')] = ""
+    """How NULL is written in CSV, without quotes. In quotes, the same text is text."""
+
+    def check_keys(self, format: Format) -> None:
+        for key in sorted(self.model_fields_set):
+            if format not in self._FORMATS_BY_KEY.get(key, (format,)):
+                raise ValueError(f"'{key}' means nothing for the format {format}. Remove it.")
+        marks = [mark for key in ("delimiter", "quote", "escape") if (mark := getattr(self, key, ""))]
+        if len(set(marks)) < len(marks) or self.delimiter in self.null_as:
+            raise ValueError("delimiter, quote, escape and null_as must differ from each other.")
 
 
-class FilesTargetSpec(BaseTargetSpec):
-    type: Literal["files"]
+class FilesSourceSpec(_FilesSpec):
+    format: Format | None = None
+    """By default, what the suffix of the first file says."""
+    quote: Character | Literal[""] = '"'
+    """What encloses a CSV value; '' if nothing does."""
+    escape: Character | None = None
+    """What makes the next character of a CSV value plain text."""
+    skip_rows: Annotated[int, Field(ge=0, le=10_000)] = 0
+    """Lines to pass over at the top of each file, such as a title."""
+    columns: Names | None = None
+    """The fields to read. For CSV without a header, the names of all its columns."""
+    types: dict[Text, Annotated[str, AfterValidator(_known_type)]] = Field(default_factory=dict)
+    """How to read fields: long, decimal, double, boolean, date, datetime, base64, hex, json or text."""
+    key: Names | None = None
+    """The fields that identify a record, for targets that need ids."""
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.format:
+            self.check_keys(self.format)
+        if self.columns and len(set(self.columns)) < len(self.columns):
+            raise ValueError("columns names a field twice. Give each its own name.")
+        return self
+
+
+class FilesTargetSpec(_FilesSpec, BaseTargetSpec):
+    format: Format = "csv"
+    quote: Literal['"', ""] = '"'
+    """'' writes CSV without quotes, for Hive's text tables, and rejects the rows that would need them."""
+    compression: Literal["none", "gzip", "snappy", "zstd"] | None = None
+    """By default snappy for Parquet, and none for text, which can take gzip."""
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        self.check_keys(self.format)
+        if self.id:
+            raise ValueError("files have no ids. Remove 'id'.")
+        if self.format != "parquet" and self.compression in ("snappy", "zstd"):
+            raise ValueError(f"{self.compression} is for Parquet. Use gzip for {self.format}.")
+        if not (self.quote or self.null_as):
+            raise ValueError("without quotes, NULL and '' look alike. Set null_as, for example to '\\N'.")
+        return self

@@ -1,0 +1,1 @@
+"""Filesystems and file formats, for the sources and targets that need them."""

@@ -1,0 +1,150 @@
+"""Schemas and records as Arrow's schemas and tables."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+import pyarrow as pa
+
+from rowferry.errors import PermanentError
+from rowferry.formats.values import TEXT_KINDS, field_of, to_json, to_text
+from rowferry.schema import ANY_NAME, Field, Kind, Record
+
+# On a text column whose values are JSON.
+JSON_MARK = {b"rowferry": b"json"}
+
+_UNSIZED_DECIMAL = pa.decimal128(38, 18)
+_ARROW_ERRORS = (pa.ArrowException, ValueError, TypeError, ArithmeticError)
+_SCALARS: dict[Kind, tuple[pa.DataType, set[type]]] = {
+    **dict.fromkeys(TEXT_KINDS, (pa.string(), {str})),
+    Kind.LONG: (pa.int64(), {int}),
+    Kind.UNSIGNED: (pa.uint64(), {int}),
+    Kind.DECIMAL: (_UNSIZED_DECIMAL, {Decimal, int}),
+    Kind.DOUBLE: (pa.float64(), {float, int}),
+    Kind.BOOLEAN: (pa.bool_(), {bool}),
+    Kind.DATETIME: (pa.timestamp("us", "UTC"), {datetime}),
+    Kind.DATE: (pa.date32(), {date}),
+    Kind.BINARY: (pa.binary(), {bytes}),
+    Kind.POINT: (pa.struct({"lat": pa.float64(), "lon": pa.float64()}), {dict}),
+}
+
+
+class UnfitError(PermanentError):
+    """A value that its column can't hold without loss."""
+
+
+def arrow_schema(schema: Field) -> pa.Schema:
+    return pa.schema([_arrow_field(name, field) for name, field in schema.fields.items()])
+
+
+def to_table(records: Sequence[Record], schema: Field) -> pa.Table:
+    """A table of `arrow_schema(schema)`, unless the schema is open.
+
+    Then it has the fields that these records hold, typed by their values where the schema's type is
+    missing or wrong, so that two tables may differ. A field that holds only NULL has Arrow's null type.
+    """
+    if schema.open:
+        names = dict.fromkeys(chain.from_iterable(records))
+        return pa.table({name: _free_column(name, schema.child(name), records) for name in names})
+    fixed = arrow_schema(schema)
+    plain = [column for column in fixed if not _holds_json(schema.fields[column.name])]
+    try:
+        # In one call, which is much the fastest.
+        converted = pa.array(records, pa.struct(plain)).flatten()
+    except _ARROW_ERRORS:
+        return to_checked_table(records, schema)
+    columns = {column.name: array for column, array in zip(plain, converted, strict=True)}
+    for name in schema.fields.keys() - columns.keys():
+        columns[name] = _column(name, schema.fields[name], [record.get(name) for record in records])
+    return pa.table([columns[name] for name in fixed.names], schema=fixed)
+
+
+def to_checked_table(records: Sequence[Record], schema: Field) -> pa.Table:
+    """A table of `arrow_schema(schema)`, from values whose types are in doubt. Other fields are left out."""
+    columns = [
+        _column(name, field, [record.get(name) for record in records])
+        for name, field in schema.fields.items()
+    ]
+    return pa.table(columns, schema=arrow_schema(schema))
+
+
+def _is_json(field: Field) -> bool:
+    """Also an object whose names come from the data, which no struct can list."""
+    return field.kind is Kind.JSON or (
+        field.kind is Kind.OBJECT and (ANY_NAME in field.fields or not field.fields)
+    )
+
+
+def _holds_json(field: Field) -> bool:
+    return _is_json(field) or any(map(_holds_json, field.fields.values()))
+
+
+def _arrow_field(name: str, field: Field) -> pa.Field:
+    if _is_json(field):
+        return pa.field(name, pa.string(), metadata=JSON_MARK)
+    if field.kind is Kind.OBJECT:
+        one = pa.struct(arrow_schema(field))
+    elif field.kind is Kind.DECIMAL and field.precision:
+        digits = max(field.precision, field.scale)
+        decimal = pa.decimal128 if digits <= 38 else pa.decimal256
+        one = decimal(digits, field.scale) if digits <= 76 else _UNSIZED_DECIMAL
+    else:
+        one = _SCALARS[field.kind][0]
+    return pa.field(name, pa.list_(one) if field.many else one)
+
+
+def _are_plain(field: Field, values: list[Any]) -> bool:
+    if field.many or field.kind not in _SCALARS:
+        return False
+    return set(map(type, values)) - {NoneType} <= _SCALARS[field.kind][1]
+
+
+def _column(name: str, field: Field, values: list[Any]) -> pa.Array:
+    type = _arrow_field(name, field).type
+    try:
+        return pa.array(values if _are_plain(field, values) else [_fitted(field, v) for v in values], type)
+    except _ARROW_ERRORS as error:
+        raise UnfitError(
+            f"'{name}' has a value that is no {type} ({str(error)[:120]}). "
+            "Give it another type in target.fields."
+        ) from None
+
+
+def _free_column(name: str, listed: Field | None, records: Sequence[Record]) -> pa.Array:
+    values = [record.get(name) for record in records]
+    if listed and (listed.many or listed.kind not in _SCALARS or _are_plain(listed, values)):
+        with suppress(UnfitError):
+            return _column(name, listed, values)
+    if all(value is None for value in values):
+        return pa.nulls(len(values))
+    return _column(name, field_of(values), values)
+
+
+def _fitted(field: Field, value: Any) -> Any:
+    """The value as Arrow takes it. Arrow itself would cut 1.5 to 1, and drop a struct's unknown names."""
+    if value is None:
+        return None
+    if _is_json(field):
+        return to_json(value)
+    if field.many:
+        one = replace(field, many=False)
+        return [_fitted(one, item) for item in (value if isinstance(value, list) else [value])]
+    if field.kind in TEXT_KINDS:
+        return to_text(value)
+    if field.kind is Kind.OBJECT:
+        if isinstance(value, dict) and value.keys() <= field.fields.keys():
+            return {name: _fitted(field.fields[name], item) for name, item in value.items()}
+    elif type(value) in _SCALARS[field.kind][1]:
+        return value
+    elif isinstance(value, float | Decimal):
+        as_number = {Kind.LONG: int, Kind.UNSIGNED: int, Kind.DOUBLE: float, Kind.DECIMAL: Decimal}
+        if convert := as_number.get(field.kind):
+            exact = Decimal(str(value))
+            if Decimal(str(number := convert(exact))) == exact:
+                return number
+    raise ValueError(repr(value))

@@ -1,0 +1,1 @@
+"""Delimited text, JSON Lines, Parquet and plain lines as a source."""

@@ -1,0 +1,60 @@
+"""What the source needs from each format."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import Any, Protocol
+
+from rowferry.errors import PermanentError, suggest
+from rowferry.formats.filesystem import Entry, Location
+from rowferry.keys import Key
+from rowferry.schema import Field, Record
+from rowferry.sources.base import Page
+
+
+class MalformedError(Exception):
+    """Why some input is no record. Whoever knows the file and the line makes a reject of it."""
+
+
+class Reader(Protocol):
+    """A place in a file is a number: a byte for text, a row for Parquet."""
+
+    @property
+    def schema(self) -> Field: ...
+
+    def rows_per_byte(self) -> float:
+        """An estimate, from the first file."""
+
+    def cuts(self, file: Entry, shares: Sequence[float]) -> list[tuple[int, float]]:
+        """Places where reading can start, at or after these shares of the file, each with its own share."""
+
+    def pages(self, file: Location, start: int, end: int | None, page_size: int) -> Iterator[Page]:
+        """Each page's cursor is the place after it."""
+
+
+def require_fields(names: Iterable[str], known: Iterable[str], setting: str, file: object) -> None:
+    known = list(known)
+    for name in names:
+        if name not in known:
+            raise PermanentError(f"{setting} names '{name}', which {file} lacks. {suggest(name, known)}")
+
+
+def to_records(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[Record]:
+    # Filling copies of one dict is a third faster than dict(zip(...)), and than Arrow's own to_pylist.
+    records: list[Record] = list(map(dict.copy, repeat(dict.fromkeys(names), len(columns[0]))))
+    for name, column in zip(names, columns, strict=True):
+        for record, value in zip(records, column, strict=True):
+            record[name] = value
+    return records
+
+
+def keys_of(records: list[Record], names: Sequence[str] | None) -> list[Key] | None:
+    if not names:
+        return None
+    return list(zip(*([_key_text(name, record) for record in records] for name in names), strict=True))
+
+
+def _key_text(name: str, record: Record) -> str:
+    value = record.get(name)
+    if value is None or value == "" or isinstance(value, list | dict):
+        raise MalformedError(f"its key '{name}' is {'empty' if value in (None, '') else 'not one value'}")
+    return value.hex() if isinstance(value, bytes) else str(value)
