@@ -12,6 +12,7 @@ from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.relation import Child, Link, Relation
 
 MOST_NAMES = 500
+_CONTAINERS = (dict, list)
 
 
 class RecordBuilder:
@@ -44,10 +45,7 @@ class RecordBuilder:
             rows = child.db.rows(child_query(child, distinct)) if distinct else ()
             match_of = itemgetter(*(link.match for link in child.links))
             rows = _first_rows(child, rows) if child.spec.one or child.by else rows
-        values: list[Any] = self.build(child, rows)
-        if child.value:
-            values = [record[child.value] for record in values]
-        groups = _group(child, list(map(match_of, rows)), rows, values)
+        groups = _group(child, list(map(match_of, rows)), rows, self._items(child, rows))
 
         matches = [
             own if link.parent_match is None else [row[link.parent_match] for row in parents]
@@ -58,9 +56,22 @@ class RecordBuilder:
         for match in matches[0] if len(matches) == 1 else zip(*matches, strict=True):
             value = groups.get(match, missing)
             # Steps change records in place, so no two parents may share a list or an object.
-            fields.append(_copy(value) if value is missing or match in taken else value)
-            taken.add(match)
+            if type(value) in _CONTAINERS:
+                if value is missing or match in taken:
+                    value = _copy(value)
+                taken.add(match)
+            fields.append(value)
         return fields
+
+    def _items(self, child: Child, rows: Sequence[Row]) -> list[Any]:
+        """What each row gives its parent. A single value needs no record around it."""
+        if not child.value:
+            return self.build(child, rows)
+        if not child.shown:
+            return self._values(child.children[child.value], rows)
+        if len(child.shown) == 1 and not child.children and not child.shown[0].decode:
+            return [row[0] for row in rows]
+        return [record[child.value] for record in self.build(child, rows)]
 
 
 def child_query(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sql:
@@ -123,7 +134,7 @@ def _group(child: Child, matches: list[Any], rows: Sequence[Row], values: list[A
 
 def _copy(value: Any) -> Any:
     if type(value) is dict:
-        return {key: _copy(item) if type(item) in (dict, list) else item for key, item in value.items()}
+        return {key: _copy(item) if type(item) in _CONTAINERS else item for key, item in value.items()}
     if type(value) is list:
         return [_copy(item) for item in value]
     return value

@@ -17,8 +17,8 @@ def encoder(schema: Field) -> Encoder:
             raise ValueError(
                 f"Elasticsearch takes ids of 1 to {LONGEST_ID_BYTES} bytes; change `key` or target.id"
             )
-        if is_flat and None not in document.values():
-            return sealed(id, document)
+        if is_flat:
+            return sealed(id, {name: value for name, value in document.items() if value is not None})
         return sealed(id, without_nulls(document, schema))
 
     return encode

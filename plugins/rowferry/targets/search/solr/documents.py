@@ -10,6 +10,8 @@ from rowferry.targets.search.engine import Encoded, Encoder, sealed, to_json
 
 IS_CHILD = "rowferry_child"
 DOUBLE_DIGITS = 15
+_LONG_LIMIT = 2**63
+_LISTS = (list, tuple, set)
 _TEXTS = (Kind.TEXT, Kind.KEYWORD, Kind.SORTABLE, Kind.STORED)
 
 
@@ -28,13 +30,13 @@ def refuse_other_id(schema: Field, has_template: bool) -> None:
 class _Shape:
     """A field, prepared for flattening many documents."""
 
-    __slots__ = ("any", "children", "field", "is_json", "is_object", "many", "untouched")
+    __slots__ = ("any", "children", "field", "is_flattened", "is_json", "many", "untouched")
 
     def __init__(self, field: Field, many: bool) -> None:
         self.field = field
         self.many = not field.nested and (many or field.many)
         self.is_json = field.kind is Kind.JSON
-        self.is_object = field.kind is Kind.OBJECT
+        self.is_flattened = field.kind is Kind.OBJECT and not field.nested
         self.children = {
             name: _Shape(child, self.many or self.is_json) for name, child in field.fields.items()
         }
@@ -45,6 +47,8 @@ class _Shape:
             self.untouched = Decimal
         elif field.kind is Kind.BOOLEAN:
             self.untouched = bool
+        elif field.kind is Kind.LONG:
+            self.untouched = int
 
 
 _UNTYPED = _Shape(Field(Kind.TEXT), many=True)
@@ -67,26 +71,39 @@ def encoder(schema: Field) -> Encoder:
 
 
 def _add_fields(flat: Record, prefix: str, record: Record, shape: _Shape) -> None:
+    """The common values are handled here, without a call for each; `_add_value` can handle any."""
     children = shape.children
     for key, value in record.items():
-        child, name = children.get(key) or shape.any or _UNTYPED, prefix + key
-        if value is None or name == "id":
+        if value is None or (name := prefix + key) == "id":
             continue
-        if type(value) is not child.untouched:
-            _add_value(flat, name, value, child)
-        elif not child.many:
-            flat[name] = value
-        elif name in flat:
-            flat[name].append(value)
+        child, given = children.get(key) or shape.any or _UNTYPED, type(value)
+        if given is child.untouched and (given is not int or -_LONG_LIMIT <= value < _LONG_LIMIT):
+            if not child.many:
+                flat[name] = value
+            elif name in flat:
+                flat[name].append(value)
+            else:
+                flat[name] = [value]
+        elif given is dict and child.is_flattened:
+            _add_fields(flat, name + ".", value, child)
+        elif given is list and child.is_flattened:
+            inner = name + "."
+            for item in value:
+                if type(item) is dict:
+                    _add_fields(flat, inner, item, child)
+                elif item is not None:
+                    _add_value(flat, name, item, child, is_item=True)
         else:
-            flat[name] = [value]
+            _add_value(flat, name, value, child)
 
 
 def _add_value(flat: Record, name: str, value: Any, shape: _Shape, is_item: bool = False) -> None:
     field = shape.field
-    if isinstance(value, list | tuple | set) and (not shape.is_json or (field.many and not is_item)):
+    if isinstance(value, _LISTS) and (not shape.is_json or (field.many and not is_item)):
         for item in sorted(value) if isinstance(value, set) else value:
-            if item is not None:
+            if type(item) is str is shape.untouched:
+                flat.setdefault(name, []).append(item)
+            elif item is not None:
                 _add_value(flat, name, item, shape, is_item=True)
     elif isinstance(value, dict) and field.nested:
         siblings = flat.setdefault(name, [])
@@ -113,7 +130,7 @@ def _scalar(name: str, value: Any, field: Field) -> Any:
     if type(value) is int:
         if kind in _TEXTS:
             return str(value)
-        if not -(2**63) <= value < 2**63:
+        if not -_LONG_LIMIT <= value < _LONG_LIMIT:
             raise ValueError(f"'{name}' is {value}, past Solr's long; set `fields: {{{name}: keyword}}`")
     elif isinstance(value, datetime):
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
