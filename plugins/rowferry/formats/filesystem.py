@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Location:
-    """A file or folder. fsspec's own `exists`, `glob` and `walk` take a failure for an absence; these don't."""
+    """A file or folder. Unlike fsspec's `exists`, `glob` and `walk`, it takes no failure for an absence."""
 
     fs: fsspec.AbstractFileSystem
     path: str

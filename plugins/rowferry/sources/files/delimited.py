@@ -161,7 +161,7 @@ class CsvReader(TextReader):
         except pa.ArrowInvalid as error:
             counts = re.search(r"Expected (\d+) columns, got (\d+)", str(error))
             raise MalformedError(
-                f"it has {counts[2]} values, not {counts[1]}. Check delimiter, and the quotes in {text[:60]!r}"
+                f"it has {counts[2]} values, not {counts[1]}. Check delimiter and quotes in {text[:60]!r}"
                 if counts
                 else str(error)
             ) from None

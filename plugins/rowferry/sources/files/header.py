@@ -37,9 +37,9 @@ def refuse_title(rows: Sequence[Row]) -> None:
     first, rest = rows[0], rows[1:]
     # Data frames are saved with a first column that has no name.
     names = first.filled + (not first.cells[0].strip())
-    fuller = [row for row in rest if row.filled > names]
-    if len(fuller) >= 2 and len(fuller) > len(rest) / 2:
-        header = max(fuller, key=lambda row: row.filled)
+    wider = [row for row in rest if row.filled > names or len(row.cells) > len(first.cells)]
+    header = max(rows, key=lambda row: row.filled)
+    if header.filled > names and len(wider) >= 2 and len(wider) > len(rest) / 2:
         raise MalformedError(
             f"this looks like a title, since it fills {first.filled} columns and line {header.line} fills "
             f"{header.filled}. Set skip_rows: {header.line - 1}, or skip_rows: 0 if it is the header"

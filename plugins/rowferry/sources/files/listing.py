@@ -57,6 +57,8 @@ def _matching(folder: Location, patterns: list[str]) -> Iterator[Entry]:
 def _visible(folder: Location) -> list[Entry]:
     children = folder.children()
     names = {child.location.name for child in children}
-    if export.WORK_FOLDER in names and export.SUCCESS not in names:
+    if export.WORK_FOLDER not in names:
+        return [child for child in children if not child.location.name.startswith(_HIDDEN)]
+    if export.SUCCESS not in names:
         raise TransientError(f"The export in {folder} is not published. Let the job that writes it finish.")
-    return [child for child in children if not child.location.name.startswith(_HIDDEN)]
+    return [child for child in children if child.location.name.startswith("part-")]

@@ -1,0 +1,1 @@
+"""A folder of part files as a target."""

@@ -1,0 +1,176 @@
+"""Records in each format."""
+
+import codecs
+import gzip
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any, BinaryIO, Protocol
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from rowferry.errors import PermanentError
+from rowferry.formats.arrow import UnfitError, arrow_schema, to_checked_table, to_table
+from rowferry.formats.values import is_composite, json_encoder, to_text
+from rowferry.job.files import FilesTargetSpec
+from rowferry.schema import Field, Kind, Record
+
+# Large enough for readers to scan well, and small enough to be held in memory.
+ROW_GROUP_BYTES = 32_000_000
+
+
+class Encoder(Protocol):
+    def encode(self, records: list[Record]) -> Any:
+        """Raises UnfitError if any of them can't be written as it is."""
+
+    def writing(self, file: BinaryIO) -> AbstractContextManager[Callable[[Any], object]]:
+        """Gives what appends a result of `encode` to the file."""
+
+
+def open_encoder(spec: FilesTargetSpec, schema: Field) -> Encoder:
+    if spec.format == "parquet":
+        return _Parquet(spec, schema)
+    return {"csv": _Csv, "jsonl": _JsonLines, "lines": _Lines}[spec.format](spec, schema)
+
+
+def suffix_of(spec: FilesTargetSpec) -> str:
+    if spec.format == "parquet":
+        return ".parquet"
+    suffix = {"lines": "txt", "csv": "tsv" if spec.delimiter == "\t" else "csv"}.get(spec.format, spec.format)
+    return f".{suffix}.gz" if spec.compression == "gzip" else f".{suffix}"
+
+
+class _Parquet:
+    def __init__(self, spec: FilesTargetSpec, schema: Field) -> None:
+        self._compression = spec.compression or "snappy"
+        self._schema = schema
+
+    def encode(self, records: list[Record]) -> pa.Table:
+        _refuse_unlisted(records, self._schema)
+        return (to_checked_table if self._schema.open else to_table)(records, self._schema)
+
+    @contextmanager
+    def writing(self, file: BinaryIO) -> Iterator[Callable[[pa.Table], None]]:
+        waiting: list[pa.Table] = []
+        size = 0
+
+        def append(table: pa.Table) -> None:
+            nonlocal size
+            waiting.append(table)
+            size += table.get_total_buffer_size()
+            if size >= ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting.clear()
+                size = 0
+
+        with pq.ParquetWriter(file, arrow_schema(self._schema), compression=self._compression) as writer:
+            yield append
+            if waiting:
+                writer.write_table(pa.concat_tables(waiting))
+
+
+class _Text:
+    def __init__(self, spec: FilesTargetSpec, schema: Field) -> None:
+        self._spec = spec
+        self._schema = schema
+        self._header = ""
+
+    def encode(self, records: list[Record]) -> str:
+        try:
+            text = self._render(records)
+            if self._spec.encoding != "utf-8" or not text.isascii():
+                text.encode(self._spec.encoding)
+        except UnicodeEncodeError as error:
+            character = error.object[error.start]
+            raise UnfitError(f"{error.encoding} has no {character!r}. Use utf-8 or gb18030.") from None
+        except TypeError as error:
+            raise UnfitError(f"{error}. Convert the value in the step that makes it.") from None
+        return text
+
+    @contextmanager
+    def writing(self, file: BinaryIO) -> Iterator[Callable[[str], object]]:
+        # Incremental, so that a byte-order mark is written once.
+        encode = codecs.getincrementalencoder(self._spec.encoding)().encode
+        is_gzip = self._spec.compression == "gzip"
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) if is_gzip else nullcontext(file) as stream:
+            stream.write(encode(self._header))
+            yield lambda text: stream.write(encode(text))
+
+    def _render(self, records: list[Record]) -> str:
+        raise NotImplementedError
+
+
+class _JsonLines(_Text):
+    def _render(self, records: list[Record]) -> str:
+        return json_encoder.encode_lines(records).decode()
+
+
+class _Lines(_Text):
+    def __init__(self, spec: FilesTargetSpec, schema: Field) -> None:
+        super().__init__(spec, schema)
+        if len(schema.fields) != 1 and not schema.open:
+            raise PermanentError(
+                f"The format lines takes one field, not {len(schema.fields)}. Drop the others, or use csv."
+            )
+
+    def _render(self, records: list[Record]) -> str:
+        values = [value for record in records for value in record.values()]
+        if set(map(len, records)) != {1} or None in values:
+            raise UnfitError("a line needs exactly one value, which is not NULL. Use csv or jsonl.")
+        text = "\n".join(map(to_text, values)) + "\n"
+        if "\r" in text or text.count("\n") > len(records):
+            raise UnfitError("a line can't hold a line break. Use csv or jsonl.")
+        return text
+
+
+class _Csv(_Text):
+    """Text is quoted and NULL is not, which tells NULL from '' and from its own spelling."""
+
+    def __init__(self, spec: FilesTargetSpec, schema: Field) -> None:
+        super().__init__(spec, schema)
+        self._cells = replace(schema, fields={name: _as_cell(field) for name, field in schema.fields.items()})
+        if spec.header and schema.fields:
+            names = replace(schema, fields=dict.fromkeys(schema.fields, Field(Kind.TEXT)))
+            self._header = self._rows(to_checked_table([{name: name for name in schema.fields}], names))
+            if self._header.encode(spec.encoding, "ignore").decode(spec.encoding) != self._header:
+                raise PermanentError(f"{spec.encoding} can't hold the fields' names. Use utf-8.")
+
+    def _render(self, records: list[Record]) -> str:
+        _refuse_unlisted(records, self._schema)
+        if not self._spec.quote and any(self._spec.null_as in record.values() for record in records):
+            raise UnfitError(f"without quotes, the text {self._spec.null_as!r} is NULL. Change null_as.")
+        return self._rows(to_checked_table(records, self._cells))
+
+    def _rows(self, table: pa.Table) -> str:
+        spec, sink = self._spec, pa.BufferOutputStream()
+        options = pyarrow.csv.WriteOptions(
+            include_header=False,
+            delimiter=spec.delimiter,
+            null_string=spec.null_as,
+            quoting_style="needed" if spec.quote else "none",
+        )
+        try:
+            pyarrow.csv.write_csv(table, sink, options)
+        except pa.ArrowInvalid:
+            raise UnfitError(
+                "a value holds the delimiter, a quote or a line break, which need quotes. Remove quote: ''."
+            ) from None
+        return str(sink.getvalue(), "utf-8")
+
+
+def _as_cell(field: Field) -> Field:
+    if is_composite(field):
+        return Field(Kind.JSON)
+    return Field(Kind.TEXT) if field.kind in (Kind.DECIMAL, Kind.BINARY) else field
+
+
+def _refuse_unlisted(records: list[Record], schema: Field) -> None:
+    """Splits are written apart, so their columns must be known beforehand."""
+    if schema.open and (unlisted := set().union(*records) - schema.fields.keys()):
+        name = min(unlisted, key=str)
+        raise PermanentError(
+            f"A record has the field '{name}', which the files have no column for. "
+            f"Give its type in target.fields, like {{{name}: text}}, or use the format jsonl."
+        )

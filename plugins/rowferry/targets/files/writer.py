@@ -1,0 +1,65 @@
+"""One split's part file."""
+
+import secrets
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from rowferry.batch import Batch
+from rowferry.formats.arrow import UnfitError
+from rowferry.formats.filesystem import Location
+from rowferry.formats.values import to_text
+from rowferry.schema import Record
+from rowferry.tally import Reject, Tally
+from rowferry.targets.files.encoders import Encoder
+
+
+class PartWriter:
+    """Writes a draft of its own, which gets the part's name once it is whole. So no retry adds rows."""
+
+    concurrency = 1
+    resumes = False
+
+    def __init__(self, part: Location, encoder: Encoder, open_files: ExitStack) -> None:
+        self._part = part
+        self._encoder = encoder
+        self._draft = part.parent / f".{part.name}.{secrets.token_hex(4)}"
+        self._files = ExitStack()
+        open_files.callback(self._abandon)
+        with self._draft.blamed():
+            file = self._files.enter_context(self._draft.open("wb"))
+            self._append = self._files.enter_context(encoder.writing(file))
+
+    def write(self, batch: Batch) -> Tally:
+        rejects = list(batch.rejects)
+        with self._draft.blamed():
+            for encoded in self._encode(batch.documents, rejects):
+                self._append(encoded)
+        written = len(batch.documents) + len(batch.rejects) - len(rejects)
+        tally = Tally(written=written, held=written)
+        tally.reject(rejects)
+        return tally
+
+    def finish(self) -> None:
+        with self._draft.blamed():
+            self._files.close()
+        self._draft.move_to(self._part)
+
+    def _encode(self, records: list[Record], rejects: list[Reject]) -> list[Any]:
+        """Halves what can't be encoded, until the records at fault stand alone."""
+        try:
+            return [self._encoder.encode(records)] if records else []
+        except UnfitError as error:
+            if half := len(records) // 2:
+                return self._encode(records[:half], rejects) + self._encode(records[half:], rejects)
+            rejects.append(Reject(_name_of(records[0]), str(error)))
+            return []
+
+    def _abandon(self) -> None:
+        # After a failure, which is the error worth reporting. The draft goes when its generation does.
+        with suppress(Exception):
+            self._files.close()
+
+
+def _name_of(record: Record) -> str:
+    """Files have no ids, and the first field is most often the key."""
+    return next((f"{name}={to_text(value)[:80]}" for name, value in record.items()), "?")
