@@ -55,7 +55,13 @@ def measure(rows: int, repeats: int) -> list[dict[str, Any]]:
 
     work = f"Report: CSV lines into {groups:,} groups"
     return [
-        pair(work, ours, "A bare loop that writes Parquet for DuckDB", loop, "≤ 1.5× its time, under 1 GB"),
+        pair(
+            work,
+            ours,
+            "A bare loop that writes Parquet for DuckDB",
+            loop,
+            "at most 1.5 times its time, under 1 GB",
+        ),
         pair(work, ours, "DuckDB alone on the file", alone, "none"),
         pair(
             "Report: a Python reduce, half the lines in one key",
@@ -122,7 +128,9 @@ def _run_job(source: Path, report: Path, **reduction: Any) -> None:
     from rowferry.run.route import opened
 
     job = {
-        "source": {"type": "files", "path": str(source)},
+        # As the bare loop does: two of the four columns, in large pages.
+        "source": {"type": "files", "path": str(source), "columns": ["customer", "amount"]},
+        "page_size": 20_000,
         "target": {"type": "report", "path": str(report), "group_by": "customer", **reduction},
     }
     no_connections = cast(Any, None)
@@ -131,10 +139,11 @@ def _run_job(source: Path, report: Path, **reduction: Any) -> None:
 
 
 def _generate(path: Path, lines: int, group: str) -> None:
-    duckdb.sql(
-        f"""SELECT n AS id, 'customer-' || ({group}) AS customer, DATE '2024-01-01' + (n % 366)::INT AS day,
-        hash(n + 1) % 10000 AS amount FROM range({lines}) AS numbers (n)"""
-    ).write_csv(str(path))
+    duckdb.execute(
+        f"""COPY (SELECT n AS id, 'customer-' || ({group}) AS customer, DATE '2024-01-01' + (n % 366)::INT AS day,
+        hash(n + 1) % 10000 AS amount FROM range({lines}) AS numbers (n)) TO ?""",
+        [str(path)],
+    )
 
 
 def _report_of(way: Callable[[Path, Path], None], source: Path) -> Path:

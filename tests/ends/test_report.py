@@ -10,7 +10,9 @@ import openpyxl
 import pytest
 
 from rowferry.errors import PermanentError
+from rowferry.formats.filesystem import locate
 from rowferry.targets.report import spill, target
+from tests.support.connections import started
 from tests.support.ferry import Ferry
 
 COUNT = {"group_by": "k", "aggregate": {"n": "count(*)"}}
@@ -242,6 +244,19 @@ def test_a_lost_spill_fails_the_run(job, lost):
     with pytest.raises(PermanentError, match=r"[sS]tart a new run"):
         run.verify().publish()
     assert visible(ferry) == ["work"]
+
+
+@pytest.mark.slow
+def test_the_report_and_its_work_dir_may_be_on_hdfs(job, name):
+    hdfs = started("hdfs")
+    for key in ("old", "new"):
+        ferry = job([{"k": key}] * 2, path=f"webhdfs:///{name}/r.csv", conn_id="target", **COUNT)
+        ferry.connections.fields["target"] = hdfs
+        ferry.run()
+    folder = locate(f"webhdfs:///{name}", ferry.folder, ferry.connections.get("target"))
+    assert (folder / "r.csv").read().decode("utf-8-sig") == "k,n\r\nnew,2\r\n"
+    assert [entry.location.name for entry in folder.children()] == [".rowferry", "r.csv"]
+    folder.remove(recursive=True)
 
 
 def test_a_file_that_the_job_did_not_write_is_not_replaced(job):

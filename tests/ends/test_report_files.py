@@ -75,6 +75,7 @@ def test_numbers_and_dates_are_typed_unless_excel_would_change_them(book):
 def test_the_heading_is_frozen_and_columns_fit(book):
     narrow, wide, long = (book([text]).active for text in ("a" * 20, "中" * 20, "a" * 500))
     assert narrow.freeze_panes == "A2"
+    assert [sheet["A1"].alignment.horizontal for sheet in (narrow, book([None, 1]).active)] == [None, "right"]
     assert [int(sheet.column_dimensions["A"].width) for sheet in (narrow, wide, long)] == [22, 42, 60]
 
 

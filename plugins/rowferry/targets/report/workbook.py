@@ -23,7 +23,7 @@ MOST_DIGITS = 15
 FIRST_DAY = (1900, 3)
 
 WIDEST_COLUMN = 60
-_FILTER_BUTTON = 3
+_ROWS_SAMPLED = 100
 _HEADING = {"bold": True, "bg_color": "#E7EDF5", "bottom": 1}
 
 
@@ -40,12 +40,21 @@ def write_workbook(result: Result, path: Path) -> None:
     with xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent}) as book:
         book.use_zip64()
         style = cache(lambda number_format: book.add_format({"num_format": number_format}))
+        left, right = book.add_format(_HEADING), book.add_format(_HEADING | {"align": "right"})
+        heading_styles = [right if is_right else left for is_right in _align_right(result)]
         for number in range(max(1, math.ceil(result.count / in_a_sheet))):
             sheet = _Sheet(book.add_worksheet(f"Report {number + 1}" if number else "Report"), style)
-            sheet.begin(result.headings, book.add_format(_HEADING))
+            sheet.begin(result.headings, heading_styles)
             for row in islice(rows, in_a_sheet):
                 sheet.append(row)
             sheet.finish()
+
+
+def _align_right(result: Result) -> list[bool]:
+    """Whether each column starts with numbers or times, so that its heading can stand over them."""
+    first = list(islice(result, _ROWS_SAMPLED))
+    columns = range(len(result.headings))
+    return [any(isinstance(row[at], int | float | Decimal | date | time) for row in first) for at in columns]
 
 
 class _Sheet:
@@ -55,10 +64,9 @@ class _Sheet:
         self._row = 0
         self._widths: list[int] = []
 
-    def begin(self, headings: list[str], style: Any) -> None:
-        self._widths = [
-            self._text(at, heading, style) + _FILTER_BUTTON for at, heading in enumerate(headings)
-        ]
+    def begin(self, headings: list[str], styles: list[Any]) -> None:
+        # One more, for the bold type.
+        self._widths = [self._text(at, heading, styles[at]) + 1 for at, heading in enumerate(headings)]
         self._sheet.freeze_panes(1, 0)
 
     def append(self, cells: list[Cell]) -> None:
@@ -70,8 +78,6 @@ class _Sheet:
     def finish(self) -> None:
         for column, width in enumerate(self._widths):
             self._sheet.set_column(column, column, min(width + 2, WIDEST_COLUMN))
-        if self._widths:
-            self._sheet.autofilter(0, 0, self._row, len(self._widths) - 1)
 
     def _write(self, column: int, cell: Cell) -> int:
         """Returns the cell's width. What Excel would round or shift is written as text."""
