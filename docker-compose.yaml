@@ -22,13 +22,13 @@ services:
       MYSQL_RANDOM_ROOT_PASSWORD: "yes"
       MYSQL_DATABASE: demo
       MYSQL_USER: rowferry
-      MYSQL_PASSWORD: rowferry
+      MYSQL_PASSWORD: local-only
     ports: ["127.0.0.1:${MYSQL_PORT:-3306}:3306"]
     volumes: ["mysql:/var/lib/mysql"]
     healthcheck:
       <<: *health
       # Over TCP, which is closed while the image sets up its data folder.
-      test: [CMD, mysql, --host=127.0.0.1, --user=rowferry, --password=rowferry, --execute=SELECT 1]
+      test: [CMD, mysql, --host=127.0.0.1, --user=rowferry, --password=local-only, --execute=SELECT 1]
 
   solr:
     image: solr:9.10
@@ -61,7 +61,7 @@ services:
       - -c
       - |
         from dev.seed import seed_examples
-        seed_examples(dict(host="mysql", port=3306, login="rowferry", password="rowferry", schema="demo"))
+        seed_examples(dict(host="mysql", port=3306, login="rowferry", password="local-only", schema="demo"))
     volumes: ["./dev:/opt/airflow/dev:ro"]
     depends_on:
       mysql: {condition: service_healthy}
@@ -93,7 +93,7 @@ services:
 configs:
   connections:
     content: |
-      mysql: {conn_type: mysql, host: mysql, port: 3306, login: rowferry, password: rowferry, schema: demo}
+      mysql: {conn_type: mysql, host: mysql, port: 3306, login: rowferry, password: local-only, schema: demo}
       solr: {conn_type: solr, host: solr, port: 8983, schema: http}
       elasticsearch: {conn_type: elasticsearch, host: elasticsearch, port: 9200, schema: http}
 

@@ -1,6 +1,7 @@
 """Install conda-forge packages into a folder: `python -m dev.conda PREFIX SPEC...`."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -20,3 +21,5 @@ async def install(prefix: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(sys.argv[1], sys.argv[2:]))
+    # The installer's threads can crash the interpreter while it shuts down.
+    os._exit(0)

@@ -24,16 +24,17 @@ def ensure_running(service: Service) -> None:
             _wait_until_healthy(service)
             return
         began = time.monotonic()
-        _install(service)
+        install(service)
         say(f"{service.name}: starting")
         _write_files(service)
         service.prepare()
         supervision.launch(service)
         _wait_until_healthy(service)
-        say(f"{service.name}: ready on port {service.ports[0]} after {time.monotonic() - began:.0f} s")
+        where = f" on port {service.ports[0]}" if service.ports else ""
+        say(f"{service.name}: ready{where} after {time.monotonic() - began:.0f} s")
 
 
-def _install(service: Service) -> None:
+def install(service: Service) -> None:
     stamp, wanted = prefix(service.name) / "packages.stamp", " ".join(service.packages)
     if not wanted or (stamp.exists() and stamp.read_text() == wanted):
         return

@@ -13,7 +13,7 @@ class Database:
         self.name = f"test_{secrets.token_hex(5)}"
         self.connection = started(service) | {"schema": self.name}
         self._session = self.connect(database="")
-        self.run(f"CREATE DATABASE {self.name}; USE {self.name}")
+        self.run(f"CREATE DATABASE {self.name} CHARACTER SET utf8mb4; USE {self.name}")
 
     def connect(self, database=None):
         to = self.connection

@@ -9,14 +9,14 @@ import requests
 from tests.support.connections import started
 
 
-def open_engine(service):
-    return Solr(service) if service.startswith("solr") else Elasticsearch(service)
+def open_engine(service, connection=None):
+    return (Solr if service.startswith("solr") else Elasticsearch)(service, connection)
 
 
 class Engine:
-    def __init__(self, service):
+    def __init__(self, service, connection=None):
         self.service = service
-        self.connection = started(service)
+        self.connection = connection or started(service)
         self.url = f"http://{self.connection['host']}:{self.connection['port']}"
 
     def call(self, method, path, body=None, **parameters):
@@ -31,7 +31,9 @@ class Engine:
         """What readers of the name see, by id, less Rowferry's and the engine's own fields."""
         return {
             id: {
-                key: value for key, value in stored.items() if not key.startswith(("rowferry_", "_version_"))
+                key: value
+                for key, value in stored.items()
+                if not key.startswith(("rowferry_", "_version_", "_root_"))
             }
             for id, stored in self.stored(name).items()
         }

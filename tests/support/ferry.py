@@ -18,6 +18,10 @@ from rowferry.run.verify import verify
 from tests.support.connections import LocalConnections
 
 
+def _is_unknown(run_id):
+    return None
+
+
 class Ferry:
     """The job's connections are `source` and `target`; change `connections.fields` to reroute them."""
 
@@ -50,7 +54,7 @@ class Ferry:
         with self.route() as route:
             return run_here(route, RunParams.parse({"mode": mode, **conf}))
 
-    def start(self, mode="auto", has_ended=lambda _: None, **conf):
+    def start(self, mode="auto", has_ended=_is_unknown, **conf):
         return SteppedRun(self, RunParams.parse({"mode": mode, **conf}), has_ended)
 
     def live(self):

@@ -28,7 +28,9 @@ DEFINITIONS: dict[str, Callable[[], Service]] = {
     "airflow": lambda: airflow.define(airflow_connections()),
 }
 
-SERVICE_BY_CONN_ID = {"mysql": "mysql", "solr": "solr", "elasticsearch": "opensearch"}
+SERVICE_BY_CONN_ID = {"mysql": "mysql", "solr": "solr", "elasticsearch": "opensearch"} | {
+    name: name for name in ("postgres", "kafka", "hbase")
+}
 
 
 def find(name: str) -> Service:

@@ -11,7 +11,8 @@ from dev.stack.commands import run
 from dev.stack.ports import HOST, port
 from dev.stack.service import Command, Service, folder, prefix
 
-LOGIN = PASSWORD = "rowferry"
+# Airflow masks a password wherever it appears in a log, so it must be no common word.
+LOGIN, PASSWORD = "rowferry", "local-only"
 SCHEMA = "demo"
 
 SETTINGS = """\

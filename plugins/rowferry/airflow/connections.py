@@ -1,5 +1,6 @@
 """Airflow's connections, as the core asks for them."""
 
+import os
 from typing import Any
 
 from airflow.sdk import Connection as AirflowConnection
@@ -33,8 +34,13 @@ class AirflowConnections:
             try:
                 self._found[conn_id] = AirflowConnection.get(conn_id)
             except AirflowNotFoundException:
+                if (variable := f"AIRFLOW_CONN_{conn_id.upper()}") in os.environ:
+                    raise PermanentError(
+                        f"Airflow can't read {variable}. Write it as JSON, or as a URI with its special "
+                        "characters percent-encoded."
+                    ) from None
                 raise PermanentError(
                     f"Airflow has no connection '{conn_id}'. Add it under Admin > Connections or as the "
-                    f"variable AIRFLOW_CONN_{conn_id.upper()}, or correct conn_id."
+                    f"variable {variable}, or correct conn_id."
                 ) from None
         return self._found[conn_id]

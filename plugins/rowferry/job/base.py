@@ -23,6 +23,9 @@ class Spec(BaseModel):
             for key in data:
                 if key not in known:
                     raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
+            # A section whose lines are all commented out is null.
+            sections = [name for name, field in cls.model_fields.items() if field.default_factory]
+            return {key: value for key, value in data.items() if value is not None or key not in sections}
         return data
 
     def shape(self, *leave_out: str) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Job(Spec):
     """Whether `auto` rebuilds when the definition has changed."""
     max_rows_per_second: Annotated[float, Field(gt=0)] | None = None
     """For the run as a whole."""
-    airflow: AirflowSpec = AirflowSpec()
+    airflow: AirflowSpec = Field(default_factory=AirflowSpec)
 
     @field_validator("source", "target", mode="before")
     @classmethod

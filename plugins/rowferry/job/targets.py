@@ -1,10 +1,12 @@
 """The `target` of a job."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
 from rowferry.job.base import Spec, Text
+from rowferry.keys import Ids, JoinedIds, KeyPart, TemplateIds
 
 FieldType = Literal[
     "text", "keyword", "sortable", "stored", "long", "double", "boolean", "date", "point", "json"
@@ -25,6 +27,9 @@ class BaseTargetSpec(Spec):
             if (given[0] if isinstance(given, list | tuple) and len(given) == 1 else given) not in known:
                 raise ValueError(f"'{name}' has the unknown type {given!r}. Use one of: {', '.join(known)}.")
         return fields
+
+    def ids(self, parts: Sequence[KeyPart]) -> Ids:
+        return TemplateIds(parts, self.id) if self.id else JoinedIds(parts)
 
 
 class SearchTargetSpec(BaseTargetSpec):

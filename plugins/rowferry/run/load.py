@@ -86,7 +86,15 @@ def _open_writer(route: Route, plan: Plan, number: int) -> Writer | None:
         return None
     can_recheck = route.comparable_ends is not None
     return route.target.writer(
-        Load(plan.generation, route.pipeline.schema, plan.mode, plan.token, number, can_recheck)
+        Load(
+            plan.generation,
+            route.pipeline.schema,
+            plan.mode,
+            plan.token,
+            number,
+            can_recheck,
+            route.source.key,
+        )
     )
 
 
@@ -117,8 +125,12 @@ def _write(pages: Iterator[_Ready], writer: Writer, acknowledge: Callable[[Any, 
             acknowledge(cursor, tally)
 
     with ThreadPoolExecutor(writer.concurrency, thread_name_prefix="rowferry-writer") as pool:
+        sent_ids: deque[set[str]] = deque(maxlen=writer.concurrency - 1)
         for batch, cursor, tally in pages:
-            settle(leaving=writer.concurrency - 1)
+            # A log may hold an id again and again, and its versions must arrive in order.
+            ids = {*batch.ids, *batch.absent}
+            settle(leaving=writer.concurrency - 1 if all(map(ids.isdisjoint, sent_ids)) else 0)
+            sent_ids.append(ids)
             in_flight.append((pool.submit(writer.write, batch), cursor, tally))
         settle(leaving=0)
     writer.finish()

@@ -70,7 +70,9 @@ def _make_current(route: Route, plan: Plan, state: State, report: Report) -> boo
             return False
         raise PermanentError("Another run has published since this one was planned. Start a new run.")
 
-    state = replace(state, token=plan.token, report=report, position=plan.position)
+    state = replace(
+        state, token=plan.token, report=report, position=plan.position, definition=plan.definition
+    )
     if plan.visits_all:
         state.reconciled_at = plan.started_at
     if plan.mode is Mode.ROLLBACK and plan.live:

@@ -13,7 +13,7 @@ from rowferry.connections import Connections
 from rowferry.errors import PermanentError, RowferryError, TransientError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
-from rowferry.keys import Ids, JoinedIds, Key, TemplateIds
+from rowferry.keys import Ids, Key
 from rowferry.modes import Mode
 from rowferry.schema import Field
 from rowferry.sources import open_source
@@ -51,10 +51,9 @@ class Route:
 
     @cached_property
     def ids(self) -> Ids:
-        parts, template = self.source.key, self.job.target.id
-        if not parts:
+        if not self.source.key:
             raise PermanentError("The target needs an id for each document. Set source.key.")
-        return TemplateIds(parts, template) if template else JoinedIds(parts)
+        return self.job.target.ids(self.source.key)
 
     @cached_property
     def comparable_ends(self) -> tuple[Lookup, Index] | None:

@@ -34,6 +34,11 @@ def verify(route: Route, plan: Plan, results: Sequence[SplitResult]) -> Verdict:
     count = route.target.count(plan.generation)
     if count is None:
         return verdict
+    if not isinstance(route.target, Index) and count != total.held:
+        raise PermanentError(
+            f"{plan.generation} holds {count:,} records, but the splits delivered {total.held:,}. "
+            "Check that every worker reaches the same folder, and start a new run."
+        )
     deletions = _find_deletions(route, plan, total, count, *ends) if ends else 0
     is_swap = plan.mode in (Mode.REBUILD, Mode.ROLLBACK)
     remaining = count - deletions

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
 from rowferry.batch import Batch
+from rowferry.keys import KeyPart
 from rowferry.modes import Mode
 from rowferry.schema import Field
 from rowferry.state import Generation, State
@@ -24,6 +25,8 @@ class Load:
     split: int
     # Whether `publish` can ask the source again before it deletes. If not, the writer deletes.
     can_recheck: bool
+    # The source's key, whose parts an id joins.
+    key: Sequence[KeyPart]
 
 
 class Writer(Protocol):

@@ -1,5 +1,6 @@
 """What Rowferry needs of a search engine. Every call but `ids` and `search` retries by itself."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -25,9 +26,21 @@ class Encoded(NamedTuple):
 def sealed(id: str, stored: Record) -> Encoded:
     """Stored fingerprints are compared with new ones, so this must give the same in every release."""
     body = to_json(stored)
+    if b"null" in body:
+        _refuse_non_finite(stored, "")
     fingerprint = xxh3_64_intdigest(body) - 2**63
     seal = b'%b"rowferry_fingerprint":%d}' % (b"," if stored else b"", fingerprint)
     return Encoded(id, fingerprint, body[:-1] + seal)
+
+
+def _refuse_non_finite(value: Any, name: str) -> None:
+    """JSON has no NaN or infinity, and its encoder would write null without a word."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"'{name}' is {value}, which no search engine can hold; make it NULL or text")
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else ((name, item) for item in value):
+            if type(item) is not str:
+                _refuse_non_finite(item, key)
 
 
 # From an id and a document to what is sent. Raises ValueError for one that the engine can't hold.
@@ -64,6 +77,9 @@ class Engine(Protocol):
         """Ready the index for readers, and move the alias to it in one step."""
 
     def drop(self, index: str) -> None: ...
+
+    def remnants(self, prefix: str) -> list[str]:
+        """Names under which `drop` has something to delete, although there is no such index."""
 
     def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
         """One request. Raises RefusedError if the engine refuses it whole."""

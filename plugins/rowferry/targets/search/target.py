@@ -1,5 +1,6 @@
 """An alias, and the generations that this job made for it."""
 
+import contextlib
 import re
 import secrets
 from collections.abc import Callable, Collection, Iterator
@@ -18,6 +19,7 @@ from rowferry.schema import RESERVED_PREFIX, Field
 from rowferry.state import Generation, State
 from rowferry.targets.base import Difference, Load, Writer
 from rowferry.targets.search import bulk
+from rowferry.targets.search.cluster import RefusedError
 from rowferry.targets.search.engine import Engine
 from rowferry.targets.search.ledger import SearchLedger
 from rowferry.targets.search.writer import SearchWriter
@@ -40,6 +42,8 @@ class SearchTarget:
         self._alias = spec.name
         self._prefix = f"{spec.name}_rowferry_"
         self._ledger_name = f"{self._prefix}ledger"
+        # A copy under another name, such as a restored snapshot, is not ours to delete.
+        self._is_generation = re.compile(re.escape(self._prefix) + r"\d{14}[0-9a-f]{4}").fullmatch
         self.engine = _open_engine(spec, connections, include)
 
     def check(self, schema: Field | None) -> None:
@@ -105,6 +109,12 @@ class SearchTarget:
         for name in unwanted:
             self.ledger(name).clear()
             self.engine.drop(name)
+        for name in filter(self._is_generation, self.engine.remnants(self._prefix)):
+            # Names sort by time. A later one may be a generation that is being made right now.
+            if live and name < live.name:
+                # Refused if someone has since built a collection on it.
+                with contextlib.suppress(RefusedError):
+                    self.engine.drop(name)
         return unwanted
 
     def close(self) -> None:
@@ -133,12 +143,10 @@ class SearchTarget:
         self.engine.refresh(generation)
 
     def _generations(self) -> list[Generation]:
-        # A copy under another name, such as a restored snapshot, is not ours to delete.
-        is_generation = re.compile(re.escape(self._prefix) + r"\d{14}[0-9a-f]{4}").fullmatch
         return [
             Generation(name, State.from_json(text, name))
             for name, text in self.engine.states(self._prefix).items()
-            if text and is_generation(name) and _owner_of(text) == self._owner
+            if text and self._is_generation(name) and _owner_of(text) == self._owner
         ]
 
     def _not_ours(self, name: str, state: str | None) -> PermanentError:

@@ -19,10 +19,7 @@ class SearchWriter:
         self._load = load
         self._index = load.generation
         self._encoder = engine.encoder(load.schema)
-        # A source that can't be asked again may hold an id twice, so its batches must arrive in order.
         self._compares = load.mode is not Mode.REBUILD and load.can_recheck
-        if not load.can_recheck:
-            self.concurrency = 1
         if self._compares:
             engine.refresh(self._index)
         self._has_old_rejects = ledger.count_rejects() > 0

@@ -1,6 +1,7 @@
 """The engine's calls in Elasticsearch's API."""
 
 import contextlib
+import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -109,6 +110,9 @@ class Elasticsearch:
     def drop(self, index: str) -> None:
         self._call("DELETE", f"/{index}?ignore_unavailable=true")
 
+    def remnants(self, prefix: str) -> list[str]:
+        return []
+
     def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
         lines = {id: b'{"index":{"_id":%b}}\n%b\n' % (to_json(id), body) for id, _, body in documents}
         # A bulk to a missing index would create it; one to a missing alias fails.
@@ -145,16 +149,28 @@ class Elasticsearch:
         self._client.close()
 
     def _fingerprints(self, index: str, ids: Sequence[str]) -> dict[str, int | None]:
+        # Returning `_id` would decompress every document. So the ids are laid out in a square, and a
+        # hit's score, the sum of its row's boost and its column's, is its place in the list.
+        ids = list(dict.fromkeys(ids))
+        side = math.isqrt(len(ids))
+        rows = [(ids[at : at + side], at + 1) for at in range(0, len(ids), side)]
+        columns = [(ids[at::side], at + 1) for at in range(side)]
+        clauses = [
+            {"constant_score": {"filter": {"ids": {"values": some}}, "boost": boost}}
+            for some, boost in rows + columns
+        ]
         request = {
-            "query": {"bool": {"filter": {"ids": {"values": ids}}}},
+            "query": {"bool": {"should": clauses}},
             "size": len(ids),
-            "_source": False,
+            "stored_fields": "_none_",
             "docvalue_fields": [FINGERPRINT],
             "track_total_hits": False,
         }
-        path = f"/{index}/_search?{_SEARCH}&filter_path=timed_out,_shards,hits.hits._id,hits.hits.fields"
-        hits = self._search(path, request).get("hits", {}).get("hits", ())
-        return {hit["_id"]: hit["fields"][FINGERPRINT][0] if "fields" in hit else None for hit in hits}
+        path = f"/{index}/_search?{_SEARCH}&filter_path=timed_out,_shards,hits.hits._score,hits.hits.fields"
+        return {
+            ids[round(hit["_score"]) - 2]: hit["fields"][FINGERPRINT][0] if "fields" in hit else None
+            for hit in self._search(path, request).get("hits", {}).get("hits", ())
+        }
 
     def _bulk(self, path: str, lines: dict[str, bytes]) -> list[Reject]:
         rejects = []

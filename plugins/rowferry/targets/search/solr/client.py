@@ -23,8 +23,8 @@ class Client:
         self.cluster = cluster
         self._hosts = [url.removesuffix("/solr") for url in cluster.urls]
         self._current = 0
-        self._verify = cluster.verify_certs and (cluster.ca_certs or True)
         self._session = requests.Session()
+        self._session.verify = cluster.verify_certs and (cluster.ca_certs or True)
         self._session.trust_env = False
         self._session.headers.update(cluster.headers)
         # pysolr would put the status into the text of one error type.
@@ -74,10 +74,10 @@ class Client:
 
     def _solr(self, host: str, collection: str) -> Any:
         url = f"{host}/solr/{collection}"
-        return pysolr.Solr(url, timeout=_TIMEOUT, verify=self._verify, session=self._session)
+        return pysolr.Solr(url, timeout=_TIMEOUT, session=self._session)
 
     def _request(self, method: str, path: str, **options: Any) -> bytes:
-        options |= {"timeout": _TIMEOUT, "verify": self._verify}
+        options |= {"timeout": _TIMEOUT}
         return self._on_a_host(lambda host: self._session.request(method, host + path, **options).content)
 
     def _on_a_host(self, call: Callable[[str], T]) -> T:

@@ -114,6 +114,11 @@ class Solr:
 
             patiently(attempt)
 
+    def remnants(self, prefix: str) -> list[str]:
+        configsets = self._client.admin("configs", "LIST")["configSets"]
+        collections = self._collections("LIST")["collections"]
+        return [name for name in configsets if name.startswith(prefix) and name not in collections]
+
     def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
         self._update(index, b"[%b]" % b",".join([document.body for document in documents]))
         return []

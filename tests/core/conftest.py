@@ -1,0 +1,42 @@
+import pytest
+from MySQLdb.cursors import BaseCursor
+
+from rowferry.batch import Batch
+from rowferry.modes import Scope
+from tests.support.ferry import Ferry
+
+
+class Reader(Ferry):
+    """A job's source and steps, with no target."""
+
+    def survey(self, scope=None, splits=1):
+        with self.route() as route:
+            return route.source.survey(scope or Scope(), lambda _: splits)
+
+    def read(self, splits=1):
+        """Each document after its steps, by id, in the order of reading."""
+        documents = {}
+        with self.route() as route:
+            for split in route.source.survey(Scope(), lambda _: splits).splits:
+                for page in route.source.pages(Scope(), split, None, route.job.page_size):
+                    batch = route.pipeline.apply(Batch(page.records, list(map(route.ids.encode, page.keys))))
+                    assert not documents.keys() & set(batch.ids), "a row was read twice"
+                    documents |= dict(zip(batch.ids, batch.documents, strict=True))
+        return documents
+
+
+@pytest.fixture
+def reader(name, tmp_path, db):
+    return Reader(name, tmp_path, db.connection, None, {"type": "solr", "name": name})
+
+
+@pytest.fixture
+def queries(monkeypatch):
+    """Every statement that is sent to MySQL through a cursor."""
+    seen, send = [], BaseCursor._query
+    monkeypatch.setattr(
+        BaseCursor,
+        "_query",
+        lambda self, text: (seen.append(text.decode(errors="replace")), send(self, text))[1],
+    )
+    return seen

@@ -1,0 +1,232 @@
+"""reconcile, audit, auto, backfills and rollback."""
+
+from datetime import timedelta
+
+import pytest
+
+from rowferry.errors import PermanentError
+from rowferry.job.loader import parse_job
+from rowferry.run import pruning, throttle
+
+opensearch = pytest.mark.engines("opensearch")
+SYNCED = {"table": "t", "updated_at": "at", "columns": ["id", "v"]}
+
+
+@pytest.fixture
+def rows(db):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, v INT, at TIMESTAMP DEFAULT NOW() ON UPDATE NOW())")
+    db.fill("t", 9, "n, 0, '2020-01-01' + INTERVAL n - 1 DAY")
+
+
+def values(engine, name):
+    return {id: document.get("v") for id, document in engine.documents(name).items()}
+
+
+def test_reconcile_mends_hard_deletes_and_the_last_child(db, ferry, engine, name):
+    db.run("CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE c (id INT PRIMARY KEY, p_id INT, tag TEXT)")
+    db.run("INSERT INTO p VALUES (1), (2), (3); INSERT INTO c VALUES (1, 2, 'only')")
+    ferry.define(
+        {"table": "p", "children": {"tags": {"table": "c", "join": {"p_id": "id"}, "value": "tag"}}}
+    ).run()
+    db.run("DELETE FROM p WHERE id IN (1, 3); DELETE FROM c; INSERT INTO p VALUES (7), (8)")
+    ferry.run("reconcile")
+    assert engine.documents(name) == {id: engine.form(id, {"id": int(id), "tags": []}) for id in "278"}
+
+
+def test_audit_reports_and_reconcile_mends(db, rows, ferry, proxy, engine, name):
+    ferry.define(SYNCED).run()
+    db.run(
+        "UPDATE t SET v = 1, at = at WHERE id = 1; DELETE FROM t WHERE id = 2; UPDATE t SET v = 1 WHERE id = 9"
+    )
+    engine.delete(name, "3")
+    engine.put(name, "4", {"v": 44})
+    for stray in ("005", "junk"):
+        engine.put(name, stray, {})
+    before = (engine.stored(name), ferry.live(), engine.indexes(name))
+
+    with pytest.raises(PermanentError) as failure:
+        ferry.run("audit")
+    assert "1 missing (such as 3); 2 stale (such as 1, 4); 3 extra" in str(failure.value)
+    assert (engine.stored(name), ferry.live(), engine.indexes(name)) == before
+
+    total = ferry.run("reconcile").total
+    assert (total.written, total.unchanged, total.deleted) == (4, 4, 3)
+    assert values(engine, name) == dict.fromkeys("345678", 0) | {"1": 1, "9": 1}
+    assert ferry.run("audit").total.unchanged == 8
+
+
+@opensearch
+def test_audit_excuses_what_the_next_sync_delivers(db, rows, ferry):
+    ferry.define(SYNCED | {"where": "v < 2"}).run()
+    db.run("UPDATE t SET v = id WHERE id IN (1, 2); INSERT INTO t (id, v) VALUES (10, 0)")
+    assert sorted(ferry.run("audit").total.samples["waiting"]) == ["1", "10", "2"]
+
+
+@opensearch
+def test_a_key_that_changes_only_in_case_leaves_an_orphan(db, ferry, engine, name):
+    db.run("CREATE TABLE t (k CHAR(3) PRIMARY KEY); INSERT INTO t VALUES ('abc')")
+    ferry.define("t").run()
+    db.run("UPDATE t SET k = 'ABC'")
+    ferry.run("reconcile")
+    assert list(engine.documents(name)) == ["ABC"]
+
+
+def test_a_tolerated_reject_keeps_its_document_and_is_tried_again(db, ferry, engine, name):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+    ferry.define("t", {"fields": {"v": "keyword"}}, max_rejects=2).run()
+    db.run("UPDATE t SET v = REPEAT('x', 33000) WHERE id < 3")
+    assert ferry.run("reconcile").total.rejected == 2
+    assert (values(engine, name)["1"], sorted(ferry.rejects())) == ("a", ["1", "2"])
+    assert ferry.run("audit").total.known_rejects == 2
+
+    db.run("UPDATE t SET v = 'mended' WHERE id = 1; DELETE FROM t WHERE id = 2")
+    ferry.run("reconcile")
+    assert (values(engine, name), ferry.rejects()) == ({"1": "mended", "3": "c"}, {})
+
+
+def test_a_source_that_vanishes_empties_nothing(db, rows, ferry, engine, name):
+    ferry.define("t").run()
+    db.run("TRUNCATE t")
+    with pytest.raises(PermanentError, match="allow_shrink"):
+        ferry.run("rebuild")
+    assert engine.count(name) == 9
+
+
+@opensearch
+def test_auto_picks_the_mode_and_says_why(db, rows, ferry, caplog):
+    caplog.set_level("INFO")
+
+    def picked():
+        caplog.clear()
+        ferry.run()
+        return (
+            caplog.records
+            and next(line for line in caplog.messages if " runs as " in line).split(" runs as ")[1]
+        )
+
+    ferry.define(SYNCED)
+    assert picked() == "rebuild: nothing is live yet."
+    ferry.job |= {"page_size": 5, "splits": 2, "schedule": "@daily"}
+    db.run("ALTER TABLE t ADD unused INT")
+    assert picked().startswith("sync")
+    ferry.job["reconcile_every"] = 0
+    assert picked().startswith("reconcile: all rows were last compared")
+    del ferry.job["source"]["updated_at"]
+    assert picked() == "reconcile: the job can't sync."
+    db.run("ALTER TABLE t MODIFY v VARCHAR(9)")
+    assert picked() == "rebuild: the job's definition changed."
+
+    ferry.job |= {"auto_rebuild": False, "transform": [{"drop": "v"}]}
+    with pytest.raises(PermanentError, match=r"auto_rebuild is off.*or revert"):
+        ferry.run()
+
+
+def test_a_backfill_reconciles_exactly_its_keys(db, rows, ferry, engine, name):
+    ferry.define(SYNCED, splits=2).run()
+    before = ferry.live()
+    db.run("UPDATE t SET v = 1, at = at; DELETE FROM t WHERE id IN (3, 5, 9)")
+
+    ferry.run(from_key=2, to_key="4")
+    assert values(engine, name) == dict.fromkeys("156789", 0) | {"2": 1, "4": 1}
+    ferry.run(keys=[5, "06", 1000])
+    assert values(engine, name) == dict.fromkeys("1789", 0) | dict.fromkeys("246", 1)
+    ferry.run(since="2020-01-07T00:00:00Z", until="2020-01-08T01:00:00+01:00")
+    assert values(engine, name) == dict.fromkeys("189", 0) | dict.fromkeys("2467", 1)
+    assert ferry.live() == before
+
+
+@opensearch
+def test_a_backfill_of_a_composite_key(db, ferry, engine, name):
+    db.run("CREATE TABLE t (a CHAR(3), b INT, v INT, PRIMARY KEY (a, b))")
+    db.run("INSERT INTO t VALUES ('A', 1, 0), ('b', 2, 0), ('B', 10, 0), ('c:d', 1, 0), ('e', 1, 0)")
+    ferry.define("t").run()
+    db.run("UPDATE t SET v = 1; DELETE FROM t WHERE b = 10 OR a = 'e'")
+    ferry.run(from_key="b:3", to_key="c\\:d")
+    assert values(engine, name) == {"A:1": 0, "b:2": 0, "c\\:d:1": 1, "e:1": 0}
+    assert ferry.run(keys=[["A", 1], "b:2"]).total.written == 2
+
+
+@opensearch
+@pytest.mark.parametrize(
+    ("conf", "message"),
+    [
+        ({"mode": "rebuild", "keys": [1]}, "can't be narrowed"),
+        ({"keys": [1], "from_key": 1}, "only one of"),
+        ({"from_key": 5, "to_key": 2}, "is after to_key"),
+        ({"from_key": "1 OR 1=1"}, "is no key of this job"),
+        ({"keys": [[1, 2]]}, "is no key of this job"),
+        ({"since": "2021-01-01", "until": "2020-01-01"}, "must be earlier"),
+        ({"since": "2020-01-01"}, "need `updated_at`"),
+        ({"mode": "sync"}, "can't run in mode sync"),
+        ({"mode": "resync"}, "should be 'auto'"),
+        ({"form_key": 1}, "Did you mean 'from_key'"),
+        ({"mode": "rollback"}, "no earlier generation"),
+    ],
+)
+def test_wrong_parameters_fail_in_plan(rows, ferry, conf, message):
+    ferry.define("t").run()
+    with pytest.raises(PermanentError, match=message):
+        ferry.start(**conf)
+
+
+@opensearch
+@pytest.mark.parametrize("conf", [{"keys": [1]}, {"mode": "reconcile"}, {"mode": "audit"}])
+def test_nothing_but_a_rebuild_runs_when_one_is_due(rows, ferry, conf):
+    with pytest.raises(PermanentError, match="a rebuild is due: nothing is live"):
+        ferry.define(SYNCED).start(**conf)
+
+
+def test_rollback(db, rows, ferry, engine, name):
+    good = ferry.define(SYNCED, lookback=0).run().generation
+    db.run("UPDATE t SET v = 1 WHERE id = 1")
+    ferry.job["transform"] = [{"drop": "v"}]
+    bad = ferry.run().generation
+
+    source = ferry.connections.fields.pop("source")
+    ferry.run("rollback")
+    ferry.connections.fields["source"] = source
+    assert (engine.live(name), engine.generations(name)) == (good, sorted([good, bad]))
+    with pytest.raises(PermanentError, match="was rolled back"):
+        ferry.run()
+
+    del ferry.job["transform"]
+    assert ferry.run().mode == "sync"
+    assert values(engine, name)["1"] == 1
+
+
+@opensearch
+def test_a_generation_is_pruned_only_when_its_run_is_over(rows, ferry, engine, name, monkeypatch):
+    ferry.define(SYNCED).run()
+    running, ended, unknown = (ferry.start("rebuild") for _ in range(3))
+    has_ended = {running.run.id: False, ended.run.id: True}.get
+
+    def survivors():
+        ferry.start("sync", has_ended).finish()
+        return [run for run in (running, ended, unknown) if run.plan.generation in engine.generations(name)]
+
+    assert survivors() == [running, unknown]
+    monkeypatch.setattr(pruning, "UNKNOWN_RUN_PATIENCE", timedelta(0))
+    assert survivors() == [running]
+    with pytest.raises(PermanentError, match="is gone"):
+        ended.load()
+
+
+@pytest.mark.parametrize(("splits", "rate"), [(1, 100), (2, 50), (40, 25)])
+def test_the_rate_limit_is_shared_by_the_splits_that_run_at_once(monkeypatch, splits, rate):
+    class Clock:
+        now = 0.0
+
+        def monotonic(self):
+            return self.now
+
+        def sleep(self, seconds):
+            self.now += seconds
+
+    clock = Clock()
+    monkeypatch.setattr(throttle, "time", clock)
+    ends = {"source": {"conn_id": "a", "table": "t"}, "target": {"type": "solr", "conn_id": "b", "name": "n"}}
+    limiter = throttle.Throttle(parse_job(ends | {"max_rows_per_second": 100}, "job"), splits)
+    for _ in range(10):
+        clock.sleep(0.25)
+        limiter.wait_after(limiter.page_size)
+    assert 10 * limiter.page_size / clock.now == rate
