@@ -140,8 +140,9 @@ def _run_job(source: Path, report: Path, **reduction: Any) -> None:
 
 def _generate(path: Path, lines: int, group: str) -> None:
     duckdb.execute(
-        f"""COPY (SELECT n AS id, 'customer-' || ({group}) AS customer, DATE '2024-01-01' + (n % 366)::INT AS day,
-        hash(n + 1) % 10000 AS amount FROM range({lines}) AS numbers (n)) TO ?""",
+        f"""COPY (SELECT n AS id, 'customer-' || ({group}) AS customer,
+        DATE '2024-01-01' + (n % 366)::INT AS day, hash(n + 1) % 10000 AS amount
+        FROM range({lines}) AS numbers (n)) TO ?""",
         [str(path)],
     )
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import shutil
 from collections import Counter
 from datetime import date, datetime
 
@@ -259,6 +260,15 @@ def test_the_report_and_its_work_dir_may_be_on_hdfs(job, name):
     folder.remove(recursive=True)
 
 
+def test_a_job_knows_its_report_after_its_folder_has_moved(job, tmp_path_factory):
+    ferry = job([{"k": "a"}], **COUNT)
+    ferry.run()
+    ferry.folder = shutil.copytree(ferry.folder, tmp_path_factory.mktemp("moved") / "include")
+    ferry.write("in.jsonl", '{"k": "b"}')
+    ferry.run()
+    assert sheet(ferry)[1:] == [("b", 1)]
+
+
 def test_a_file_that_the_job_did_not_write_is_not_replaced(job):
     ferry = job([{"k": "a"}], path="out/r", **COUNT)
     ferry.write("out/r.csv", "precious")
@@ -273,6 +283,7 @@ def test_a_file_that_the_job_did_not_write_is_not_replaced(job):
         ({"group_by": "kind"}, "either `aggregate` or `reduce`"),
         (COUNT | {"path": "r.xls"}, "can't be a .xls file"),
         (COUNT | {"path": "out/"}, "is a folder"),
+        (COUNT | {"work_dir": "s3://key:secret@bucket/work"}, "holds a password"),
         ({"group_by": "kind", "aggregate": {"Kind": "count(*)"}}, "names two columns"),
         ({"group_by": "kind", "aggregate": {"n": "count(*)"}, "titles": ["kinds"]}, "Did you mean 'kind'"),
         ({"group_by": "knid", "aggregate": {"n": "count(*)"}}, "Did you mean 'kind'"),

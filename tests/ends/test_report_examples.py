@@ -12,7 +12,7 @@ import pytest
 
 from dev import stack
 from dev.paths import ROOT
-from dev.seed import seed_examples
+from dev.seed import seed_catalogue, seed_sales
 
 pytestmark = pytest.mark.slow
 
@@ -38,7 +38,8 @@ def test_word_count(run_example):
 
 
 def test_sales_by_region(run_example, db):
-    seed_examples(db.connection)
+    seed_catalogue(db.connection, 200)
+    seed_sales(db.connection)
     expected = db.run("""SELECT name, SUM(amount), COUNT(*), ROUND(AVG(amount), 2), SUM(quantity),
             COUNT(DISTINCT product_id), CAST(MAX(sold_on) AS DATETIME)
         FROM sale JOIN region ON region.id = region_id GROUP BY name""")

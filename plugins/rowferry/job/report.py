@@ -1,5 +1,6 @@
 """A grouped report as a target."""
 
+import re
 from collections import Counter
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
@@ -44,6 +45,13 @@ class ReportTargetSpec(BaseTargetSpec):
     def _names_may_be_their_own_headings(cls, given: Any) -> Any:
         is_list = isinstance(given, list) and all(isinstance(name, str) for name in given)
         return {name: name for name in given} if is_list else given
+
+    @field_validator("path", "work_dir")
+    @classmethod
+    def _holds_no_password(cls, path: str | None) -> str | None:
+        if re.match(r"\w+://[^/]*:[^/]*@", path or ""):
+            raise ValueError("holds a password. Put it in an Airflow connection, and name that as conn_id.")
+        return path
 
     @field_validator("path")
     @classmethod

@@ -113,13 +113,14 @@ class ReportTarget:
             file = self._files[finished.suffix]
             self._refuse_foreign_files()
             # Noted first, so that the next try still knows the file as its own.
-            self._note(published.generation, published.files | {str(file)})
+            self._note(published.generation, published.files | {self._as_given(finished.suffix)})
             _deliver(finished, file, generation)
         # The result may have crossed the size that picks the format.
         for other in self._files.values():
             if other is not file:
                 other.remove()
-        self._note(generation, published.files - set(map(str, self._files.values())) | {str(file)})
+        removed = {self._as_given(suffix) for suffix in self._files}
+        self._note(generation, (published.files - removed) | {self._as_given(finished.suffix)})
         log.info("Wrote %s.", file)
 
     def store(self, generation: str, state: State) -> None:
@@ -153,10 +154,14 @@ class ReportTarget:
     def _note(self, generation: str | None, files: set[str]) -> None:
         self._record.write(msgspec.json.encode(_Published(generation, files), order="sorted"))
 
+    def _as_given(self, suffix: str) -> str:
+        """Names a file wherever the include folder lies."""
+        return self._spec.path if self._spec.suffix else self._spec.path + suffix
+
     def _refuse_foreign_files(self) -> None:
         ours = self._published().files
-        for file in self._files.values():
-            if (entry := file.entry()) and (entry.is_folder or str(file) not in ours):
+        for suffix, file in self._files.items():
+            if (entry := file.entry()) and (entry.is_folder or self._as_given(suffix) not in ours):
                 raise PermanentError(
                     f"{file} exists, and this job has no record of writing it. Move it away, or change "
                     "target.path."
