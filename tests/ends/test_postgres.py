@@ -11,7 +11,8 @@ pytestmark = pytest.mark.engines("opensearch")
 SHOP = """
 CREATE EXTENSION citext;
 CREATE TABLE brand (code citext PRIMARY KEY, name text, changed timestamp DEFAULT '2020-01-01');
-CREATE TABLE item (id bigint PRIMARY KEY, name text, brand varchar(9), changed timestamptz DEFAULT '2020-01-01');
+CREATE TABLE item (id bigint PRIMARY KEY, name text, brand varchar(9),
+    changed timestamptz DEFAULT '2020-01-01');
 CREATE TABLE tag (item int, label text, changed timestamptz DEFAULT '2020-01-01');
 INSERT INTO brand VALUES ('ACME', 'Acme');
 INSERT INTO item VALUES (1, 'saw', 'acme'), (2, '', NULL), (3, 'axe', 'none');

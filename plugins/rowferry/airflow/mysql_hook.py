@@ -19,7 +19,7 @@ class TunedHook(MySqlHook):
         self._found = connection
         self._driver_options = driver_options
 
-    def get_connection(self, conn_id: str) -> Any:  # type: ignore[override]
+    def get_connection(self, conn_id: str) -> Any:
         return self._found
 
     def _get_conn_config_mysql_client(self, conn: Any) -> dict[str, Any]:

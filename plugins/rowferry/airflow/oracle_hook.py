@@ -11,5 +11,5 @@ class TunedHook(OracleHook):
         super().__init__(oracle_conn_id=connection.conn_id)
         self._found = connection
 
-    def get_connection(self, conn_id: str) -> Any:  # type: ignore[override]
+    def get_connection(self, conn_id: str) -> Any:
         return self._found

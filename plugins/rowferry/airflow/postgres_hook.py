@@ -13,7 +13,7 @@ class TunedHook(PostgresHook):
         self._found = connection
         self._driver_options = driver_options
 
-    def get_connection(self, conn_id: str) -> Any:  # type: ignore[override]
+    def get_connection(self, conn_id: str) -> Any:
         return self._found
 
     def _create_connection(self, conn_args: dict[str, Any]) -> Any:

@@ -34,6 +34,8 @@ def reflect(connection: Connection, given: str, conn_id: str) -> Definition:
         if has_schema and connection.dialect.name != "mysql":
             views += inspector.get_materialized_view_names(schema)
         try:
+            if not has_schema:
+                raise NoSuchTableError(given)
             columns = inspector.get_columns(name, schema)
         except NoSuchTableError:
             known = inspector.get_table_names(schema) + views if has_schema else []

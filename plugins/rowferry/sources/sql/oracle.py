@@ -75,7 +75,7 @@ class Oracle(Session):
         return f"CAST({expression} AS TIMESTAMP)" if like.family in TIMES else None
 
     def _stored(self, name: str) -> str:
-        return str(self.dialect.denormalize_name(name))
+        return str(self.dialect.denormalize_name(name))  # type: ignore[no-untyped-call]
 
     def _open(self) -> Any:
         return self._connections.open(self._conn_id)
@@ -93,7 +93,7 @@ class Oracle(Session):
         cursor.setinputsizes(
             *(oracledb.DB_TYPE_TIMESTAMP if _has_fraction(v) else None for v in query.values)
         )
-        cursor.execute(query.text % tuple(f":{at + 1}" for at in range(len(query.values))), query.values)
+        cursor.execute(query.text % tuple(f":v{at + 1}" for at in range(len(query.values))), query.values)
         return cursor
 
     def _explain(self, error: Any) -> RowferryError:

@@ -42,8 +42,8 @@ def to_column(
 
     def column(kind: Kind, family: Family, decode: Callable[[Any], Any] | None = None, **more: Any) -> Column:
         cast = f"CAST(%s AS {type.spelling.replace('%', '%%')})"
-        given = {"type_name": type.spelling, "placeholder": cast, "syntax": _SYNTAX} | more
-        return Column(name, expression, expression, Field(kind), family, decode, **given)
+        more = {"type_name": type.spelling, "placeholder": cast, "syntax": _SYNTAX, **more}
+        return Column(name, expression, expression, Field(kind), family, decode, **more)
 
     as_text = f"COALESCE(CAST({expression} AS text))"
     match type.name:

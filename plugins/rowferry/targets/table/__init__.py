@@ -1,0 +1,1 @@
+"""An existing MySQL or PostgreSQL table."""

@@ -1,0 +1,119 @@
+"""Writing to MySQL: multi-row inserts, in a session that refuses what it would have to change."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import MySQLdb
+from sqlalchemy import ColumnElement, Connection, and_, cast, func, literal_column
+from sqlalchemy.dialects import mysql
+from sqlalchemy.dialects.mysql.mysqldb import MySQLDialect_mysqldb
+
+from rowferry.databases.mysql import code_and_text, explain
+from rowferry.errors import RowferryError
+from rowferry.targets.table.server import (
+    DIFFERS,
+    GRANT,
+    STATEMENT_SECONDS,
+    Destination,
+    RefusedError,
+    Row,
+    Server,
+)
+
+_SESSION = """SET time_zone = '+00:00', sql_notes = ON, max_error_count = 8192,
+    sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_AUTO_VALUE_ON_ZERO'"""
+_STATEMENT_BYTES = 1_000_000
+_CUT = 1265
+# NULL, duplicate, range, length, type, encoding, foreign key, CHECK, JSON, partition, or a trigger's SIGNAL.
+_REFUSALS = {
+    *(1048, 1062, 1118, 1216, 1217, 1263, 1264, 1265, 1292, 1300, 1364, 1366, 1367, 1406, 1416, 1451, 1452),
+    *(1526, 1644, 1690, 3140, 3157, 3643, 3819, 3854, 3988, 4025),
+}
+_CURES = dict.fromkeys((1044, 1142, 1143), GRANT) | dict.fromkeys(
+    (1290, 1836), "Name the connection of a server that takes writes."
+)
+# An upsert has no way to raise an error, except by arithmetic: one more than these overflows.
+_OTHER_ROW, _OTHER_VALUES = "18446744073709551615", "9223372036854775807"
+_DIALECT = MySQLDialect_mysqldb(paramstyle="qmark")
+
+
+class MySql(Server):
+    url = "mysql+mysqldb://"
+    driver_error = MySQLdb.Error
+    _largest_packet = 0
+
+    def put(
+        self, connection: Connection, to: Destination, columns: Sequence[str], rows: Sequence[Row]
+    ) -> None:
+        driver: Any = connection.connection.driver_connection
+        statement = str(_statement(to, columns).compile(dialect=_DIALECT)).encode()
+        head, _, tail = statement.partition(b"(" + b", ".join([b"?"] * len(columns)) + b")")
+        # The driver's executemany does the same, at three times the cost.
+        quote, literal = driver.string_literal, driver.literal
+        listed = [
+            b",".join([quote(value.encode()) if type(value) is str else literal(value) for value in row])
+            for row in rows
+        ]
+        room = self._largest_packet - len(statement) - 16
+        if (largest := max(map(len, listed))) > room:
+            raise RefusedError(f"the row takes {largest:,} bytes, more than the server's max_allowed_packet")
+        for some in _chunks(listed, min(room, _STATEMENT_BYTES)):
+            driver.query(b"".join([head, b"(", b"),(".join(some), b")", tail]))
+            # Even a strict session only notes that it cut trailing spaces.
+            for _, code, text in driver.show_warnings():
+                if int(code) == _CUT:
+                    raise RefusedError(text)
+
+    def _open(self) -> Any:
+        connection = self._connections.open(
+            self._conn_id,
+            charset="utf8mb4",
+            connect_timeout=10,
+            read_timeout=STATEMENT_SECONDS,
+            write_timeout=STATEMENT_SECONDS,
+        )
+        connection.query(_SESSION)
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT @@max_allowed_packet")
+            self._largest_packet = cursor.fetchone()[0]
+        return connection
+
+    def _refusal(self, error: Any) -> str | None:
+        code, text = code_and_text(error)
+        if code == 1690 and _OTHER_ROW in text:
+            return "another row has the same value in a unique index"
+        if code == 1690 and _OTHER_VALUES in text:
+            return DIFFERS
+        return text if code in _REFUSALS else None
+
+    def _explain(self, error: Any) -> RowferryError:
+        return explain(error, self._conn_id, _CURES, "Check the table.")
+
+
+def _statement(to: Destination, columns: Sequence[str]) -> mysql.Insert:
+    """MySQL updates the row that any unique index finds, so the first assignment checks that it is ours."""
+    table = to.table(columns)
+    insert = mysql.insert(table)
+    old, new = table.c, insert.inserted
+    same_key = and_(*(old[name].is_not_distinct_from(new[name]) for name in to.key))
+    check = _overflows_unless(same_key, _OTHER_ROW)
+    if not to.updates:
+        same = (cast(old[c], mysql.BINARY).is_not_distinct_from(cast(new[c], mysql.BINARY)) for c in columns)
+        check = func.greatest(check, _overflows_unless(and_(*same), _OTHER_VALUES))
+    first, *others = dict.fromkeys([*to.key, *columns])
+    changes = [(name, new[name]) for name in others if to.updates]
+    return insert.on_duplicate_key_update([(first, func.if_(check, new[first], old[first])), *changes])
+
+
+def _chunks(rows: list[bytes], most: int) -> Iterator[list[bytes]]:
+    start = size = 0
+    for at, row in enumerate(rows):
+        if size and size + len(row) > most:
+            yield rows[start:at]
+            start, size = at, 0
+        size += len(row) + 3
+    yield rows[start:]
+
+
+def _overflows_unless(condition: ColumnElement[bool], largest: str) -> ColumnElement[Any]:
+    return literal_column(largest).op("+")(func.if_(condition, literal_column("0"), literal_column("1")))

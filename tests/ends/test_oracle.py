@@ -1,0 +1,174 @@
+"""Oracle as a source, as far as that can be tested without an Oracle server.
+
+A stand-in takes the driver's place. It parses each statement as Oracle SQL with sqlglot, and runs sqlglot's
+translation on PostgreSQL. That shows nothing of Oracle's own behaviour, or of fetching from it.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from decimal import Decimal
+from types import SimpleNamespace
+
+import oracledb
+import psycopg
+import pytest
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
+
+from dev import stack
+from dev.paths import ROOT
+from dev.stack.ports import HOST, spare_port
+from rowferry.sources.sql.oracle import Oracle
+from rowferry.sources.sql.postgres import Postgres
+from tests.ends.kits.postgres import opened
+from tests.support.connections import LocalConnections
+
+TYPES = {
+    **dict.fromkeys(("int4", "int8", "numeric"), oracledb.DB_TYPE_NUMBER),
+    **dict.fromkeys(("varchar", "text"), oracledb.DB_TYPE_VARCHAR),
+    "timestamp": oracledb.DB_TYPE_TIMESTAMP,
+    "timestamptz": oracledb.DB_TYPE_TIMESTAMP_TZ,
+}
+SHOP = """
+CREATE TABLE "DUAL" AS SELECT 1;
+CREATE FUNCTION sys_extract_utc(timestamptz) RETURNS timestamp RETURN $1 AT TIME ZONE 'UTC';
+CREATE TABLE "ITEM" ("REGION" varchar(2), "ID" numeric(9), "PRICE" numeric, "CHANGED" timestamptz,
+    PRIMARY KEY ("REGION", "ID"));
+CREATE TABLE "TAG" ("ITEM" numeric(9), "LABEL" varchar(9), "CHANGED" timestamp);
+INSERT INTO "ITEM" SELECT chr(97 + n % 2), n, n / 4.0, '2020-01-01' FROM generate_series(1, 1200) n;
+INSERT INTO "TAG" VALUES (1, 'b', '2020-01-01'), (1, 'a', '2020-01-01')"""
+ITEMS = {
+    "type": "sql",
+    "table": "item",
+    "columns": ["id", "price", "changed", {"mark": "'100% :x' || region"}],
+    "where": "price > 0",
+    "updated_at": "changed",
+    "changed": "changed.sql",
+    "children": {
+        "tags": {"table": "tag", "join": {"item": "id"}, "value": "label", "updated_at": "changed"},
+        "named": {"sql": "tags.sql", "join": {"item": "id"}, "by": "label", "value": "item"},
+    },
+}
+
+
+class StandIn:
+    def __init__(self, session):
+        self._session = session
+
+    def cursor(self):
+        return StandInCursor(self._session, self.outputtypehandler)
+
+    def close(self):
+        self._session.close()
+
+
+class StandInCursor(SimpleNamespace):
+    def __init__(self, session, handler):
+        super().__init__(session=session, handler=handler, description=None, arraysize=1)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        pass
+
+    def setinputsizes(self, *_):
+        pass
+
+    def var(self, _type, arraysize, outconverter=None):
+        return outconverter
+
+    def execute(self, text, values=()):
+        if text.startswith(("ALTER SESSION", "SET TRANSACTION", "COMMIT")):
+            return
+        tree = normalize_identifiers(sqlglot.parse_one(text, "oracle"), "oracle")
+        refuse_what_oracle_19_would(text, tree, values)
+        translated = tree.sql("postgres", identify=True).replace("SYSTIMESTAMP", "now")
+        literal = psycopg.sql.quote
+        self.result = self.session.execute(
+            re.sub(r"%\(v(\d+)\)s", lambda m: literal(values[int(m[1]) - 1]), translated)
+        )
+        self.description = [
+            SimpleNamespace(
+                name=about.name,
+                type_code=TYPES[psycopg.postgres.types[about.type_code].name],
+                precision=about.precision,
+                scale=about.scale,
+            )
+            for about in self.result.description
+        ]
+
+    def fetchall(self):
+        converters = [self.handler(self, about) or (lambda value: value) for about in self.description]
+        return [
+            tuple(
+                None if value is None else convert(Decimal(value) if type(value) is int else value)
+                for convert, value in zip(converters, row, strict=True)
+            )
+            for row in self.result
+        ]
+
+
+def refuse_what_oracle_19_would(text, tree, values):
+    """Rules that sqlglot's parser does not hold to."""
+    assert [int(number) for number in re.findall(r":v(\d+)", text)] == list(range(1, len(values) + 1))
+    assert not re.search(r'\bLIMIT\b|\) AS "query"|`', text)
+    assert not tree.find(exp.Boolean, exp.Values)
+    assert all(select.args.get("from_") or select.args.get("from") for select in tree.find_all(exp.Select))
+    assert all(len(listed.expressions) <= 1000 for listed in tree.find_all(exp.In))
+    assert all(isinstance(row.parent, exp.In) for row in tree.find_all(exp.Tuple))
+
+
+@pytest.fixture
+def db(monkeypatch):
+    with opened("postgres") as database:
+        real = Postgres(LocalConnections(source=database.connection), "source")
+        monkeypatch.setattr(Oracle, "_open", lambda _: StandIn(database.connect()))
+        # SQLAlchemy hands back an Oracle table's name as it was given.
+        monkeypatch.setattr(
+            Oracle, "_reflect", lambda _, name: replace(real._reflect(name.upper()), name=name)
+        )
+        yield database
+
+
+@pytest.mark.engines("opensearch")
+def test_each_modes_statements_parse_as_oracle_sql_and_find_the_right_rows(ferry, db, engine):
+    db.run(SHOP)
+    ferry.connections.fields["source"] = {"conn_type": "oracle"}
+    ferry.write("sql/tags.sql", "SELECT item, label FROM tag")
+    ferry.write("sql/changed.sql", "SELECT region, id FROM item WHERE changed >= @since AND changed < @until")
+    assert ferry.define(ITEMS, splits=1).run().total.written == 1200
+    assert engine.documents(ferry.name)["b:1"] == {
+        "id": 1,
+        "price": 0.25,
+        "changed": "2020-01-01T00:00:00Z",
+        "mark": "100% :xb",
+        "tags": ["a", "b"],
+        "named": {"a": 1, "b": 1},
+    }
+    db.run("""INSERT INTO "TAG" VALUES (2, 'new', now());
+        UPDATE "ITEM" SET "PRICE" = 0, "CHANGED" = now() WHERE "ID" = 3; DELETE FROM "ITEM" WHERE "ID" = 4""")
+    total = ferry.define(ITEMS, splits=2).run().total
+    assert (total.written, total.deleted) == (1, 1)
+    total = ferry.run(from_key="a:2", to_key="a:8").total
+    assert (total.unchanged, total.deleted) == (3, 1)
+
+
+@pytest.mark.slow
+def test_the_providers_hook_and_the_real_driver_report_a_server_that_is_down(tmp_path):
+    script = """
+from rowferry.airflow.connections import AirflowConnections
+from rowferry.sources.sql.oracle import Oracle
+Oracle(AirflowConnections(), "oracle").check()"""
+    closed = {"host": HOST, "port": spare_port(), "schema": "XE", "login": "me", "password": "not-for-logs"}
+    env = stack.airflow_env(tmp_path) | {
+        "AIRFLOW_CONN_ORACLE": json.dumps({"conn_type": "oracle"} | closed),
+        "PYTHONPATH": str(ROOT / "plugins"),
+    }
+    said = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True).stderr
+    assert re.search(r"TransientError: Oracle \(connection 'oracle'\) says: DPY-6005.*server is up", said)
+    assert "not-for-logs" not in said
