@@ -3,9 +3,6 @@
 It is stored with the DAG, because the API server may have no job files, and some jobs have none at all.
 """
 
-import re
-from typing import Any
-
 import msgspec
 from msgspec import Struct
 
@@ -35,12 +32,7 @@ def outline(job: Job) -> str:
     return msgspec.json.encode(Outline(*ends, isinstance(job.target, SearchTargetSpec), cron)).decode()
 
 
-def without_credentials(value: Any) -> Any:
-    """A path may be a URL with a password in it."""
-    return re.sub(r"(?<=://)[^/:@]*:[^@]*@", "***@", value) if isinstance(value, str) else value
-
-
 def _end(spec: Spec) -> End:
     given = dict(spec)
     name = next((given[key] for key in _NAMING_KEYS if given.get(key)), "")
-    return End(given["type"], without_credentials(str(name)), given.get("conn_id"))
+    return End(given["type"], str(name), given.get("conn_id"))

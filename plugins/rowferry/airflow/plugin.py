@@ -34,7 +34,7 @@ class RowferryPlugin(AirflowPlugin):
                 "url_route": "rowferry",
                 "destination": "nav",
                 "nav_top_level": True,
-                "icon": f"data:image/svg+xml,{quote(_ICON.format('#52525b'))}",
+                "icon": f"data:image/svg+xml,{quote(_ICON.format('#6c8cb8'))}",
                 "icon_dark_mode": f"data:image/svg+xml,{quote(_ICON.format('#d4d4d8'))}",
             }
         ]

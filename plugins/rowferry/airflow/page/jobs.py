@@ -62,6 +62,14 @@ class JobView:
         return None
 
     @property
+    def rejects(self) -> int | None:
+        if live := self.answer.value:
+            return live.rejects
+        # Only an index keeps a ledger. For the other targets, these are the last run's.
+        report = self.last_delivery.report if self.last_delivery and not self.index else None
+        return report.total.rejected if report else None
+
+    @property
     def is_overdue(self) -> bool:
         """Whether a scheduled run's whole interval has passed without a delivery."""
         if not (self.outline and self.outline.cron and self.fresh_as_of) or self.is_paused:
@@ -74,8 +82,7 @@ class JobView:
     @property
     def needs_attention(self) -> bool:
         has_failed = self.last is not None and self.last.state == "failed"
-        rejects = self.answer.value and self.answer.value.rejects
-        return bool(self.broken or self.answer.error or has_failed or self.is_overdue or rejects)
+        return bool(self.broken or self.answer.error or has_failed or self.is_overdue or self.rejects)
 
 
 def job_names(session: Session) -> list[str]:

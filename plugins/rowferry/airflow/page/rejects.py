@@ -13,7 +13,7 @@ from rowferry.tally import Reject
 @dataclass(frozen=True)
 class Rejects:
     groups: list[RejectGroup]
-    # All of the run's own, the first few of each split, or those that the index lacks now.
+    # All of the run's own, the first few of each split, or those that no run has delivered since.
     origin: Literal["run", "sample", "ledger"]
 
     @property
@@ -27,8 +27,7 @@ def rejects_of(job: JobView, run: RunView | None, splits: list[SplitView]) -> Re
     own = grouped(Reject(*sample.partition(": ")[::2]) for sample in samples)
     if 0 < rejected <= len(samples):
         return Rejects(own, "run")
-    standing = job.answer.value and job.answer.value.rejects
-    if job.index and (rejected or standing):
+    if job.index and (rejected or job.rejects):
         generation = run.plan.generation if rejected and run and run.plan else None
         if groups := ask(job.index, rejects_by_reason, generation).answer().value:
             return Rejects(groups, "ledger")
