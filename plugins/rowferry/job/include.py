@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,15 @@ from rowferry.errors import PermanentError
 
 LARGEST_FILE = 1_000_000
 _JOB_SUFFIXES = (".yaml", ".yml")
+# Enough to find the `;` that ends a statement. sqlparse misreads MySQL's `#note` and `'\\'`.
+_SQL_TOKEN = re.compile(
+    r"""(?P<comment> --[^\n]* | /\*.*?\*/ | \#(?!>|-\s*')[^\n]* )  # but not PostgreSQL's #> and #-
+    | (?P<unclosed> /\* )
+    | ESCAPE\s+'\\'(?!') | \$\$.*?\$\$  # strings of PostgreSQL and Oracle
+    | '(?:[^'\\]|\\.)*+'? | "(?:[^"\\]|\\.)*+"? | `[^`]*`?
+    | \w[\w\#$]* | \S""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -32,20 +42,24 @@ class Include:
 
     def sql(self, name: str) -> str:
         """The one statement in a SQL file, fit to stand inside parentheses."""
-        import sqlparse  # slow to import, and only jobs with SQL files need it
-
         path = self.folder / "sql" / name
-        statement, ended = "", False
-        for kind, text in sqlparse.lexer.tokenize(read_text(path)):
-            if text == ";":
-                ended = True
-            elif not ended:
-                statement += text
-            elif kind not in sqlparse.tokens.Comment and text.strip():
-                raise PermanentError(f"{path} holds more than one statement. Keep one SELECT in it.")
-        if not statement.strip():
-            raise PermanentError(f"{path} is empty. Write one SELECT in it.")
-        return statement.strip()
+        text = read_text(path)
+        end, has_code = None, False
+        for token in _SQL_TOKEN.finditer(text):
+            if token["unclosed"]:
+                line = text.count("\n", 0, token.start()) + 1
+                raise PermanentError(
+                    f"{path}, line {line}: the comment that starts here has no '*/'. Add it."
+                )
+            if token[0] == ";":
+                end = token.start() if end is None else end
+            elif not token["comment"]:
+                if end is not None:
+                    raise PermanentError(f"{path} holds more than one statement. Keep one SELECT in it.")
+                has_code = True
+        if not has_code:
+            raise PermanentError(f"{path} holds no statement. Write one SELECT in it.")
+        return text[:end].strip()
 
     def function(self, import_path: str) -> Callable[..., Any]:
         """A user's `module:function`, from Python's path or from this folder."""

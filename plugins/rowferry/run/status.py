@@ -15,6 +15,7 @@ from rowferry.targets.base import Index
 MOST_REASONS = 100
 IDS_PER_REASON = 20
 LONGEST_REASON = 500
+COMPARED_LENGTH = 150
 OTHER_REASONS = "(other reasons)"
 
 # What differs from one document to the next: a quoted value, or a number. A quoted field name stays.
@@ -95,7 +96,9 @@ def grouped(rejects: Iterable[Reject], ids_per_reason: int = IDS_PER_REASON) -> 
     groups: dict[str, RejectGroup] = {}
     for id, reason in rejects:
         reason = reason[:LONGEST_REASON]
-        pattern = _PARTICULARS.sub(lambda found: found["field"] or "…", reason)
+        # Solr names the document without quotes. The end of a long reason may be cut anywhere.
+        anonymous = reason.replace(f"document id {id} ", "")
+        pattern = _PARTICULARS.sub(lambda found: found["field"] or "…", anonymous)[:COMPARED_LENGTH]
         if pattern not in groups and len(groups) >= MOST_REASONS:
             pattern = reason = OTHER_REASONS
         group = groups.setdefault(pattern, RejectGroup(reason))

@@ -10,12 +10,14 @@ from rowferry.sources.sql.fragments import Sql, sql
 
 # Rows that are counted to learn how many belong to one parent.
 SAMPLE_ROWS = 100_000
+GUESS_SAMPLE_ROWS = 1000
 
 _FOREIGN_KEYS = """SELECT TABLE_NAME, CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME,
     COLUMN_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE
     WHERE TABLE_SCHEMA = %s AND REFERENCED_TABLE_NAME IS NOT NULL ORDER BY 1, 2, ORDINAL_POSITION"""
 _COLUMNS = """SELECT TABLE_NAME, COLUMN_NAME, COLUMN_KEY = 'PRI', DATA_TYPE LIKE '%%int',
-    EXTRA LIKE '%%on update%%' FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = %s"""
+    EXTRA LIKE '%%on update%%', IS_NULLABLE = 'YES' AND COALESCE(COLUMN_DEFAULT, 'NULL') = 'NULL'
+    FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = %s"""
 _STORED_NAME = """SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES
     WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s"""
 
@@ -42,6 +44,7 @@ class _Column:
     is_primary: bool
     is_integer: bool
     is_set_on_update: bool
+    is_null_by_default: bool
 
 
 class Catalog:
@@ -79,6 +82,23 @@ class Catalog:
         columns = self._all_columns(table.schema)
         return [column.name for column in columns if column.table == table.name and column.is_set_on_update]
 
+    def is_null_by_default(self, table: Table, name: str) -> bool:
+        return any(
+            column.is_null_by_default
+            for column in self._all_columns(table.schema)
+            if (column.table, column.name) == (table.name, name)
+        )
+
+    def is_borne_out(self, guess: ForeignKey) -> bool:
+        """Whether most of a sample of the column's values are keys of the parent."""
+        column, parent_column = self.db.quote(guess.columns[0]), self.db.quote(guess.parent_columns[0])
+        first = f"SELECT {column} AS k FROM {self.origin(guess.table).sql} LIMIT {GUESS_SAMPLE_ROWS}"
+        is_found = f"EXISTS (SELECT 1 FROM {self.origin(guess.parent).sql} p WHERE p.{parent_column} = s.k)"
+        # Without foreign keys, 0 or '' often stands for none.
+        query = f"SELECT AVG({is_found}) FROM ({first}) s WHERE CONCAT(k) NOT IN ('', '0')"
+        share = self.db.rows(sql(query), planning=True)[0][0]
+        return share is None or bool(share > 0.8)
+
     def most_rows_per_parent(self, key: ForeignKey) -> int:
         columns = [self.db.quote(column) for column in key.columns]
         listed, known = ", ".join(columns), " AND ".join(f"{column} IS NOT NULL" for column in columns)
@@ -93,7 +113,12 @@ class Catalog:
     def _foreign_keys(self, schema: str) -> list[ForeignKey]:
         if schema not in self._keys:
             declared = dict.fromkeys(self._declared(schema))
-            self._keys[schema] = list(declared or _guessed(schema, self._all_columns(schema)))
+            covered = {(key.table.name, column) for key in declared for column in key.columns}
+            guesses = _guessed(schema, self._all_columns(schema))
+            self._keys[schema] = [
+                *declared,
+                *(key for key in guesses if (key.table.name, key.columns[0]) not in covered),
+            ]
         return self._keys[schema]
 
     def _declared(self, schema: str) -> Iterator[ForeignKey]:
@@ -109,7 +134,7 @@ class Catalog:
 
 
 def _guessed(schema: str, columns: Sequence[_Column]) -> Iterator[ForeignKey]:
-    """For a database that declares no foreign key: `brand_id` leads to the table `brand` or `brands`."""
+    """Many databases declare no foreign keys. `brand_id` leads to the table `brand` or `brands`."""
     primary: dict[str, list[_Column]] = {}
     for column in columns:
         if column.is_primary:

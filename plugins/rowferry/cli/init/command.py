@@ -105,16 +105,17 @@ def _warnings(catalog: Catalog, draft: Draft, key: Sequence[str]) -> Iterator[st
     profile = draft.node.profile
     for column in filter(names.is_secret, key):
         yield f"The key '{column}' looks like a secret, and is part of each document's id. Set another `key`."
-    if draft.updated_at in profile.origin.nullable:
+    if draft.updated_at and catalog.is_null_by_default(profile.table, draft.updated_at):
         yield (
-            f"'{draft.updated_at}' can be NULL. A new row that leaves it so is indexed by the next "
+            f"'{draft.updated_at}' is NULL by default. A new row that leaves it so is indexed by the next "
             "reconcile, not by the next sync."
         )
     has_wall_times = any("datetime" in member.node.profile.types.values() for member in draft.family())
     if has_wall_times and (zone := catalog.server_zone()) not in _UTC:
         yield f"MySQL's clock is in the zone {zone}. If DATETIME columns are too, set `timezone` in the job."
-    if any(member.node.key and member.node.key.is_guessed for member in draft.family()):
-        yield "The database declares no foreign keys, so the joins are guessed from names. Check them."
+    if guessed := [one.table for one in draft.family() if one.node.key and one.node.key.is_guessed]:
+        listed = ", ".join(dict.fromkeys(guessed))
+        yield f"No foreign key leads to {listed}. Check the joins, which are guessed from names."
 
 
 def _create(path: Path, text: str) -> None:

@@ -32,7 +32,7 @@ class Draft:
         if self.by:
             return
         for name, column in self.columns.items():
-            if column in profile.labels and profile.is_short_text(column):
+            if profile.is_short_text(column) and (self.value or names.is_label(column, profile.table.name)):
                 yield ".".join(path if self.value else (*path, name))
         for name, child in self.children.items():
             yield from child.labels(path if self.value else (*path, name))
@@ -55,7 +55,8 @@ def _draft(catalog: Catalog, node: Node, reserved: set[str], syncs: bool) -> Dra
         if node.is_owned and not draft.one and (language := _language(node)):
             draft.by = language
             columns.remove(language)
-    is_plain = node.key and len(columns) + len(node.children) == 1
+    # A lone text speaks for itself; a lone number needs its name.
+    is_plain = node.key and len(columns) + len(node.children) == 1 and all(map(profile.is_text, columns))
     if node.key and not is_plain and _is_list_item(node):
         columns = [
             name for name in profile.counters if name not in (*profile.linking, *profile.unfit)

@@ -53,6 +53,9 @@ class Profile:
         stands_alone = not self.linking.intersection(self.origin.primary_key)
         return names.is_activity(self.table.name) or (is_dated and stands_alone and not is_named)
 
+    def is_text(self, name: str) -> bool:
+        return self.types[name] in (*_SHORT_TEXTS, "text", "enum")
+
     def is_short_text(self, name: str) -> bool:
         return self.types[name] in _SHORT_TEXTS
 

@@ -51,7 +51,9 @@ def grow(catalog: Catalog, table: Table) -> Node:
         for follow, key, other in steps:
             child = "the job has many tables already"
             if len(list(root.family())) < MOST_TABLES:
-                child = _attempt(catalog, other) or follow(catalog, root, node, key, Profile(catalog, other))
+                child = _obstacle(catalog, key, other) or follow(
+                    catalog, root, node, key, Profile(catalog, other)
+                )
             if isinstance(child, str):
                 node.passed_over[catalog.spelt(other)] = child
             elif child:
@@ -64,14 +66,16 @@ def grow(catalog: Catalog, table: Table) -> Node:
     return root
 
 
-def _attempt(catalog: Catalog, table: Table) -> str | None:
+def _obstacle(catalog: Catalog, key: ForeignKey, table: Table) -> str | None:
     """Why the table can't be used at all."""
     if names.is_secret(table.name):
         return "looks like it holds secrets"
     try:
         catalog.origin(table)
+        if key.is_guessed and not catalog.is_borne_out(key):
+            return f"the values of {key.columns[0]} do not match"
     except PermanentError:
-        return "the connection can't read it"
+        return "the connection can't read or join it"
     return None
 
 
@@ -81,6 +85,9 @@ def _referenced(catalog: Catalog, root: Node, node: Node, key: ForeignKey, to: P
         return "the foreign key leads to more than one row"
     if node.hops == 0 and not node.is_within(to.table):
         columns = [name for name in to.content if not to.is_long(name) or name in to.labels]
+        if node is root:
+            # The root shows the joined values itself.
+            columns = [name for name in columns if name not in key.parent_columns]
         return Node(to, columns, node, key, hops=1)
     # A search for a clerk's name, or for the shop's town, should not find all of their customers.
     is_nearer = any(other.profile.table == to.table and other.hops <= node.hops for other in root.family())

@@ -1,0 +1,134 @@
+"""The command as its own process, with Airflow's real connections."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from dev import stack
+from dev.paths import ROOT
+
+pytestmark = pytest.mark.engines("opensearch")
+COMMAND = [sys.executable, "-m", "rowferry"]
+JOB = """
+source: {conn_id: shop, table: item}
+target: {type: elasticsearch, conn_id: search, name: %s}
+"""
+
+
+@pytest.fixture
+def env(tmp_path, monkeypatch):
+    """An Airflow that has never been run."""
+    monkeypatch.chdir(tmp_path)
+    kept = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(("AIRFLOW", "_AIRFLOW", "ROWFERRY"))
+    }
+    return kept | {"PYTHONPATH": str(ROOT / "plugins"), "AIRFLOW_HOME": str(tmp_path / "home")}
+
+
+@pytest.fixture
+def connected(env, db, engine):
+    db.run("CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(9))")
+    db.fill("item", 50, "n, 'x'")
+    return env | {
+        "AIRFLOW_CONN_SHOP": json.dumps(db.connection),
+        "AIRFLOW_CONN_SEARCH": json.dumps(engine.connection),
+    }
+
+
+def rowferry(env, *arguments, exits=0):
+    done = subprocess.run([*COMMAND, *arguments], env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == exits, done.stdout + done.stderr
+    return done
+
+
+def write_job(folder, name, more=""):
+    (folder / "include/jobs").mkdir(parents=True)
+    (folder / f"include/jobs/{name}.yaml").write_text(JOB % name + more)
+
+
+def test_init_and_run_need_no_metadata_database_and_print_nothing_of_airflows(
+    connected, engine, name, tmp_path
+):
+    created = rowferry(connected, "init", name, "--source", "shop", "--table", "item", "--target", "search")
+    ran = rowferry(connected | {"AIRFLOW__LOGGING__LOGGING_LEVEL": "DEBUG"}, "run", name, "--json")
+
+    assert created.stdout.startswith(f"Wrote include/jobs/{name}.yaml.")
+    assert created.stderr == ""
+    assert json.loads(ran.stdout)["total"]["written"] == engine.count(name) == 50
+    assert [line.split()[0] for line in ran.stderr.splitlines()] == ["Job", "About"]
+    assert not list(tmp_path.rglob("*.db"))
+
+
+def test_a_missing_connection_is_one_line(env, tmp_path):
+    write_job(tmp_path, "items")
+
+    failed = rowferry(env, "run", "items", exits=1)
+
+    assert failed.stderr.startswith("Error: Job 'items': Airflow has no connection 'shop'.")
+    assert (failed.stdout, failed.stderr.count("\n")) == ("", 1)
+    assert not list(tmp_path.rglob("*.db"))
+
+
+def test_connections_and_jobs_are_found_where_airflow_keeps_them(connected, name, tmp_path):
+    home = tmp_path / "home"
+    (home / "dags").mkdir(parents=True)
+    write_job(home, name)
+    stack.airflow_env(home)
+    add = [sys.executable, "-m", "airflow", "connections", "add", "shop", "--conn-json"]
+    subprocess.run([*add, connected.pop("AIRFLOW_CONN_SHOP")], env=connected, check=True, capture_output=True)
+
+    previewed = rowferry(connected, "preview", name, "--json")
+
+    assert len(json.loads(previewed.stdout)["documents"]) == 3
+    assert previewed.stderr == ""
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["check", "--offline"]])
+def test_help_and_an_offline_check_import_neither_airflow_nor_a_driver(env, tmp_path, arguments):
+    write_job(tmp_path, "items")
+
+    imports = rowferry(env | {"PYTHONPROFILEIMPORTTIME": "1"}, *arguments).stderr
+
+    imported = {line.split()[-1] for line in imports.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"airflow", "MySQLdb", "pysolr", "elastic_transport", "pyarrow"}
+
+
+def test_an_offline_check_asks_airflow_about_the_airflow_section(env, tmp_path):
+    write_job(tmp_path, "items", "airflow: {tasks: {retrys: 2}}")
+
+    assert "Did you mean 'retries'?" in rowferry(env, "check", "--offline", exits=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("number", "code"), [(signal.SIGTERM, 143), pytest.param(signal.SIGINT, 130, marks=pytest.mark.slow)]
+)
+def test_a_terminal_shows_a_bar_and_a_stopped_rebuild_leaves_nothing(
+    connected, engine, name, tmp_path, number, code
+):
+    write_job(tmp_path, name, "max_rows_per_second: 1")
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [*COMMAND, "run", name],
+        env=connected | {"TERM": "xterm"},
+        stderr=terminal,
+        # A shell's background job, such as this test may be, ignores Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"Split 1 of 1" not in shown:
+            shown += os.read(screen, 1000)
+        assert len(engine.generations(name)) == 1
+        process.send_signal(number)
+
+        assert process.wait(120) == code
+    os.close(screen)
+    assert engine.indexes(name) == []
