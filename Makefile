@@ -24,6 +24,7 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: setup
 	@$(BIN)/python -m benchmarks $(ARGS) $(THEN_STATUS)

@@ -1,15 +1,17 @@
-"""Load both example jobs into real servers, then search what arrived."""
+"""Load both example jobs into real servers, search what arrived, then change some rows and sync."""
 
 import json
 import subprocess
 import sys
 import time
+from contextlib import closing
 from typing import Any
 from urllib.parse import urlencode
 
 from dev import stack
 from dev.paths import DEV, ROOT
 from dev.seed import seed_examples
+from dev.seed.database import connect
 from dev.stack.commands import say, tail
 from dev.stack.ports import HOST, port
 from dev.stack.service import get_json
@@ -62,6 +64,23 @@ def show_hits(total: int, documents: list[dict[str, Any]]) -> None:
         say(f"  {json.dumps(document, ensure_ascii=False)}")
 
 
+def rename_some_products() -> str:
+    """Returns a word that only their new names hold."""
+    word = f"edition{time.strftime('%H%M%S')}"
+    change = f"UPDATE product SET name = 'Kettle {word}' WHERE status = 'active' ORDER BY id LIMIT 3"
+    say(f"\nmysql> {change};")
+    with closing(connect(stack.connection("mysql"))) as database:
+        database.cursor().execute(change)
+        database.commit()
+    return word
+
+
+def show_products(query: str) -> None:
+    fields = "sku,name,brand,list_price,tags"
+    answer = search("solr", "/solr/catalogue/select", q=query, fl=fields, rows=HITS_SHOWN)["response"]
+    show_hits(answer["numFound"], answer["docs"])
+
+
 def main() -> None:
     began = time.monotonic()
     stack.start("mysql", "solr", "opensearch")
@@ -70,11 +89,13 @@ def main() -> None:
     run_job("catalogue")
     run_job("wide")
 
-    fields = "sku,name,brand,list_price,tags"
-    products = search("solr", "/solr/catalogue/select", q="name:kettle", fl=fields, rows=HITS_SHOWN)
-    show_hits(products["response"]["numFound"], products["response"]["docs"])
+    show_products("name:kettle")
     rows = search("opensearch", "/wide/_search", q="title:lantern", _source="id,title", size=HITS_SHOWN)
     show_hits(rows["hits"]["total"]["value"], [hit["_source"] for hit in rows["hits"]["hits"]])
+
+    word = rename_some_products()
+    run_job("catalogue")
+    show_products(f"name:{word}")
     say(f"\nDone in {time.monotonic() - began:.0f} s. `make up` adds Airflow's UI.")
 
 

@@ -18,7 +18,8 @@ CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(9), shown BOOL, brand_id INT
 CREATE TABLE tag (id INT PRIMARY KEY, item_id INT, name VARCHAR(9), {AT})"""
 START = """DELETE FROM brand; DELETE FROM item; DELETE FROM tag;
 INSERT INTO brand (id, name) VALUES (1, 'a'), (2, 'b');
-INSERT INTO item (id, name, shown, brand_id) VALUES (1, 'a', 1, 1), (2, 'b', 1, 1), (4, 'c', 1, 2), (6, 'a', 0, 2);
+INSERT INTO item (id, name, shown, brand_id)
+    VALUES (1, 'a', 1, 1), (2, 'b', 1, 1), (4, 'c', 1, 2), (6, 'a', 0, 2);
 INSERT INTO tag (id, item_id, name) VALUES (1, 1, 'a'), (2, 1, 'b'), (3, 4, 'c')"""
 SOURCE = {
     "table": "item",
@@ -39,7 +40,8 @@ SOURCE = {
 DOCUMENTS = """SELECT id, JSON_MERGE_PATCH('{}', JSON_OBJECT('id', id, 'name', name,
     'brand', (SELECT name FROM brand WHERE id = brand_id),
     'tags', CAST(CONCAT('[', COALESCE(
-        (SELECT GROUP_CONCAT(JSON_QUOTE(name) ORDER BY id) FROM tag WHERE item_id = item.id), ''), ']') AS JSON)))
+        (SELECT GROUP_CONCAT(JSON_QUOTE(name) ORDER BY id) FROM tag WHERE item_id = item.id), ''
+    ), ']') AS JSON)))
     FROM item WHERE shown"""
 CHANGED_SINCE = """SELECT id FROM item WHERE at >= %(since)s
     OR brand_id IN (SELECT id FROM brand WHERE at >= %(since)s)

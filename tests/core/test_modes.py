@@ -35,9 +35,8 @@ def test_reconcile_mends_hard_deletes_and_the_last_child(db, ferry, engine, name
 
 def test_audit_reports_and_reconcile_mends(db, rows, ferry, proxy, engine, name):
     ferry.define(SYNCED).run()
-    db.run(
-        "UPDATE t SET v = 1, at = at WHERE id = 1; DELETE FROM t WHERE id = 2; UPDATE t SET v = 1 WHERE id = 9"
-    )
+    db.run("UPDATE t SET v = 1, at = at WHERE id = 1; UPDATE t SET v = 1 WHERE id = 9")
+    db.run("DELETE FROM t WHERE id = 2")
     engine.delete(name, "3")
     engine.put(name, "4", {"v": 44})
     for stray in ("005", "junk"):

@@ -208,9 +208,10 @@ def test_publish_stores_nothing_over_a_newer_state(ferry):
 
 
 FORMAT_1 = """{"format": 1, "owner": "films", "definition": "abc", "position": "2026-01-01T00:00:00+00:00",
- "created_at": "2026-01-01T00:00:00Z", "reconciled_at": "2026-01-02T00:00:00Z", "built_by": "run", "token": "t",
- "previous": "g0", "undone": {"generation": "g2", "definition": "def"}, "report": {"mode": "sync", "run": "r",
- "generation": "g1", "finished_at": "2026-01-02T00:00:01Z", "seconds": 1.5, "splits": 1, "total": {"read": 3}}}"""
+ "created_at": "2026-01-01T00:00:00Z", "reconciled_at": "2026-01-02T00:00:00Z", "built_by": "run",
+ "token": "t", "previous": "g0", "undone": {"generation": "g2", "definition": "def"},
+ "report": {"mode": "sync", "run": "r", "generation": "g1", "finished_at": "2026-01-02T00:00:01Z",
+            "seconds": 1.5, "splits": 1, "total": {"read": 3}}}"""
 
 
 def test_the_state_lives_on_the_generation(ferry):

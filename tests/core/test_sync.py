@@ -157,9 +157,8 @@ def test_a_changed_query(db, rows, ferry, engine, name):
 
 
 def test_the_cost_follows_the_changes_and_not_the_table(db, reader):
-    db.run(
-        f"CREATE TABLE t (id INT PRIMARY KEY, {AT}); CREATE TABLE c (id INT PRIMARY KEY, t_id INT, KEY (t_id), {AT})"
-    )
+    db.run(f"CREATE TABLE t (id INT PRIMARY KEY, {AT})")
+    db.run(f"CREATE TABLE c (id INT PRIMARY KEY, t_id INT, KEY (t_id), {AT})")
     db.fill("t", 20_000, f"n, IF(n = 5, NOW(), {OLD})")
     db.fill("c", 20_000, f"n, n, IF(n = 7, NOW(), {OLD})")
     db.run("ANALYZE TABLE t, c")

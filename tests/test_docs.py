@@ -1,0 +1,62 @@
+"""The examples and links in the manual."""
+
+import ast
+import re
+
+import pytest
+import yaml
+
+from dev.paths import ROOT
+from rowferry.job.ends import SOURCE_SPECS, TARGET_SPECS
+from rowferry.job.loader import load_job, parse_job
+from rowferry.job.model import Job
+from rowferry.job.params import RunParams
+from rowferry.job.sources import ChildSpec
+from rowferry.job.steps import StepSpec
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# What an example may leave out.
+SOME_ENDS = {
+    "source": {"conn_id": "db", "table": "t"},
+    "target": {"type": "solr", "conn_id": "solr", "name": "t"},
+}
+
+
+def blocks(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.DOTALL | re.MULTILINE)
+    return [pytest.param(text, id=page.name) for page in PAGES for text in pattern.findall(page.read_text())]
+
+
+@pytest.mark.parametrize("text", blocks("yaml"))
+def test_a_yaml_example_is_a_valid_job(text):
+    assert parse_job(SOME_ENDS | yaml.safe_load(text), "the example").target
+
+
+@pytest.mark.parametrize("text", blocks("python"))
+def test_a_python_example_is_valid_and_its_imports_exist(text):
+    statements = ast.parse(text).body
+    imports = [node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
+    exec(compile(ast.Module(imports, []), "the example", "exec"), {})
+    assert statements
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "include/jobs").glob("*.yaml")), ids=lambda path: path.stem)
+def test_an_example_job_is_valid_and_has_no_clock_schedule(path):
+    assert not isinstance(load_job([path]).schedule, str)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_every_key_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    models = (Job, ChildSpec, StepSpec, RunParams, *SOURCE_SPECS.values(), *TARGET_SPECS.values())
+    keys = {field.alias or name for model in models for name, field in model.model_fields.items()}
+    assert [key for key in sorted(keys) if not re.search(rf"`(\w+\.)?{key}[`:]", manual)] == []
