@@ -1,0 +1,66 @@
+"""Servers that only this run uses, since it restarts them."""
+
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+from dev.stack import lifecycle, ports, services, supervision
+from dev.stack.service import folder
+from dev.stack.services import mysql, opensearch, solr
+
+
+class Server:
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        name, port = f"chaos-{os.getpid()}-{kind}", cache(lambda _: ports.spare_port())
+        if kind == "mysql":
+            service = mysql.define(name, "8.4", port, programs=kind)
+        else:
+            service = {"solr": solr.define, "opensearch": opensearch.define}[kind](name, port)
+        self._service = replace(service, packages=())  # it runs the programs of the stack's own service
+        self.connection = dict(service.connection)
+        # Held all through a restart, and by whoever needs the server to stay up.
+        self.steady = threading.Lock()
+        self._starts = 0
+        self._is_up = False
+
+    def uptime(self) -> int | None:
+        """None while the server is down; otherwise the number of its starts."""
+        return self._starts if self._is_up else None
+
+    def start(self) -> None:
+        with lifecycle.lock(self.kind):
+            lifecycle.install(services.find(self.kind))
+        lifecycle.ensure_running(self._service)
+        self._starts += 1
+        self._is_up = True
+
+    def restart(self, stopped: threading.Event) -> None:
+        with self.steady:
+            self._is_up = False
+            try:
+                supervision.remove(self._service.name)
+            finally:
+                stopped.set()
+            self.start()
+
+    def remove(self) -> None:
+        supervision.kill(self._service.name)
+        shutil.rmtree(folder(self._service.name), ignore_errors=True)
+
+
+@contextmanager
+def private_servers(*kinds: str) -> Iterator[dict[str, Server]]:
+    servers = {kind: Server(kind) for kind in kinds}
+    try:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Server.start, servers.values()))
+        yield servers
+    finally:
+        for server in servers.values():
+            server.remove()

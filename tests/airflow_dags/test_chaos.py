@@ -1,0 +1,23 @@
+"""The short version of `make chaos`: one fault of each kind."""
+
+import subprocess
+import sys
+
+import pytest
+
+from dev.chaos.faults import FULL, SHORT, Kind
+from dev.paths import ROOT
+
+
+@pytest.mark.parametrize("service", ["opensearch", pytest.param("solr", marks=pytest.mark.slow)])
+def test_every_kind_of_fault_is_survived(service, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "plugins"))
+    command = [sys.executable, "-m", "dev.chaos", "--short", "--engine", service, "--home", tmp_path]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert f"Every check held through {sum(SHORT.values())} faults" in result.stdout
+
+
+def test_the_full_run_has_a_hundred_faults_of_every_kind_between_two_engines():
+    assert set(FULL) == set(Kind)
+    assert 2 * sum(FULL.values()) >= 100
