@@ -79,6 +79,8 @@ class Scheduler:
         env = stack.airflow_env(self._home) | airflow_api.QUICK_SETTINGS | {"ROWFERRY_INCLUDE": str(include)}
         # Airflow's default pause: a shorter one would take CPU from every long run.
         env["AIRFLOW__SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME"] = "1"
+        # The API server shares its cores with a busy engine.
+        env["AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT"] = "120"
         for job in self._jobs:
             tasks = {"retries": 0, "on_success_callback": "task_probe:note_usage"}
             text = yaml.safe_dump(job.definition() | {"airflow": {"tasks": tasks}}, sort_keys=False)
