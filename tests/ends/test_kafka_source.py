@@ -1,5 +1,6 @@
 """A topic into an index."""
 
+import json
 import threading
 from decimal import Decimal
 
@@ -253,3 +254,23 @@ def test_a_broker_that_is_down_is_reported(ferry, topic):
     ferry.connections.fields["source"] = topic.connection | {"extra": extra}
     with pytest.raises(TransientError, match=r"Connection refused.*bootstrap.servers"):
         ferry.run()
+
+
+def test_a_topic_keeps_a_sql_table_equal(name, tmp_path, topic, db):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, price DECIMAL(6, 2))")
+    ferry = Ferry(name, tmp_path, topic.connection, db.connection, {"type": "table", "name": "t"})
+    ferry.define({"type": "kafka", "topic": name, "key": "id"})
+    topic.create().send(*[(n, {"id": n, "price": 1.5}) for n in (1, 2)])
+    ferry.run()
+    topic.send((1, None), (2, {"id": 2, "price": 2.25}))
+    ferry.run()
+    assert db.run("SELECT * FROM t") == [(2, Decimal("2.25"))]
+
+
+def test_files_get_every_message(name, tmp_path, topic):
+    topic.create().send((1, {"v": 1}), (1, {"v": 2}), (None, {"v": 3}), (1, None))
+    ferry = Ferry(name, tmp_path, topic.connection, None, {}).define({"type": "kafka", "topic": name})
+    ferry.job["target"] = {"type": "files", "path": str(tmp_path / "out"), "format": "jsonl"}
+    ferry.run()
+    lines = [line for part in (tmp_path / "out").glob("part-*") for line in part.read_text().splitlines()]
+    assert list(map(json.loads, lines)) == [{"v": 1}, {"v": 2}, {"v": 3}]

@@ -100,13 +100,15 @@ class Kafka:
         """The topic, created if need be. -1 stands for the broker's default."""
 
         def find_or_create() -> Topic:
-            if topic := self.topic(name):
-                self.offsets(topic)  # waits until each partition has a leader
-                return topic
-            answer = self._admin.create_topics([NewTopic(name, partitions, config=dict(settings))])[name]
-            if not _has_code(answer.exception(), KafkaError.TOPIC_ALREADY_EXISTS):
-                answer.result()
-            raise TransientError(f"The new topic '{name}' is not ready yet.")
+            if not self.topic(name):
+                answer = self._admin.create_topics([NewTopic(name, partitions, config=dict(settings))])[name]
+                if not _has_code(answer.exception(), KafkaError.TOPIC_ALREADY_EXISTS):
+                    answer.result()
+                time.sleep(0.2)  # the brokers hear of it a moment later; this spares the log a retry
+            if not (topic := self.topic(name)):
+                raise TransientError(f"The new topic '{name}' is not ready yet.")
+            self.offsets(topic)  # waits until each partition has a leader
+            return topic
 
         return self._ask(find_or_create, f"creating the topic '{name}'")
 

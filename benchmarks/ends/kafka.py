@@ -1,0 +1,227 @@
+"""MySQL to Kafka beside a bare loop, and Kafka to OpenSearch beside that engine's ceiling.
+
+python -m benchmarks.ends.kafka ROWS REPEATS [INDEXED_ROWS]
+"""
+
+import json
+import multiprocessing
+import re
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
+from MySQLdb.cursors import SSCursor
+from xxhash import xxh3_64_intdigest
+
+from benchmarks import data
+from benchmarks.baselines.settings import UNSAFE_OPENSEARCH
+from benchmarks.engines import Indexes
+from benchmarks.jobs import INCLUDE, BenchJob
+from benchmarks.results import BenchmarkError
+from dev import stack
+from dev.seed.database import connect
+from rowferry.clients.kafka import Kafka
+from rowferry.connections import Connection
+from rowferry.job.params import RunParams
+from rowferry.modes import Scope
+from rowferry.run.local import run_here
+from rowferry.targets.search.target import SearchTarget
+
+TOPIC = "bench_wide"
+TARGET = "≥ 0.8, under 400 MB"
+# The engine takes ten times as long over a row as Kafka does.
+INDEXED_ROWS = 300_000
+REQUESTS_IN_FLIGHT, DOCUMENTS_IN_A_REQUEST = 3, 1000
+
+
+@dataclass(frozen=True)
+class KafkaJob(BenchJob):
+    """One of the two Kafka examples, over the first `rows` rows of a table of `table_rows`."""
+
+    table_rows: int
+
+    def connections(self) -> dict[str, dict[str, Any]]:
+        return {
+            "mysql": data.database("wide", self.table_rows),
+            "kafka": stack.connection("kafka"),
+            "elasticsearch": stack.connection(self.engine),
+        }
+
+    def definition(self) -> dict[str, Any]:
+        job: dict[str, Any] = yaml.safe_load((INCLUDE / "jobs" / f"{self.example}.yaml").read_text())
+        if job["target"]["type"] == "kafka":
+            job["target"]["topic"] = TOPIC
+            job["source"] |= {"where": f"id <= {self.rows}"} if self.rows < self.table_rows else {}
+        else:
+            job["source"]["topic"], job["target"]["name"] = TOPIC, self.name
+        return job
+
+
+def measure(rows: int, repeats: int, indexed_rows: int = INDEXED_ROWS) -> list[dict[str, Any]]:
+    was_running = "kafka" in stack.running()
+    stack.start("mysql", "kafka", "opensearch")
+    data.prepare("wide", rows)
+    try:
+        return [_to_kafka(rows, repeats), _to_index(min(rows, indexed_rows), rows, repeats)]
+    finally:
+        _drop_topic()
+        if not was_running:
+            stack.stop("kafka")
+
+
+def _to_kafka(rows: int, repeats: int) -> dict[str, Any]:
+    job = KafkaJob("wide_to_kafka", rows, "opensearch", rows)
+    ours, bare, digests = [], [], set()
+    # Or the first side would pay for the broker's warming up.
+    _new_topic()
+    _apart(_run, KafkaJob(job.example, rows // 10, job.engine, rows))
+    for _ in range(repeats):
+        for timings, work in ((bare, _bare_loop), (ours, _run)):
+            _new_topic()
+            timings.append(_apart(work, job))
+            digests.add(_topic_digest(rows))
+    if len(digests) > 1:
+        raise BenchmarkError("Rowferry and the bare loop wrote different messages.")
+    beside = "a bare loop with the same libraries"
+    return _pair("MySQL → Kafka, without Airflow", beside, rows, ours, [seconds for seconds, _ in bare])
+
+
+def _to_index(rows: int, table_rows: int, repeats: int) -> dict[str, Any]:
+    _new_topic()
+    _apart(_run, KafkaJob("wide_to_kafka", rows, "opensearch", table_rows))
+    job = KafkaJob("kafka_to_index", rows, "opensearch", table_rows)
+    indexes = Indexes(job)
+    bodies, ours, ceiling, digests = _bodies(indexes), [], [], set()
+    with indexes.cleared():
+        _replay(indexes, bodies[: len(bodies) // 10])
+    for _ in range(repeats):
+        with indexes.cleared():
+            ceiling.append(_replay(indexes, bodies))
+            digests.add(indexes.digest(indexes.baseline, rows))
+        with indexes.cleared():
+            ours.append(_apart(_run, job))
+            digests.add(indexes.digest(job.name, rows))
+    if len(digests) > 1:
+        raise BenchmarkError("Rowferry and the ceiling indexed different documents.")
+    return _pair("Kafka → OpenSearch, without Airflow", "the engine's ceiling", rows, ours, ceiling)
+
+
+def _pair(
+    work: str, beside: str, rows: int, ours: list[tuple[float, float]], baseline: list[float]
+) -> dict[str, Any]:
+    return {
+        "work": work,
+        "beside": beside,
+        "ours_seconds": [seconds for seconds, _ in ours],
+        "baseline_seconds": baseline,
+        "rows": rows,
+        "peak_mb": max(peak for _, peak in ours),
+        "target": TARGET,
+    }
+
+
+def _run(job: KafkaJob) -> None:
+    with job.route() as route:
+        run_here(route, RunParams())
+
+
+def _bare_loop(job: KafkaJob) -> None:
+    """One streaming query and one flush, with Rowferry's producer settings."""
+    settings = {"enable.idempotence": True, "compression.type": "lz4", "linger.ms": 50}
+    producer = Producer(_broker() | settings | {"partitioner": "murmur2_random"})
+    encode = msgspec.json.Encoder().encode
+    with closing(connect(job.connections()["mysql"])) as database:
+        cursor = database.cursor(SSCursor)
+        cursor.execute("SELECT * FROM wide")
+        names = [column[0] for column in cursor.description]
+        while page := cursor.fetchmany(2000):
+            for row in page:
+                producer.produce(TOPIC, encode(dict(zip(names, row, strict=True))), str(row[0]))
+            while len(producer) > 50_000:
+                producer.poll(0.01)
+            producer.poll(0)
+    producer.flush()
+
+
+def _bodies(indexes: Indexes) -> list[bytes]:
+    bodies = []
+    with indexes.job.route() as route:
+        assert isinstance(route.target, SearchTarget)
+        encode = route.target.engine.encoder(route.pipeline.schema)
+        for split in route.source.survey(Scope(), lambda _: 1).splits:
+            for batch in map(
+                route.to_batch, route.source.pages(Scope(), split, None, DOCUMENTS_IN_A_REQUEST)
+            ):
+                documents = [encoded.body for encoded in map(encode, batch.ids, batch.documents)]
+                bodies.append(indexes.body(batch.ids, documents))
+    return bodies
+
+
+def _replay(indexes: Indexes, bodies: list[bytes]) -> float:
+    seconds = indexes.create_baseline()
+    indexes.call("PUT", f"{indexes.baseline}/_settings", json=UNSAFE_OPENSEARCH)
+    began = time.perf_counter()
+    with ThreadPoolExecutor(REQUESTS_IN_FLIGHT) as pool:
+        list(pool.map(indexes.send, bodies))
+    return seconds + time.perf_counter() - began + indexes.commit_baseline()
+
+
+def _apart(work: Callable[[KafkaJob], None], job: KafkaJob) -> tuple[float, float]:
+    """The seconds and the peak megabytes of the work, in a fresh process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_timed, work, job).result()
+
+
+def _timed(work: Callable[[KafkaJob], None], job: KafkaJob) -> tuple[float, float]:
+    began = time.perf_counter()
+    work(job)
+    seconds = time.perf_counter() - began
+    # Not getrusage, whose peak includes the parent's.
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, int(kilobytes) / 1024
+
+
+def _topic_digest(rows: int) -> int:
+    """Of every key and value, in any order."""
+    count = digest = 0
+    with closing(_kafka()) as kafka:
+        for partition, offsets in enumerate(kafka.offsets(kafka.ensure_topic(TOPIC, {}))):
+            for messages in kafka.read(TOPIC, partition, offsets):
+                count += len(messages)
+                digest += sum(xxh3_64_intdigest(each.key() + each.value()) for each in messages)
+    if count != rows:
+        raise BenchmarkError(f"{TOPIC} holds {count:,} messages, not {rows:,}.")
+    return digest
+
+
+def _new_topic() -> None:
+    _drop_topic()
+    with closing(_kafka()) as kafka:
+        kafka.ensure_topic(TOPIC, {})
+
+
+def _drop_topic() -> None:
+    admin = AdminClient(_broker())
+    while TOPIC in admin.list_topics(timeout=30).topics:
+        admin.delete_topics([TOPIC])[TOPIC].exception()
+
+
+def _broker() -> dict[str, Any]:
+    return {**stack.connection("kafka")["extra"], "log_level": 0}
+
+
+def _kafka() -> Kafka:
+    return Kafka(Connection("kafka", **stack.connection("kafka")))
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(*map(int, sys.argv[1:])), indent=2, ensure_ascii=False))
