@@ -35,7 +35,7 @@ def env(tmp_path, monkeypatch):
 @pytest.fixture
 def connected(env, db, engine):
     db.run("CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(9))")
-    db.fill("item", 50, "n, 'x'")
+    db.fill("item", 50, "n, 'Köhler'")
     return env | {
         "AIRFLOW_CONN_SHOP": json.dumps(db.connection),
         "AIRFLOW_CONN_SEARCH": json.dumps(engine.connection),
@@ -84,9 +84,11 @@ def test_connections_and_jobs_are_found_where_airflow_keeps_them(connected, name
     add = [sys.executable, "-m", "airflow", "connections", "add", "shop", "--conn-json"]
     subprocess.run([*add, connected.pop("AIRFLOW_CONN_SHOP")], env=connected, check=True, capture_output=True)
 
-    previewed = rowferry(connected, "preview", name, "--json")
+    previewed = rowferry(connected | {"PYTHONIOENCODING": "ascii"}, "preview", name, "--json")
 
-    assert len(json.loads(previewed.stdout)["documents"]) == 3
+    assert [shown["document"]["name"] for shown in json.loads(previewed.stdout)["documents"]] == [
+        "Köhler"
+    ] * 3
     assert previewed.stderr == ""
 
 

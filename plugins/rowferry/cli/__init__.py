@@ -1,5 +1,6 @@
 """The `rowferry` command."""
 
+import io
 import signal
 import sys
 
@@ -7,6 +8,9 @@ import sys
 def main() -> None:
     from rowferry.cli.app import app
 
+    # JSON is UTF-8, whatever the locale of a cron job.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # As with Ctrl-C, a rebuild that is stopped removes its unfinished generation.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     app(prog_name="rowferry")

@@ -22,8 +22,14 @@ _CURES = {
     r"^ *\t": "Indent with spaces, not tabs.",
     r"(: |- )\s*[*@`%]": "Put the value in quotes.",
     r"^\s*\w+: +([^\"'{\[\s].*: |\"[^\"]*\" *[^\s#]|'[^']*' *[^\s#])": "Put the whole value in quotes.",
+    r"^```": "Remove the lines that fence the text as Markdown.",
     r"^---": "Keep one job in each file.",
     r"^(<{7}|={7}|>{7})": "Resolve the merge conflict.",
+}
+# In words, for the keys whose value must match a pattern.
+_PATTERNS = {
+    "name": "use ASCII letters, digits, '_', '-' and '.', and start with a letter or digit",
+    **dict.fromkeys(("python", "reduce"), "write it as module:function"),
 }
 # How pydantic names the member of a union that it tried.
 _UNION_MEMBER = re.compile(r"constrained-\w+|[\w-]+\[.*]|str|int|float|bool")
@@ -64,12 +70,12 @@ def load_job(files: Sequence[Path]) -> Job:
 
 
 def parse_text(text: str, origin: str) -> Job:
-    # YAML would take these for part of a key, and the error would look like a riddle.
-    if found := re.search(r"^ *[\xa0\u2000-\u200b\u3000\ufeff]", text, re.MULTILINE):
+    # As an indent or after a key's colon, YAML would take these for part of the key.
+    if found := re.search(r"^ *(?:- *)?(?:\w+:)?[\xa0\u2000-\u200b\u3000\ufeff]", text, re.MULTILINE):
         line = text.count("\n", 0, found.start()) + 1
         raise PermanentError(
-            f"{origin}, line {line}: it starts with the invisible character U+{ord(found[0][-1]):04X}, as "
-            "text from a web page may. Indent with plain spaces."
+            f"{origin}, line {line}: it has the invisible character U+{ord(found[0][-1]):04X}, as text "
+            "from a web page may. Replace it with a plain space."
         )
     try:
         _refuse_excess(text, origin)
@@ -100,7 +106,11 @@ def explain(error: ValidationError) -> str:
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "missing":
             message = "this key is required; add it"
-        elif problem["type"] == "string_type" and not isinstance(problem["input"], dict | list | None):
+        elif problem["input"] is None and problem["type"].endswith("_type"):
+            message = "this has no value; give it one, or remove it"
+        elif problem["type"] == "string_pattern_mismatch":
+            message = _PATTERNS.get(str(problem["loc"][-1]), message)
+        elif problem["type"] == "string_type" and not isinstance(problem["input"], dict | list):
             message += "; put the value in quotes"
         parts = [str(part) for part in problem["loc"] if not _UNION_MEMBER.fullmatch(str(part))]
         by_place.setdefault(".".join(parts), message)

@@ -93,7 +93,7 @@ def _key(profile: Profile, given: Sequence[str]) -> list[str]:
         raise PermanentError(f"'{table}' has no column '{unknown[0]}'. {suggest(unknown[0], origin.names)}")
     usable = [list(key) for key in origin.unique_keys if all(key) and origin.nullable.isdisjoint(key)]
     usable.sort(key=lambda key: (any(map(names.is_secret, key)), len(key), key))
-    key = [known[name.lower()] for name in given] or list(origin.primary_key) or next(iter(usable), None)
+    key = [known[name.lower()] for name in given] or list(origin.primary_key) or next(iter(usable), [])
     if not key:
         raise PermanentError(
             f"'{table}' has no primary key. Name the column that identifies a row with --key."

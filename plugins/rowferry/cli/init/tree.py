@@ -49,7 +49,7 @@ def grow(catalog: Catalog, table: Table) -> Node:
         if node is root:
             steps += [(_owned, key, key.table) for key in catalog.keys_to(table) if key.table != table]
         for follow, key, other in steps:
-            child = "the job has many tables already"
+            child: Node | str | None = "the job has many tables already"
             if len(list(root.family())) < MOST_TABLES:
                 child = _obstacle(catalog, key, other) or follow(
                     catalog, root, node, key, Profile(catalog, other)
@@ -79,35 +79,37 @@ def _obstacle(catalog: Catalog, key: ForeignKey, table: Table) -> str | None:
     return None
 
 
-def _referenced(catalog: Catalog, root: Node, node: Node, key: ForeignKey, to: Profile) -> Node | str | None:
+def _referenced(
+    catalog: Catalog, root: Node, node: Node, key: ForeignKey, other: Profile
+) -> Node | str | None:
     """The row that a foreign key points at: all that is short of a near one, the name of a far one."""
-    if not to.is_unique(key.parent_columns):
+    if not other.is_unique(key.parent_columns):
         return "the foreign key leads to more than one row"
-    if node.hops == 0 and not node.is_within(to.table):
-        columns = [name for name in to.content if not to.is_long(name) or name in to.labels]
+    if node.hops == 0 and not node.is_within(other.table):
+        columns = [name for name in other.content if not other.is_long(name) or name in other.labels]
         if node is root:
             # The root shows the joined values itself.
             columns = [name for name in columns if name not in key.parent_columns]
-        return Node(to, columns, node, key, hops=1)
+        return Node(other, columns, node, key, hops=1)
     # A search for a clerk's name, or for the shop's town, should not find all of their customers.
-    is_nearer = any(other.profile.table == to.table and other.hops <= node.hops for other in root.family())
-    if node.hops and (to.holds_people or is_nearer):
+    is_nearer = any(one.profile.table == other.table and one.hops <= node.hops for one in root.family())
+    if node.hops and (other.holds_people or is_nearer):
         return None
-    return Node(to, to.labels, node, key, hops=node.hops + 1)
+    return Node(other, other.labels, node, key, hops=node.hops + 1)
 
 
-def _owned(catalog: Catalog, root: Node, node: Node, key: ForeignKey, of: Profile) -> Node | str | None:
+def _owned(catalog: Catalog, root: Node, node: Node, key: ForeignKey, other: Profile) -> Node | str | None:
     """The rows that point at the root."""
-    if not any(index[0] in key.columns for index in of.origin.indexes):
+    if not any(index[0] in key.columns for index in other.origin.indexes):
         return f"{', '.join(key.columns)} has no index"
-    if not of.is_unique(key.columns):
-        if of.holds_events:
+    if not other.is_unique(key.columns):
+        if other.holds_events:
             return "its rows look like events, which pile up"
         if sum(child.is_owned for child in root.children) >= MOST_LISTS:
             return "the job has many lists already"
         if (most := catalog.most_rows_per_parent(key)) > MOST_ROWS_IN_A_LIST:
             return f"one document would get {most:,} of its rows"
-    return Node(of, list(of.content), node, key, is_owned=True)
+    return Node(other, list(other.content), node, key, is_owned=True)
 
 
 def _prune(catalog: Catalog, node: Node) -> None:
