@@ -30,6 +30,10 @@ MOST_REDONE = ROWS_A_SECOND // SPLITS + 4 * PAGE
 RUN_SECONDS = 900
 
 
+class RunFailedError(Exception):
+    pass
+
+
 @dataclass
 class Outcome:
     faults: Counter[Kind] = field(default_factory=Counter)
@@ -88,6 +92,8 @@ class Lane:
             for _ in range(spare_rounds):
                 if self._waiting:
                     self._round(airflow, [])
+        except (RunFailedError, TimeoutError) as error:
+            self._violate(str(error))
         finally:
             self._proxy.close()
         self.outcome.changes = self._writer.committed
@@ -149,7 +155,7 @@ class Lane:
             blocks = [one for one in saboteur.struck if one.kind is Kind.READ_ONLY and one not in handled]
             failed = [task for task in run.tasks() if task["state"] == "failed"]
             if not blocks or any(task["task_id"] != "load" for task in failed):
-                raise RuntimeError(f"{self.name}: the run {run.id} failed.\n{run.failures()}")
+                raise RunFailedError(f"the run {run.id} failed.\n{run.failures()}")
             handled += blocks
             if blocks[0].size > 0.65:
                 return False
@@ -192,5 +198,8 @@ class Lane:
 
     def _require(self, what: str, offenders: list[str] | set[str]) -> None:
         if offenders:
-            self.outcome.violations.append(f"{self.name}: {what} ({len(offenders)}): {sorted(offenders)[:5]}")
-            say(self.outcome.violations[-1])
+            self._violate(f"{what} ({len(offenders)}): {sorted(offenders)[:5]}")
+
+    def _violate(self, message: str) -> None:
+        self.outcome.violations.append(f"{self.name}: {message}")
+        say(self.outcome.violations[-1])
