@@ -156,6 +156,7 @@ def test_each_modes_statements_parse_as_oracle_sql_and_find_the_right_rows(ferry
     assert (total.written, total.deleted) == (1, 1)
     total = ferry.run(from_key="a:2", to_key="a:8").total
     assert (total.unchanged, total.deleted) == (3, 1)
+    assert ferry.run("reconcile").total.unchanged == 1198
 
 
 @pytest.mark.slow
@@ -163,12 +164,21 @@ def test_the_providers_hook_and_the_real_driver_report_a_server_that_is_down(tmp
     script = """
 from rowferry.airflow.connections import AirflowConnections
 from rowferry.sources.sql.oracle import Oracle
-Oracle(AirflowConnections(), "oracle").check()"""
+from rowferry import errors
+errors.PATIENCE_SECONDS = 0.1
+oracle = Oracle(AirflowConnections(), "oracle")
+for call in (oracle.check, lambda: oracle.table("item")):
+    try:
+        call()
+    except errors.TransientError as error:
+        print("Transient:", error)"""
     closed = {"host": HOST, "port": spare_port(), "schema": "XE", "login": "me", "password": "not-for-logs"}
     env = stack.airflow_env(tmp_path) | {
         "AIRFLOW_CONN_ORACLE": json.dumps({"conn_type": "oracle"} | closed),
         "PYTHONPATH": str(ROOT / "plugins"),
     }
-    said = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True).stderr
-    assert re.search(r"TransientError: Oracle \(connection 'oracle'\) says: DPY-6005.*server is up", said)
+    done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    said = done.stdout + done.stderr
+    down = r"Transient: Oracle \(connection 'oracle'\) says: DPY-6005.*server is up"
+    assert len(re.findall(down, said)) == 2, said
     assert "not-for-logs" not in said

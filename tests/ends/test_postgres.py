@@ -195,3 +195,16 @@ def test_mistakes_are_named_with_their_cure(ferry, db, impatient):
         ferry.connections.fields["source"] = db.connection | change
         with pytest.raises(PermanentError, match=message):
             read(ferry, {"table": "item"})
+
+
+def test_select_is_the_only_privilege_needed(ferry, db):
+    login = ferry.name
+    db.run(f"{SHOP}; CREATE USER {login} PASSWORD 'reads'; GRANT SELECT ON item, brand TO {login}")
+    ferry.connections.fields["source"] = db.connection | {"login": login, "password": "reads"}
+    try:
+        with pytest.raises(PermanentError, match=r"permission denied for table tag.*Grant"):
+            read(ferry, ITEMS)
+        db.run(f"GRANT SELECT ON tag TO {login}")
+        assert len(read(ferry, ITEMS)) == 3
+    finally:
+        db.run(f"DROP OWNED BY {login}; DROP USER {login}")

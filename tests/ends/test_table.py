@@ -6,6 +6,7 @@ import pytest
 
 from rowferry.errors import PermanentError, TransientError
 from rowferry.targets.table.server import Server
+from tests.ends.kits.kafka import topic_named
 from tests.ends.kits.postgres import opened
 from tests.support.ferry import Ferry
 
@@ -264,3 +265,16 @@ def test_a_login_that_cannot_create_the_state_table_is_given_the_statement(ferry
         assert rows(out) == [(1, "a")]
     finally:
         out.run(("" if out.kind == "mysql" else f"DROP OWNED BY {login}; ") + f"DROP USER {login}")
+
+
+@pytest.mark.slow
+def test_a_topics_tombstones_delete_rows_in_the_first_run_too(name, tmp_path, out):
+    out.run(ITEM)
+    with topic_named(name) as topic:
+        topic.create().send((1, {"id": 1, "name": "a"}), (2, {"id": 2}), (1, None), (3, {"id": 3, "name": 7}))
+        ferry = Ferry(name, tmp_path, topic.connection, out.connection, {"type": "table", "name": "item"})
+        ferry.define({"type": "kafka", "topic": name, "key": "id"}, page_size=2).run()
+        assert rows(out) == [(2, None), (3, "7")]
+        topic.send((3, None), (2, {"id": 2, "name": "b"}))
+        assert ferry.run().mode == "sync"
+        assert rows(out) == [(2, "b")]

@@ -109,6 +109,8 @@ class Session(ABC):
                 return reflect(connection, name, self._conn_id)
         except DBAPIError as error:
             raise self._explain(error.orig) from None
+        except self.driver_errors as error:
+            raise self._explain(error) from None
 
     def _stored(self, name: str) -> str:
         """A reflected name as the server's catalog spells it."""

@@ -1,6 +1,7 @@
 """Writing to MySQL: multi-row inserts, in a session that refuses what it would have to change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import MySQLdb
@@ -20,7 +21,7 @@ from rowferry.targets.table.server import (
     Server,
 )
 
-_SESSION = """SET time_zone = '+00:00', sql_notes = ON, max_error_count = 8192,
+_SESSION = """SET time_zone = '+00:00', sql_notes = ON,
     sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_AUTO_VALUE_ON_ZERO'"""
 _STATEMENT_BYTES = 1_000_000
 _CUT = 1265
@@ -48,12 +49,8 @@ class MySql(Server):
         driver: Any = connection.connection.driver_connection
         statement = str(_statement(to, columns).compile(dialect=_DIALECT)).encode()
         head, _, tail = statement.partition(b"(" + b", ".join([b"?"] * len(columns)) + b")")
-        # The driver's executemany does the same, at three times the cost.
-        quote, literal = driver.string_literal, driver.literal
-        listed = [
-            b",".join([quote(value.encode()) if type(value) is str else literal(value) for value in row])
-            for row in rows
-        ]
+        # The driver's executemany does the same, but escapes more slowly.
+        listed = list(map(partial(_as_literals, driver.string_literal, driver.literal), rows))
         room = self._largest_packet - len(statement) - 16
         if (largest := max(map(len, listed))) > room:
             raise RefusedError(f"the row takes {largest:,} bytes, more than the server's max_allowed_packet")
@@ -103,6 +100,12 @@ def _statement(to: Destination, columns: Sequence[str]) -> mysql.Insert:
     first, *others = dict.fromkeys([*to.key, *columns])
     changes = [(name, new[name]) for name in others if to.updates]
     return insert.on_duplicate_key_update([(first, func.if_(check, new[first], old[first])), *changes])
+
+
+def _as_literals(quote: Callable[[bytes], bytes], literal: Callable[[Any], bytes], row: Row) -> bytes:
+    return b",".join(
+        [quote(v.encode()) if type(v) is str else b"%d" % v if type(v) is int else literal(v) for v in row]
+    )
 
 
 def _chunks(rows: list[bytes], most: int) -> Iterator[list[bytes]]:

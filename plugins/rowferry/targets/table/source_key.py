@@ -16,9 +16,12 @@ def key_fields(job: Job, given: Sequence[str] | None, names: Sequence[str], sche
                 f"target.key must name one column for each part of the source's key: {', '.join(names)}."
             )
         return given
-    by_lower_case = {name.lower(): name for name in schema.fields}
-    fields = [by_lower_case.get(_after_steps(job, name.lower())) for name in names]
-    return [field for field in fields if field] if all(fields) else []
+    last_names = [_after_steps(job, name.lower()) for name in names]
+    fields = {name.lower(): name for name in schema.fields}
+    # Messages declare no fields, but hold those that source.key names.
+    if schema.open and not isinstance(job.source, SqlSourceSpec) and getattr(job.source, "key", None):
+        fields = {name: name for name in last_names if name} | fields
+    return [fields[name] for name in last_names] if fields.keys() >= set(last_names) else []
 
 
 def _after_steps(job: Job, name: str) -> str:
@@ -28,8 +31,9 @@ def _after_steps(job: Job, name: str) -> str:
         return ""
     for step in job.transform:
         renamed = {old.lower(): new.lower() for old, new in (step.rename or {}).items()}
+        lost = [*renamed.values(), *(step.drop or ()), *([step.concat.into] if step.concat else ())]
         if name in renamed:
             name = renamed[name]
-        elif name in renamed.values() or (step.concat and step.concat.into.lower() == name):
+        elif name in map(str.lower, lost):
             return ""
     return name
