@@ -100,6 +100,7 @@ def test_a_csv_as_people_save_it_gives_the_same_rows(tmp_path, content, keys, sp
         (codecs.BOM_UTF8 + CLEAN.encode(), {"encoding": "gbk"}, "Set encoding: utf-8"),
         (b"PK\x03\x04rest", {}, "Save it as CSV"),
         (gzip.compress(CLEAN.encode())[:-12], {"path": "in.csv.gz"}, "cut short"),
+        ("id, name\n1, a\n", {}, "a space follows each delimiter"),
         ("a,a\n1,2\n", {}, "has 'a' 2 times"),
         (CLEAN, {"key": "ID"}, "Did you mean 'id'"),
         (CLEAN, {"types": {"nme": "long"}}, "Did you mean 'name'"),
@@ -111,7 +112,7 @@ def test_a_csv_as_people_save_it_gives_the_same_rows(tmp_path, content, keys, sp
         (None, {"path": "*.csv"}, "names no files"),
         (None, {"path": "ftp://127.0.0.1/a.csv"}, "not supported"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_a_doubtful_file_gets_the_cause_and_the_setting(tmp_path, content, keys, message):
     with pytest.raises(PermanentError, match=message):
@@ -160,6 +161,11 @@ def test_malformed_lines_are_named_and_the_others_are_read(tmp_path, splits, pag
     assert all(word in reason for word, reason in zip(expected.values(), rejects.values(), strict=True))
 
 
+def test_an_empty_value_of_a_stated_type_is_null_unless_it_is_text_or_bytes(tmp_path):
+    source = source_of(tmp_path, 'n,raw,text\n"","",""\n', types={"n": "long", "raw": "base64"})
+    assert read(source) == [{"n": None, "raw": b"", "text": ""}]
+
+
 def test_json_lines_keep_their_own_types_and_name_their_faults(tmp_path):
     content = '{"id": 1, "zip": "007", "price": 0.10}\n\n{"id": 2,\n[3]\n{"id": 4, "late": [true]}'
     source = source_of(tmp_path, content, "in.jsonl")
@@ -189,6 +195,7 @@ def test_plain_lines_in_gbk_are_cut_into_splits(tmp_path):
     ("line", "keys", "note"),
     [
         (r'7,"quoted\,null,2020-01-02 03:04:05.6,1.50,de ad,true', {"quote": ""}, '"quoted\\'),
+        ('"7","a","null","2020-01-02 03:04:05.6","1.50","de ad","true"', {"null_as": '"null"'}, "a"),
         (
             r"7,'a,b \'c\'',null,2020-01-02 03:04:05.6,1.50,de ad,true",
             {"quote": "'", "escape": "\\"},

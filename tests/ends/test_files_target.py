@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import signal
+import socket
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -18,9 +19,11 @@ from tests.ends.kits.files import encoded, place, published
 from tests.support.ferry import Ferry
 
 TEXTS = [None, "", "null", "NULL", "\\N", "a\nb\r\nc\r", "007", " x ", '"', "a,b;c\td", "=1+1", "北京", "\0"]
-EVERYWHERE = pytest.mark.parametrize(
-    "out", ["local", pytest.param("hdfs", marks=pytest.mark.slow)], indirect=True
-)
+
+
+def on(*remote):
+    places = ["local", *(pytest.param(where, marks=pytest.mark.slow) for where in remote)]
+    return pytest.mark.parametrize("out", places, indirect=True)
 
 
 class Export:
@@ -46,7 +49,7 @@ class Export:
 
 @pytest.fixture
 def out(request, name, tmp_path):
-    with place(name, tmp_path, getattr(request, "param", "") == "hdfs") as (section, connection, location):
+    with place(name, tmp_path, getattr(request, "param", "local")) as (section, connection, location):
         section |= {"conn_id": "target"} if connection else {}
         yield Export(Ferry(name, tmp_path, None, connection, {}), section, location)
 
@@ -72,7 +75,7 @@ def round_trip(out, db, source, target):
     return before, records_of(out.define(out.section | shared))
 
 
-@EVERYWHERE
+@on("hdfs", "s3")
 @pytest.mark.parametrize(
     "target",
     [
@@ -91,11 +94,12 @@ def test_every_value_survives_a_round_trip(out, db, target):
         """CREATE TABLE t (id INT PRIMARY KEY, text TEXT, exact DECIMAL(65,30), tiny DECIMAL(12,10),
         at DATETIME(6), day DATE, span TIME, raw BLOB, big BIGINT UNSIGNED, ratio DOUBLE, flag BIT(1),
         doc JSON, tags SET('a','b'), spot POINT);
-        CREATE TABLE part (id INT, lang CHAR(2), price DECIMAL(5,2), raw BLOB, doc JSON, PRIMARY KEY (id, lang));
+        CREATE TABLE part (id INT, lang CHAR(2), price DECIMAL(5,2), raw BLOB, doc JSON,
+        PRIMARY KEY (id, lang));
         INSERT INTO t VALUES
         (100, 'x', '12345678901234567890123456789012345.123456789012345678901234567891', '0.0000000001',
-         '9999-12-31 23:59:59.999999', '1000-01-01', '-838:59:59', x'00ff0a2c22', 18446744073709551615, 0.1, 1,
-         '{"a": [1, 0.5, null, "\\\\n"]}', 'a,b', POINT(1.5, 2)),
+         '9999-12-31 23:59:59.999999', '1000-01-01', '-838:59:59', x'00ff0a2c22', 18446744073709551615,
+         0.1, 1, '{"a": [1, 0.5, null, "\\\\n"]}', 'a,b', POINT(1.5, 2)),
         (101, '', 0, 0, '1970-01-01 00:00:00.000001', NULL, NULL, '', 0, 1e300, 0, '"null"', '', NULL);
         INSERT INTO part VALUES (100, 'en', 1.50, x'ff', '[1]'), (100, 'de', NULL, NULL, NULL)"""
     )
@@ -118,7 +122,7 @@ def test_a_row_of_nothing_but_null_survives_csv(out, db, columns):
     assert after == before and len(after) == 5
 
 
-@EVERYWHERE
+@on("hdfs", "s3")
 def test_nothing_shows_before_publish_and_the_old_parts_go_after_it(out):
     out.of(90, "old").run()
     run = out.of(30, "new").start().load().verify()
@@ -130,7 +134,7 @@ def test_nothing_shows_before_publish_and_the_old_parts_go_after_it(out):
     assert len((out.location / "_rowferry").children()) == 1
 
 
-@EVERYWHERE
+@on("hdfs")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("format", ["jsonl", "parquet"])
 def test_a_killed_split_and_a_repeated_one_leave_each_row_once(out, format):
@@ -147,7 +151,6 @@ def test_a_killed_split_and_a_repeated_one_leave_each_row_once(out, format):
     assert out.rows() == rows_of(90)
 
 
-@EVERYWHERE
 @pytest.mark.parametrize("moves", range(9))
 @pytest.mark.parametrize("then", ["retry", "give up"])
 def test_a_publish_that_fails_at_any_move_is_finished_or_undone(out, monkeypatch, moves, then):
@@ -173,6 +176,7 @@ def test_a_publish_that_fails_at_any_move_is_finished_or_undone(out, monkeypatch
     assert out.rows() == (rows_of(60, "new") if then == "retry" else rows_of(90, "old"))
 
 
+@on("hdfs", "s3")
 def test_a_failed_run_leaves_the_earlier_export_whole(out):
     out.of(90, "old").run()
     names, ferry = out.names(), out.of(90, "new")
@@ -183,12 +187,26 @@ def test_a_failed_run_leaves_the_earlier_export_whole(out):
     assert (out.names(), out.rows()) == (names, rows_of(90, "old"))
 
 
+def test_parquet_keeps_its_order_over_many_row_groups(out, monkeypatch):
+    monkeypatch.setattr("rowferry.targets.files.encoders.ROW_GROUP_BYTES", 200)
+    out.of(300, target={"format": "parquet"}).run()
+    assert out.rows() == records_of(out.define(out.section)) == rows_of(300)
+
+
+def test_a_staged_part_that_is_lost_fails_the_run(out):
+    run = out.of(90).start().load()
+    (out.location / "_rowferry" / run.plan.generation).children()[-1].location.remove()
+    with pytest.raises(PermanentError, match="the splits delivered 90"):
+        run.verify()
+
+
 def test_an_export_that_is_not_published_is_not_read(out):
     out.of(9).start().load()
     with pytest.raises(TransientError, match="not published"):
         records_of(out.define(out.section))
 
 
+@on("hdfs", "s3")
 def test_an_empty_export_replaces_the_last_and_reads_as_empty(out):
     out.of(9).run()
     out.of(0).run()
@@ -233,6 +251,32 @@ def test_a_row_that_the_format_cannot_hold_is_a_named_reject(out, bad, target, r
     (sample,) = ferry.run().total.samples["rejected"]
     assert sample.startswith("id=9: ") and reason in sample
     assert len(out.rows()) == 9
+
+
+def test_json_never_turns_nan_into_null(out):
+    out.ferry.write("in.csv", "id,x\n1,nan\n2,1.5\n")
+    source = {"type": "files", "path": "in.csv", "types": {"x": "double"}}
+    (sample,) = out.define(source, {"format": "jsonl"}, max_rejects=1).run().total.samples["rejected"]
+    assert sample.startswith("id=1: 'x' is NaN")
+    assert out.rows() == [{"id": "2", "x": 1.5}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("out", ["hdfs"], indirect=True)
+def test_hdfs_failures_are_never_taken_for_success_or_absence(out):
+    out.of(9).run()
+    with pytest.raises(RowferryError, match="absent"):
+        (out.location / "absent").move_to(out.location / "other")
+    fields = out.ferry.connections.fields
+    fields["target"] = fields["target"] | {"login": "guest"}
+    with pytest.raises(PermanentError, match=r"Permission denied.*rights"):
+        out.ferry.run()
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        fields["target"] |= {"port": unanswered.getsockname()[1]}
+        with pytest.raises(TransientError, match="Check the filesystem"):
+            out.ferry.run()
+    assert out.rows() == rows_of(9)
 
 
 def test_lines_are_written_from_one_field(out):

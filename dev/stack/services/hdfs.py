@@ -27,7 +27,9 @@ def define() -> Service:
         name="hdfs",
         packages=maven.packages(java_version=17),
         ports=[port(name) for name in ("hdfs-http", "hdfs", "datanode", "datanode-ipc", "datanode-http")],
-        files={"config/hdfs-site.xml": _settings(), "config/log4j.properties": LOGGING},
+        files={"config/hdfs-site.xml": _settings(), "config/log4j.properties": LOGGING}
+        # The jars lack the web pages, and a server wants their folder all the same.
+        | {f"config/webapps/{name}/index.html": "" for name in ("hdfs", "datanode", "static")},
         env={"HADOOP_USER_NAME": USER},
         prepare=_prepare,
         processes={"namenode": _java("namenode.NameNode"), "datanode": _java("datanode.DataNode")},

@@ -29,3 +29,8 @@ class S3(ArrowFSWrapper):  # type: ignore[misc]
     def rm(self, path: str, recursive: bool = False, **_: Any) -> None:
         with suppress(FileNotFoundError):
             self.fs.delete_dir(path) if recursive else self.fs.delete_file(path)
+
+    def _make_entry(self, info: Any) -> Any:
+        entry = super()._make_entry(info)
+        # A listing may tell milliseconds, where the object itself tells only seconds.
+        return entry | {"mtime": entry["mtime"] and entry["mtime"].replace(microsecond=0)}

@@ -71,8 +71,8 @@ class _FilesSpec(Spec):
     delimiter: Character = ","
     header: bool = True
     """Whether a CSV file's first row names its columns."""
-    null_as: Annotated[str, BeforeValidator(_not_yaml_null), Field(pattern=r'^[^"\r\n]*$')] = ""
-    """How NULL is written in CSV, without quotes. In quotes, the same text is text."""
+    null_as: Annotated[str, BeforeValidator(_not_yaml_null), Field(pattern=r"^[^\r\n]*$")] = ""
+    """NULL as it stands in a CSV file. The same text within quotes is text."""
 
     def check_keys(self, format: Format) -> None:
         for key in sorted(self.model_fields_set):
@@ -122,6 +122,8 @@ class FilesTargetSpec(_FilesSpec, BaseTargetSpec):
             raise ValueError("files have no ids. Remove 'id'.")
         if self.format != "parquet" and self.compression in ("snappy", "zstd"):
             raise ValueError(f"{self.compression} is for Parquet. Use gzip for {self.format}.")
+        if '"' in self.null_as:
+            raise ValueError("NULL is written without quotes. Remove them from null_as.")
         if not (self.quote or self.null_as):
             raise ValueError("without quotes, NULL and '' look alike. Set null_as, for example to '\\N'.")
         return self

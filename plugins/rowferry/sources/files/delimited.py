@@ -22,18 +22,18 @@ from rowferry.sources.files.reader import MalformedError, require_fields, to_rec
 from rowferry.sources.files.text import Parser, TextReader, decoded, unreadable
 
 _ROWS_UNDER_A_HEADER = 20
-# Stands for NULL while Arrow removes escapes, which would make \N an N. It is no character of any text.
-_ESCAPED_NULL = "\uffffnull"
+# Stands for NULL while Arrow removes escapes and quotes, which would make \N an N. No text holds U+FFFF.
+_NULL = "\uffffnull"
 
 
 class CsvReader(TextReader):
     def __init__(self, spec: FilesSourceSpec, files: Sequence[Entry], exported: Field | None) -> None:
         super().__init__(spec, files, exported)
         self.framing = QuotedFraming(spec.delimiter, spec.quote, spec.escape or "")
-        self._escaped_null = None
-        if spec.escape and spec.escape in spec.null_as:
+        self._marked_null = None
+        if any(mark and mark in spec.null_as for mark in (spec.escape, spec.quote)):
             edge = rf"[^{re.escape(spec.delimiter)}\r\n]"
-            self._escaped_null = re.compile(f"(?<!{edge}){re.escape(spec.null_as)}(?!{edge})")
+            self._marked_null = re.compile(f"(?<!{edge}){re.escape(spec.null_as)}(?!{edge})")
 
     @cached_property
     def schema(self) -> Field:
@@ -134,8 +134,8 @@ class CsvReader(TextReader):
 
     def _table(self, width: int, text: str) -> pa.Table:
         spec, null = self._spec, self._spec.null_as
-        if self._escaped_null:
-            text, null = self._escaped_null.sub(_ESCAPED_NULL, text), _ESCAPED_NULL
+        if self._marked_null:
+            text, null = self._marked_null.sub(_NULL, text), _NULL
         # Arrow drops a leading byte-order mark, and the first value's own must stay.
         data = ("\ufeff" + text if text.startswith("\ufeff") else text).encode()
         names = list(map(str, range(width)))

@@ -20,8 +20,13 @@ class Row(NamedTuple):
 
 
 def refuse_other_delimiter(rows: Sequence[Row], delimiter: str) -> None:
-    """For a job that states none, where the header is one long name."""
-    if len(rows[0].cells) > 1:
+    """For a job that states none, where the header is one long name, or spaces seem part of the delimiter."""
+    if later_names := rows[0].cells[1:]:
+        if all(name.startswith(" ") for name in later_names):
+            raise MalformedError(
+                "a space follows each delimiter. Remove the spaces, or set delimiter: "
+                f"{_USUAL_DELIMITERS[delimiter]} to keep them in the values"
+            )
         return
     for other, written in _USUAL_DELIMITERS.items():
         count = sum(other in delimiter.join(row.cells) for row in rows)

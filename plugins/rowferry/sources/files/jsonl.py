@@ -35,7 +35,7 @@ class JsonLinesReader(TextReader):
             records = [{name: record.get(name) for name in names} for record in records]
         for name, convert in converters.items():
             for record, value in zip(records, convert([record.get(name) for record in records]), strict=True):
-                if value is not None:
+                if name in record:
                     record[name] = value
         return records
 

@@ -22,6 +22,7 @@ from rowferry.sources.files.reader import MalformedError, keys_of, require_field
 from rowferry.sources.files.text import place_name
 from rowferry.tally import Reject
 
+_PAGE_BYTES = 16_000_000
 _KINDS = [
     (pa.types.is_boolean, Kind.BOOLEAN),
     (pa.types.is_uint64, Kind.UNSIGNED),
@@ -77,8 +78,9 @@ class ParquetReader:
             starts = _group_starts(parquet)
             groups = range(bisect_right(starts, start) - 1, bisect_left(starts, end or starts[-1]))
             for group in groups:
-                place = starts[group]
-                for batch in parquet.iter_batches(page_size, [group], columns.names, use_threads=False):
+                place, about = starts[group], parquet.metadata.row_group(group)
+                rows = max(1, min(page_size, _PAGE_BYTES * about.num_rows // max(1, about.total_byte_size)))
+                for batch in parquet.iter_batches(rows, [group], columns.names, use_threads=False):
                     skipped, place = max(0, start - place), place + len(batch)
                     if place > start:
                         yield self._page(file, batch.slice(skipped), columns, place)

@@ -121,7 +121,7 @@ class TextReader:
             field = self._stated_field(name)
             read = field and (_BYTES_READERS.get(self._spec.types.get(name, "")) or reader_of(field))
             if field and read:
-                converters[name] = _converter(name, self._spec.types.get(name, field.kind), read)
+                converters[name] = _converter(name, field, read)
         return converters
 
 
@@ -155,12 +155,15 @@ def place_name(file: Location, place: str) -> str:
     return f"{path if len(path) <= 80 else '...' + path[-77:]} {place}"
 
 
-def _converter(name: str, type_name: str, read: values.Reader) -> Callable[[list[Any]], list[Any]]:
+def _converter(name: str, field: Field, read: values.Reader) -> Callable[[list[Any]], list[Any]]:
+    # Programs that quote every value write a missing number as "".
+    blank = None if field.kind is Kind.BINARY else ""
+
     def convert(column: list[Any]) -> list[Any]:
         try:
-            return [None if value is None else read(value) for value in column]
+            return [None if value is None or value == blank else read(value) for value in column]
         except (ValueError, TypeError, KeyError, AttributeError, ArithmeticError, RecursionError):
             # Only the message for a single record is ever shown.
-            raise MalformedError(f"'{name}' is {repr(column[0])[:80]}, which is no {type_name}") from None
+            raise MalformedError(f"'{name}' is {repr(column[0])[:80]}, which is no {field.kind}") from None
 
     return convert

@@ -3,8 +3,11 @@
 import codecs
 import gzip
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
+from math import inf
 from typing import Any, BinaryIO, Protocol
 
 import pyarrow as pa
@@ -53,22 +56,39 @@ class _Parquet:
 
     @contextmanager
     def writing(self, file: BinaryIO) -> Iterator[Callable[[pa.Table], None]]:
-        waiting: list[pa.Table] = []
-        size = 0
+        with (
+            pq.ParquetWriter(file, arrow_schema(self._schema), compression=self._compression) as writer,
+            ThreadPoolExecutor(1, thread_name_prefix="rowferry-parquet") as thread,
+        ):
+            groups = _RowGroups(partial(thread.submit, writer.write_table))
+            yield groups.append
+            groups.finish()
 
-        def append(table: pa.Table) -> None:
-            nonlocal size
-            waiting.append(table)
-            size += table.get_total_buffer_size()
-            if size >= ROW_GROUP_BYTES:
-                writer.write_table(pa.concat_tables(waiting))
-                waiting.clear()
-                size = 0
 
-        with pq.ParquetWriter(file, arrow_schema(self._schema), compression=self._compression) as writer:
-            yield append
-            if waiting:
-                writer.write_table(pa.concat_tables(waiting))
+class _RowGroups:
+    """Gathers pages into row groups. One is compressed, without Python's lock, while the next fills."""
+
+    def __init__(self, write: Callable[[pa.Table], Future[None]]) -> None:
+        self._write = write
+        self._writing: Future[None] | None = None
+        self._pages: list[pa.Table] = []
+        self._size = 0
+
+    def append(self, page: pa.Table) -> None:
+        self._pages.append(page)
+        self._size += page.get_total_buffer_size()
+        if self._size >= ROW_GROUP_BYTES:
+            self._hand_on()
+
+    def finish(self) -> None:
+        while self._pages or self._writing:
+            self._hand_on()
+
+    def _hand_on(self) -> None:
+        if self._writing:
+            self._writing.result()
+        self._writing = self._write(pa.concat_tables(self._pages)) if self._pages else None
+        self._pages, self._size = [], 0
 
 
 class _Text:
@@ -104,6 +124,11 @@ class _Text:
 
 class _JsonLines(_Text):
     def _render(self, records: list[Record]) -> str:
+        for name, field in self._schema.fields.items():
+            if field.kind in (Kind.DOUBLE, Kind.DECIMAL):
+                numbers = (record.get(name) for record in records)
+                if any(number != number or number in (inf, -inf) for number in numbers):
+                    raise UnfitError(f"'{name}' is NaN or infinite, which JSON can't say. Use csv.")
         return json_encoder.encode_lines(records).decode()
 
 

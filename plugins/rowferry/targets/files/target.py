@@ -18,7 +18,7 @@ from rowferry.schema import Field
 from rowferry.state import Generation, State
 from rowferry.targets.base import Load, Writer
 from rowferry.targets.files.encoders import open_encoder, suffix_of
-from rowferry.targets.files.writer import PartWriter
+from rowferry.targets.files.writer import PartWriter, count_file
 
 _STATE = "_state.json"
 # A part bears its generation's name, which is how this job knows it for its own.
@@ -54,8 +54,8 @@ class FilesTarget:
                 name.startswith("part-") and _generation_of(name) not in generations
             ):
                 raise PermanentError(
-                    f"{self._folder} holds {name}, which this job did not make, and readers would take it for "
-                    "part of the export. Move such files away, or name another folder."
+                    f"{self._folder} holds {name}, which this job did not make, and readers would take it "
+                    "for part of the export. Move such files away, or name another folder."
                 )
         if schema:
             open_encoder(self._spec, schema)
@@ -89,8 +89,14 @@ class FilesTarget:
         part = self._work / load.generation / f"part-{load.split:05d}-{load.generation}"
         return PartWriter(part, open_encoder(self._spec, load.schema), self._open_files)
 
-    def count(self, generation: str) -> None:
-        return None
+    def count(self, generation: str) -> int | None:
+        """The rows of the parts that are still there. None once published: an export may well shrink."""
+        state, staged = self.state(generation), self._work / generation
+        if not state or state.report:
+            return None
+        names = {*self._names(staged), *self._names(self._folder)}
+        parts = [staged / name for name in names if _generation_of(name) == generation]
+        return sum(int(count_file(part).read() or 0) for part in parts)
 
     def promote(self, generation: str) -> None:
         self._show(generation)

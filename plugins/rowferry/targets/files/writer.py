@@ -22,6 +22,7 @@ class PartWriter:
     def __init__(self, part: Location, encoder: Encoder, open_files: ExitStack) -> None:
         self._part = part
         self._encoder = encoder
+        self._rows = 0
         self._draft = part.parent / f".{part.name}.{secrets.token_hex(4)}"
         self._files = ExitStack()
         open_files.callback(self._abandon)
@@ -35,6 +36,7 @@ class PartWriter:
             for encoded in self._encode(batch.documents, rejects):
                 self._append(encoded)
         written = len(batch.documents) + len(batch.rejects) - len(rejects)
+        self._rows += written
         tally = Tally(written=written, held=written)
         tally.reject(rejects)
         return tally
@@ -43,6 +45,7 @@ class PartWriter:
         with self._draft.blamed():
             self._files.close()
         self._draft.move_to(self._part)
+        count_file(self._part).write(b"%d" % self._rows)
 
     def _encode(self, records: list[Record], rejects: list[Reject]) -> list[Any]:
         """Halves what can't be encoded, until the records at fault stand alone."""
@@ -58,6 +61,11 @@ class PartWriter:
         # After a failure, which is the error worth reporting. The draft goes when its generation does.
         with suppress(Exception):
             self._files.close()
+
+
+def count_file(part: Location) -> Location:
+    """Holds the number of the part's rows, for `verify`."""
+    return part.parent / f"_{part.name}.rows"
 
 
 def _name_of(record: Record) -> str:
