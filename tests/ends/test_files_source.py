@@ -249,6 +249,13 @@ def test_folders_and_globs_take_each_file_by_its_own_header(tmp_path):
         read(source_of(tmp_path, path="*/*.csv"))
 
 
+@pytest.mark.parametrize("page_size", [1, 9])
+def test_blank_files_and_lines_add_nothing_but_a_space_is_a_value(tmp_path, page_size):
+    for name, text in {"1.csv": ",,\n\n", "2.csv": "a\n\n \nx\n\n", "3.csv": "\ufeff", "4.csv": "a"}.items():
+        (tmp_path / name).write_text(text)
+    assert read(source_of(tmp_path, path="."), page_size=page_size) == [{"a": " "}, {"a": "x"}]
+
+
 def test_a_file_that_changes_during_the_run_fails_it(tmp_path):
     source = source_of(tmp_path, CLEAN)
     (split,) = source.survey(Scope(), lambda _: 1).splits

@@ -88,11 +88,15 @@ class CsvReader(TextReader):
             rows = self._first_rows(file, top)
             if not rows:
                 return top, []
-            if not self._exported and "delimiter" not in spec.model_fields_set:
+            if self._exported:
+                return rows[0].end, [*rows[0].cells]
+            if "delimiter" not in spec.model_fields_set:
                 header.refuse_other_delimiter(rows, spec.delimiter)
-            if not self._exported and "skip_rows" not in spec.model_fields_set:
+            if "skip_rows" not in spec.model_fields_set:
                 header.refuse_title(rows)
-            return rows[0].end, [*rows[0].cells] if self._exported else header.column_names(rows)
+            if "delimiter" not in spec.model_fields_set:
+                header.refuse_spaced_delimiter(rows[0], spec.delimiter)
+            return rows[0].end, header.column_names(rows)
         except MalformedError as error:
             raise unreadable(file, top, error) from None
 
@@ -116,8 +120,9 @@ class CsvReader(TextReader):
                 break
         return rows
 
-    def _parse(self, names: list[str | None], converters: dict[str, Any], text: str) -> list[Record]:
-        if not self._exported and text.isspace():
+    def _parse(self, names: Sequence[str | None], converters: dict[str, Any], text: str) -> list[Record]:
+        is_blank = len(names) > 1 and text.isspace() and self._spec.delimiter not in text
+        if is_blank or not names:
             return []
         table = self._table(len(names), text)
         # In an export these are rows of NULLs; elsewhere, the empty rows that spreadsheets leave.

@@ -20,13 +20,8 @@ class Row(NamedTuple):
 
 
 def refuse_other_delimiter(rows: Sequence[Row], delimiter: str) -> None:
-    """For a job that states none, where the header is one long name, or spaces seem part of the delimiter."""
-    if later_names := rows[0].cells[1:]:
-        if all(name.startswith(" ") for name in later_names):
-            raise MalformedError(
-                "a space follows each delimiter. Remove the spaces, or set delimiter: "
-                f"{_USUAL_DELIMITERS[delimiter]} to keep them in the values"
-            )
+    """For a job that states none, where the header is one long name."""
+    if len(rows[0].cells) > 1:
         return
     for other, written in _USUAL_DELIMITERS.items():
         count = sum(other in delimiter.join(row.cells) for row in rows)
@@ -48,6 +43,15 @@ def refuse_title(rows: Sequence[Row]) -> None:
         raise MalformedError(
             f"this looks like a title, since it fills {first.filled} columns and line {header.line} fills "
             f"{header.filled}. Set skip_rows: {header.line - 1}, or skip_rows: 0 if it is the header"
+        )
+
+
+def refuse_spaced_delimiter(header: Row, delimiter: str) -> None:
+    """For a job that states none: the spaces may belong to the delimiter or to the values."""
+    if header.cells[1:] and all(name.startswith(" ") for name in header.cells[1:]):
+        raise MalformedError(
+            "a space follows each delimiter. Remove the spaces, or set delimiter: "
+            f"{_USUAL_DELIMITERS[delimiter]} to keep them in the values"
         )
 
 
