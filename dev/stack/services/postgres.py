@@ -9,7 +9,8 @@ from dev.stack.service import Service, folder, prefix
 from dev.stack.services.search_node import without_root
 
 NAME = "postgres"
-LOGIN = PASSWORD = "rowferry"
+LOGIN = "rowferry"
+PASSWORD = "local-only"
 DATABASE = "postgres"
 
 SETTINGS = """\
