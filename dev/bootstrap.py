@@ -45,6 +45,10 @@ def install_python() -> None:
         options = ("--quiet", "--no-cache-dir", "--only-binary=:all:", f"--target={library}")
         run(*pip, "install", *options, INSTALLER, PIP_ROOT_USER_ACTION="ignore")
         run(sys.executable, "-m", "dev.conda", PYTHON_PREFIX, *CONDA_PACKAGES, PYTHONPATH=library)
+    # Otherwise a wheel such as PyArrow loads the system's, which is too old for conda-forge's MySQL client.
+    site = next(PYTHON_PREFIX.glob("lib/python3.1?/site-packages"))
+    cxx = str(PYTHON_PREFIX / "lib/libstdc++.so.6")
+    (site / "libstdcxx.pth").write_text(f"import ctypes; ctypes.CDLL({cxx!r})\n")
 
 
 def install_requirements() -> None:

@@ -229,3 +229,23 @@ def test_the_rate_limit_is_shared_by_the_splits_that_run_at_once(monkeypatch, sp
         clock.sleep(0.25)
         limiter.wait_after(limiter.page_size)
     assert 10 * limiter.page_size / clock.now == rate
+
+
+@opensearch
+def test_a_backfill_compares_a_deleted_binary_key_as_bytes(db, ferry, engine, name):
+    db.run(
+        "CREATE TABLE t (k BINARY(1) PRIMARY KEY); INSERT INTO t VALUES (x'41'), (x'61'), (x'F0'), (x'FF')"
+    )
+    ferry.define("t").run()
+    db.run("DELETE FROM t WHERE k <> x'FF'")
+    ferry.run(from_key="61", to_key="f0")
+    assert sorted(engine.documents(name)) == ["41", "ff"]
+
+
+@pytest.mark.engines("opensearch", "elasticsearch")
+def test_a_generation_restored_without_its_aliases_goes_on(db, rows, ferry, engine, name):
+    generation = ferry.define(SYNCED).run().generation
+    engine.call("DELETE", f"/{generation}/_alias/*")
+    engine.alias(name, generation)
+    db.run("UPDATE t SET v = 1 WHERE id = 1")
+    assert (ferry.run().mode, values(engine, name)["1"]) == ("sync", 1)

@@ -142,8 +142,8 @@ def test_fingerprints_are_pinned(db, ferry, engine, name):
     db.run("""INSERT INTO t VALUES (1, 'é', 1.50, '2020-01-02 03:04:05.6', x'00', '{"b": 1.5, "a": null}')""")
     ferry.define("t", transform=[{"rename": {"s": "text"}}]).run()
     pinned = {
-        "solr": (-2633781737472138606, "5c9eaab4f8f0445cf705cf11cfb393ba"),
-        "elasticsearch": (3367540667603198680, "fb74b4f407b083f1ad3f0fd26e5bf9ba"),
+        "solr": (-2633781737472138606, "39a846bd67f33229ab1dd15dd6c899ef"),
+        "elasticsearch": (3367540667603198680, "ac99a71bec3be74b3db3ea85dba0cac4"),
     }
     assert (engine.stored(name)["1"]["rowferry_fingerprint"], ferry.live().state.definition) == pinned[
         engine.type

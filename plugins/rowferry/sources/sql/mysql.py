@@ -29,7 +29,8 @@ T = TypeVar("T")
 # Users' SQL compares with zero dates, and the defaults cut GROUP_CONCAT and give up on long IN lists.
 _SESSION = """SET time_zone = '+00:00', group_concat_max_len = 16777216, sort_buffer_size = 33554432,
     sql_select_limit = DEFAULT, sql_mode = CONCAT(
-        REPLACE(REPLACE(@@sql_mode, 'NO_ZERO_IN_DATE', ''), 'NO_ZERO_DATE', ''), ',ALLOW_INVALID_DATES')
+        REPLACE(REPLACE(REPLACE(@@sql_mode, 'NO_ZERO_IN_DATE', ''), 'NO_ZERO_DATE', ''), 'TRADITIONAL', ''),
+        ',ALLOW_INVALID_DATES')
     /*!80000 , range_optimizer_max_mem_size = 134217728 */"""
 _TIMES_AS_TEXT = dict.fromkeys(
     (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP, FIELD_TYPE.TIME), str

@@ -76,7 +76,7 @@ def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -
 
     is_large = not 0 <= about.length <= _LARGEST_ORDINARY_BYTES
     if about.collation == "binary":
-        return column(Kind.BINARY, Family.BINARY, is_large=is_large)
+        return column(Kind.BINARY, Family.BINARY, placeholder="_binary %s", is_large=is_large)
     text = column(Kind.TEXT, Family.TEXT, collation=about.collation, is_large=is_large)
     if not about.collation.startswith("utf8mb4"):
         # A value that the column's character set lacks would otherwise be an error.

@@ -1,5 +1,6 @@
 """Reading pages: a range of keys, or a list of them. A page and its children share one snapshot."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -61,7 +62,7 @@ class Pager:
             raise root.bad_key(None)
         keys = root.key.texts(rows, root.key_positions)
         if len(set(keys)) < len(keys):
-            raise root.bad_key(next(key for key in keys if keys.count(key) > 1))
+            raise root.bad_key(Counter(keys).most_common(1)[0][0])
         builder = RecordBuilder()
         records = builder.build(root, rows[:size])
         if records:

@@ -97,8 +97,8 @@ class Relation:
         return shape | {
             "from": self.origin.sql,
             "columns": [
-                [column.name, column.sql, column.family.name, column.field.kind, column.field.precision]
-                for column in self.shown
+                [c.name, c.sql, c.family.name, c.field.kind, c.field.precision, c.field.scale]
+                for c in self.shown
             ],
             "children": [[name, child.definition()] for name, child in self.children.items()],
         }

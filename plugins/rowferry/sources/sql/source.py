@@ -147,7 +147,9 @@ class SqlSource:
     def _in_range(self, scope: Scope, keys: Sequence[Key]) -> set[Key]:
         """The keys may have no row, so the server is handed them to compare."""
         columns = self.root.key.columns
-        literal = ", ".join(f"{self._db.comparable('%s', c)} AS k{at}" for at, c in enumerate(columns))
+        literal = ", ".join(
+            f"{self._db.comparable(c.placeholder, c)} AS k{at}" for at, c in enumerate(columns)
+        )
         selects = [
             Sql(f"SELECT {number} AS n, {literal}{self._db.no_table}", tuple(values))
             for number, values in enumerate(map(self.root.key.values, keys))

@@ -69,7 +69,7 @@ class SearchTarget:
         indexes = self.engine.behind(self._alias)
         if not indexes:
             return None
-        text = self.engine.states(self._prefix).get(indexes[0])
+        text = self.engine.states(indexes[0]).get(indexes[0])
         if len(indexes) > 1 or text is None or _owner_of(text) != self._owner:
             raise self._not_ours(self._alias, text)
         return Generation(indexes[0], State.from_json(text, indexes[0]))

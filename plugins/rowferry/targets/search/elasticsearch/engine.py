@@ -116,7 +116,15 @@ class Elasticsearch:
     def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
         lines = {id: b'{"index":{"_id":%b}}\n%b\n' % (to_json(id), body) for id, _, body in documents}
         # A bulk to a missing index would create it; one to a missing alias fails.
-        return self._bulk(f"/{_write_alias(index)}/_bulk?require_alias=true&", lines)
+        path = f"/{_write_alias(index)}/_bulk?require_alias=true&"
+        try:
+            return self._bulk(path, lines)
+        except RefusedError as error:
+            if error.status != 404:
+                raise
+        # A snapshot may have been restored without its aliases. This fails if the index is gone too.
+        self._change("PUT", f"/{index}/_alias/{_write_alias(index)}", {})
+        return self._bulk(path, lines)
 
     def delete(self, index: str, ids: Collection[str]) -> None:
         lines = {id: b'{"delete":{"_id":%b}}\n' % to_json(id) for id in ids if documents.is_valid_id(id)}
