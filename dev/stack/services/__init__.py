@@ -29,7 +29,7 @@ DEFINITIONS: dict[str, Callable[[], Service]] = {
 }
 
 SERVICE_BY_CONN_ID = {"mysql": "mysql", "solr": "solr", "elasticsearch": "opensearch"} | {
-    name: name for name in ("postgres", "kafka", "hbase")
+    name: name for name in ("postgres", "kafka", "hdfs", "hbase")
 }
 
 
