@@ -80,7 +80,9 @@ def measure(rows: int, repeats: int, indexed_rows: int = INDEXED_ROWS) -> list[d
 
 def _to_kafka(rows: int, repeats: int) -> dict[str, Any]:
     job = KafkaJob("wide_to_kafka", rows, "opensearch", rows)
-    ours, bare, digests = [], [], set()
+    ours: list[tuple[float, float]] = []
+    bare: list[tuple[float, float]] = []
+    digests = set()
     # Or the first side would pay for the broker's warming up.
     _new_topic()
     _apart(_run, KafkaJob(job.example, rows // 10, job.engine, rows))

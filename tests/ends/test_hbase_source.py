@@ -36,10 +36,17 @@ def test_splits_hold_equal_shares_and_every_row(ferry, table, engine, name):
 
 def test_a_range_too_long_to_count_is_split_by_region(ferry, table, engine, name, monkeypatch):
     monkeypatch.setattr(hbase, "MOST_COUNTED_KEYS", 5)
-    table.create().put({f"{n:02}": {"d:v": "x"} for n in range(30)})
-    ferry.job["splits"] = 4
-    assert ferry.run().splits == 1
-    assert len(engine.documents(name)) == 30
+    keys = [f"{n:02x}000000" for n in range(0, 256, 4)]
+    table.create_in_regions(4).put({key: {"d:v": "x"} for key in keys})
+    ferry.define({"type": "hbase", "name": name, "start": "40000000"}, splits=8)
+    run = ferry.start()
+    run.finish()
+    assert [split.label for split in run.splits] == [
+        "[40000000, 80000000)",
+        "[80000000, c0000000)",
+        "[c0000000, end)",
+    ]
+    assert sorted(engine.documents(name)) == keys[16:]
 
 
 def test_start_stop_and_prefix_limit_the_rows(ferry, table, engine, name):

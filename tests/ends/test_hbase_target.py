@@ -2,6 +2,7 @@
 
 import pytest
 
+from dev import stack
 from dev.stack.ports import spare_port
 from rowferry.errors import PermanentError, TransientError
 from tests.ends.kits.hbase import table_named
@@ -112,3 +113,13 @@ def test_a_gateway_that_is_down_is_reported(ferry, table):
     ferry.connections.fields["target"] = table.connection | {"port": spare_port()}
     with pytest.raises(TransientError, match=r"Could not connect.*Thrift gateway"):
         ferry.run()
+
+
+def test_a_split_outlives_a_restart_of_hbase(ferry, table):
+    def restart(tally):
+        if tally.read == 5:
+            stack.restart("hbase")
+
+    ferry.job["page_size"] = 5
+    assert ferry.start().load(on_progress=restart).verify().publish().total.written == 12
+    assert len(table.rows()) == 12

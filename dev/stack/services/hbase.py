@@ -1,7 +1,6 @@
 """Standalone HBase and its Thrift gateway, from Apache's jars on Maven Central."""
 
-import happybase
-from thriftpy2.thrift import TException
+from pathlib import Path
 
 from dev.stack import maven
 from dev.stack.ports import HOST, port
@@ -25,13 +24,6 @@ NO_SERVER = -1
 
 
 def define() -> Service:
-    home = folder("hbase")
-    java = [
-        *maven.java("hbase")[:-1],
-        f"{home / 'config'}:{maven.jars('hbase')}/*",
-        *("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"),
-        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES),
-    ]
     return Service(
         name="hbase",
         packages=maven.packages(java_version=17),
@@ -39,12 +31,22 @@ def define() -> Service:
         files={"config/hbase-site.xml": _settings()},
         prepare=lambda: maven.fetch("hbase", ARTIFACTS),
         processes={
-            "server": [*java, "-Xmx768m", "org.apache.hadoop.hbase.master.HMaster", "start"],
-            "gateway": [*java, "-Xmx256m", "org.apache.hadoop.hbase.thrift.ThriftServer", "start"],
+            "server": [*java(), "-Xmx768m", "org.apache.hadoop.hbase.master.HMaster", "start"],
+            "gateway": [*java(), "-Xmx256m", "org.apache.hadoop.hbase.thrift.ThriftServer", "start"],
         },
         healthy=_answers,
         connection={"conn_type": "generic", "host": HOST, "port": port("hbase"), "extra": {}},
     )
+
+
+def java() -> list[str | Path]:
+    """The start of a command that runs one of HBase's classes with this server's settings."""
+    return [
+        *maven.java("hbase")[:-1],
+        f"{folder('hbase') / 'config'}:{maven.jars('hbase')}/*",
+        *("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true"),
+        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES),
+    ]
 
 
 def _settings() -> str:
@@ -76,6 +78,10 @@ def _settings() -> str:
 
 
 def _answers() -> bool:
+    # Here, since every Airflow environment imports this module for its connection.
+    import happybase
+    from thriftpy2.thrift import TException
+
     try:
         connection = happybase.Connection(HOST, port("hbase"), timeout=5000)
         try:

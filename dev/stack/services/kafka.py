@@ -1,8 +1,5 @@
 """One Kafka node that is both broker and controller, from Apache's jars on Maven Central."""
 
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient
-
 from dev.stack import maven
 from dev.stack.commands import run
 from dev.stack.ports import HOST, port
@@ -60,6 +57,10 @@ def _prepare() -> None:
 
 
 def _answers(broker: str) -> bool:
+    # Here, since every Airflow environment imports this module for its connection.
+    from confluent_kafka import KafkaException
+    from confluent_kafka.admin import AdminClient
+
     try:
         return bool(AdminClient({"bootstrap.servers": broker, "log_level": 0}).list_topics(timeout=2).brokers)
     except KafkaException:

@@ -15,7 +15,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from rowferry import errors
 from rowferry.connections import Connection
@@ -124,7 +124,8 @@ class Kafka:
             by_number = {place.partition: answer.result().offset for place, answer in answers.items()}
             return [by_number[number] for number in range(topic.partitions)]
 
-        return self._ask(lambda: list(map(range, at(OffsetSpec.earliest()), at(OffsetSpec.latest()))))
+        first, last = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        return self._ask(lambda: list(map(range, at(first), at(last))))
 
     def read(self, topic: str, partition: int, offsets: range) -> Iterator[list[Any]]:
         """The messages in order, a few at a time. Transactions and compaction leave offsets without one."""

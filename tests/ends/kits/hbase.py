@@ -2,6 +2,7 @@
 
 from contextlib import closing, contextmanager
 
+from dev.stack.commands import run
 from tests.support.connections import started
 
 
@@ -19,6 +20,14 @@ class Table:
     def create(self, *families):
         with self.link() as link:
             link.create_table(self.name, {family: {} for family in families or "d"})
+        return self
+
+    def create_in_regions(self, count):
+        """Split evenly over keys of hex digits, by HBase's own tool, since the gateway can't."""
+        from dev.stack.services.hbase import java
+
+        tool = "org.apache.hadoop.hbase.util.RegionSplitter"
+        run([*java(), tool, self.name, "HexStringSplit", "-c", str(count), "-f", "d"])
         return self
 
     def drop(self):
