@@ -60,6 +60,8 @@ def shared_settings(connections: Mapping[str, Any]) -> dict[str, str]:
         "AIRFLOW__API__SECRET_KEY": secrets.token_hex(32),
         "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": _postgres_url("postgresql+psycopg2", METADATA_DATABASE),
+        # The API server builds its execution API on the first request, which is slow on a busy machine.
+        "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "120",
         "AIRFLOW__CELERY__BROKER_URL": redis,
         "AIRFLOW__CELERY__RESULT_BACKEND": redis,
         "AIRFLOW__CELERY__OPERATION_TIMEOUT": "30",
