@@ -240,6 +240,17 @@ def test_joins_are_guessed_from_names_where_the_rows_bear_them_out(rowferry, db)
 
 
 @one_engine
+def test_a_copy_of_the_table_is_not_followed(rowferry, db):
+    db.run(
+        """CREATE TABLE song (song_id INT PRIMARY KEY, title CHAR(9)); INSERT INTO song VALUES (1, 'Tide');
+        CREATE TABLE song_backup LIKE song; INSERT INTO song_backup VALUES (1, 'Tid')"""
+    )
+
+    assert "song_backup (it repeats columns of song)" in rowferry.init("song").stdout
+    assert rowferry.documents() == {"1": {"song_id": 1, "title": "Tide"}}
+
+
+@one_engine
 def test_a_clock_on_a_child_alone_does_not_make_runs_sync(rowferry, db, name):
     db.run(
         """CREATE TABLE kind (id INT PRIMARY KEY, name CHAR(9), updated_at TIMESTAMP);

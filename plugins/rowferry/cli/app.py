@@ -52,7 +52,7 @@ def _version(asked: bool) -> None:
 
 
 Name = Annotated[str, Argument(metavar="NAME", help="The job: its file's name, less .yaml.")]
-AnyName = Annotated[str | None, Argument(metavar="[NAME]", help="One job; by default, all.")]
+AnyName = Annotated[str | None, Argument(metavar="NAME", help="One job; by default, all.")]
 Folder = Annotated[
     Path | None,
     Option(

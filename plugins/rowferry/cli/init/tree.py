@@ -102,7 +102,11 @@ def _owned(catalog: Catalog, root: Node, node: Node, key: ForeignKey, other: Pro
     """The rows that point at the root."""
     if not any(index[0] in key.columns for index in other.origin.indexes):
         return f"{', '.join(key.columns)} has no index"
-    if not other.is_unique(key.columns):
+    if other.is_unique(key.columns):
+        # Such as a backup, or a copy that MySQL's own full-text search reads.
+        if other.content and set(other.content) <= set(root.profile.types):
+            return f"it repeats columns of {root.profile.table.name}"
+    else:
         if other.holds_events:
             return "its rows look like events, which pile up"
         if sum(child.is_owned for child in root.children) >= MOST_LISTS:
