@@ -50,6 +50,7 @@ def _no_password(path: str) -> str:
     return path
 
 
+PathOrUrl = Annotated[Text, AfterValidator(_no_password)]
 Character = Annotated[str, AfterValidator(_one_character)]
 
 
@@ -63,12 +64,13 @@ class _FilesSpec(Spec):
     }
 
     type: Literal["files"]
-    path: Annotated[Text, AfterValidator(_no_password)]
+    path: PathOrUrl
     """Local (a relative path starts at the include folder), or a webhdfs://, hdfs:// or s3:// URL."""
     conn_id: Text | None = None
     """An Airflow connection with the address and credentials of HDFS or S3."""
     encoding: Annotated[Text, AfterValidator(_known_encoding)] = "utf-8"
-    delimiter: Character = ","
+    delimiter: PathOrUrl = Annotated[Text, AfterValidator(_no_password)]
+Character = ","
     header: bool = True
     """Whether a CSV file's first row names its columns."""
     null_as: Annotated[str, BeforeValidator(_not_yaml_null), Field(pattern=r"^[^\r\n]*$")] = ""

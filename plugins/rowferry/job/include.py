@@ -2,7 +2,6 @@
 
 import os
 import pkgutil
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,18 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from rowferry.errors import PermanentError
+from rowferry.job.sql_text import SQL_TOKEN
 
 LARGEST_FILE = 1_000_000
 _JOB_SUFFIXES = (".yaml", ".yml")
-# Enough to find the `;` that ends a statement. sqlparse misreads MySQL's `#note` and `'\\'`.
-_SQL_TOKEN = re.compile(
-    r"""(?P<comment> --[^\n]* | /\*.*?\*/ | \#(?!>|-\s*')[^\n]* )  # but not PostgreSQL's #> and #-
-    | (?P<unclosed> /\* )
-    | ESCAPE\s+'\\'(?!') | \$\$.*?\$\$  # strings of PostgreSQL and Oracle
-    | '(?:[^'\\]|\\.)*+'? | "(?:[^"\\]|\\.)*+"? | `[^`]*`?
-    | \w[\w\#$]* | \S""",
-    re.VERBOSE | re.DOTALL | re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -45,7 +36,7 @@ class Include:
         path = self.folder / "sql" / name
         text = read_text(path)
         end, has_code = None, False
-        for token in _SQL_TOKEN.finditer(text):
+        for token in SQL_TOKEN.finditer(text):
             if token["unclosed"]:
                 line = text.count("\n", 0, token.start()) + 1
                 raise PermanentError(

@@ -1,6 +1,5 @@
 """A grouped report as a target."""
 
-import re
 from collections import Counter
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
@@ -9,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from rowferry.errors import suggest
 from rowferry.job.base import ImportPath, Names, Text
+from rowferry.job.files import PathOrUrl
 from rowferry.job.targets import BaseTargetSpec
 
 SUFFIXES = (".xlsx", ".csv")
@@ -16,7 +16,7 @@ SUFFIXES = (".xlsx", ".csv")
 
 class ReportTargetSpec(BaseTargetSpec):
     type: Literal["report"]
-    path: Text
+    path: PathOrUrl
     """The file, ending in `.xlsx` or `.csv`. With neither, a result under 1 MB is a workbook."""
     conn_id: Text | None = None
     """An Airflow connection with the address and credentials of HDFS or S3."""
@@ -28,7 +28,7 @@ class ReportTargetSpec(BaseTargetSpec):
     """`module:function`, given a key and an iterator over its records. It yields rows as dicts."""
     titles: Annotated[dict[Text, Text], Field(min_length=1)] | None = None
     """The columns to show, in order, each with its heading. By default all, under their names."""
-    work_dir: Text | None = None
+    work_dir: PathOrUrl | None = None
     """A folder that every worker can reach. By default `.rowferry`, beside the file."""
 
     @property
@@ -45,13 +45,6 @@ class ReportTargetSpec(BaseTargetSpec):
     def _names_may_be_their_own_headings(cls, given: Any) -> Any:
         is_list = isinstance(given, list) and all(isinstance(name, str) for name in given)
         return {name: name for name in given} if is_list else given
-
-    @field_validator("path", "work_dir")
-    @classmethod
-    def _holds_no_password(cls, path: str | None) -> str | None:
-        if re.match(r"\w+://[^/]*:[^/]*@", path or ""):
-            raise ValueError("holds a password. Put it in an Airflow connection, and name that as conn_id.")
-        return path
 
     @field_validator("path")
     @classmethod

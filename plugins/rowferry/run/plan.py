@@ -13,6 +13,7 @@ from rowferry.modes import Mode, Scope
 from rowferry.run.choice import choose_mode, refuse_unsupported
 from rowferry.run.messages import Plan, Run
 from rowferry.run.pruning import prune
+from rowferry.run.report import counted
 from rowferry.run.route import Route
 from rowferry.sources.base import Split
 from rowferry.state import State
@@ -59,7 +60,9 @@ def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
         )
         generation = target.create(route.pipeline_for(survey.schema).schema, state)
     rows = sum(split.rows for split in survey.splits)
-    log.info("About %s rows in %s splits, for %s.", f"{rows:,}", len(survey.splits), generation)
+    log.info(
+        "About %s in %s, for %s.", counted(rows, "row"), counted(len(survey.splits), "split"), generation
+    )
     return draft(
         mode=mode,
         scope=scope,

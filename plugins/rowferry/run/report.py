@@ -47,6 +47,10 @@ class Progress:
         log.info("Split %s: %s.", self._split.label, line)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def counts(tally: Tally) -> str:
     shown = [f"{getattr(tally, name):,} {name}" for name in _ALWAYS]
     shown += [f"{getattr(tally, name):,} {words}" for name, words in _IF_ANY.items() if getattr(tally, name)]
@@ -64,6 +68,8 @@ def log_report(job: str, report: Report, splits: Sequence[SplitResult]) -> None:
     log.info("Report of job '%s': %s of %s.", job, report.mode, report.generation)
     for split in splits:
         log.info("  %s: %s", split.label, summary(split.tally))
-    log.info("  Total: %s in %.1f s, %s splits.", counts(report.total), report.seconds, report.splits)
+    log.info(
+        "  Total: %s in %.1f s, %s.", counts(report.total), report.seconds, counted(report.splits, "split")
+    )
     for sample in report.total.samples.get("rejected", ()):
         log.warning("  Rejected %s", sample)

@@ -31,6 +31,8 @@ def verify(route: Route, plan: Plan, results: Sequence[SplitResult]) -> Verdict:
         refuse_differences(total)
         return verdict
 
+    if isinstance(route.target, Index):
+        route.target.refresh(plan.generation)
     count = route.target.count(plan.generation)
     if count is None:
         return verdict

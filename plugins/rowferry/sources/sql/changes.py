@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from rowferry.errors import PermanentError
+from rowferry.job.sql_text import with_variables
 from rowferry.sources.sql.columns import TIMES, Column, Family
 from rowferry.sources.sql.fragments import Sql, any_of, bind, joined, sql, where
 from rowferry.sources.sql.keyset import KeyOrder, KeySet
@@ -107,8 +108,10 @@ def _users_query(context: Context, root: Root, name: str, window: Window) -> Sql
         "@since": min(earliest_wall_time(window.since or BEGINNING, zone) for zone in zones),
         "@until": max(latest_wall_time(until, zone) for zone in zones),
     }
+    # As constants, they let the query use an index.
+    literals = {variable: f"TIMESTAMP '{time.isoformat(' ')}'" for variable, time in times.items()}
     try:
-        origin = db.query(_with_times(text, times), "query")
+        origin = db.query(with_variables(text, literals), "query")
         names = {column.lower(): column for column in origin.names}
         by_name = [names.get(part.name.lower()) for part in root.key.columns]
         chosen = [str(column) for column in by_name] if all(by_name) else origin.names
@@ -125,13 +128,3 @@ def _users_query(context: Context, root: Root, name: str, window: Window) -> Sql
     )
     is_known = [f"{column.sql} IS NOT NULL" for column in columns]
     return sql(f"SELECT DISTINCT {listed} FROM {origin.sql}", where(*is_known))
-
-
-def _with_times(text: str, times: dict[str, datetime]) -> str:
-    """The query with its variables replaced, except in strings and comments. Constants can use an index."""
-    import sqlparse  # slow to import, and only jobs with SQL files need it
-
-    return "".join(
-        f"TIMESTAMP '{times[token.lower()].isoformat(' ')}'" if token.lower() in times else token
-        for _, token in sqlparse.lexer.tokenize(text)
-    )

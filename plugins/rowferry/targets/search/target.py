@@ -87,7 +87,6 @@ class SearchTarget:
         return SearchWriter(self.engine, self.ledger(load.generation), load)
 
     def count(self, generation: str) -> int:
-        self.engine.refresh(generation)
         return self.engine.count(generation)
 
     def promote(self, generation: str) -> None:

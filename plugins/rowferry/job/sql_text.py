@@ -1,0 +1,19 @@
+"""Just enough reading of users' SQL to tell its code from its strings and comments."""
+
+import re
+from collections.abc import Mapping
+
+# sqlparse misreads MySQL's `#note` and `'\\'`.
+SQL_TOKEN = re.compile(
+    r"""(?P<comment> --[^\n]* | /\*.*?\*/ | \#(?!>|-\s*')[^\n]* )  # but not PostgreSQL's #> and #-
+    | (?P<unclosed> /\* )
+    | ESCAPE\s+'\\'(?!') | \$\$.*?\$\$  # strings of PostgreSQL and Oracle
+    | '(?:[^'\\]|\\.)*+'? | "(?:[^"\\]|\\.)*+"? | `[^`]*`?
+    | @*\w[\w\#$]* | \S""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+
+
+def with_variables(text: str, replacements: Mapping[str, str]) -> str:
+    """The text with variables such as `@since` replaced, whatever their case."""
+    return SQL_TOKEN.sub(lambda token: replacements.get(token[0].lower(), token[0]), text)
