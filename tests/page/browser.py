@@ -27,6 +27,8 @@ def firefox():
     options.proxy = webdriver.Proxy({"proxyType": "DIRECT"})
     # Firefox resolves no name, so its own background requests go nowhere.
     options.set_preference("network.dns.disabled", True)
+    # Its fonts and libraries are not in the system's folders.
+    options.set_preference("security.sandbox.content.read_path_whitelist", f"{PREFIX}/")
     env = os.environ | {
         "LD_LIBRARY_PATH": f"{PREFIX}/lib",
         "FONTCONFIG_FILE": f"{PREFIX}/etc/fonts/fonts.conf",

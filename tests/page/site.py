@@ -3,7 +3,7 @@
 import json
 import secrets
 import socket
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import requests
@@ -17,6 +17,7 @@ from dev.stack import airflow_home
 from tests.support.connections import started
 from tests.support.database import Database
 from tests.support.engines import open_engine
+from tests.support.proxy import FaultProxy
 
 MARKUP = "<img src=x onerror=alert(1)>{{7*7}}"
 ENGINE_PASSWORD = "engine-password"
@@ -27,6 +28,8 @@ ROWS, REJECTED = 120, 30
 class Site:
     airflow: Airflow
     password: str
+    # Between Airflow and the engine of `films`.
+    proxy: FaultProxy | None = None
 
     def token(self, login):
         body = {"username": login, "password": self.password}
@@ -73,7 +76,8 @@ def site(folder):
         refusing.bind(("127.0.0.1", 0))
         silent = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
         engine = started("opensearch")
-        connections = {"shop": database.connection, "search": engine} | {
+        proxy = cleanup.enter_context(closing(FaultProxy(engine)))
+        connections = {"shop": database.connection, "search": proxy.connection} | {
             conn_id: engine | {"port": port.getsockname()[1], "login": "me", "password": ENGINE_PASSWORD}
             for conn_id, port in {"refusing": refusing, "silent": silent}.items()
         }
@@ -94,9 +98,9 @@ def site(folder):
         films, refused = airflow.trigger("films"), airflow.trigger("refused")
         films.succeeds()
         refused.wait()
-        # The page must do without them.
+        # The API server must do without job files.
         (folder / "include" / "jobs" / "silent.yaml").unlink()
-        yield Site(airflow, password)
+        yield Site(airflow, password, proxy)
 
 
 def _fill(database):
@@ -117,7 +121,7 @@ def _write_jobs(folder, name):
 
     jobs = {
         "films": job("search", "", splits=2, max_rejects=REJECTED),
-        "slow": job("search", "slow", splits=2, page_size=2, max_rows_per_second=2),
+        "slow": job("search", "slow", splits=2, page_size=2, max_rows_per_second=3),
         "refused": job("refusing", "refused"),
         "silent": job("silent", "silent"),
         "broken": {MARKUP: 1},

@@ -73,7 +73,18 @@ def test_rejects_are_grouped_by_reason(site):
 def test_the_page_opens_while_engines_are_down(site):
     page = site.shows("/", "#job-refused .problem", "Can't reach")
     assert words(page.select_one("#job-refused .last")).startswith("failed")
-    assert "waiting for the engine" in words(page.select_one("#job-silent .fresh"))
+    assert re.search("waiting for the engine|timed out", words(page.select_one("#job-silent")))
+
+
+@pytest.mark.slow
+def test_when_an_engine_goes_down_its_job_shows_airflows_record(site, monkeypatch):
+    monkeypatch.setattr(site.proxy, "rule", lambda request: None)
+    row = site.shows("/", "#job-films .problem", "Can't reach").select_one("#job-films")
+    assert "by Airflow's record" in words(row.select_one(".fresh:has(time)"))
+    assert words(row.select_one(".documents")) == str(ROWS - REJECTED)
+    site.shows("/jobs/films", "#rejects header", f"A sample: 20 of this run's {REJECTED}.")
+    monkeypatch.undo()
+    site.shows("/", "#job-films .rejects", str(REJECTED))
 
 
 def test_a_failed_run_links_to_the_log(site):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from airflow.exceptions import AirflowNotFoundException
 from airflow.models import Connection as AirflowConnection
+from airflow.sdk.exceptions import AirflowNotFoundException
 
 from rowferry.airflow.outline import End
 from rowferry.connections import Connection
@@ -47,7 +47,7 @@ class Question(Generic[T]):
     def __init__(self, earlier: "Question[T] | None") -> None:
         self.answered_at = float("inf")
         self._arrived = threading.Event()
-        self._answer = earlier._answer if earlier and earlier.age < USABLE_SECONDS else Answer[T]()
+        self._answer: Answer[T] = earlier._answer if earlier and earlier.age < USABLE_SECONDS else Answer()
         self._deadline = time.monotonic() + (0 if self._answer.error else WAIT_SECONDS)
 
     @property
@@ -94,7 +94,7 @@ def _answer(index: Index, call: Callable[..., T], arguments: tuple[Hashable, ...
     try:
         target = SearchTargetSpec.model_validate({"type": end.type, "conn_id": end.conn_id, "name": end.name})
         # Reading an index needs neither the source nor a file.
-        job = Job.model_construct(target=target)  # type: ignore[call-arg]
+        job = Job.model_construct(target=target)
         route = Route(index.job, job, _ServerConnections(index.team), Include(Path()))
         try:
             return Answer(call(route, *arguments))

@@ -2,20 +2,20 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 import pendulum
 from airflow.configuration import conf
 from airflow.models import DagModel, DagRun, DagTag
 from airflow.models.serialized_dag import SerializedDagModel
-from croniter import croniter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from rowferry.airflow.outline import Outline
 from rowferry.airflow.page.engines import Answer, Index, Question, ask
 from rowferry.airflow.page.runs import RunView, recent_runs, view_of
+from rowferry.airflow.page.schedule import is_overdue
 from rowferry.modes import Mode
 from rowferry.run.status import Status, status
 
@@ -71,13 +71,11 @@ class JobView:
 
     @property
     def is_overdue(self) -> bool:
-        """Whether a scheduled run's whole interval has passed without a delivery."""
         if not (self.outline and self.outline.cron and self.fresh_as_of) or self.is_paused:
             return False
         zone = conf.get("core", "default_timezone", fallback="utc")
-        ticks = croniter(self.outline.cron, pendulum.now("local" if zone == "system" else zone))
-        ticks.get_prev()
-        return self.fresh_as_of < datetime.fromtimestamp(ticks.get_prev(float), UTC)
+        now = pendulum.now("local" if zone == "system" else zone)
+        return is_overdue(self.outline.cron, self.fresh_as_of, now)
 
     @property
     def needs_attention(self) -> bool:

@@ -1,0 +1,12 @@
+"""When a job is late."""
+
+from datetime import datetime
+
+from croniter import croniter
+
+
+def is_overdue(cron: str, fresh_as_of: datetime, now: datetime) -> bool:
+    """Whether a scheduled run's whole interval passed without a delivery. `now` is in the schedule's zone."""
+    ticks = croniter(cron, now)
+    ticks.get_prev()
+    return bool(fresh_as_of < ticks.get_prev(datetime))
