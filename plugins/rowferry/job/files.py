@@ -69,8 +69,7 @@ class _FilesSpec(Spec):
     conn_id: Text | None = None
     """An Airflow connection with the address and credentials of HDFS or S3."""
     encoding: Annotated[Text, AfterValidator(_known_encoding)] = "utf-8"
-    delimiter: PathOrUrl = Annotated[Text, AfterValidator(_no_password)]
-Character = ","
+    delimiter: Character = ","
     header: bool = True
     """Whether a CSV file's first row names its columns."""
     null_as: Annotated[str, BeforeValidator(_not_yaml_null), Field(pattern=r"^[^\r\n]*$")] = ""
