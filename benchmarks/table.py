@@ -29,8 +29,9 @@ def table(saved: Saved) -> str:
 
 
 def net_seconds(saved: Saved, measurement: Measurement, engine: str) -> float:
-    """Less the fixed cost. A run that is lost in that cost's noise counts as a hundredth of a second."""
-    return max(0.01, measurement.median - saved[f"fixed.{engine}"].median)
+    """Less the fixed cost. A run that is lost in that cost's noise keeps its whole time."""
+    net = measurement.median - saved[f"fixed.{engine}"].median
+    return net if net > 0 else measurement.median
 
 
 def _pairs(saved: Saved) -> Iterator[Row]:
@@ -59,16 +60,23 @@ def _faster(
 
 
 def _beside_rebuild(saved: Saved, engine: str, rebuild: Measurement) -> Iterator[Row]:
-    def row(work: str, ours: Measurement, shown: Callable[[float], str], target: str, most: float) -> Row:
-        share = net_seconds(saved, ours, engine) / net_seconds(saved, rebuild, engine)
+    def row(
+        work: str, ours: Measurement, net: float, shown: Callable[[float], str], target: str, most: float
+    ) -> Row:
+        share = net / net_seconds(saved, rebuild, engine)
         ratios = (shown(ours.median / rebuild.median), shown(share))
         work = f"{work}, {ENGINES[engine]}"
         return work, _time(ours), "Our rebuild", _time(rebuild), *ratios, _verdict(target, share <= most)
 
     if ours := saved.get(f"reconcile.{engine}"):
-        yield row("Reconcile with nothing changed", ours, lambda share: f"{1 / share:.2f}x", "≥ 3x", 1 / 3)
+        net = net_seconds(saved, ours, engine)
+        yield row(
+            "Reconcile with nothing changed", ours, net, lambda share: f"{1 / share:.2f}x", "≥ 3x", 1 / 3
+        )
     if ours := saved.get(f"sync.{engine}"):
-        yield row(f"Sync after {ours.rows:,} rows changed", ours, "{:.1%}".format, "≤ 3%", 0.03)
+        # A sync may well be no slower than a run of one key.
+        net = max(0, ours.median - saved[f"fixed.{engine}"].median)
+        yield row(f"Sync after {ours.rows:,} rows changed", ours, net, "{:.1%}".format, "≤ 3%", 0.03)
 
 
 def _scale(saved: Saved) -> Iterator[Row]:
