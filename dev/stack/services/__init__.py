@@ -1,19 +1,22 @@
 """Every service by name. A definition is built on demand, since it depends on the checkout's ports."""
 
 from collections.abc import Callable
-from functools import partial
-from importlib import import_module
 from typing import Any
 
 from dev.stack.errors import StackError
 from dev.stack.service import Service
-from dev.stack.services import airflow, elasticsearch, mysql, opensearch, solr
-
-
-def _defined_in_its_module(name: str) -> Service:
-    service: Service = import_module(f"{__name__}.{name}").define()
-    return service
-
+from dev.stack.services import (
+    airflow,
+    elasticsearch,
+    hbase,
+    hdfs,
+    kafka,
+    mysql,
+    opensearch,
+    postgres,
+    redis,
+    solr,
+)
 
 DEFINITIONS: dict[str, Callable[[], Service]] = {
     "mysql": lambda: mysql.define("mysql", version="8.4"),
@@ -21,10 +24,11 @@ DEFINITIONS: dict[str, Callable[[], Service]] = {
     "solr": solr.define,
     "opensearch": opensearch.define,
     "elasticsearch": elasticsearch.define,
-    **{
-        name: partial(_defined_in_its_module, name)
-        for name in ("postgres", "kafka", "hdfs", "hbase", "redis")
-    },
+    "postgres": postgres.define,
+    "kafka": kafka.define,
+    "hdfs": hdfs.define,
+    "hbase": hbase.define,
+    "redis": redis.define,
     "airflow": lambda: airflow.define(airflow_connections()),
 }
 
