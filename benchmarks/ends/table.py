@@ -22,7 +22,7 @@ from dev import stack
 from dev.seed.database import connect
 
 ROWS_PER_COMMIT = 2000
-# As the table target sends them; the driver's own is 64 KB.
+# Fewer round trips than with the driver's own 64 KB.
 STATEMENT_BYTES = 1_000_000
 
 Fields = dict[str, Any]

@@ -1,6 +1,6 @@
 """Writing to MySQL: multi-row inserts, in a session that refuses what it would have to change."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from rowferry.targets.table.server import (
 
 _SESSION = """SET time_zone = '+00:00', sql_notes = ON,
     sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_AUTO_VALUE_ON_ZERO'"""
-_STATEMENT_BYTES = 1_000_000
+_STATEMENT_BYTES = 250_000
 _CUT = 1265
 # NULL, duplicate, range, length, type, encoding, foreign key, CHECK, JSON, partition, or a trigger's SIGNAL.
 _REFUSALS = {
@@ -50,12 +50,19 @@ class MySql(Server):
         statement = str(_statement(to, columns).compile(dialect=_DIALECT)).encode()
         head, _, tail = statement.partition(b"(" + b", ".join([b"?"] * len(columns)) + b")")
         # The driver's executemany does the same, but escapes more slowly.
-        listed = list(map(partial(_as_literals, driver.string_literal, driver.literal), rows))
+        listed = map(partial(_as_literals, driver.string_literal, driver.literal), rows)
         room = self._largest_packet - len(statement) - 16
-        if (largest := max(map(len, listed))) > room:
-            raise RefusedError(f"the row takes {largest:,} bytes, more than the server's max_allowed_packet")
-        for some in _chunks(listed, min(room, _STATEMENT_BYTES)):
-            driver.query(b"".join([head, b"(", b"),(".join(some), b")", tail]))
+        chunks = _chunks(listed, min(room, _STATEMENT_BYTES))
+        some = next(chunks)
+        while some:
+            if (size := len(some[0])) > room:
+                raise RefusedError(f"the row takes {size:,} bytes, more than the server's max_allowed_packet")
+            driver.send_query(b"".join([head, b"(", b"),(".join(some), b")", tail]))
+            try:
+                # Escaped while the server works.
+                some = next(chunks, [])
+            finally:
+                driver.read_query_result()
             # Even a strict session only notes that it cut trailing spaces.
             for _, code, text in driver.show_warnings():
                 if int(code) == _CUT:
@@ -108,14 +115,17 @@ def _as_literals(quote: Callable[[bytes], bytes], literal: Callable[[Any], bytes
     )
 
 
-def _chunks(rows: list[bytes], most: int) -> Iterator[list[bytes]]:
-    start = size = 0
-    for at, row in enumerate(rows):
-        if size and size + len(row) > most:
-            yield rows[start:at]
-            start, size = at, 0
+def _chunks(rows: Iterable[bytes], most: int) -> Iterator[list[bytes]]:
+    """A row of more than `most` bytes stands alone."""
+    some: list[bytes] = []
+    size = 0
+    for row in rows:
+        if some and size + len(row) > most:
+            yield some
+            some, size = [], 0
+        some.append(row)
         size += len(row) + 3
-    yield rows[start:]
+    yield some
 
 
 def _overflows_unless(condition: ColumnElement[bool], largest: str) -> ColumnElement[Any]:
