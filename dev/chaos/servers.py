@@ -13,6 +13,9 @@ from dev.stack import lifecycle, ports, services, supervision
 from dev.stack.service import folder
 from dev.stack.services import mysql, opensearch, solr
 
+# Without its optimizing compiler, Java starts on much less CPU.
+QUICK_START = dict.fromkeys(("OPENSEARCH_JAVA_OPTS", "SOLR_OPTS"), "-XX:TieredStopAtLevel=1")
+
 
 class Server:
     def __init__(self, kind: str) -> None:
@@ -22,7 +25,8 @@ class Server:
             service = mysql.define(name, "8.4", port, programs=kind)
         else:
             service = {"solr": solr.define, "opensearch": opensearch.define}[kind](name, port)
-        self._service = replace(service, packages=())  # it runs the programs of the stack's own service
+        # No packages: it runs the programs of the stack's own service.
+        self._service = replace(service, packages=(), env={**service.env, **QUICK_START})
         self.connection = dict(service.connection)
         # Held all through a restart, and by whoever needs the server to stay up.
         self.steady = threading.Lock()
