@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import MySQLdb
@@ -15,6 +16,8 @@ from dev.paths import ROOT
 from rowferry.connections import Connection
 from rowferry.job.include import Include
 from rowferry.job.loader import parse_job
+from rowferry.job.params import RunParams
+from rowferry.run.local import run_here
 from rowferry.run.route import Route, opened
 
 INCLUDE = ROOT / "include"
@@ -62,6 +65,12 @@ class BenchJob:
         connections = _Connections(self.connections())
         with opened(self.name, parse_job(job, self.name), connections, Include(INCLUDE)) as route:
             yield route
+
+
+def run_job(job: dict[str, Any], include: Path, **connections: dict[str, Any]) -> None:
+    """All four steps, in this process."""
+    with opened("bench", parse_job(job, "bench"), _Connections(connections), Include(include)) as route:
+        run_here(route, RunParams())
 
 
 def all_jobs(size: Size) -> set[BenchJob]:

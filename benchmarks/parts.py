@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from benchmarks import data, ends, planning, startup
 from benchmarks.baselines import offset_loop, pgsync, query_per_parent
 from benchmarks.baselines.ceiling import Ceiling
 from benchmarks.engines import Indexes
 from benchmarks.jobs import ENGINES, BenchJob, all_jobs
+from benchmarks.pairs import Pair
 from benchmarks.results import BenchmarkError, Measurement, Results
 from benchmarks.scheduler import Scheduler, TimedRun
 from benchmarks.sizes import Size
@@ -138,16 +138,12 @@ def start_up(bench: Bench) -> None:
 
 
 def other_end(module: str, bench: Bench) -> None:
-    pairs: list[dict[str, Any]] = import_module(f"{ends.__name__}.{module}").measure(
-        bench.size.ends, bench.repeats
-    )
+    pairs: list[Pair] = import_module(f"{ends.__name__}.{module}").measure(bench.size.ends, bench.repeats)
     for number, pair in enumerate(pairs):
-        name, rows = f"ends.{module}.{number}", pair["rows"]
-        ours = Measurement(name, rows, pair["ours_seconds"], pair["peak_mb"], note=pair["work"])
-        baseline = Measurement(f"{name}.beside", rows, pair["baseline_seconds"], note=pair["beside"])
-        ours.target = pair["target"]
-        bench.results.add(ours)
-        bench.results.add(baseline)
+        name, peak_mb = f"ends.{module}.{number}", max(run.peak_mb for run in pair.ours)
+        ours, theirs = ([run.seconds for run in side] for side in (pair.ours, pair.theirs))
+        bench.results.add(Measurement(name, pair.rows, ours, peak_mb, note=pair.work, target=pair.target))
+        bench.results.add(Measurement(f"{name}.beside", pair.rows, theirs, note=pair.beside))
 
 
 PARTS: dict[str, Callable[[Bench], None]] = {

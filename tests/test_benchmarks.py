@@ -77,7 +77,7 @@ def test_a_side_that_delivers_another_document_is_refused(tmp_path):
 
 
 def test_every_pair_is_measured_and_delivers_the_same(tmp_path):
-    parts = "opensearch,solr,catalogue,planning,startup,pgsync,offset,scale"
+    parts = "opensearch,solr,catalogue,planning,startup,pgsync,offset,scale,ends"
     command = [sys.executable, "-m", "benchmarks", "--size=tiny", f"--only={parts}", f"--folder={tmp_path}"]
     env = os.environ | {"PYTHONPATH": str(ROOT / "plugins")}
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
@@ -87,4 +87,5 @@ def test_every_pair_is_measured_and_delivers_the_same(tmp_path):
     assert (
         len({saved[f"{side}.opensearch"].digest for side in ("rebuild", "ceiling", "offset", "pgsync")}) == 1
     )
+    assert len([name for name in saved if name.endswith(".beside")]) == 7
     assert saved["catalogue.solr"].digest == saved["per_parent.solr"].digest != ""

@@ -1,18 +1,9 @@
-"""MySQL to Kafka beside a bare loop, and Kafka to OpenSearch beside that engine's ceiling.
+"""MySQL to Kafka beside a bare loop, and Kafka to OpenSearch beside that engine's ceiling."""
 
-python -m benchmarks.ends.kafka ROWS REPEATS [INDEXED_ROWS]
-"""
-
-import json
-import multiprocessing
-import re
-import sys
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -26,6 +17,7 @@ from benchmarks import data
 from benchmarks.baselines.settings import UNSAFE_OPENSEARCH
 from benchmarks.engines import Indexes
 from benchmarks.jobs import INCLUDE, BenchJob
+from benchmarks.pairs import Pair, Timed, timed
 from benchmarks.results import BenchmarkError
 from dev import stack
 from dev.seed.database import connect
@@ -37,9 +29,6 @@ from rowferry.run.local import run_here
 from rowferry.targets.search.target import SearchTarget
 
 TOPIC = "bench_wide"
-TARGET = "≥ 0.8, under 400 MB"
-# The engine takes ten times as long over a row as Kafka does.
-INDEXED_ROWS = 300_000
 REQUESTS_IN_FLIGHT, DOCUMENTS_IN_A_REQUEST = 3, 1000
 
 
@@ -66,69 +55,54 @@ class KafkaJob(BenchJob):
         return job
 
 
-def measure(rows: int, repeats: int, indexed_rows: int = INDEXED_ROWS) -> list[dict[str, Any]]:
+def measure(rows: int, repeats: int) -> list[Pair]:
     was_running = "kafka" in stack.running()
     stack.start("mysql", "kafka", "opensearch")
     data.prepare("wide", rows)
     try:
-        return [_to_kafka(rows, repeats), _to_index(min(rows, indexed_rows), rows, repeats)]
+        return [_to_kafka(rows, repeats), _to_index(rows, repeats)]
     finally:
         _drop_topic()
         if not was_running:
             stack.stop("kafka")
 
 
-def _to_kafka(rows: int, repeats: int) -> dict[str, Any]:
+def _to_kafka(rows: int, repeats: int) -> Pair:
     job = KafkaJob("wide_to_kafka", rows, "opensearch", rows)
-    ours: list[tuple[float, float]] = []
-    bare: list[tuple[float, float]] = []
+    ours: list[Timed] = []
+    bare: list[Timed] = []
     digests = set()
     # Or the first side would pay for the broker's warming up.
     _new_topic()
-    _apart(_run, KafkaJob(job.example, rows // 10, job.engine, rows))
+    timed(_run, KafkaJob(job.example, rows // 10, job.engine, rows))
     for _ in range(repeats):
         for timings, work in ((bare, _bare_loop), (ours, _run)):
             _new_topic()
-            timings.append(_apart(work, job))
+            timings.append(timed(work, job))
             digests.add(_topic_digest(rows))
     if len(digests) > 1:
         raise BenchmarkError("Rowferry and the bare loop wrote different messages.")
-    beside = "a bare loop with the same libraries"
-    return _pair("MySQL → Kafka, without Airflow", beside, rows, ours, [seconds for seconds, _ in bare])
+    return Pair("MySQL → Kafka", ours, "A bare loop with the same libraries", bare, rows)
 
 
-def _to_index(rows: int, table_rows: int, repeats: int) -> dict[str, Any]:
+def _to_index(rows: int, repeats: int) -> Pair:
     _new_topic()
-    _apart(_run, KafkaJob("wide_to_kafka", rows, "opensearch", table_rows))
-    job = KafkaJob("kafka_to_index", rows, "opensearch", table_rows)
+    timed(_run, KafkaJob("wide_to_kafka", rows, "opensearch", rows))
+    job = KafkaJob("kafka_to_index", rows, "opensearch", rows)
     indexes = Indexes(job)
     bodies, ours, ceiling, digests = _bodies(indexes), [], [], set()
     with indexes.cleared():
         _replay(indexes, bodies[: len(bodies) // 10])
     for _ in range(repeats):
         with indexes.cleared():
-            ceiling.append(_replay(indexes, bodies))
+            ceiling.append(Timed(_replay(indexes, bodies)))
             digests.add(indexes.digest(indexes.baseline, rows))
         with indexes.cleared():
-            ours.append(_apart(_run, job))
+            ours.append(timed(_run, job))
             digests.add(indexes.digest(job.name, rows))
     if len(digests) > 1:
         raise BenchmarkError("Rowferry and the ceiling indexed different documents.")
-    return _pair("Kafka → OpenSearch, without Airflow", "the engine's ceiling", rows, ours, ceiling)
-
-
-def _pair(
-    work: str, beside: str, rows: int, ours: list[tuple[float, float]], baseline: list[float]
-) -> dict[str, Any]:
-    return {
-        "work": work,
-        "beside": beside,
-        "ours_seconds": [seconds for seconds, _ in ours],
-        "baseline_seconds": baseline,
-        "rows": rows,
-        "peak_mb": max(peak for _, peak in ours),
-        "target": TARGET,
-    }
+    return Pair("Kafka → OpenSearch", ours, "The ceiling", ceiling, rows)
 
 
 def _run(job: KafkaJob) -> None:
@@ -177,21 +151,6 @@ def _replay(indexes: Indexes, bodies: list[bytes]) -> float:
     return seconds + time.perf_counter() - began + indexes.commit_baseline()
 
 
-def _apart(work: Callable[[KafkaJob], None], job: KafkaJob) -> tuple[float, float]:
-    """The seconds and the peak megabytes of the work, in a fresh process."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_timed, work, job).result()
-
-
-def _timed(work: Callable[[KafkaJob], None], job: KafkaJob) -> tuple[float, float]:
-    began = time.perf_counter()
-    work(job)
-    seconds = time.perf_counter() - began
-    # Not getrusage, whose peak includes the parent's.
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return seconds, int(kilobytes) / 1024
-
-
 def _topic_digest(rows: int) -> int:
     """Of every key and value, in any order."""
     count = digest = 0
@@ -223,7 +182,3 @@ def _broker() -> dict[str, Any]:
 
 def _kafka() -> Kafka:
     return Kafka(Connection("kafka", **stack.connection("kafka")))
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(*map(int, sys.argv[1:])), indent=2, ensure_ascii=False))

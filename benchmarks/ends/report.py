@@ -1,20 +1,16 @@
-"""CSV lines into groups: `python -m benchmarks.ends.report ROWS REPEATS`, with ten lines for each of ROWS."""
+"""CSV lines into groups, beside a bare loop and beside DuckDB alone."""
 
 import csv
-import json
-import multiprocessing
-import re
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any
 
 import duckdb
 
+from benchmarks.jobs import run_job
+from benchmarks.pairs import Pair, Timed, timed
 from benchmarks.results import BenchmarkError
 
 LINES_PER_ROW = 10
@@ -22,12 +18,7 @@ LINES_PER_GROUP = 100
 AGGREGATE = {"n": "count(*)", "total": "sum(amount::BIGINT)"}
 
 
-class Timed(NamedTuple):
-    seconds: float
-    peak_mb: float
-
-
-def measure(rows: int, repeats: int) -> list[dict[str, Any]]:
+def measure(rows: int, repeats: int) -> list[Pair]:
     lines = rows * LINES_PER_ROW
     groups = lines // LINES_PER_GROUP
     with tempfile.TemporaryDirectory() as name:
@@ -42,32 +33,16 @@ def measure(rows: int, repeats: int) -> list[dict[str, Any]]:
         _require_same(even, aggregate, bare_loop, reduce)
         _require_same(skewed, reduce)
 
-    def pair(work: str, mine: Any, beside: str, theirs: Any, target: str) -> dict[str, Any]:
-        return {
-            "work": work,
-            "beside": f"{beside} ({max(run.peak_mb for run in theirs):.0f} MB)",
-            "ours_seconds": [run.seconds for run in mine],
-            "baseline_seconds": [run.seconds for run in theirs],
-            "rows": lines,
-            "peak_mb": max(run.peak_mb for run in mine),
-            "target": target,
-        }
-
     work = f"Report: CSV lines into {groups:,} groups"
     return [
-        pair(
-            work,
-            ours,
-            "A bare loop that writes Parquet for DuckDB",
-            loop,
-            "at most 1.5 times its time, under 1 GB",
-        ),
-        pair(work, ours, "DuckDB alone on the file", alone, "none"),
-        pair(
+        Pair(work, ours, "A bare loop that writes Parquet for DuckDB", loop, lines, "≥ 0.67x, under 1 GB"),
+        Pair(work, ours, "DuckDB alone on the file", alone, lines, "none"),
+        Pair(
             "Report: a Python reduce, half the lines in one key",
             [lopsided],
-            "Even keys",
+            f"Even keys, in {flat.peak_mb:.0f} MB",
             [flat],
+            lines,
             "no more memory",
         ),
     ]
@@ -116,26 +91,19 @@ def duckdb_alone(source: Path, report: Path) -> None:
 
 
 def _group(records: duckdb.DuckDBPyRelation, report: Path) -> None:
+    duckdb.execute("SET enable_progress_bar = false")
     columns = ", ".join(f"{sql} AS {name}" for name, sql in AGGREGATE.items())
     records.aggregate(f"customer, {columns}", "customer").order("customer").write_csv(str(report))
 
 
 def _run_job(source: Path, report: Path, **reduction: Any) -> None:
-    from rowferry.job.include import Include
-    from rowferry.job.loader import parse_job
-    from rowferry.job.params import RunParams
-    from rowferry.run.local import run_here
-    from rowferry.run.route import opened
-
     job = {
         # As the bare loop does: two of the four columns, in large pages.
         "source": {"type": "files", "path": str(source), "columns": ["customer", "amount"]},
         "page_size": 20_000,
         "target": {"type": "report", "path": str(report), "group_by": "customer", **reduction},
     }
-    no_connections = cast(Any, None)
-    with opened(report.stem, parse_job(job, "benchmark"), no_connections, Include(source.parent)) as route:
-        run_here(route, RunParams())
+    run_job(job, source.parent)
 
 
 def _generate(path: Path, lines: int, group: str) -> None:
@@ -152,18 +120,7 @@ def _report_of(way: Callable[[Path, Path], None], source: Path) -> Path:
 
 
 def _timed(way: Callable[[Path, Path], None], source: Path) -> Timed:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        return fresh.submit(_timed_here, way, source).result()
-
-
-def _timed_here(way: Callable[[Path, Path], None], source: Path) -> Timed:
-    duckdb.execute("SET enable_progress_bar = false")
-    began = time.monotonic()
-    way(source, _report_of(way, source))
-    seconds = time.monotonic() - began
-    # Not getrusage, whose peak starts at that of the parent process.
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return Timed(seconds, int(kilobytes) * 1024 / 1e6)
+    return timed(way, source, _report_of(way, source))
 
 
 def _require_same(source: Path, *ways: Callable[[Path, Path], None]) -> None:
@@ -173,7 +130,3 @@ def _require_same(source: Path, *ways: Callable[[Path, Path], None]) -> None:
     for way in ways:
         if lines(way) != lines(duckdb_alone):
             raise BenchmarkError(f"{way.__name__} and DuckDB give different reports of {source.name}.")
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(int(sys.argv[1]), int(sys.argv[2])), indent=2, ensure_ascii=False))

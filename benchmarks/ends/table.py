@@ -1,14 +1,8 @@
-"""A CSV file of wide rows into a MySQL table: `python -m benchmarks.ends.table ROWS REPEATS`."""
+"""A CSV file of wide rows into a MySQL table, beside bare inserts."""
 
 import csv
-import json
-import multiprocessing
-import re
-import sys
 import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -17,6 +11,8 @@ from typing import Any
 from MySQLdb.cursors import SSCursor
 
 from benchmarks import data
+from benchmarks.jobs import run_job
+from benchmarks.pairs import Pair, Timed, timed
 from benchmarks.results import BenchmarkError
 from dev import stack
 from dev.seed.database import connect
@@ -28,37 +24,26 @@ STATEMENT_BYTES = 1_000_000
 Fields = dict[str, Any]
 
 
-def measure(rows: int, repeats: int) -> list[dict[str, Any]]:
+def measure(rows: int, repeats: int) -> list[Pair]:
     stack.start("mysql")
     data.prepare("wide", rows)
     wide, copy = data.database("wide", rows), data.database("table", rows)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "wide.csv")
         _export(wide, file)
-        runs = [[_timed(way, file, wide, copy) for way in (ours, bare_inserts)] for _ in range(repeats)]
+        runs = [
+            [_into_empty_table(way, file, wide, copy) for way in (ours, bare_inserts)] for _ in range(repeats)
+        ]
     mine, theirs = zip(*runs, strict=True)
-    return [
-        {
-            "work": "A CSV file of wide rows into a MySQL table",
-            "beside": "Bare multi-row inserts",
-            "ours_seconds": [seconds for seconds, _ in mine],
-            "baseline_seconds": [seconds for seconds, _ in theirs],
-            "rows": rows,
-            "peak_mb": max(peak for _, peak in mine),
-            "target": "at least 0.8 of its speed, under 400 MB",
-        }
-    ]
+    return [Pair("A CSV file → a MySQL table", mine, "Bare multi-row inserts", theirs, rows)]
 
 
 def ours(file: Path, copy: Fields) -> None:
-    from tests.support.ferry import Ferry
-
-    ferry = Ferry("bench", file.parent, None, copy, {})
-    ferry.job = {
+    job = {
         "source": {"type": "files", "path": str(file)},
         "target": {"type": "table", "conn_id": "target", "name": "wide"},
     }
-    ferry.run()
+    run_job(job, file.parent, target=copy)
 
 
 def bare_inserts(file: Path, copy: Fields) -> None:
@@ -79,31 +64,18 @@ def _export(wide: Fields, file: Path) -> None:
         writer.writerows(cursor)
 
 
-def _timed(
-    way: Callable[[Path, Fields], None], file: Path, wide: Fields, copy: Fields
-) -> tuple[float, float]:
-    """Seconds and peak megabytes, in a fresh process and into an empty table."""
+def _into_empty_table(way: Callable[[Path, Fields], None], file: Path, wide: Fields, copy: Fields) -> Timed:
     with data.session(wide) as cursor:
         cursor.execute(f"DROP DATABASE IF EXISTS {copy['schema']}")
         cursor.execute(f"CREATE DATABASE {copy['schema']}")
         cursor.execute(f"CREATE TABLE {copy['schema']}.wide LIKE wide")
         try:
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                timed = fresh.submit(_timed_here, way, file, copy).result()
+            run = timed(way, file, copy)
             if _checksum(cursor, copy) != _checksum(cursor, wide):
                 raise BenchmarkError(f"{way.__name__} did not deliver the rows of {file.name}.")
         finally:
             cursor.execute(f"DROP DATABASE {copy['schema']}")
-    return timed
-
-
-def _timed_here(way: Callable[[Path, Fields], None], file: Path, copy: Fields) -> tuple[float, float]:
-    began = time.monotonic()
-    way(file, copy)
-    seconds = time.monotonic() - began
-    # Not getrusage, whose peak starts at that of the parent process.
-    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return seconds, int(kilobytes) * 1024 / 1e6
+    return run
 
 
 def _checksum(cursor: Any, database: Fields) -> Any:
@@ -112,7 +84,3 @@ def _checksum(cursor: Any, database: Fields) -> Any:
     row = f"CONCAT_WS('|', id, {texts}, created_ms, updated_ms)"
     cursor.execute(f"SELECT COUNT(*), SUM(CRC32({row})) FROM {database['schema']}.wide")
     return cursor.fetchone()
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(int(sys.argv[1]), int(sys.argv[2])), indent=2))

@@ -29,7 +29,6 @@ NAMES = (
     "elasticsearch",
     "elasticsearch-transport",
     "mysql80",
-    "mariadb",
     "postgres",
     "kafka",
     "kafka-controller",

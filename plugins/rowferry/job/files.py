@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rowferry.job.base import Names, Spec, Text
+from rowferry.job.sources import BaseSourceSpec
 from rowferry.job.targets import BaseTargetSpec
 
 Format = Literal["csv", "jsonl", "parquet", "lines"]
@@ -84,7 +85,7 @@ class _FilesSpec(Spec):
             raise ValueError("delimiter, quote, escape and null_as must differ from each other.")
 
 
-class FilesSourceSpec(_FilesSpec):
+class FilesSourceSpec(_FilesSpec, BaseSourceSpec):
     format: Format | None = None
     """By default, what the suffix of the first file says."""
     quote: Character | Literal[""] = '"'
@@ -108,8 +109,14 @@ class FilesSourceSpec(_FilesSpec):
             raise ValueError("columns names a field twice. Give each its own name.")
         return self
 
+    @property
+    def has_key(self) -> bool:
+        return bool(self.key)
+
 
 class FilesTargetSpec(_FilesSpec, BaseTargetSpec):
+    only_adds = True
+
     format: Format = "csv"
     quote: Literal['"', ""] = '"'
     """'' writes CSV without quotes, for Hive's text tables, and rejects the rows that would need them."""

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from rowferry.job.base import Spec, Text
+from rowferry.job.base import Text
+from rowferry.job.sources import BaseSourceSpec
 from rowferry.job.targets import BaseTargetSpec
 from rowferry.keys import Ids, JoinedIds, KeyPart, RowKeys
 
@@ -34,7 +35,7 @@ Columns = Annotated[
 ]
 
 
-class HBaseSourceSpec(Spec):
+class HBaseSourceSpec(BaseSourceSpec):
     type: Literal["hbase"]
     conn_id: Text
     """The Airflow connection to the Thrift gateway."""

@@ -4,13 +4,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rowferry.job.base import Names, Spec, Text
+from rowferry.job.base import Names, Text
+from rowferry.job.sources import BaseSourceSpec
 from rowferry.job.targets import BaseTargetSpec
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=249)]
 
 
-class KafkaSourceSpec(Spec):
+class KafkaSourceSpec(BaseSourceSpec):
+    is_log = True
+
     type: Literal["kafka"]
     conn_id: Text
     """The Airflow connection, of type `kafka`."""

@@ -15,6 +15,8 @@ SUFFIXES = (".xlsx", ".csv")
 
 
 class ReportTargetSpec(BaseTargetSpec):
+    only_adds = True
+
     type: Literal["report"]
     path: PathOrUrl
     """The file, ending in `.xlsx` or `.csv`. With neither, a result under 1 MB is a workbook."""

@@ -1,7 +1,7 @@
 """The `source` of a job."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, model_validator
@@ -18,6 +18,19 @@ def _is_a_zone(name: str) -> str:
 
 
 ZoneName = Annotated[str, AfterValidator(_is_a_zone)]
+
+
+class BaseSourceSpec(Spec):
+    """What a target may know of any source."""
+
+    # It holds a key's versions in order, deletions among them.
+    is_log: ClassVar[bool] = False
+    # Its values have a database's types. If not, bytes may come as base64.
+    has_types: ClassVar[bool] = False
+
+    @property
+    def has_key(self) -> bool:
+        return True
 
 
 class RelationSpec(Spec):
@@ -73,7 +86,9 @@ class ChildSpec(RelationSpec):
         return self
 
 
-class SqlSourceSpec(RelationSpec):
+class SqlSourceSpec(RelationSpec, BaseSourceSpec):
+    has_types = True
+
     type: Literal["mysql", "sql"] = "mysql"
     """`sql` is PostgreSQL or Oracle, by the connection's type."""
     conn_id: Text

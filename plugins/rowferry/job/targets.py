@@ -1,7 +1,7 @@
 """The `target` of a job."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -14,6 +14,9 @@ FieldType = Literal[
 
 
 class BaseTargetSpec(Spec):
+    # It adds rows and replaces none, so no record may stand in for another.
+    only_adds: ClassVar[bool] = False
+
     id: Text | None = None
     """The document id, as a template over the key: `film-{film_id}`."""
     fields: dict[Text, FieldType | tuple[FieldType]] = Field(default_factory=dict)

@@ -22,14 +22,12 @@ from rowferry.tally import Reject
 
 OFFSET_KEY = "rowferry_offset"
 PAGE_BYTES = 8_000_000
-# These add rows and replace none, so no message may stand in for another.
-_ADDING_TARGETS = ("files", "report")
 
 
 def open_source(job: Job, connections: Connections, include: Include) -> "KafkaSource":
     spec = job.source
     assert isinstance(spec, KafkaSourceSpec)
-    key_fields = [OFFSET_KEY] if job.target.type in _ADDING_TARGETS else spec.key or []
+    key_fields = [OFFSET_KEY] if job.target.only_adds else spec.key or []
     return KafkaSource(Kafka(connections.get(spec.conn_id)), spec.topic, key_fields)
 
 

@@ -17,7 +17,7 @@ from rowferry.job.model import Job
 from rowferry.schema import ANY_NAME, Field, Kind, Record
 from rowferry.tally import Reject, Tally
 from rowferry.targets.base import Load, Writer
-from rowferry.targets.keyed import DRAFT, LIVE, STATE_STORE, KeyedTarget
+from rowferry.targets.in_place import DRAFT, LIVE, STATE_STORE, InPlaceTarget
 
 STATE_FAMILY = "s"
 LONGEST_ROW_KEY = 32_767
@@ -31,7 +31,7 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     return HBaseTarget(name, job.target, HBase(connections.get(job.target.conn_id)))
 
 
-class HBaseTarget(KeyedTarget):
+class HBaseTarget(InPlaceTarget):
     def __init__(self, owner: str, spec: HBaseTargetSpec, hbase: HBase) -> None:
         super().__init__(spec.name)
         self._spec = spec

@@ -14,7 +14,7 @@ from rowferry.job.model import Job
 from rowferry.schema import Field
 from rowferry.tally import Reject, Tally
 from rowferry.targets.base import Load, Writer
-from rowferry.targets.keyed import STATE_STORE, KeyedTarget
+from rowferry.targets.in_place import STATE_STORE, InPlaceTarget
 
 _COMPACTED = {"cleanup.policy": "compact"}
 # Only closed segments are compacted, and each task reads this topic whole.
@@ -29,7 +29,7 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     return KafkaTarget(name, job.target, Kafka(connections.get(job.target.conn_id)))
 
 
-class KafkaTarget(KeyedTarget):
+class KafkaTarget(InPlaceTarget):
     def __init__(self, owner: str, spec: KafkaTargetSpec, kafka: Kafka) -> None:
         super().__init__(spec.topic)
         self._owner = owner

@@ -1,30 +1,20 @@
 """A MySQL session: read-only, in UTC, and loud about values that were cut."""
 
-import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import MySQLdb
 from MySQLdb.constants import FIELD_TYPE
 
-from rowferry.connections import Connections
 from rowferry.databases.mysql import code_and_text, explain
-from rowferry.errors import (
-    FIRST_CONTACT_SECONDS,
-    PermanentError,
-    RowferryError,
-    TransientError,
-    patiently,
-    suggest,
-)
+from rowferry.errors import PermanentError, RowferryError, suggest
 from rowferry.sources.sql.columns import TIMES, Column, Family
-from rowferry.sources.sql.database import PAGE_SECONDS, PLANNING_SECONDS, SMALL_TABLE_ROWS, Origin, Row
-from rowferry.sources.sql.fragments import Sql, enclosed, sql
+from rowferry.sources.sql.database import PLANNING_SECONDS, SMALL_TABLE_ROWS, Origin, Row
+from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.mysql_types import ResultColumn, converted, to_column
-
-T = TypeVar("T")
+from rowferry.sources.sql.session import Session
 
 # Users' SQL compares with zero dates, and the defaults cut GROUP_CONCAT and give up on long IN lists.
 _SESSION = """SET time_zone = '+00:00', group_concat_max_len = 16777216, sort_buffer_size = 33554432,
@@ -52,56 +42,17 @@ class NoSuchTableError(PermanentError):
     pass
 
 
-class MySql:
+class MySql(Session):
     ordered_join = "STRAIGHT_JOIN"
-    no_table = ""
-
-    def __init__(self, connections: Connections, conn_id: str) -> None:
-        self._connections = connections
-        self._conn_id = conn_id
-        self._connection: Any = None
-        self._time_limit = 0
-        self._in_snapshot = False
-        self._tables: dict[str, Origin] = {}
-
-    def check(self) -> None:
-        patiently(lambda: self._execute(sql("SELECT 1")), FIRST_CONTACT_SECONDS)
-
-    def rows(self, query: Sql, *, planning: bool = False) -> Sequence[Row]:
-        rows: Sequence[Row] = self._run(query, planning).fetchall()
-        return rows
-
-    def in_snapshot(self, read: Callable[[], T]) -> T:
-        def attempt() -> T:
-            self._execute(sql("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"))
-            self._in_snapshot = True
-            try:
-                result = read()
-                self._execute(sql("COMMIT"))
-            except BaseException:
-                self.close()
-                raise
-            finally:
-                self._in_snapshot = False
-            return result
-
-        return patiently(attempt)
+    no_rows = " LIMIT 0"
+    driver_errors = (MySQLdb.Error, UnicodeDecodeError)
+    begin_snapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self.rows(sql("SELECT UTC_TIMESTAMP(6)"))[0][0]).replace(tzinfo=UTC)
 
     def bytes_read(self) -> int:
         return int(self.rows(sql("SHOW SESSION STATUS LIKE 'Bytes_sent'"))[0][1])
-
-    def table(self, name: str) -> Origin:
-        if name not in self._tables:
-            self._tables[name] = self._read_catalog(name)
-        return self._tables[name]
-
-    def query(self, text: str, alias: str) -> Origin:
-        origin = f"{enclosed(text)} AS {self.quote(alias)}"
-        described = self._run(sql(f"SELECT * FROM {origin} LIMIT 0")).description
-        return Origin(origin, self.quote(alias), [column[0] for column in described])
 
     def describe(
         self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
@@ -121,13 +72,14 @@ class MySql:
                 zone,
             )
             for (name, expression), about, flags, collation in zip(
-                expressions, result.description, result.description_flags, collations, strict=True
+                expressions, result.description, result.flags, collations, strict=True
             )
         ]
 
     def scanned_tables(self, query: Sql) -> list[str]:
         result = self._run(sql("EXPLAIN /*!80000 FORMAT=TRADITIONAL */ ", query), planning=True)
-        steps = [dict(zip((about[0] for about in result.description), row, strict=True)) for row in result]
+        names = [about[0] for about in result.description]
+        steps = [dict(zip(names, row, strict=True)) for row in result.rows]
         return [
             step["table"]
             for step in steps
@@ -158,12 +110,6 @@ class MySql:
         text = self.comparable(expression, like)
         pads_with_spaces = "_0900_" not in like.collation and "nopad" not in like.collation
         return f"WEIGHT_STRING(RTRIM({text}))" if pads_with_spaces else f"WEIGHT_STRING({text})"
-
-    def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            with contextlib.suppress(MySQLdb.Error):
-                connection.close()
 
     def _read_catalog(self, name: str) -> Origin:
         parts = [self.quote(part) for part in name.split(".", 1)]
@@ -201,57 +147,42 @@ class MySql:
             AND TABLE_SCHEMA = COALESCE(%s, DATABASE()) AND TABLE_NAME = %s"""
         return bool(self.rows(Sql(query, (schema, table))))
 
-    def _run(self, query: Sql, planning: bool = False) -> Any:
-        if self._in_snapshot:
-            return self._execute(query, planning)
-        return patiently(lambda: self._execute(query, planning))
-
-    def _execute(self, query: Sql, planning: bool = False) -> Any:
-        try:
-            self._connection = self._connection or self._connect()
-            self._limit_time(PLANNING_SECONDS if planning else PAGE_SECONDS)
-            cursor = self._connection.cursor()
-            cursor.execute(query.text, query.values)
-            if self._connection.warning_count() and not planning:
-                _refuse_cut_values(self._connection.show_warnings())
-        except MySQLdb.Error as error:
-            failure = self._explain(error)
-            if isinstance(failure, TransientError):
-                self.close()
-            raise failure from None
-        except UnicodeDecodeError as error:
-            raise PermanentError(
-                f"MySQL sent text that is not UTF-8 ({error.object[:40]!r}). Mend the value, or select the "
-                "column as CAST(... AS BINARY)."
-            ) from None
-        return cursor
-
-    def _connect(self) -> Any:
+    def _open(self) -> Any:
         found = self._connections.get(self._conn_id)
         if found.conn_type in ("postgres", "oracle"):
             raise PermanentError(
                 f"Connection '{self._conn_id}' has the type '{found.conn_type}'. Set source.type to 'sql'."
             )
         found.of_type("mysql")
-        connection = self._connections.open(
+        return self._connections.open(
             self._conn_id, charset="utf8mb4", connect_timeout=10, read_timeout=PLANNING_SECONDS + 60
         )
+
+    def _prepare(self, connection: Any) -> None:
         connection.converter.update(_TIMES_AS_TEXT)
         connection.autocommit(True)
         connection.query(_SESSION)
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        self._time_limit = 0
-        return connection
 
     def _limit_time(self, seconds: int) -> None:
-        if seconds != self._time_limit:
-            if "MariaDB" in self._connection.get_server_info():
-                self._connection.query(f"SET max_statement_time = {seconds}")
-            else:
-                self._connection.query(f"SET max_execution_time = {seconds * 1000}")
-            self._time_limit = seconds
+        if "MariaDB" in self._connection.get_server_info():
+            self._connection.query(f"SET max_statement_time = {seconds}")
+        else:
+            self._connection.query(f"SET max_execution_time = {seconds * 1000}")
+
+    def _send(self, query: Sql, planning: bool) -> Any:
+        cursor = self._connection.cursor()
+        cursor.execute(query.text, query.values)
+        if self._connection.warning_count() and not planning:
+            _refuse_cut_values(self._connection.show_warnings())
+        return cursor
 
     def _explain(self, error: Exception) -> RowferryError:
+        if isinstance(error, UnicodeDecodeError):
+            return PermanentError(
+                f"MySQL sent text that is not UTF-8 ({error.object[:40]!r}). Mend the value, or select the "
+                "column as CAST(... AS BINARY)."
+            )
         failure = explain(error, self._conn_id, _CURES, "Correct the job's SQL.")
         return NoSuchTableError(failure) if code_and_text(error)[0] == _NO_SUCH_TABLE else failure
 

@@ -14,7 +14,7 @@ from rowferry.sources.sql.columns import TIMES, Column
 from rowferry.sources.sql.database import Origin
 from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.oracle_types import TIME_TYPES, to_column
-from rowferry.sources.sql.session import Session
+from rowferry.sources.sql.standard import StandardSession
 
 _SESSION = """ALTER SESSION SET TIME_ZONE = '+00:00' NLS_SORT = BINARY NLS_COMP = BINARY
     NLS_NUMERIC_CHARACTERS = '.,' NLS_CALENDAR = 'GREGORIAN'"""
@@ -40,7 +40,7 @@ _CURES = {
 }
 
 
-class Oracle(Session):
+class Oracle(StandardSession):
     no_table = " FROM DUAL"
     url = "oracle+oracledb://"
     dialect = OracleDialect_oracledb()  # type: ignore[no-untyped-call]
@@ -85,8 +85,10 @@ class Oracle(Session):
         with connection.cursor() as cursor:
             cursor.execute(_SESSION)
 
-    def _send(self, query: Sql, seconds: int) -> Any:
+    def _limit_time(self, seconds: int) -> None:
         self._connection.call_timeout = seconds * 1000
+
+    def _send(self, query: Sql, planning: bool) -> Any:
         cursor = self._connection.cursor()
         cursor.arraysize = _ROWS_PER_FETCH
         # A time would be bound as a DATE, which has no fraction of a second.

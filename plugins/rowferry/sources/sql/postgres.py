@@ -17,7 +17,7 @@ from rowferry.sources.sql.columns import TIMES, Column
 from rowferry.sources.sql.database import SMALL_TABLE_ROWS, Origin
 from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.postgres_types import NATIVE_TYPES, ServerType, to_column
-from rowferry.sources.sql.session import Session
+from rowferry.sources.sql.standard import StandardSession
 
 _TYPE = """SELECT typname, format_type(oid, -1), typcollation <> 0, typbasetype,
         CASE WHEN typcategory = 'A' THEN typelem END,
@@ -29,12 +29,11 @@ _CURES = {
 }
 
 
-class Postgres(Session):
+class Postgres(StandardSession):
     url = "postgresql+psycopg://"
     dialect = PGDialect_psycopg(paramstyle="named")  # type: ignore[no-untyped-call]
     driver_errors = (psycopg.Error,)
     begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-    _time_limit = 0
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -116,12 +115,11 @@ class Postgres(Session):
         for type in adapters.types:
             if type.name not in NATIVE_TYPES:
                 adapters.register_loader(type.oid, as_text)
-        self._time_limit = 0
 
-    def _send(self, query: Sql, seconds: int) -> Any:
-        if seconds != self._time_limit:
-            self._connection.execute(f"SET statement_timeout = {seconds * 1000}")
-            self._time_limit = seconds
+    def _limit_time(self, seconds: int) -> None:
+        self._connection.execute(f"SET statement_timeout = {seconds * 1000}")
+
+    def _send(self, query: Sql, planning: bool) -> Any:
         # Bound in the driver: the server takes only 65,535 parameters, and plans better with the values.
         return psycopg.ClientCursor(self._connection).execute(query.text, query.values)
 

@@ -1,6 +1,6 @@
 """The table target. It writes in place, so its one generation is the table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from zoneinfo import ZoneInfo
 
@@ -10,12 +10,11 @@ from rowferry.errors import FIRST_CONTACT_SECONDS
 from rowferry.extras import import_extra
 from rowferry.job.include import Include
 from rowferry.job.model import Job
-from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.table import TableTargetSpec
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, State
 from rowferry.targets.base import Load
+from rowferry.targets.in_place import InPlaceTarget
 from rowferry.targets.table.columns import Setting
 from rowferry.targets.table.deleter import Deleter
 from rowferry.targets.table.layout import Layout
@@ -36,17 +35,16 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     return TableTarget(name, job, job.target, server(connections, job.target.conn_id))
 
 
-class TableTarget:
-    modes = frozenset({Mode.AUTO, Mode.REBUILD, Mode.SYNC})
-
+class TableTarget(InPlaceTarget):
     def __init__(self, name: str, job: Job, spec: TableTargetSpec, server: Server) -> None:
+        super().__init__(spec.name)
         self._job = job
         self._spec = spec
         self._server = server
         schema, _, table = spec.name.partition(".") if "." in spec.name else (None, "", spec.name)
         self._states = States(server, schema, name, table)
         # The table's own key finds a row, so files need none of theirs.
-        self.has_ids = job.source.type != "files" or bool(getattr(job.source, "key", None))
+        self.has_ids = job.source.has_key
 
     def check(self, schema: Field | None) -> None:
         self._server.run(lambda _: None, FIRST_CONTACT_SECONDS)
@@ -61,43 +59,27 @@ class TableTarget:
     def definition(self) -> object:
         return self._spec.shape("conn_id", "write")
 
-    def live(self) -> Generation | None:
-        published, _ = self._states.read()
-        return Generation(self._spec.name, published) if published else None
-
-    def state(self, generation: str) -> State | None:
-        published, draft = self._states.read()
-        return draft or published
-
-    def create(self, schema: Field, state: State) -> str:
-        state.previous = None
-        self._states.write_draft(state)
-        return self._spec.name
-
     def writer(self, load: Load) -> TableWriter:
         key = key_fields(self._job, self._spec.key, [part.name for part in load.key], load.schema)
         layout = self._layout(load.schema, key)
         to = Destination(self._table.schema, self._table.name, layout.key, self._spec.write == "upsert")
         zone = getattr(self._job.source, "timezone", "UTC")
         # A rebuild removes no row, but a log that is read from its start holds deletions of its own.
-        deletes = load.mode is not Mode.REBUILD or self._job.source.type == "kafka"
+        deletes = load.mode is not Mode.REBUILD or self._job.source.is_log
         deleter = Deleter(layout, to, key, load.schema, zone) if deletes else None
         return TableWriter(self._server, layout, to, deleter)
 
-    def count(self, generation: str) -> None:
-        return None
-
-    def promote(self, generation: str) -> None:
-        pass
-
-    def store(self, generation: str, state: State) -> None:
-        self._states.publish(state)
-
-    def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
-        return []
-
     def close(self) -> None:
         self._server.close()
+
+    def _prepare(self) -> None:
+        self._states.create()
+
+    def _stored(self) -> Mapping[str, bytes]:
+        return self._states.read()
+
+    def _store(self, slots: Mapping[str, bytes | None]) -> None:
+        self._states.write(slots)
 
     @cached_property
     def _table(self) -> Definition:
@@ -107,7 +89,7 @@ class TableTarget:
         setting = Setting(
             is_mysql=self._server.engine.name == "mysql",
             zone=ZoneInfo(self._spec.timezone),
-            bytes_are_base64=not isinstance(self._job.source, SqlSourceSpec),
+            bytes_are_base64=not self._job.source.has_types,
         )
         layout = Layout(self._table, schema, setting, key)
         layout.columns(self._spec.key or ())

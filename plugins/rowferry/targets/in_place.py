@@ -1,4 +1,4 @@
-"""What Kafka and HBase have in common as targets: one generation, written in place, key by key."""
+"""What tables, Kafka and HBase share as targets: one generation, written in place, key by key."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ STATE_STORE = "rowferry_state"
 LIVE, DRAFT = "live", "draft"
 
 
-class KeyedTarget(ABC):
+class InPlaceTarget(ABC):
     modes = frozenset({Mode.REBUILD, Mode.SYNC})
     has_ids = True
 
@@ -41,6 +41,7 @@ class KeyedTarget(ABC):
 
     def create(self, schema: Field, state: State) -> str:
         self._prepare()
+        state.previous = None  # nothing is kept to roll back to
         self._store({DRAFT: state.to_json().encode()})
         return self._name
 

@@ -1,0 +1,37 @@
+"""Both sides of a comparison that runs without Airflow, each timed in a fresh process."""
+
+import multiprocessing
+import re
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Timed(NamedTuple):
+    seconds: float
+    peak_mb: float = 0.0
+
+
+class Pair(NamedTuple):
+    work: str
+    ours: Sequence[Timed]
+    beside: str
+    theirs: Sequence[Timed]
+    rows: int
+    target: str = "≥ 0.8x, under 400 MB"
+
+
+def timed(work: Callable[..., None], *arguments: Any) -> Timed:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(_timed_here, work, *arguments).result()
+
+
+def _timed_here(work: Callable[..., None], *arguments: Any) -> Timed:
+    began = time.perf_counter()
+    work(*arguments)
+    seconds = time.perf_counter() - began
+    # Not getrusage, whose peak starts at that of the parent process.
+    (kilobytes,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return Timed(seconds, int(kilobytes) * 1024 / 1e6)
