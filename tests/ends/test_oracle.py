@@ -11,6 +11,7 @@ import sys
 from dataclasses import replace
 from decimal import Decimal
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import oracledb
 import psycopg
@@ -55,6 +56,13 @@ ITEMS = {
 }
 
 
+class Described(NamedTuple):
+    name: str
+    type_code: object
+    precision: int
+    scale: int
+
+
 class StandIn:
     def __init__(self, session):
         self._session = session
@@ -93,7 +101,7 @@ class StandInCursor(SimpleNamespace):
             re.sub(r"%\(v(\d+)\)s", lambda m: literal(values[int(m[1]) - 1]), translated)
         )
         self.description = [
-            SimpleNamespace(
+            Described(
                 name=about.name,
                 type_code=TYPES[psycopg.postgres.types[about.type_code].name],
                 precision=about.precision,
