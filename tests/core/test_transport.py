@@ -75,6 +75,25 @@ def test_every_kind_of_request_may_lose_its_answer(db, rows, ferry, proxy, engin
     assert (engine.count(name), len(engine.generations(name))) == (19, 2)
 
 
+@pytest.mark.engines("solr")
+def test_a_starting_node_that_knows_no_collection_yet_is_waited_for(db, rows, ferry, proxy, engine, name):
+    ferry.define("t").run()
+    db.run("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (21, 'new')")
+    refused = []
+
+    def refuse_each_first_try(request):
+        kind = (request.path, request.body)
+        if "/admin/" in request.path or refused[-1:] == [kind]:
+            return request.forward()
+        refused.append(kind)
+        return 404, b"<html>Not Found</html>"
+
+    proxy.rule = refuse_each_first_try
+    total = ferry.run("reconcile").total
+    assert (total.written, total.deleted, engine.count(name)) == (1, 1, 20)
+    assert {path.split("?")[0].split("/")[3] for path, _ in refused} == {"select", "update"}
+
+
 def test_an_oversized_request_is_split(db, rows, ferry, proxy, engine, name):
     db.run("UPDATE t SET body = REPEAT('x', 1000000); INSERT INTO t VALUES (0, REPEAT('x', 11000000))")
     proxy.rule = lambda request: (413, b"") if len(request.body) > 2_500_000 else request.forward()

@@ -9,7 +9,7 @@ import pysolr
 import requests
 
 from rowferry.errors import TransientError, patiently
-from rowferry.targets.search.cluster import ANSWER_SECONDS, CONNECT_SECONDS, Cluster
+from rowferry.targets.search.cluster import ANSWER_SECONDS, CONNECT_SECONDS, Cluster, RefusedError
 
 T = TypeVar("T")
 
@@ -46,16 +46,30 @@ class Client:
             raise self.cluster.failure(500, str(answer["failure"]))
         return answer
 
+    def status(self, collection: str) -> dict[str, Any]:
+        """Empty if there is no such collection."""
+        try:
+            answer = self.admin("collections", "CLUSTERSTATUS", collection=collection)
+        except RefusedError as error:
+            if "not found" not in error.reason:
+                raise
+            return {}
+        return dict(answer["cluster"]["collections"].get(collection, {}))
+
     def get(self, path: str) -> bytes:
         return patiently(lambda: self._request("GET", path))
 
     def update(self, collection: str, body: bytes) -> None:
         headers = {"Content-Type": "application/json; charset=utf-8"}
         path = f"/solr/{collection}/update?wt=json&expandMacros=false"
-        patiently(lambda: self._json(self._request("POST", path, data=body, headers=headers)))
+
+        def send(host: str) -> None:
+            self._json(self._session.post(host + path, body, headers=headers, timeout=_TIMEOUT).content)
+
+        self._on_collection(collection, send)
 
     def commit(self, collection: str) -> None:
-        patiently(lambda: self._on_a_host(lambda host: self._solr(host, collection).commit()))
+        self._on_collection(collection, lambda host: self._solr(host, collection).commit())
 
     def search(self, collection: str, **parameters: Any) -> Any:
         # Set here, since a user's configset may have other defaults. An id may hold `${`.
@@ -67,7 +81,7 @@ class Client:
                 raise TransientError(f"Solr gave partial results for '{collection}'.")
             return answer
 
-        return patiently(lambda: self._on_a_host(ask))
+        return self._on_collection(collection, ask)
 
     def close(self) -> None:
         self._session.close()
@@ -79,6 +93,18 @@ class Client:
     def _request(self, method: str, path: str, **options: Any) -> bytes:
         options |= {"timeout": _TIMEOUT}
         return self._on_a_host(lambda host: self._session.request(method, host + path, **options).content)
+
+    def _on_collection(self, collection: str, call: Callable[[str], T]) -> T:
+        def attempt(host: str) -> T:
+            try:
+                return call(host)
+            except RefusedError as error:
+                # A node that is starting or stopping does not know its collections.
+                if error.status == 404 and self.status(collection):
+                    raise TransientError(str(error)) from None
+                raise
+
+        return patiently(lambda: self._on_a_host(attempt))
 
     def _on_a_host(self, call: Callable[[str], T]) -> T:
         for _ in self._hosts:

@@ -57,7 +57,7 @@ class Solr:
 
     def states(self, prefix: str) -> dict[str, str | None]:
         names = [name for name in self._collections("LIST")["collections"] if name.startswith(prefix)]
-        statuses = {name: self._status(name) for name in names}
+        statuses = {name: self._client.status(name) for name in names}
         return {name: status.get(_STATE) for name, status in statuses.items() if status}
 
     def cut_over_advice(self, name: str) -> str:
@@ -77,7 +77,7 @@ class Solr:
         }
 
         def attempt() -> None:
-            if not self._status(index):
+            if not self._client.status(index):
                 self._client.admin_once(
                     "configs", "UPLOAD", configset.zipped(files), name=index, overwrite="true"
                 )
@@ -87,7 +87,7 @@ class Solr:
                     # Another split, or a request whose answer was lost, came first.
                     if "already exists" not in error.reason:
                         raise
-            if not _is_active(self._status(index)):
+            if not _is_active(self._client.status(index)):
                 raise TransientError(f"The collection '{index}' is not active yet.")
 
         try:
@@ -95,7 +95,7 @@ class Solr:
         except RefusedError as error:
             self.drop(index)
             raise PermanentError(f"{error} Check target.schema, target.shards and target.replicas.") from None
-        if not self._status(index).get(_STATE):
+        if not self._client.status(index).get(_STATE):
             self.store(index, state)
 
     def store(self, index: str, state: str) -> None:
@@ -120,12 +120,12 @@ class Solr:
         return [name for name in configsets if name.startswith(prefix) and name not in collections]
 
     def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
-        self._update(index, b"[%b]" % b",".join([document.body for document in documents]))
+        self._client.update(index, b"[%b]" % b",".join([document.body for document in documents]))
         return []
 
     def delete(self, index: str, ids: Collection[str]) -> None:
         if ids:
-            self._update(index, to_json({"delete": list(ids)}))
+            self._client.update(index, to_json({"delete": list(ids)}))
 
     def refresh(self, index: str) -> None:
         self._client.commit(index)
@@ -153,29 +153,6 @@ class Solr:
 
     def _collections(self, action: str, **parameters: Any) -> Any:
         return self._client.admin("collections", action, **parameters)
-
-    def _status(self, index: str) -> dict[str, Any]:
-        """Empty if there is no such collection."""
-        try:
-            return dict(self._collections("CLUSTERSTATUS", collection=index)["cluster"]["collections"][index])
-        except KeyError:
-            return {}
-        except RefusedError as error:
-            if "not found" not in error.reason:
-                raise
-            return {}
-
-    def _update(self, index: str, body: bytes) -> None:
-        def attempt() -> None:
-            try:
-                self._client.update(index, body)
-            except RefusedError as error:
-                # A node that is starting or stopping does not know its collections.
-                if error.status == 404 and self._status(index):
-                    raise TransientError(str(error)) from None
-                raise
-
-        patiently(attempt)
 
     def _scan(self, index: str, filters: Filters | None, fields: str) -> Iterator[list[Record]]:
         options = {"fq": _filter_queries(filters), "fl": fields, "sort": "id asc", "rows": IDS_AT_ONCE}
