@@ -109,7 +109,7 @@ def test_a_bad_document_is_named_and_the_good_ones_go_on(db, rows, ferry, engine
     db.run("UPDATE t SET body = REPEAT('x', 33000) WHERE id = 7")
     ferry.define("t", {"fields": {"body": "keyword"}})
     with pytest.raises(
-        PermanentError, match=r"(?s)1 documents were rejected, and max_rejects is 0.*\n  7: .*immense"
+        PermanentError, match=r"(?s)1 document rejected, and max_rejects is 0.*\n  7: .*immense"
     ):
         ferry.run()
     assert engine.live(name) is None
@@ -123,7 +123,7 @@ def test_a_bad_document_is_named_and_the_good_ones_go_on(db, rows, ferry, engine
 @pytest.mark.engines(*ELASTIC)
 def test_max_rejects_holds_for_the_whole_run(db, rows, ferry):
     db.run("UPDATE t SET body = REPEAT('x', 33000) WHERE id IN (1, 20)")
-    with pytest.raises(PermanentError, match="2 documents were rejected"):
+    with pytest.raises(PermanentError, match="2 documents rejected"):
         ferry.define("t", {"fields": {"body": "keyword"}}, splits=2, max_rejects=1).run()
 
 

@@ -72,7 +72,10 @@ def test_every_type(db, ferry, engine, name):
         f"INSERT INTO t VALUES (1, {', '.join(value[1] for value in VALUES)}); INSERT INTO t (id) VALUES (2)"
     )
 
-    report = ferry.define({"table": "t", "timezone": "America/Chicago"}).run()
+    # Elastic's minimal distribution lacks the module for `unsigned_long`.
+    fields = {"c4": "long"} if engine.service == "elasticsearch" else {}
+
+    report = ferry.define({"table": "t", "timezone": "America/Chicago"}, {"fields": fields}).run()
 
     documents = engine.documents(name)
     for number, (*column, document, on_solr) in enumerate(VALUES):
@@ -96,6 +99,7 @@ def test_json_of_any_shape_does_not_grow_the_mapping(db, ferry, engine, name):
     assert "k700" not in str(engine.call("GET", path))
 
 
+@pytest.mark.engines("solr", "opensearch")
 def test_an_unsigned_number_past_a_long_is_never_clamped(db, ferry, engine, name):
     db.run("CREATE TABLE t (id INT PRIMARY KEY, n BIGINT UNSIGNED); INSERT INTO t VALUES (1, ~0), (2, 5)")
     ferry.define("t", max_rejects=1).run()

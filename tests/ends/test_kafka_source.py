@@ -163,7 +163,7 @@ def test_bad_messages_are_named_and_the_rest_arrive(ferry, topic, engine, name):
     ]
     exact = b'\xef\xbb\xbf{"v": 12345678901234567890.123456789}\r\n'
     topic.create().send(*[(key, value) for key, value, _ in bad], ("good", exact))
-    with pytest.raises(PermanentError, match=rf"10 documents were rejected(?s:.*){name}\[0\]@0: "):
+    with pytest.raises(PermanentError, match=rf"10 documents rejected(?s:.*){name}\[0\]@0: "):
         ferry.run()
     ferry.job["max_rejects"] = 10
     ferry.run()

@@ -166,7 +166,7 @@ def test_rows_that_break_a_constraint_are_named_and_change_no_other_row(ferry, d
         CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(20) NOT NULL UNIQUE CHECK (name <> 'bad'),
             parent INT, FOREIGN KEY (parent) REFERENCES parent (id));
         INSERT INTO item VALUES (9, 'taken', 2)""")
-    with pytest.raises(PermanentError, match=r"(?s)4 documents were rejected.*2: .*unique.*3: .*null"):
+    with pytest.raises(PermanentError, match=r"(?s)4 documents rejected.*2: .*unique.*3: .*null"):
         ferry.define("item", {"write": write}).run()
     assert ferry.live() is None
     assert set(rejects(ferry.define("item", {"write": write}, max_rejects=4).run())) == {"2", "3", "4", "5"}

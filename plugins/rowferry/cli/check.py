@@ -18,6 +18,7 @@ from rowferry.job.targets import SearchTargetSpec
 from rowferry.modes import Scope
 from rowferry.run.choice import choose_mode
 from rowferry.run.plan import check_ends, split_count
+from rowferry.run.report import counted
 from rowferry.run.route import Route
 
 MOST_SPLITS_SHOWN = 20
@@ -107,11 +108,9 @@ def _show(finding: Finding) -> None:
         output.say(f"{finding.job}: ok", "bold green")
     if finding.next_mode:
         output.say(f"  Next run: {finding.next_mode}, since {finding.next_mode_reason}.")
-        output.say(f"  A rebuild has {output.counted(len(finding.splits), 'split')}.")
+        output.say(f"  A rebuild has {counted(len(finding.splits), 'split')}.")
     for split in finding.splits[:MOST_SPLITS_SHOWN]:
-        output.say(
-            f"    {split.label}" + (f": about {output.counted(split.rows, 'row')}" if split.rows else "")
-        )
+        output.say(f"    {split.label}" + (f": about {counted(split.rows, 'row')}" if split.rows else ""))
     if more := finding.splits[MOST_SPLITS_SHOWN:]:
         output.say(f"    and {len(more):,} more")
     if finding.sql:

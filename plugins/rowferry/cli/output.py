@@ -46,10 +46,6 @@ def say_json(value: Any) -> None:
     print(printable(msgspec.json.format(_encode(value), indent=2).decode()))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def short(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 

@@ -2,6 +2,7 @@
 
 from rowferry.cli import output
 from rowferry.errors import PermanentError
+from rowferry.run.report import counted
 from rowferry.run.route import Route
 from rowferry.run.status import rejects_by_reason
 from rowferry.targets.base import Index
@@ -24,7 +25,7 @@ def show_rejects(route: Route, generation: str | None, limit: int, as_json: bool
     if not groups:
         output.say(f"{route.name}: {'no rejects' if generation or target.live() else 'nothing is live yet'}.")
     for group in groups:
-        output.say(f"{output.counted(group.count, 'document')}: {group.reason}", "bold")
+        output.say(f"{counted(group.count, 'document')}: {group.reason}", "bold")
         for id in group.ids:
             output.say(f"  {id}")
         if group.ids and (more := group.count - len(group.ids)):

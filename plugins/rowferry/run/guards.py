@@ -3,6 +3,7 @@
 from rowferry.errors import PermanentError
 from rowferry.modes import Mode
 from rowferry.run.messages import Plan
+from rowferry.run.report import counted
 from rowferry.run.route import Route
 from rowferry.state import State
 from rowferry.tally import Tally
@@ -28,7 +29,7 @@ def check_rejects(route: Route, tally: Tally, margin: int = 0) -> None:
     if tally.rejected > limit + margin:
         listed = "".join(f"\n  {sample}" for sample in tally.samples.get("rejected", ()))
         raise PermanentError(
-            f"{tally.rejected:,} documents were rejected, and max_rejects is {limit:,}. Mend the rows or "
+            f"{counted(tally.rejected, 'document')} rejected, and max_rejects is {limit:,}. Mend the rows or "
             f"the field types, or raise max_rejects. The first of them:{listed}"
         )
 

@@ -19,6 +19,7 @@ from rowferry.errors import PermanentError, RowferryError, suggest
 from rowferry.job.include import Include
 from rowferry.job.json_schema import FILE_NAME, job_schema
 from rowferry.job.loader import parse_text
+from rowferry.run.report import counted
 from rowferry.run.route import Route
 from rowferry.sources.sql.mysql import MySql
 
@@ -139,9 +140,7 @@ def _exists(path: Path) -> PermanentError:
 
 def _report(path: Path, name: str, root: Draft) -> None:
     output.say(f"Wrote {output.short(path)}.", "bold green")
-    output.say(
-        f"  Each row of {root.table} becomes a document with {output.counted(len(root.columns), 'column')}."
-    )
+    output.say(f"  Each row of {root.table} becomes a document with {counted(len(root.columns), 'column')}.")
     for field, child in root.children.items():
         tables = dict.fromkeys(member.table for member in child.family())
         output.say(f"  The field {field} comes from {', '.join(tables)}.")

@@ -1,6 +1,7 @@
 """Requests through Elastic's transport. Its full client refuses OpenSearch and older servers."""
 
 import logging
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +14,8 @@ from rowferry.targets.search.engine import to_json
 
 # It logs every request, and a stack trace for every failure that we retry.
 logging.getLogger("elastic_transport").setLevel(logging.ERROR)
+
+_LONG_PREVIEW = re.compile(r"(Preview of field's value: '.{60}).{4,}", re.DOTALL)
 
 
 class _Bytes(elastic_transport.Serializer):
@@ -66,8 +69,11 @@ class Client:
 def reason_of(error: Any) -> str:
     if not isinstance(error, dict) or "type" not in error:
         return str(error)
-    cause = f" ({reason_of(error['caused_by'])})" if "caused_by" in error else ""
-    return f"{error['type']}: {error.get('reason')}{cause}"
+    # A preview may be the whole value, which would crowd out the cause.
+    reason = _LONG_PREVIEW.sub(r"\1...'", str(error.get("reason")))
+    inner = error.get("caused_by")
+    cause = f" ({reason_of(inner)})" if inner and str(inner.get("reason")) not in reason else ""
+    return f"{error['type']}: {reason}{cause}"
 
 
 def _node(url: str, cluster: Cluster) -> elastic_transport.NodeConfig:
