@@ -11,7 +11,7 @@ from dev.paths import CACHE
 from dev.stack.commands import run, say
 from dev.stack.service import prefix
 
-COPY_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 # conda-forge's Java has its own list of authorities, which lacks any that were added to this machine.
 SYSTEM_TRUST_STORE = Path("/etc/ssl/certs/java/cacerts")
 
@@ -24,9 +24,6 @@ PROJECT = """\
   </dependencies>
 </project>
 """
-DEPENDENCY = (
-    "    <dependency><groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version></dependency>"
-)
 
 
 def packages(java_version: int = 21) -> list[str]:
@@ -36,39 +33,61 @@ def packages(java_version: int = 21) -> list[str]:
 
 def java(service: str) -> list[str | Path]:
     """The start of a command that runs a class from the service's jars."""
-    return [_java_home(service) / "bin/java", "-XX:-UsePerfData", "-cp", f"{jars(service)}/*"]
+    return [java_home(service) / "bin/java", "-XX:-UsePerfData", "-cp", f"{jars(service)}/*"]
 
 
 def jars(service: str) -> Path:
     return prefix(service) / "jars"
 
 
+def java_home(service: str) -> Path:
+    return prefix(service) / "lib/jvm"
+
+
 def fetch(service: str, artifacts: Sequence[str]) -> None:
     """Fill `jars(service)` from `group:artifact:version` names, unless it holds them already."""
-    project = PROJECT.format("\n".join(DEPENDENCY.format(*name.split(":")) for name in artifacts))
-    pom, stamp = prefix(service) / "pom.xml", jars(service) / "fetched.stamp"
+    _fill(
+        service,
+        jars(service),
+        artifacts,
+        "copy-dependencies",
+        "-DincludeScope=runtime",
+        "-Dmdep.prependGroupId",
+    )
+
+
+def unpack(service: str, archive: str, folder: Path) -> None:
+    """Fill `folder` from a `group:artifact:version:type` archive, unless it holds that already."""
+    _fill(
+        service, folder, [archive], "unpack-dependencies", "-DexcludeTransitive", "-Dmdep.overWriteReleases"
+    )
+
+
+def _fill(service: str, folder: Path, artifacts: Sequence[str], goal: str, *options: str) -> None:
+    project = PROJECT.format("\n".join(map(_dependency, artifacts)))
+    pom, stamp = prefix(service) / "pom.xml", folder / "fetched.stamp"
     if stamp.exists() and stamp.read_text() == project:
         return
     say(f"{service}: fetching {', '.join(artifacts)}")
-    shutil.rmtree(jars(service), ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
     pom.write_text(project)
     # A repository for each service, since two Mavens that share one can spoil each other's downloads.
     repository = CACHE / f"maven-{service}"
     with FileLock(repository.with_suffix(".lock")):
         run(
             [
-                *(prefix(service) / "bin/mvn", "--batch-mode", "--quiet", "--file", pom, COPY_GOAL),
-                "-DincludeScope=runtime",
-                "-Dmdep.prependGroupId",
-                f"-DoutputDirectory={jars(service)}",
+                *(prefix(service) / "bin/mvn", "--batch-mode", "--quiet", "--file", pom, f"{PLUGIN}:{goal}"),
+                *options,
+                f"-DoutputDirectory={folder}",
                 f"-Dmaven.repo.local={repository}",
                 "-Daether.dependencyCollector.impl=bf",  # reads the descriptors side by side
                 *([f"-Djavax.net.ssl.trustStore={SYSTEM_TRUST_STORE}"] * SYSTEM_TRUST_STORE.exists()),
             ],
-            {**os.environ, "JAVA_HOME": str(_java_home(service)), "MAVEN_OPTS": "-XX:TieredStopAtLevel=1"},
+            {**os.environ, "JAVA_HOME": str(java_home(service)), "MAVEN_OPTS": "-XX:TieredStopAtLevel=1"},
         )
     stamp.write_text(project)
 
 
-def _java_home(service: str) -> Path:
-    return prefix(service) / "lib/jvm"
+def _dependency(artifact: str) -> str:
+    parts = zip(("groupId", "artifactId", "version", "type"), artifact.split(":"), strict=False)
+    return f"    <dependency>{''.join(f'<{tag}>{value}</{tag}>' for tag, value in parts)}</dependency>"
