@@ -11,6 +11,7 @@ from rowferry.modes import Scope
 from rowferry.targets.search.target import SearchTarget
 
 CHOICES = {"in_flight": (3, 2, 4), "documents": (1000, 500, 2500)}
+WARM_UP_TRIALS = 5
 
 
 class Ceiling:
@@ -25,6 +26,9 @@ class Ceiling:
             for batch in map(route.to_batch, route.source.pages(Scope(), split, None, 2000)):
                 self._ids += batch.ids
                 self._documents += [encoded.body for encoded in map(encode, batch.ids, batch.documents)]
+        # The JVM compiles as it goes, so a cold engine would favour whichever settings are tried last.
+        for _ in range(WARM_UP_TRIALS):
+            self._trial({name: values[0] for name, values in CHOICES.items()}, sample)
         self._settings = best(CHOICES, lambda settings: self._trial(settings, sample))
 
     def measure(self) -> Measurement:
