@@ -1,5 +1,6 @@
 """reconcile, audit, auto, backfills and rollback."""
 
+import time
 from datetime import timedelta
 
 import pytest
@@ -208,6 +209,20 @@ def test_a_generation_is_pruned_only_when_its_run_is_over(rows, ferry, engine, n
     assert survivors() == [running]
     with pytest.raises(PermanentError, match="is gone"):
         ended.load()
+
+
+@pytest.mark.engines("solr")
+def test_a_killed_plans_configset_goes_with_the_failed_rebuild_after_it(rows, ferry, engine, name):
+    ferry.define(SYNCED).run()
+    killed, being_made = engine.live(name)[:-4] + "ffff", f"{name}_rowferry_299901010000000000"
+    for configset in (killed, being_made):
+        engine.admin("CREATE", api="configs", name=configset, baseConfigSet=engine.live(name))
+    time.sleep(1)  # names tell the time to the second
+    ferry.start("rebuild")
+
+    ferry.start("sync", has_ended=lambda _: True).finish()
+    left = engine.admin("LIST", api="configs")["configSets"]
+    assert (killed in left, being_made in left) == (False, True)
 
 
 @pytest.mark.parametrize(("splits", "rate"), [(1, 100), (2, 50), (40, 25)])

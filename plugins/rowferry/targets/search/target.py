@@ -108,9 +108,10 @@ class SearchTarget:
         for name in unwanted:
             self.ledger(name).clear()
             self.engine.drop(name)
+        # Names sort by time. One after all of these may be a generation that is being made right now.
+        last_settled = max([*kept, *unwanted], default="")
         for name in filter(self._is_generation, self.engine.remnants(self._prefix)):
-            # Names sort by time. A later one may be a generation that is being made right now.
-            if live and name < live.name:
+            if name < last_settled:
                 # Refused if someone has since built a collection on it.
                 with contextlib.suppress(RefusedError):
                     self.engine.drop(name)
