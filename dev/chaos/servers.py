@@ -23,8 +23,13 @@ class Server:
         name, port = f"chaos-{os.getpid()}-{kind}", cache(lambda _: ports.spare_port())
         if kind == "mysql":
             service = mysql.define(name, "8.4", port, programs=kind)
+        elif kind == "solr":
+            node = solr.define(name, port)
+            service = replace(
+                node, healthy=lambda: node.healthy() and solr.serves_all_collections(port(kind))
+            )
         else:
-            service = {"solr": solr.define, "opensearch": opensearch.define}[kind](name, port)
+            service = opensearch.define(name, port)
         # No packages: it runs the programs of the stack's own service.
         self._service = replace(service, packages=(), env={**service.env, **QUICK_START})
         self.connection = dict(service.connection)

@@ -44,6 +44,12 @@ def define(name: str = "solr", port: Callable[[str], int] = port) -> Service:
     )
 
 
+def serves_all_collections(number: int) -> bool:
+    """A restarted node calls itself healthy a moment before the cluster routes searches to it."""
+    cluster = get_json(number, "/solr/admin/collections?action=CLUSTERSTATUS").get("cluster")
+    return bool(cluster) and all(about["health"] == "GREEN" for about in cluster["collections"].values())
+
+
 def _healthy(number: int) -> bool:
     answer = get_json(number, "/solr/admin/info/health?requireHealthyCores=true")
     return bool(answer.get("status") == "OK")
