@@ -16,6 +16,7 @@ from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
 import requests
+import tenacity
 
 from dev import stack
 from dev.stack import airflow_home
@@ -45,6 +46,11 @@ def wait_for(condition: Callable[[], T | None], what: str, seconds: float = PATI
     return value
 
 
+def _has_status(error: BaseException, status: int) -> bool:
+    response = error.response if isinstance(error, requests.HTTPError) else None
+    return response is not None and response.status_code == status
+
+
 @contextmanager
 def scheduler(env: Mapping[str, str]) -> Iterator["Airflow"]:
     """Run a private Airflow in an environment from `stack.airflow_env(home)`, and log in to it."""
@@ -69,7 +75,7 @@ class Airflow:
         try:
             return self.call("GET", path, **parameters)
         except requests.HTTPError as error:
-            if error.response is None or error.response.status_code != 404:
+            if not _has_status(error, 404):
                 raise
             return None
 
@@ -111,6 +117,13 @@ class Airflow:
         self.call("POST", "/backfills", {"dag_id": dag_id, **dates})
         return [run for run in self.runs(dag_id, run_type="backfill") if run not in earlier]
 
+    # Airflow undoes a request and answers 503 when the scheduler holds SQLite's lock.
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(lambda error: _has_status(error, 503)),
+        wait=tenacity.wait_fixed(POLL_SECONDS),
+        stop=tenacity.stop_after_delay(60),
+        reraise=True,
+    )
     def _request(self, method: str, path: str, body: Any, **parameters: Any) -> Any:
         headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
         with requests.Session() as session:
