@@ -16,6 +16,7 @@ def table(saved: Saved) -> str:
     tables = [
         (pairs, [*_pairs(saved), *_scale(saved), *_planning(saved)]),
         (("Cost", "Time", "Peak memory of a task"), list(_costs(saved))),
+        (("CPU seconds of the last run", "Engine", "MySQL", "Tasks", "The rest", "Idle"), list(_cpu(saved))),
         (
             ("Other ends", "Time", "Peak memory", "Beside", "Its time", "Speed ratio", "Target"),
             list(_ends(saved)),
@@ -131,6 +132,16 @@ def _costs(saved: Saved) -> Iterator[Row]:
     for name, label in labels.items():
         if cost := saved.get(name):
             yield label.format(cost.rows), _time(cost), f"{cost.peak_mb:.0f} MB" if cost.peak_mb else ""
+
+
+def _cpu(saved: Saved) -> Iterator[Row]:
+    sides = {"ceiling": "The ceiling", "rebuild": "Our rebuild", "pgsync": "PGSync"}
+    for engine, label in ENGINES.items():
+        for kind, side in sides.items():
+            if (run := saved.get(f"{kind}.{engine}")) and run.details:
+                named = [run.details.get(f"cpu_{name}", 0) for name in (engine, "mysql", "tasks")]
+                spent = (*named, run.details["cpu_machine"] - sum(named), run.details["cpu_idle"])
+                yield f"{side}, {label}", *(f"{seconds:.0f}" if seconds else "" for seconds in spent)
 
 
 def _ends(saved: Saved) -> Iterator[Row]:

@@ -40,6 +40,12 @@ def test_ratios_are_given_with_and_without_the_fixed_cost():
     assert sync.endswith("| 12.7% | 4.0% | ≤ 3%: **missed** |")
 
 
+def test_cpu_time_that_no_named_process_used_is_the_rest():
+    cpu = {"cpu_solr": 150.0, "cpu_mysql": 5.0, "cpu_tasks": 30.0, "cpu_machine": 196.0, "cpu_idle": 4.0}
+    saved = SAVED | {"rebuild.solr": Measurement("rebuild.solr", 1000, [100.0], details=cpu)}
+    assert table(saved).endswith("| Our rebuild, Solr | 150 | 5 | 30 | 11 | 4 |")
+
+
 def test_a_later_run_replaces_repeats_unless_it_appends(tmp_path):
     Results(tmp_path).add(Measurement("a", 1, [9.0]))
     second = Results(tmp_path)
