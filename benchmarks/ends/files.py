@@ -26,6 +26,9 @@ Fields = dict[str, Any]
 def measure(rows: int, repeats: int) -> list[Pair]:
     stack.start("mysql")
     data.prepare("wide", rows)
+    # Or the first side would pay for MySQL's reading the table from disk.
+    with tempfile.TemporaryDirectory() as folder:
+        timed(bare_loop, data.database("wide", rows), Path(folder, "warm"))
     runs = []
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as folder:
