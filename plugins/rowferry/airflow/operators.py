@@ -1,6 +1,5 @@
 """The four steps as Airflow tasks. None has template fields, so `{{` in a key or in SQL stays text."""
 
-import gc
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -89,9 +88,6 @@ class LoadOperator(_Step):
         from rowferry.sources.base import Split
 
         plan, number = _plan(context), context["ti"].map_index or 0
-        # Otherwise each page's new objects make the collector walk all of Airflow's, again and again.
-        gc.freeze()
-        gc.set_threshold(100_000)
         return load(route, plan, number, msgspec.convert(self.split, Split), _TaskStore(context))
 
 

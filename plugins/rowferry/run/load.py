@@ -1,10 +1,12 @@
 """Step 2, once for each split: read, transform and write, with the next page read while one is sent."""
 
+import gc
 import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from rowferry.batch import Batch
@@ -33,6 +35,18 @@ class _Ready(NamedTuple):
     tally: Tally
 
 
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """A page has many objects and no cycles, so the usual threshold makes the collector walk them in vain."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_seldom_collecting()
 def load(
     route: Route,
     plan: Plan,

@@ -17,4 +17,6 @@ class Throttle:
     def wait_after(self, rows: int) -> None:
         # Time in which nothing was read earns no burst.
         self._free_at = max(self._free_at + rows / self._rate, time.monotonic())
-        time.sleep(max(0.0, self._free_at - time.monotonic()))
+        # Even sleep(0) would let the writer run before the next query is sent, and not while it is answered.
+        if (seconds := self._free_at - time.monotonic()) > 0:
+            time.sleep(seconds)

@@ -53,8 +53,8 @@ class Database(Protocol):
 
     def now(self) -> datetime: ...
 
-    def bytes_read(self) -> int:
-        """A counter that grows by about the size of each result."""
+    def take_bytes_read(self) -> int:
+        """About the size of the results since the last call."""
 
     def table(self, name: str) -> Origin: ...
 

@@ -47,12 +47,15 @@ class MySql(Session):
     no_rows = " LIMIT 0"
     driver_errors = (MySQLdb.Error, UnicodeDecodeError)
     begin_snapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
+    _bytes_taken = 0
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self.rows(sql("SELECT UTC_TIMESTAMP(6)"))[0][0]).replace(tzinfo=UTC)
 
-    def bytes_read(self) -> int:
-        return int(self.rows(sql("SHOW SESSION STATUS LIKE 'Bytes_sent'"))[0][1])
+    def take_bytes_read(self) -> int:
+        sent = int(self.rows(sql("SHOW SESSION STATUS LIKE 'Bytes_sent'"))[0][1])
+        taken, self._bytes_taken = sent - self._bytes_taken, sent
+        return taken
 
     def describe(
         self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
@@ -159,6 +162,7 @@ class MySql(Session):
         )
 
     def _prepare(self, connection: Any) -> None:
+        self._bytes_taken = 0
         connection.converter.update(_TIMES_AS_TEXT)
         connection.autocommit(True)
         connection.query(_SESSION)

@@ -49,11 +49,12 @@ class Pager:
             yield page
 
     def _read(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool]:
-        return self._root.db.in_snapshot(partial(self._read_now, conditions, size))
+        read = partial(self._read_now, conditions, size)
+        # One statement is a snapshot by itself.
+        return self._root.db.in_snapshot(read) if self._root.children else read()
 
     def _read_now(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool]:
         root, db = self._root, self._root.db
-        bytes_before = db.bytes_read()
         # One row more shows whether the range goes on, and whether the last key repeats.
         limit = db.limit(size + 1) if size else ""
         with root.blamed():
@@ -66,6 +67,6 @@ class Pager:
         builder = RecordBuilder()
         records = builder.build(root, rows[:size])
         if records:
-            fitting = PAGE_BYTES * len(records) // max(1, db.bytes_read() - bytes_before)
+            fitting = PAGE_BYTES * len(records) // max(1, db.take_bytes_read())
             self._size = max(1, min(fitting, self._size * GROWTH, self._largest))
         return Page(records, keys[:size], zero_dates=builder.zero_dates), len(rows) > len(records)

@@ -25,8 +25,9 @@ class StandardSession(Session):
         self._bytes_read += _about_the_size_of(rows)
         return rows
 
-    def bytes_read(self) -> int:
-        return self._bytes_read
+    def take_bytes_read(self) -> int:
+        taken, self._bytes_read = self._bytes_read, 0
+        return taken
 
     def quote(self, name: str) -> str:
         return self.dialect.identifier_preparer.quote_identifier(name)
