@@ -1,4 +1,4 @@
-"""Both sides of a comparison that runs without Airflow, each timed in a fresh process."""
+"""Both sides of a comparison, and the timing of one in a fresh process."""
 
 import multiprocessing
 import re

@@ -15,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from benchmarks import data
 from benchmarks.baselines.settings import UNSAFE_OPENSEARCH
+from benchmarks.dag_side import dag_side
 from benchmarks.engines import Indexes
 from benchmarks.jobs import INCLUDE, BenchJob
 from benchmarks.pairs import Pair, Timed, timed
@@ -60,14 +61,14 @@ def measure(rows: int, repeats: int) -> list[Pair]:
     stack.start("mysql", "kafka", "opensearch")
     data.prepare("wide", rows)
     try:
-        return [_to_kafka(rows, repeats), _to_index(rows, repeats)]
+        return [*_to_kafka(rows, repeats), _to_index(rows, repeats)]
     finally:
         _drop_topic()
         if not was_running:
             stack.stop("kafka")
 
 
-def _to_kafka(rows: int, repeats: int) -> Pair:
+def _to_kafka(rows: int, repeats: int) -> list[Pair]:
     job = KafkaJob("wide_to_kafka", rows, "opensearch", rows)
     ours: list[Timed] = []
     bare: list[Timed] = []
@@ -75,14 +76,19 @@ def _to_kafka(rows: int, repeats: int) -> Pair:
     # Or the first side would pay for the broker's warming up.
     _new_topic()
     timed(_run, KafkaJob(job.example, rows // 10, job.engine, rows))
-    for _ in range(repeats):
-        for timings, work in ((bare, _bare_loop), (ours, _run)):
+    with dag_side(job) as dag:
+        for _ in range(repeats):
+            for timings, work in ((bare, _bare_loop), (ours, _run)):
+                _new_topic()
+                timings.append(timed(work, job))
+                digests.add(_topic_digest(rows))
             _new_topic()
-            timings.append(timed(work, job))
+            dag.run()
             digests.add(_topic_digest(rows))
     if len(digests) > 1:
         raise BenchmarkError("Rowferry and the bare loop wrote different messages.")
-    return Pair("MySQL → Kafka", ours, "A bare loop with the same libraries", bare, rows)
+    pair = Pair("MySQL → Kafka, in one process", ours, "A bare loop with the same libraries", bare, rows)
+    return [pair, dag.in_place_of(pair)]
 
 
 def _to_index(rows: int, repeats: int) -> Pair:
