@@ -23,6 +23,15 @@ class PermanentError(RowferryError):
     """No retry can cure it."""
 
 
+class RefusedError(PermanentError):
+    """A server understood a request, and said no. `reason` is its own words, and `status` its HTTP status."""
+
+    def __init__(self, message: str, status: int = 0, reason: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason or message
+
+
 class TransientError(RowferryError):
     """The same call may work later."""
 

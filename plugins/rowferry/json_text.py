@@ -1,0 +1,14 @@
+"""Values as JSON. A decimal is a number with all of its digits."""
+
+from functools import partial
+
+import msgspec
+
+_encoder = partial(msgspec.json.Encoder, decimal_format="number")
+
+to_json = _encoder().encode
+to_json_lines = _encoder().encode_lines
+# For what is hashed or compared: equal values give equal bytes.
+to_sorted_json = _encoder(order="sorted").encode
+# For people to read: a value that JSON has no form for is shown as its text.
+to_lenient_json = _encoder(enc_hook=str).encode
