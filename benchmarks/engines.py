@@ -13,9 +13,10 @@ from xxhash import xxh3_64_hexdigest
 from benchmarks.jobs import BenchJob
 from benchmarks.results import BenchmarkError
 from dev import stack
-from rowferry.modes import Scope
 from rowferry.schema import Field
-from rowferry.targets.search.engine import FINGERPRINT
+from rowferry.scopes import AllKeys
+from rowferry.targets.search.encoding import FINGERPRINT
+from rowferry.targets.search.engine import Note
 from rowferry.targets.search.target import SearchTarget
 
 COMPARED_DOCUMENTS = 1000
@@ -56,14 +57,14 @@ class Indexes:
     @cached_property
     def schema(self) -> Field:
         with self.job.route() as route:
-            return route.pipeline_for(route.source.survey(Scope(), lambda _: 1).schema).schema
+            return route.pipeline_for(route.source.survey(AllKeys(), lambda _: 1).schema).schema
 
     def create_baseline(self) -> float:
         """An empty index with the mapping and settings of a new generation. Gives the seconds it took."""
         with self._target() as target:
-            target.engine.drop(self.baseline)
+            target.generations.drop(self.baseline)
             schema, began = self.schema, time.perf_counter()
-            target.engine.create(self.baseline, schema, "{}")
+            target.generations.create(self.baseline, schema, {Note.STATE: "{}"})
             return time.perf_counter() - began
 
     def commit_baseline(self) -> float:
@@ -73,10 +74,10 @@ class Indexes:
 
     def drop_all(self) -> None:
         with self._target() as target:
-            if self.is_solr and target.engine.behind(self.job.name):
+            if self.is_solr and target.generations.behind(self.job.name):
                 self.call("GET", "admin/collections", params={"action": "DELETEALIAS", "name": self.job.name})
-            for index in target.engine.states(f"{self.job.name}_"):
-                target.engine.drop(index)
+            for index in target.generations.names(f"{self.job.name}_"):
+                target.generations.drop(index)
 
     @contextmanager
     def cleared(self) -> Iterator["Indexes"]:

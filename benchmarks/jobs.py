@@ -17,6 +17,7 @@ from rowferry.connections import Connection
 from rowferry.job.include import Include
 from rowferry.job.loader import parse_job
 from rowferry.job.params import RunParams
+from rowferry.run.collector import seldom_collecting
 from rowferry.run.local import run_here
 from rowferry.run.route import Route, opened
 
@@ -69,7 +70,10 @@ class BenchJob:
 
 def run_job(job: dict[str, Any], include: Path, **connections: dict[str, Any]) -> None:
     """All four steps, in this process."""
-    with opened("bench", parse_job(job, "bench"), _Connections(connections), Include(include)) as route:
+    with (
+        opened("bench", parse_job(job, "bench"), _Connections(connections), Include(include)) as route,
+        seldom_collecting(),
+    ):
         run_here(route, RunParams())
 
 

@@ -6,8 +6,8 @@ from functools import partial
 from benchmarks import data
 from benchmarks.jobs import BenchJob
 from benchmarks.results import BenchmarkError, Measurement
-from rowferry.modes import Scope
 from rowferry.run.plan import split_count
+from rowferry.scopes import AllKeys
 
 TABLES = {"dense": "wide", "sparse": "sparse", "uuid": "uuid"}
 # A small table would get one split, which says nothing about evenness.
@@ -18,7 +18,7 @@ def measure(job: BenchJob, keys: str) -> Measurement:
     with job.route(table=TABLES[keys]) as route:
         auto = partial(split_count, route.job)
         began = time.perf_counter()
-        splits = route.source.survey(Scope(), lambda rows: max(FEWEST_SPLITS, auto(rows))).splits
+        splits = route.source.survey(AllKeys(), lambda rows: max(FEWEST_SPLITS, auto(rows))).splits
         seconds = time.perf_counter() - began
     shares = []
     with data.session(job.database) as cursor:

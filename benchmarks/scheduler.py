@@ -21,7 +21,7 @@ from benchmarks.jobs import INCLUDE, BenchJob
 from benchmarks.results import BenchmarkError
 from dev import airflow_api, stack
 from dev.stack.commands import say
-from rowferry.state import Report
+from rowferry.state import Outcome
 from rowferry.tally import Tally
 
 # Rare, since each look takes CPU from the run. The time comes from Airflow's own record.
@@ -56,7 +56,7 @@ class Scheduler:
                     time.sleep(POLL_SECONDS)
             if run.state != "success":
                 raise BenchmarkError(f"{job.name} failed.\n{run.failures()}")
-            record, report = run.details(), msgspec.convert(run.xcom("publish"), Report)
+            record, report = run.details(), msgspec.convert(run.xcom("publish"), Outcome)
         seconds = datetime.fromisoformat(record["end_date"]) - datetime.fromisoformat(record["queued_at"])
         tasks = [json.loads(line) for line in usage_file.read_text().splitlines()]
         details = cpu | {"cpu_tasks": sum(task["cpu"] for task in tasks), "splits": report.splits}

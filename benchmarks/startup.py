@@ -29,7 +29,7 @@ assert len(dags) == {} and not any("broken" in dag.tags for dag in dags.values()
 _TASK = """
 import rowferry.airflow.connections, rowferry.airflow.mysql_hook, rowferry.run.load
 import rowferry.sources.sql.source, rowferry.sources.sql.mysql, rowferry.targets.search.target
-import rowferry.targets.search.elasticsearch.engine
+import rowferry.targets.search.elasticsearch.documents
 """
 
 

@@ -2,12 +2,14 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks.baselines.settings import UNSAFE_OPENSEARCH, Settings, best, described
 from benchmarks.cpu import cpu_seconds
 from benchmarks.engines import Indexes
 from benchmarks.results import Measurement
-from rowferry.modes import Scope
+from rowferry.run.building import to_batch
+from rowferry.scopes import AllKeys
 from rowferry.targets.search.target import SearchTarget
 
 CHOICES = {"in_flight": (3, 2, 4), "documents": (1000, 500, 2500)}
@@ -21,9 +23,9 @@ class Ceiling:
         self._documents: list[bytes] = []
         with indexes.job.route() as route:
             assert isinstance(route.target, SearchTarget)
-            encode = route.target.engine.encoder(route.pipeline.schema)
-            (split,) = route.source.survey(Scope(), lambda _: 1).splits
-            for batch in map(route.to_batch, route.source.pages(Scope(), split, None, 2000)):
+            encode = route.target.documents.encoder(route.pipeline.schema)
+            (split,) = route.source.survey(AllKeys(), lambda _: 1).splits
+            for batch in map(partial(to_batch, route), route.source.pages(AllKeys(), split, None, 2000)):
                 self._ids += batch.ids
                 self._documents += [encoded.body for encoded in map(encode, batch.ids, batch.documents)]
         # The JVM compiles as it goes, so a cold engine would favour whichever settings are tried last.

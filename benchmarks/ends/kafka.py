@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -25,8 +26,10 @@ from dev.seed.database import connect
 from rowferry.clients.kafka import Kafka
 from rowferry.connections import Connection
 from rowferry.job.params import RunParams
-from rowferry.modes import Scope
+from rowferry.run.building import to_batch
+from rowferry.run.collector import seldom_collecting
 from rowferry.run.local import run_here
+from rowferry.scopes import AllKeys
 from rowferry.targets.search.target import SearchTarget
 
 TOPIC = "bench_wide"
@@ -112,7 +115,7 @@ def _to_index(rows: int, repeats: int) -> Pair:
 
 
 def _run(job: KafkaJob) -> None:
-    with job.route() as route:
+    with job.route() as route, seldom_collecting():
         run_here(route, RunParams())
 
 
@@ -138,10 +141,10 @@ def _bodies(indexes: Indexes) -> list[bytes]:
     bodies = []
     with indexes.job.route() as route:
         assert isinstance(route.target, SearchTarget)
-        encode = route.target.engine.encoder(route.pipeline.schema)
-        for split in route.source.survey(Scope(), lambda _: 1).splits:
+        encode = route.target.documents.encoder(route.pipeline.schema)
+        for split in route.source.survey(AllKeys(), lambda _: 1).splits:
             for batch in map(
-                route.to_batch, route.source.pages(Scope(), split, None, DOCUMENTS_IN_A_REQUEST)
+                partial(to_batch, route), route.source.pages(AllKeys(), split, None, DOCUMENTS_IN_A_REQUEST)
             ):
                 documents = [encoded.body for encoded in map(encode, batch.ids, batch.documents)]
                 bodies.append(indexes.body(batch.ids, documents))

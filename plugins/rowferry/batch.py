@@ -1,5 +1,6 @@
 """A page after its steps: what a target is handed."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from rowferry.schema import Record
@@ -15,3 +16,16 @@ class Batch:
     absent: list[str] = field(default_factory=list)
     # Input that never became a document.
     rejects: list[Reject] = field(default_factory=list)
+
+    @property
+    def visited(self) -> list[str]:
+        return [*self.ids, *self.absent, *(reject.id for reject in self.rejects)]
+
+    def only(self, ids: Container[str]) -> "Batch":
+        kept = [at for at, id in enumerate(self.ids) if id in ids]
+        return Batch(
+            [self.documents[at] for at in kept],
+            [self.ids[at] for at in kept],
+            [id for id in self.absent if id in ids],
+            [reject for reject in self.rejects if reject.id in ids],
+        )

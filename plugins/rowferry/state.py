@@ -1,19 +1,29 @@
-"""The one JSON value that a generation carries about itself."""
+"""What is stored with a generation: its state, and apart from that its position.
+
+The state changes when a generation is made or goes live. The position changes with every run, and an older
+one only repeats work, so storing it needs no lock.
+"""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from rowferry.errors import PermanentError
+from rowferry.json_text import to_json
 from rowferry.modes import Mode
 from rowferry.tally import Tally
 
-FORMAT = 1
+FORMAT = 2
+# The definition of a generation whose state was lost.
+UNKNOWN = ""
 
 
-class Report(Struct, kw_only=True):
+class Outcome(Struct, kw_only=True):
+    """What a successful run did."""
+
     mode: Mode
     run: str
     generation: str
@@ -31,46 +41,110 @@ class Undone(Struct):
 
 
 class State(Struct, kw_only=True):
-    format: int = FORMAT
     owner: str
+    # A hash, and the parts that it covers. Format 1 kept no parts.
     definition: str
-    # Everything that the source held at this position is in the generation.
-    position: Any = None
+    described: dict[str, str] = {}
     created_at: datetime
-    reconciled_at: datetime
-    # The run that built the generation, and the plan that last stored this value.
+    # The run and the plan that built the generation.
     built_by: str
     token: str
+    # When it was last made live. None while it is incomplete.
+    published_at: datetime | None = None
     previous: str | None = None
     undone: Undone | None = None
-    # None until the generation is published.
-    report: Report | None = None
 
-    def to_json(self) -> str:
-        return msgspec.json.encode(self).decode()
+    def to_json(self, position: "Position | None" = None) -> bytes:
+        """A generation that is written only once may keep its position here."""
+        return to_json({"format": FORMAT, **msgspec.structs.asdict(self), "position": position})
 
-    @classmethod
-    def from_json(cls, text: str | bytes, stored_on: str) -> "State":
-        try:
-            stored = msgspec.json.decode(text, type=dict)
-            if stored.get("format", 0) > FORMAT:
-                raise PermanentError(
-                    f"'{stored_on}' has state of format {stored['format']}, from a newer Rowferry. "
-                    "Upgrade Rowferry on this machine."
-                )
-            return msgspec.convert(stored, cls)
-        except (msgspec.MsgspecError, TypeError) as error:
-            raise PermanentError(
-                f"Rowferry's state on '{stored_on}' is damaged ({error}). Restore it, or delete "
-                f"'{stored_on}' and rebuild."
-            ) from None
+
+class Position(Struct, kw_only=True):
+    # Everything that the source held at this position is in the generation. None if that is not known.
+    source: Any = None
+    # When that position was taken, and marks of the database that it was taken from.
+    as_of: datetime
+    origin: list[str] = []
+    reconciled_at: datetime
+    # What the last successful run left, which the guard protects.
+    documents: int | None = None
+    filled_children: list[str] | None = None
+    # With fewer documents than this, or no ledger for these rejects, something else has removed them.
+    at_least: int = 0
+    rejects: int = 0
+    # The plan that last wrote to the generation.
+    token: str
+    outcome: Outcome | None = None
+
+    def to_json(self) -> bytes:
+        return to_json(self)
+
+
+class Ailment(StrEnum):
+    CLOSED = "closed"
+    UNREADABLE = "blocked for reading"
+    READ_ONLY = "read-only"
 
 
 class Generation(Struct):
     name: str
     state: State
+    position: Position | None = None
+    ailment: Ailment | None = None
+
+    @property
+    def is_readable(self) -> bool:
+        return self.ailment in (None, Ailment.READ_ONLY)
 
     def kept(self) -> set[str]:
         """What pruning spares while this one is live: itself, and its neighbours for a rollback."""
         undone = self.state.undone
         return {name for name in (self.name, self.state.previous, undone and undone.generation) if name}
+
+
+class DamagedStateError(PermanentError):
+    pass
+
+
+def read_generation(
+    name: str, state: str | bytes, position: str | bytes | None = None, stored_on: str | None = None
+) -> Generation:
+    """From any format. A position that can't be read is one that is not known."""
+    try:
+        generation = converted(name, msgspec.json.decode(state, type=dict), stored_on or name)
+    except (msgspec.MsgspecError, TypeError, KeyError) as error:
+        raise DamagedStateError(
+            f"Rowferry's state on '{stored_on or name}' is damaged ({error}). Restore it, or delete "
+            f"'{stored_on or name}' and rebuild."
+        ) from None
+    if position:
+        try:
+            generation.position = msgspec.json.decode(position, type=Position)
+        except msgspec.MsgspecError:
+            generation.position = None
+    return generation
+
+
+def converted(name: str, stored: dict[str, Any], stored_on: str) -> Generation:
+    if stored.get("format", 0) > FORMAT:
+        raise PermanentError(
+            f"'{stored_on}' has state of format {stored['format']}, from a newer Rowferry. "
+            "Upgrade Rowferry on this machine."
+        )
+    if stored.get("format", 1) == 1:
+        stored = _from_format_1(stored)
+    return msgspec.convert({"name": name, "state": stored, "position": stored.get("position")}, Generation)
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """It held the position too, and had a report once it was published."""
+    if not (report := stored.get("report")):
+        return stored | {"position": None}
+    position = {
+        "source": stored.get("position"),
+        "as_of": stored["reconciled_at"],
+        "reconciled_at": stored["reconciled_at"],
+        "token": stored["token"],
+        "outcome": report,
+    }
+    return stored | {"published_at": report["finished_at"], "position": position}

@@ -4,9 +4,15 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 SAMPLE_SIZE = 10
 LONGEST_SAMPLE = 300
+# The most ids that a split hands to `verify`, which finds any others by reading the source again.
+MOST_LEADS = 1000
+
+_EFFECTS = ("written", "deleted", "mended", "rejected", "rejected_ids", "samples", "filled_children")
+_WAITING = ("deletions_waiting", "blankings_waiting", "waiting_ids", "emptied_children")
 
 
 class Reject(NamedTuple):
@@ -22,7 +28,9 @@ class Tally(Struct, omit_defaults=True):
     rejected: int = 0
     deleted: int = 0
     zero_dates: int = 0
-    # Documents that the target is known to hold, which `verify` compares with its count.
+    # Rows that the splits did not deliver, and `verify` did.
+    mended: int = 0
+    # Documents that the target is known to hold.
     held: int = 0
     # An audit's findings, and the differences that it excuses.
     missing: int = 0
@@ -35,6 +43,16 @@ class Tally(Struct, omit_defaults=True):
     transform_seconds: float = 0.0
     target_seconds: float = 0.0
     samples: dict[str, list[str]] = field(default_factory=dict)
+    # The rest are leads for `verify`. First, the changes that wait for the guard.
+    deletions_waiting: int = 0
+    blankings_waiting: int = 0
+    waiting_ids: list[str] = []
+    rejected_ids: list[str] = []
+    # The sum of the hashes of the ids that steps dropped.
+    dropped_digest: int = 0
+    # Children that gave some document a value, and those whose table was found empty.
+    filled_children: set[str] = set()
+    emptied_children: set[str] = set()
 
     def count(self, name: str, examples: Iterable[str]) -> None:
         """Count `examples` under the field `name`, and keep the first few."""
@@ -43,14 +61,44 @@ class Tally(Struct, omit_defaults=True):
         self._sample(name, listed)
 
     def reject(self, rejects: Iterable[Reject]) -> None:
-        self.count("rejected", (f"{id[:100]}: {reason}" for id, reason in rejects))
+        listed = list(rejects)
+        self.count("rejected", (f"{id[:100]}: {reason}" for id, reason in listed))
+        self.rejected_ids += [id for id, _ in listed]
+
+    def forget_rejects(self) -> None:
+        self.rejected, self.rejected_ids = 0, []
+        self.samples.pop("rejected", None)
+
+    def revise(self, ids: set[str], again: "Tally") -> None:
+        """These ids were counted before, and have now been written again."""
+        if earlier := ids & {*self.rejected_ids}:
+            self.rejected -= len(earlier)
+            self.rejected_ids = [id for id in self.rejected_ids if id not in earlier]
+            outdated = tuple(f"{id[:100]}: " for id in earlier)
+            self.samples["rejected"] = [s for s in self.samples["rejected"] if not s.startswith(outdated)]
+        waiting = {name: getattr(again, name) for name in _WAITING}
+        self.add(replace(again.effects(), written=0, **waiting))
+
+    def effects(self) -> "Tally":
+        """What was done to the target, for rows that were counted when they were first read."""
+        return Tally(**{name: getattr(self, name) for name in _EFFECTS})
 
     def add(self, other: "Tally") -> None:
         for name in self.__struct_fields__:
-            if name != "samples":
-                setattr(self, name, getattr(self, name) + getattr(other, name))
+            if name != "samples" and (theirs := getattr(other, name)):
+                ours = getattr(self, name)
+                setattr(self, name, ours | theirs if isinstance(ours, set) else ours + theirs)
         for name, examples in other.samples.items():
             self._sample(name, examples)
+
+    def add_briefly(self, other: "Tally") -> None:
+        """For a sum over many pages, which must not grow with them."""
+        self.add(other)
+        del self.waiting_ids[MOST_LEADS:], self.rejected_ids[MOST_LEADS:]
+
+    def without_leads(self) -> "Tally":
+        leads = self.__struct_fields__[self.__struct_fields__.index("samples") + 1 :]
+        return replace(self, **{name: getattr(Tally(), name) for name in leads})
 
     def _sample(self, name: str, examples: list[str]) -> None:
         if examples:

@@ -59,7 +59,7 @@ def offline(tmp_path, name, monkeypatch):
     monkeypatch.delenv("ROWFERRY_INCLUDE", raising=False)
     monkeypatch.setattr(standalone, "connections", lambda: shell.connections)
     # The command takes over Rowferry's log, which other tests read.
-    for logger in map(logging.getLogger, ("rowferry", "rowferry.run.plan", "rowferry.run.report")):
+    for logger in map(logging.getLogger, ("rowferry", "rowferry.run.plan", "rowferry.run.progress")):
         for attribute, fresh in (
             ("handlers", []),
             ("filters", []),

@@ -2,7 +2,7 @@ import pytest
 from MySQLdb.cursors import BaseCursor
 
 from rowferry.batch import Batch
-from rowferry.modes import Scope
+from rowferry.scopes import AllKeys
 from tests.support.ferry import Ferry
 
 
@@ -11,14 +11,14 @@ class Reader(Ferry):
 
     def survey(self, scope=None, splits=1):
         with self.route() as route:
-            return route.source.survey(scope or Scope(), lambda _: splits)
+            return route.source.survey(scope or AllKeys(), lambda _: splits)
 
     def read(self, splits=1):
         """Each document after its steps, by id, in the order of reading."""
         documents = {}
         with self.route() as route:
-            for split in route.source.survey(Scope(), lambda _: splits).splits:
-                for page in route.source.pages(Scope(), split, None, route.job.page_size):
+            for split in route.source.survey(AllKeys(), lambda _: splits).splits:
+                for page in route.source.pages(AllKeys(), split, None, route.job.page_size):
                     batch = route.pipeline.apply(Batch(page.records, list(map(route.ids.encode, page.keys))))
                     assert not documents.keys() & set(batch.ids), "a row was read twice"
                     documents |= dict(zip(batch.ids, batch.documents, strict=True))

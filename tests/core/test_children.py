@@ -5,7 +5,7 @@ import re
 import pytest
 
 from rowferry.errors import PermanentError
-from rowferry.modes import Scope
+from rowferry.scopes import AllKeys
 
 SHOP = """
 CREATE TABLE p (id INT PRIMARY KEY, stock INT, brand_id INT);
@@ -138,21 +138,14 @@ def test_a_wrong_child_is_named(db, reader, child, message):
         shop(reader, c=child).read()
 
 
-def test_field_names_from_data_are_capped(db, reader):
-    db.run(SHOP + "DELETE FROM offer")
-    db.fill("offer", 501, "n, 1, n")
-    with pytest.raises(PermanentError, match="more than 500 field names"):
-        shop(reader, c=OFFERS | {"by": "price", "value": "id"}).read()
-
-
 def test_a_page_costs_one_query_and_one_for_each_child(db, reader, queries):
     db.run(SHOP + "DELETE FROM p")
     db.fill("p", 1000, "n, n, 1")
     shop(reader, offers=OFFERS, brand=BRAND)
     with reader.route() as route:
-        (split,) = route.source.survey(Scope(), lambda _: 1).splits
+        (split,) = route.source.survey(AllKeys(), lambda _: 1).splits
         queries.clear()
-        assert len(list(route.source.pages(Scope(), split, None, 100))) == 10
+        assert len(list(route.source.pages(AllKeys(), split, None, 100))) == 10
     selects = [query for query in queries if query.startswith("SELECT")]
     assert len(selects) == 30
     assert not [query for query in selects if re.search(r"OFFSET|LIMIT \d+,|FOR (UPDATE|SHARE)", query)]
@@ -162,7 +155,7 @@ def test_a_page_and_its_children_share_a_snapshot(db, reader):
     db.run(SHOP)
     shop(reader, prices=OFFERS | {"value": "price"})
     with reader.route() as route:
-        (split,) = route.source.survey(Scope(), lambda _: 1).splits
+        (split,) = route.source.survey(AllKeys(), lambda _: 1).splits
         database = route.source.root.db
         read = database.rows
 
@@ -172,15 +165,15 @@ def test_a_page_and_its_children_share_a_snapshot(db, reader):
             return read(query, **options)
 
         database.rows = read_after_a_change
-        assert len(next(route.source.pages(Scope(), split, None, 10)).records[0]["prices"]) == 5
+        assert len(next(route.source.pages(AllKeys(), split, None, 10)).records[0]["prices"]) == 5
 
 
 def test_pages_of_large_rows_are_bounded_in_bytes(db, reader):
     db.run("CREATE TABLE t (id INT PRIMARY KEY, body LONGTEXT)")
     db.fill("t", 100, "n, REPEAT('x', 500000)")
     with reader.define("t").route() as route:
-        (split,) = route.source.survey(Scope(), lambda _: 1).splits
-        sizes = [len(page.records) for page in route.source.pages(Scope(), split, None, 2000)]
+        (split,) = route.source.survey(AllKeys(), lambda _: 1).splits
+        sizes = [len(page.records) for page in route.source.pages(AllKeys(), split, None, 2000)]
     assert sum(sizes) == 100
     assert max(sizes) <= 32
 

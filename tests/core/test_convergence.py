@@ -172,7 +172,7 @@ class Convergence(RuleBasedStateMachine):
         return self.ferry.start(mode, lambda _: True, allow_shrink=True, **conf).finish()
 
     def owed_by_a_sync(self, whole_second=False):
-        since = self.ferry.live().state.position[: 19 if whole_second else 26]
+        since = self.ferry.live().position.source[: 19 if whole_second else 26]
         return {str(id) for (id,) in self.db.run(CHANGED_SINCE, {"since": since})}
 
     def assert_right(self, ids):

@@ -114,7 +114,7 @@ def test_auto_picks_the_mode_and_says_why(db, rows, ferry, caplog):
     del ferry.job["source"]["updated_at"]
     assert picked() == "reconcile: the job can't sync."
     db.run("ALTER TABLE t MODIFY v VARCHAR(9)")
-    assert picked() == "rebuild: the job's definition changed."
+    assert picked() == "rebuild: the job's definition changed (source.types.v went from long to text)."
 
     ferry.job |= {"auto_rebuild": False, "transform": [{"drop": "v"}]}
     with pytest.raises(PermanentError, match=r"auto_rebuild is off.*or revert"):
@@ -132,7 +132,8 @@ def test_a_backfill_reconciles_exactly_its_keys(db, rows, ferry, engine, name):
     assert values(engine, name) == dict.fromkeys("1789", 0) | dict.fromkeys("246", 1)
     ferry.run(since="2020-01-07T00:00:00Z", until="2020-01-08T01:00:00+01:00")
     assert values(engine, name) == dict.fromkeys("189", 0) | dict.fromkeys("2467", 1)
-    assert ferry.live() == before
+    after = ferry.live()
+    assert (after.state, after.position.source) == (before.state, before.position.source)
 
 
 @opensearch

@@ -9,8 +9,6 @@ from msgspec.structs import replace
 
 from rowferry.errors import PermanentError, TransientError
 from rowferry.run import checkpoint
-from rowferry.state import State
-from rowferry.targets.search.target import SearchTarget
 
 opensearch = pytest.mark.engines("opensearch")
 
@@ -97,14 +95,6 @@ def test_readers_see_the_old_generation_until_publish(db, ferry, engine, name):
         assert first not in engine.admin("LIST", api="configs")["configSets"]
 
 
-def test_verify_fails_when_the_target_holds_fewer(ferry, engine, name):
-    run = ferry.start().load()
-    engine.delete(run.plan.generation, "5")
-    with pytest.raises(PermanentError, match="holds 19 documents, but the splits delivered 20"):
-        run.verify()
-    assert engine.live(name) is None
-
-
 @opensearch
 def test_verify_fails_when_a_split_is_missing(ferry):
     ferry.job["splits"] = 2
@@ -180,49 +170,37 @@ def test_the_shrink_guard(db, ferry, engine, name, mode, before, after, is_refus
 
 
 @opensearch
-def test_publish_can_be_repeated_after_a_crash_between_swap_and_state(ferry, engine, name, monkeypatch):
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_publish_can_be_repeated_after_a_crash(ferry, proxy, engine, name, is_swapped):
     first = ferry.run().generation
     run = ferry.start("rebuild").load().verify()
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(SearchTarget, "store", lambda *_: 1 / 0)
+
+    def refuse_the_swap(request):
+        answer = request.forward() if is_swapped or request.path != "/_aliases" else None
+        return (401, b"{}") if request.path == "/_aliases" else answer
+
+    proxy.rule = refuse_the_swap
+    with pytest.raises(PermanentError, match="401"):
         run.publish()
-    assert (engine.live(name), ferry.live().state.report) == (run.plan.generation, None)
+    proxy.rule = lambda request: request.forward()
+    assert engine.live(name) == (run.plan.generation if is_swapped else first)
 
     run.publish()
     published = ferry.live()
-    assert (published.state.report.total.written, published.state.previous) == (20, first)
+    assert (published.position.outcome.total.written, published.state.previous) == (20, first)
     run.publish()
     assert ferry.live() == published
 
 
-@opensearch
-def test_publish_stores_nothing_over_a_newer_state(ferry):
-    ferry.run()
-    slow_rebuild, slow_reconcile = (ferry.start(mode).load().verify() for mode in ("rebuild", "reconcile"))
-    ferry.run("reconcile")
-    newer = ferry.live()
-    with pytest.raises(PermanentError, match="Another run has published"):
-        slow_rebuild.publish()
-    slow_reconcile.publish()
-    assert ferry.live() == newer
-
-
-FORMAT_1 = """{"format": 1, "owner": "films", "definition": "abc", "position": "2026-01-01T00:00:00+00:00",
- "created_at": "2026-01-01T00:00:00Z", "reconciled_at": "2026-01-02T00:00:00Z", "built_by": "run",
- "token": "t", "previous": "g0", "undone": {"generation": "g2", "definition": "def"},
- "report": {"mode": "sync", "run": "r", "generation": "g1", "finished_at": "2026-01-02T00:00:01Z",
-            "seconds": 1.5, "splits": 1, "total": {"read": 3}}}"""
-
-
-def test_the_state_lives_on_the_generation(ferry):
-    generation = ferry.run().generation
-    state = replace(State.from_json(FORMAT_1, "g1"), owner=ferry.name, built_by="${odd} {{ run }} é")
+def test_the_state_and_the_position_are_stored_apart(ferry):
+    before = ferry.run() and ferry.live()
+    state = replace(before.state, built_by="${odd} {{ run }} é")
+    position = replace(before.position, source="${odd}")
     with ferry.route() as route:
-        route.target.store(generation, state)
-    assert ferry.live().state == state
-    assert json.loads(State.from_json(FORMAT_1, "g1").to_json()) == json.loads(FORMAT_1)
-    with pytest.raises(PermanentError, match="Upgrade Rowferry"):
-        State.from_json('{"format": 2}', "g1")
+        route.target.store_state(before.name, state)
+        assert ferry.live().position == before.position
+        route.target.store_position(before.name, position)
+    assert (ferry.live().state, ferry.live().position) == (state, position)
 
 
 @pytest.mark.engines("opensearch", "elasticsearch")

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rowferry.errors import PermanentError, TransientError
-from rowferry.modes import Scope
+from rowferry.scopes import Changes
 from rowferry.sources.sql.changes import earliest_wall_time
 from rowferry.sources.sql.fragments import sql
 
@@ -25,7 +25,7 @@ def rows(db):
 def test_a_write_in_the_watermarks_own_second_is_delivered(db, ferry, engine, name):
     db.run("CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP); INSERT INTO t VALUES (9, NOW())")
     ferry.define(SYNCED, lookback=0).run()
-    db.run("INSERT INTO t VALUES (2, %s)", [ferry.live().state.position[:19]])
+    db.run("INSERT INTO t VALUES (2, %s)", [ferry.live().position.source[:19]])
     ferry.run("sync")
     assert sorted(engine.documents(name)) == ["2", "9"]
 
@@ -105,10 +105,10 @@ def test_a_row_that_leaves_the_filter_or_that_a_step_drops_is_deleted(db, rows, 
 def test_a_deletion_is_rechecked_before_it_is_applied(db, rows, ferry, engine, name):
     ferry.define(SYNCED | {"where": "v = 0"}).run()
     db.run("UPDATE t SET v = 1 WHERE id IN (1, 2)")
-    run = ferry.start("sync").load().verify()
+    run = ferry.start("sync").load()
     assert engine.count(name) == 9
     db.run("UPDATE t SET v = 0 WHERE id = 1")
-    assert run.publish().total.deleted == 1
+    assert run.verify().publish().total.deleted == 1
     assert sorted(engine.documents(name)) == list("13456789")
 
 
@@ -163,7 +163,7 @@ def test_the_cost_follows_the_changes_and_not_the_table(db, reader):
     db.fill("c", 20_000, f"n, n, IF(n = 7, NOW(), {OLD})")
     db.run("ANALYZE TABLE t, c")
     reader.define(SYNCED | {"children": {"c": {"table": "c", "join": {"t_id": "id"}, "updated_at": "at"}}})
-    scope = Scope(after=(datetime.now(UTC) - timedelta(minutes=1)).isoformat())
+    scope = Changes((datetime.now(UTC) - timedelta(minutes=1)).isoformat())
     with reader.route() as route:
         (split,) = route.source.survey(scope, lambda _: 1).splits
         assert [page.keys for page in route.source.pages(scope, split, None, 100)] == [[("5",), ("7",)]]
@@ -174,7 +174,7 @@ def test_the_cost_follows_the_changes_and_not_the_table(db, reader):
 @opensearch
 def test_a_run_with_nothing_to_do_has_no_splits(rows, ferry):
     ferry.define(SYNCED).run()
-    before = ferry.live().state.position
+    before = ferry.live().position.source
     report = ferry.run()
     assert (report.mode, report.splits) == ("sync", 0)
-    assert ferry.live().state.position > before
+    assert ferry.live().position.source > before

@@ -178,7 +178,7 @@ def test_an_error_that_no_retry_cures_fails_at_once(rows, ferry, proxy):
 
 def test_a_generation_that_is_deleted_meanwhile_is_not_made_again(rows, ferry, proxy, engine, name):
     proxy.rule = on_bulks(lambda request: engine.drop(engine.generations(name)[0]) or request.forward())
-    with pytest.raises(PermanentError, match="404"):
+    with pytest.raises(PermanentError, match="is gone"):
         ferry.define("t").run()
     assert engine.generations(name) == []
 

@@ -149,9 +149,10 @@ def test_fingerprints_are_pinned(db, ferry, engine, name):
         "solr": (-2633781737472138606, "39a846bd67f33229ab1dd15dd6c899ef"),
         "elasticsearch": (3367540667603198680, "ac99a71bec3be74b3db3ea85dba0cac4"),
     }
-    assert (engine.stored(name)["1"]["rowferry_fingerprint"], ferry.live().state.definition) == pinned[
-        engine.type
-    ]
+    fingerprint, format_1_definition = pinned[engine.type]
+    assert engine.stored(name)["1"]["rowferry_fingerprint"] == fingerprint
+    with ferry.route() as route:
+        assert route.definition.fits(format_1_definition)
 
 
 def add_infinity(documents):

@@ -22,8 +22,8 @@ from rowferry.errors import PermanentError
 from rowferry.formats.filesystem import locate
 from rowferry.job.files import FilesSourceSpec
 from rowferry.job.loader import parse_job
-from rowferry.modes import Scope
 from rowferry.schema import Kind
+from rowferry.scopes import AllKeys
 from rowferry.sources.files import blocks
 from rowferry.sources.files.source import FilesSource
 
@@ -42,8 +42,8 @@ def source_of(folder, content=None, path="in.csv", **keys):
 
 
 def pages_of(source, splits=1, page_size=2):
-    survey = source.survey(Scope(), lambda _: splits)
-    return [page for split in survey.splits for page in source.pages(Scope(), split, None, page_size)]
+    survey = source.survey(AllKeys(), lambda _: splits)
+    return [page for split in survey.splits for page in source.pages(AllKeys(), split, None, page_size)]
 
 
 def read(source, **how):
@@ -187,7 +187,7 @@ def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
 def test_plain_lines_in_gbk_are_cut_into_splits(tmp_path):
     lines = [f'第{n}行, "\x0c' if n % 10 else "" for n in range(1000)]
     source = source_of(tmp_path, "\r\n".join(lines).encode("gbk"), "in.log", format="lines", encoding="gbk")
-    assert len(source.survey(Scope(), lambda _: 5).splits) == 5
+    assert len(source.survey(AllKeys(), lambda _: 5).splits) == 5
     assert read(source, splits=5, page_size=64) == [{"line": line} for line in lines]
 
 
@@ -258,8 +258,8 @@ def test_blank_files_and_lines_add_nothing_but_a_space_is_a_value(tmp_path, page
 
 def test_a_file_that_changes_during_the_run_fails_it(tmp_path):
     source = source_of(tmp_path, CLEAN)
-    (split,) = source.survey(Scope(), lambda _: 1).splits
-    pages = source.pages(Scope(), split, None, 1)
+    (split,) = source.survey(AllKeys(), lambda _: 1).splits
+    pages = source.pages(AllKeys(), split, None, 1)
     next(pages)
     (tmp_path / "in.csv").write_text(CLEAN + "4,a,b\n")
     with pytest.raises(PermanentError, match="changed or removed"):
@@ -307,9 +307,9 @@ def test_any_csv_is_read_once_however_it_is_cut_buffered_and_resumed(rows, split
     csv.writer(text).writerows([("a", "b"), *rows])
     with TemporaryDirectory() as folder, patch.object(blocks, "_READ_BYTES", buffer):
         source, found = source_of(Path(folder), text.getvalue()), []
-        for split in source.survey(Scope(), lambda _: splits).splits:
+        for split in source.survey(AllKeys(), lambda _: splits).splits:
             cursor = None
-            while page := next(source.pages(Scope(), split, cursor, page_size), None):
+            while page := next(source.pages(AllKeys(), split, cursor, page_size), None):
                 found += [(record["a"], record["b"]) for record in page.records]
                 cursor = json.loads(json.dumps(page.cursor))
     assert found == rows

@@ -13,8 +13,8 @@ import pytest
 from rowferry.errors import PermanentError, RowferryError, TransientError
 from rowferry.formats.arrow import UnfitError, to_checked_table, to_table
 from rowferry.formats.filesystem import Location
-from rowferry.modes import Scope
 from rowferry.schema import Field, Kind
+from rowferry.scopes import AllKeys
 from tests.ends.kits.files import encoded, place, published
 from tests.support.ferry import Ferry
 
@@ -60,8 +60,8 @@ def rows_of(count, name="a"):
 
 def records_of(ferry):
     with ferry.route() as route:
-        splits = route.source.survey(Scope(), lambda _: 2).splits
-        pages = [page for split in splits for page in route.source.pages(Scope(), split, None, 5)]
+        splits = route.source.survey(AllKeys(), lambda _: 2).splits
+        pages = [page for split in splits for page in route.source.pages(AllKeys(), split, None, 5)]
     assert not any(page.rejects for page in pages)
     return [record for page in pages for record in page.records]
 

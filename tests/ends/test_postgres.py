@@ -3,7 +3,7 @@
 import pytest
 
 from rowferry.errors import PermanentError, TransientError
-from rowferry.modes import Scope
+from rowferry.scopes import AllKeys, Changes, KeyRange
 from tests.ends.kits.postgres import opened
 
 pytestmark = pytest.mark.engines("opensearch")
@@ -41,8 +41,8 @@ def read(ferry, source, splits=1, page_size=100):
     """The records, by their keys."""
     ferry.define({"type": "sql"} | source)
     with ferry.route() as route:
-        survey = route.source.survey(Scope(), lambda _: splits)
-        pages = [page for s in survey.splits for page in route.source.pages(Scope(), s, None, page_size)]
+        survey = route.source.survey(AllKeys(), lambda _: splits)
+        pages = [page for s in survey.splits for page in route.source.pages(AllKeys(), s, None, page_size)]
     return [(key, record) for page in pages for key, record in zip(page.keys, page.records, strict=True)]
 
 
@@ -126,10 +126,8 @@ def test_keys_of_each_type_give_every_row_once_and_are_found_again(ferry, db):
             with ferry.route() as route:
                 source = route.source
                 assert source.existing(keys + nonsense) == set(keys), type
-                assert source.within(Scope(after="2021-01-01T00:00:00Z"), keys) == set(keys), type
-                assert source.within(Scope(from_key=list(keys[6])), keys + nonsense[:1]) == set(keys[6:]), (
-                    type
-                )
+                assert source.within(Changes("2021-01-01T00:00:00Z"), keys) == set(keys), type
+                assert source.within(KeyRange(list(keys[6])), keys + nonsense[:1]) == set(keys[6:]), type
 
 
 def test_a_composite_key_starts_an_index_scan_at_the_cursor(ferry, db):
@@ -171,11 +169,11 @@ def test_plan_names_the_indexes_that_are_missing(ferry, db):
     children = {"a": {"table": "tag"} | join, "b": {"sql": "tag.sql"} | join}
     ferry.define({"type": "sql", "table": "item", "children": children})
     with ferry.route() as route:
-        table, query = route.source.survey(Scope(), lambda _: 1).advice
+        table, query = route.source.survey(AllKeys(), lambda _: 1).advice
     assert "scans 'tag' for each page" in query
     db.run(f"{table.split('Run: ')[1]} ANALYZE tag")
     with ferry.route() as route:
-        assert route.source.survey(Scope(), lambda _: 1).advice == []
+        assert route.source.survey(AllKeys(), lambda _: 1).advice == []
 
 
 def test_mistakes_are_named_with_their_cure(ferry, db, impatient):

@@ -214,7 +214,7 @@ def test_a_publish_that_died_is_finished_by_its_retry(job, monkeypatch, dies_aft
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(owner, dies_after, then_die)
         run.publish()
-    assert run.publish() == ferry.live().state.report
+    assert run.publish() == ferry.live().position.outcome
     run.publish()
     assert sheet(ferry)[1:] == [("a", 1)]
 

@@ -115,7 +115,7 @@ def _write(out, table, values):
     schema = Field(Kind.OBJECT, {"id": Field(Kind.LONG), "v": Field(Kind.TEXT)})
     batch = Batch([{"id": id, "v": v} for id, v in enumerate(values)], list(map(str, range(len(values)))))
     try:
-        return opened_target.writer(Load(table, schema, Mode.REBUILD, "token", 0, False, ())).write(batch)
+        return opened_target.writer(Load(table, schema, Mode.REBUILD, "token", 0, ())).write(batch)
     finally:
         opened_target.close()
 

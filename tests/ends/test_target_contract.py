@@ -18,7 +18,7 @@ def test_every_row_arrives_once_and_a_second_run_changes_nothing(to_target):
         assert ferry.live() is None
         report = ferry.run()
         assert (report.total.written, read()) == (len(ROWS), ROWS)
-        assert ferry.live().state.report == report
+        assert ferry.live().position.outcome == report
         ferry.run()
         assert read() == ROWS
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from airflow.sdk import DAG, CronDataIntervalTimetable, Param, conf, get_parsing_context
 
@@ -18,22 +18,12 @@ from rowferry.job.include import Include
 from rowferry.job.loader import load_job, parse_job
 from rowferry.job.model import After, Job
 from rowferry.job.params import RunParams
-from rowferry.modes import Mode
 
 log = logging.getLogger(__name__)
 
 # Early, so that Airflow's backfills can reach any time that a table may hold.
 START_DATE = datetime(2000, 1, 1, tzinfo=UTC)
 TASK_DEFAULTS = {"retries": 3, "retry_delay": timedelta(seconds=10)}
-_PARAM_SCHEMAS: dict[str, dict[str, Any]] = {
-    "mode": {"type": "string", "enum": [mode.value for mode in Mode]},
-    "from_key": {"type": ["null", "string", "integer"], "section": "Backfill"},
-    "to_key": {"type": ["null", "string", "integer"], "section": "Backfill"},
-    "keys": {"type": ["null", "array"], "section": "Backfill"},
-    "since": {"type": ["null", "string"], "format": "date-time", "section": "Backfill"},
-    "until": {"type": ["null", "string"], "format": "date-time", "section": "Backfill"},
-    "allow_shrink": {"type": "boolean"},
-}
 
 
 def build_dags(include: str | Path | None = None) -> dict[str, DAG]:
@@ -127,7 +117,9 @@ def _params() -> dict[str, Any]:
     defaults = RunParams().model_dump(mode="json")
     return {
         name: Param(
-            defaults[name], description=" ".join(str(field.description).split()), **_PARAM_SCHEMAS[name]
+            defaults[name],
+            description=" ".join(str(field.description).split()),
+            **cast(dict[str, Any], field.json_schema_extra),
         )
         for name, field in RunParams.model_fields.items()
     }

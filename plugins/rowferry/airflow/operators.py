@@ -13,7 +13,9 @@ from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
+from rowferry.run.collector import seldom_collecting
 from rowferry.run.messages import Plan, Run, SplitResult, Verdict, as_json
+from rowferry.scopes import Backfill
 from rowferry.tally import Tally
 
 if TYPE_CHECKING:
@@ -46,7 +48,7 @@ class _Step(BaseOperator):
         self.named_job = named_job
 
     def execute(self, context: Context) -> Any:
-        with self._route() as route:
+        with self._route() as route, seldom_collecting():
             return as_json(self.step(route, context))
 
     def step(self, route: "Route", context: Context) -> Any:
@@ -106,7 +108,7 @@ class VerifyOperator(_Step):
             # publish will not run, and rejects and an audit's findings matter most when they fail a run.
             total = Tally()
             for split in splits:
-                total.add(split.tally)
+                total.add_briefly(split.tally)
             _emit_metrics(route.name, plan, total)
             raise
 
@@ -117,12 +119,12 @@ class PublishOperator(_Step):
 
         verdict = msgspec.convert(_pull(context, "verify", "return_value"), Verdict)
         plan = _plan(context)
-        report = publish(route, plan, verdict, _run(context))
-        counts = {name: getattr(report.total, name) for name in _COUNTED}
-        event = {"mode": report.mode.value, "generation": report.generation, **counts}
+        outcome = publish(route, plan, verdict, _run(context))
+        counts = {name: getattr(outcome.total, name) for name in _COUNTED}
+        event = {"mode": outcome.mode.value, "generation": outcome.generation, **counts}
         context["outlet_events"][asset_of(route.name)].extra = event
-        _emit_metrics(route.name, plan, report.total)
-        return report
+        _emit_metrics(route.name, plan, outcome.total)
+        return outcome
 
 
 class BrokenJobOperator(BaseOperator):
@@ -152,7 +154,7 @@ def _run_params(context: Context) -> RunParams:
     given = {name: value for name, value in context["params"].items() if name in RunParams.model_fields}
     given |= run.conf or {}
     params = RunParams.parse(given)
-    if run.run_type == "backfill" and not params.scope.is_backfill:
+    if run.run_type == "backfill" and not isinstance(params.scope, Backfill):
         return RunParams.parse(given | {"since": run.data_interval_start, "until": run.data_interval_end})
     return params
 
@@ -170,7 +172,7 @@ def _run(context: Context) -> Run:
 
 
 def _plan(context: Context) -> Plan:
-    return msgspec.convert(_pull(context, "plan", PLAN_KEY), Plan)
+    return Plan.from_json(_pull(context, "plan", PLAN_KEY))
 
 
 def _pull(context: Context, task_id: str, key: str) -> Any:

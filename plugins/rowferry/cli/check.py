@@ -15,11 +15,12 @@ from rowferry.job.model import After, Job
 from rowferry.job.params import RunParams
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.targets import SearchTargetSpec
-from rowferry.modes import Scope
-from rowferry.run.choice import choose_mode
+from rowferry.run.choice import choose_mode, why_a_rebuild_is_due
 from rowferry.run.plan import check_ends, split_count
-from rowferry.run.report import counted
 from rowferry.run.route import Route
+from rowferry.run.wording import counted
+from rowferry.scopes import AllKeys
+from rowferry.state import Generation
 
 MOST_SPLITS_SHOWN = 20
 
@@ -90,14 +91,28 @@ def _claim_alias(aliases: dict[tuple[str, str], str], name: str, job: Job) -> No
 
 def _check_servers(route: Route, finding: Finding) -> None:
     check_ends(route)
-    survey = route.source.survey(Scope(), partial(split_count, route.job))
+    survey = route.source.survey(AllKeys(), partial(split_count, route.job))
     finding.splits = [PlannedSplit(split.label, split.rows) for split in survey.splits]
     finding.advice += survey.advice
     if isinstance(route.job.source, SqlSourceSpec):
         from rowferry.cli.statements import page_statements
 
         finding.sql = page_statements(route)
-    finding.next_mode, finding.next_mode_reason = choose_mode(route, RunParams(), route.target.live())
+    live = route.target.live()
+    if route.index:
+        finding.advice += route.index.problems()
+        # A run first points the alias at this one again.
+        if (
+            not live
+            and (last := route.index.last_published())
+            and route.definition.fits(last.state.definition)
+        ):
+            live = Generation(last.name, last.state)
+    if survey.excess:
+        if why_a_rebuild_is_due(route, live):
+            raise PermanentError(survey.excess)
+        finding.advice.append(survey.excess)
+    finding.next_mode, finding.next_mode_reason = choose_mode(route, RunParams(), live)
 
 
 def _show(finding: Finding) -> None:

@@ -64,4 +64,4 @@ def show_log() -> None:
     log.handlers, log.propagate = [_Log()], False
     log.setLevel(logging.WARNING)
     logging.getLogger("rowferry.run.plan").setLevel(logging.INFO)
-    logging.getLogger("rowferry.run.report").setLevel(logging.ERROR)
+    logging.getLogger("rowferry.run.progress").setLevel(logging.ERROR)

@@ -11,8 +11,9 @@ from rowferry.batch import Batch
 from rowferry.cli import output
 from rowferry.errors import PermanentError
 from rowferry.job.targets import SearchTargetSpec
-from rowferry.modes import Scope
+from rowferry.run.building import to_batch
 from rowferry.run.route import Route
+from rowferry.scopes import AllKeys, KeyList, Scope
 from rowferry.sources.base import Lookup, Page, Survey
 
 # Steps may drop every row, and a preview should not read the whole source to learn that.
@@ -38,14 +39,14 @@ def show_preview(route: Route, keys: Sequence[str], limit: int, with_mapping: bo
     if keys and not isinstance(route.source, Lookup):
         raise PermanentError("Only a SQL source can be asked for single keys. Leave out --key.")
     route.source.check()
-    scope = Scope(keys=list(keys)) if keys else Scope()
+    scope = KeyList(list(keys)) if keys else AllKeys()
     survey = route.source.survey(scope, lambda rows: 1)
     preview = Preview()
     if with_mapping:
         preview.mapping = route.target.layout(route.pipeline_for(survey.schema).schema)
     limit = len(keys) or limit
     for page in _small_pages(route, scope, survey, limit):
-        _add(preview, route, route.to_batch(page))
+        _add(preview, route, to_batch(route, page))
         if len(preview.documents) + len(preview.rejects) >= limit:
             break
     preview.documents, preview.rejects = preview.documents[:limit], preview.rejects[:limit]
@@ -68,7 +69,7 @@ def _small_pages(route: Route, scope: Scope, survey: Survey, size: int) -> Itera
                     small.gone, small.rejects = page.gone, page.rejects
                 yield small
             read += len(page.records) + len(page.gone)
-            if read >= MOST_ROWS_READ and not scope.keys:
+            if read >= MOST_ROWS_READ and isinstance(scope, AllKeys):
                 return
 
 
@@ -76,11 +77,11 @@ def _add(preview: Preview, route: Route, batch: Batch) -> None:
     rejects = batch.rejects
     if isinstance(route.job.target, SearchTargetSpec):
         from rowferry.targets.search import bulk
-        from rowferry.targets.search.engine import FINGERPRINT
+        from rowferry.targets.search.encoding import FINGERPRINT
         from rowferry.targets.search.target import SearchTarget
 
         assert isinstance(route.target, SearchTarget)
-        encoded, rejects = bulk.encode(route.target.engine.encoder(route.pipeline.schema), batch)
+        encoded, rejects = bulk.encode(route.target.documents.encoder(route.pipeline.schema), batch)
         for id, _, body in encoded:
             document = _decode(body)
             del document[FINGERPRINT]

@@ -2,9 +2,9 @@
 
 from rowferry.cli import output
 from rowferry.errors import PermanentError
-from rowferry.run.report import counted
+from rowferry.run.reasons import rejects_by_reason
 from rowferry.run.route import Route
-from rowferry.run.status import rejects_by_reason
+from rowferry.run.wording import counted
 from rowferry.targets.base import Index
 
 
@@ -16,7 +16,7 @@ def show_rejects(route: Route, generation: str | None, limit: int, as_json: bool
             "of the last run."
         )
     target.check(None)
-    if generation and target.state(generation) is None:
+    if generation and target.find(generation) is None:
         raise PermanentError(f"There is no generation '{generation}'. A later run may have pruned it.")
     groups = rejects_by_reason(route, generation, limit)
     if as_json:

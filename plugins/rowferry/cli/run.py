@@ -12,36 +12,37 @@ from rowferry.job.include import Include
 from rowferry.job.params import RunParams
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.modes import Mode
+from rowferry.run.collector import seldom_collecting
 from rowferry.run.local import run_here
-from rowferry.run.report import counts
+from rowferry.run.wording import counts
 from rowferry.sources.base import Split
-from rowferry.state import Report
+from rowferry.state import Outcome
 from rowferry.tally import Tally
 
 
 def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> None:
-    with open_job(include, name) as route:
+    with open_job(include, name) as route, seldom_collecting():
         if output.err.is_terminal:
             with _bar() as bar:
-                report = run_here(route, params, partial(_watch, bar))
+                outcome = run_here(route, params, partial(_watch, bar))
         else:
             # A log file gets a line every few seconds in place of the bar.
-            logging.getLogger("rowferry.run.report").addFilter(_is_progress)
-            logging.getLogger("rowferry.run.report").setLevel(logging.INFO)
-            report = run_here(route, params)
+            logging.getLogger("rowferry.run.progress").addFilter(_is_progress)
+            logging.getLogger("rowferry.run.progress").setLevel(logging.INFO)
+            outcome = run_here(route, params)
     if as_json:
-        output.say_json(report)
+        output.say_json(outcome)
         return
-    _show(route.name, report)
+    _show(route.name, outcome)
     if isinstance(target := route.job.target, SearchTargetSpec):
-        if report.mode in (Mode.REBUILD, Mode.ROLLBACK):
-            output.say(f"The alias '{target.name}' now leads to {report.generation}.")
-        if report.total.rejected:
+        if outcome.mode in (Mode.REBUILD, Mode.ROLLBACK):
+            output.say(f"The alias '{target.name}' now leads to {outcome.generation}.")
+        if outcome.total.rejected:
             output.say(f"`rowferry rejects {route.name}` lists the rejects by reason.")
 
 
 def _is_progress(record: logging.LogRecord) -> bool:
-    return record.funcName != "log_report"
+    return record.funcName != "log_outcome"
 
 
 def _bar() -> progress.Progress:
@@ -69,8 +70,8 @@ def _watch(bar: progress.Progress, splits: Sequence[Split]) -> list[Callable[[Ta
     return [partial(advance, number) for number in range(len(splits))]
 
 
-def _show(name: str, report: Report) -> None:
-    counted = "" if report.mode is Mode.ROLLBACK else f": {counts(report.total)}"
-    output.say(f"{name}: {report.mode} done in {report.seconds:.1f} s{counted}.", "bold green")
-    for sample in report.total.samples.get("rejected", ()):
+def _show(name: str, outcome: Outcome) -> None:
+    counted = "" if outcome.mode is Mode.ROLLBACK else f": {counts(outcome.total)}"
+    output.say(f"{name}: {outcome.mode} done in {outcome.seconds:.1f} s{counted}.", "bold green")
+    for sample in outcome.total.samples.get("rejected", ()):
         output.say(f"  Rejected {sample}", "yellow")

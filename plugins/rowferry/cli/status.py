@@ -9,8 +9,8 @@ from rowferry.cli import output
 from rowferry.cli.jobs import job_names, open_job
 from rowferry.errors import RowferryError
 from rowferry.job.include import Include
-from rowferry.run.report import counts
 from rowferry.run.status import Status, status
+from rowferry.run.wording import counts
 
 _HEADINGS = ("JOB", "DOCUMENTS", "WATERMARK", "RECONCILED", "REJECTS", "LAST RUN", "LIVE GENERATION")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -25,10 +25,12 @@ def show_status(include: Include, wanted: str | None, as_json: bool) -> bool:
         try:
             with open_job(include, name) as route:
                 found[name] = status(route)
+            if problems := found[name].problems:
+                errors[name] = f"Job '{name}': {' '.join(problems)}"
         except RowferryError as error:
             errors[name] = output.explained(error)
     if as_json:
-        empty = dict.fromkeys(Status.__struct_fields__)
+        empty = dict.fromkeys(Status.__struct_encode_fields__) | {"problems": list[str]()}
         known = {name: msgspec.to_builtins(one) for name, one in found.items()}
         output.say_json([known.get(name, empty) | {"job": name, "error": errors.get(name)} for name in names])
     elif wanted is None:
@@ -41,7 +43,7 @@ def show_status(include: Include, wanted: str | None, as_json: bool) -> bool:
 
 
 def _row(one: Status) -> list[str]:
-    last_run = f"{one.report.mode}, {_ago(one.report.finished_at)}" if one.report else "-"
+    last_run = f"{one.outcome.mode}, {_ago(one.outcome.finished_at)}" if one.outcome else "-"
     times = [_ago(one.watermark), _ago(one.reconciled_at)]
     return [
         one.job,
@@ -62,9 +64,10 @@ def _show_table(rows: list[list[str]]) -> None:
 
 def _show_details(one: Status) -> None:
     if one.generation is None:
-        output.say(f"{one.job}: nothing is live yet. `rowferry run {one.job}` loads it.")
+        if not one.problems:
+            output.say(f"{one.job}: nothing is live yet. `rowferry run {one.job}` loads it.")
         return
-    report = one.report
+    outcome = one.outcome
     lines = {
         "Live generation": one.generation,
         "Generation before": one.previous,
@@ -72,14 +75,14 @@ def _show_details(one: Status) -> None:
         "Watermark": _when(one.watermark),
         "Last reconcile": _when(one.reconciled_at),
         "Rejects": None if one.rejects is None else _number(one.rejects),
-        "Last run": report and f"{report.mode}, {_when(report.finished_at)}",
-        "": report and f"{counts(report.total)} in {report.seconds:.1f} s",
+        "Last run": outcome and f"{outcome.mode}, {_when(outcome.finished_at)}",
+        "": outcome and f"{counts(outcome.total)} in {outcome.seconds:.1f} s",
     }
     output.say(f"{one.job} ({one.target})", "bold")
     for label, text in lines.items():
         if text:
             output.say(f"  {label:<19}{text}")
-    for sample in report.total.samples.get("rejected", ()) if report else ():
+    for sample in outcome.total.samples.get("rejected", ()) if outcome else ():
         output.say(f"  Rejected {sample}", "yellow")
 
 

@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from rowferry.errors import PermanentError
 from rowferry.job.base import Spec
 from rowferry.job.loader import explain
-from rowferry.modes import GivenKey, Mode, Scope
+from rowferry.modes import Mode
+from rowferry.scopes import AllKeys, Backfill, GivenKey, KeyList, KeyRange, TimeWindow
 
 MOST_KEYS = 100_000
 
@@ -21,43 +22,57 @@ def _as_key(given: Any) -> GivenKey:
     return [str(part) for part in parts] if isinstance(given, list) else str(given)
 
 
+def _in_the_form(default: Any, **schema: Any) -> Any:
+    """A parameter, with the JSON Schema by which Airflow's trigger form shows it."""
+    return Field(default, json_schema_extra=schema)
+
+
+_KEY = {"type": ["null", "string", "integer"], "section": "Backfill"}
+_TIME = {"type": ["null", "string"], "format": "date-time", "section": "Backfill"}
 _Key = Annotated[GivenKey, BeforeValidator(_as_key)]
 _Time = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
 
 class RunParams(Spec):
-    mode: Mode = Mode.AUTO
+    mode: Mode = _in_the_form(Mode.AUTO, type="string", enum=[mode.value for mode in Mode])
     """auto picks for you. rebuild fills a new index; sync sends recent changes; reconcile compares all
     rows; audit only reports differences; rollback returns to the index before."""
-    from_key: _Key | None = None
+    from_key: _Key | None = _in_the_form(None, **_KEY)
     """Backfill from this key, inclusive. Join the parts of a composite key with a colon."""
-    to_key: _Key | None = None
+    to_key: _Key | None = _in_the_form(None, **_KEY)
     """Backfill up to this key, inclusive."""
-    keys: Annotated[list[_Key], Field(min_length=1, max_length=MOST_KEYS)] | None = None
+    keys: Annotated[list[_Key], Field(min_length=1, max_length=MOST_KEYS)] | None = _in_the_form(
+        None, type=["null", "array"], section="Backfill"
+    )
     """Backfill just these keys."""
-    since: _Time | None = None
+    since: _Time | None = _in_the_form(None, **_TIME)
     """Backfill rows that changed at or after this time (UTC, unless it names a zone)."""
-    until: _Time | None = None
+    until: _Time | None = _in_the_form(None, **_TIME)
     """Backfill rows that changed before this time."""
-    allow_shrink: bool = False
+    allow_shrink: bool = _in_the_form(False, type="boolean")
     """Let this run empty the index, or delete more than half of it."""
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
-        scope = self.scope
-        if sum([scope.is_range, scope.is_window, scope.keys is not None]) > 1:
+        if len(self._backfills()) > 1:
             raise ValueError("give only one of from_key/to_key, keys and since/until.")
-        if scope.is_backfill and self.mode in (Mode.REBUILD, Mode.ROLLBACK):
+        if self._backfills() and self.mode in (Mode.REBUILD, Mode.ROLLBACK):
             raise ValueError(f"a {self.mode} can't be narrowed. Remove the keys or times, or use mode auto.")
         if self.since and self.until and self.since >= self.until:
             raise ValueError("'since' must be earlier than 'until'.")
         return self
 
     @property
-    def scope(self) -> Scope:
-        return Scope(
-            from_key=self.from_key, to_key=self.to_key, keys=self.keys, since=self.since, until=self.until
+    def scope(self) -> AllKeys | Backfill:
+        return next(iter(self._backfills()), AllKeys())
+
+    def _backfills(self) -> list[Backfill]:
+        given = (
+            KeyRange(self.from_key, self.to_key),
+            KeyList(self.keys or []),
+            TimeWindow(self.since, self.until),
         )
+        return [scope for scope in given if scope not in (KeyRange(), KeyList([]), TimeWindow())]
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "RunParams":

@@ -1,56 +1,61 @@
-"""Comparing without writing. A difference counts only if it lasts, and no sync is about to mend it."""
+"""The first two steps of `mend`. A difference counts only if it lasts, and no sync is about to mend it."""
 
+import time
 from collections.abc import Collection
 
-from rowferry.batch import Batch
 from rowferry.errors import PermanentError
-from rowferry.modes import Mode, Scope
-from rowferry.run.messages import Plan
+from rowferry.modes import Mode
+from rowferry.run.building import Built, build_ids, keys_of
+from rowferry.run.mend import compare
 from rowferry.run.route import Route
+from rowferry.scopes import Changes
+from rowferry.state import Generation
 from rowferry.tally import Tally
 from rowferry.targets.base import Difference
 
 
 class Auditor:
-    def __init__(self, route: Route, plan: Plan) -> None:
-        assert route.comparable_ends and plan.live
+    def __init__(self, route: Route, generation: Generation) -> None:
+        assert route.comparable_ends
         self._route = route
         self._source, self._index = route.comparable_ends
-        self._generation = plan.generation
-        self._next_sync = Scope(after=plan.live.state.position) if Mode.SYNC in route.modes else None
-        self._index.refresh(plan.generation)
+        self._generation = generation.name
+        position = generation.position and generation.position.source
+        self._next_sync = Changes(position) if position and Mode.SYNC in route.modes else None
 
-    def compare(self, batch: Batch) -> Tally:
-        suspects = self._differences(batch)
-        tally = self.judge(suspects)
-        tally.unchanged = sum(id not in suspects for id in batch.ids)
+    def audit(self, built: Built) -> Tally:
+        began, tally = time.monotonic(), built.tally
+        suspects = compare(self._route, self._generation, built.batch)
+        tally.add(self.judge(suspects))
+        tally.unchanged = sum(id not in suspects for id in built.batch.ids)
+        tally.target_seconds = time.monotonic() - began
         return tally
 
     def judge(self, suspects: Collection[str]) -> Tally:
-        tally = Tally()
-        if not suspects:
-            return tally
-        found: dict[str, Difference] = {}
-        for batch in self._route.batch_of(self._source, list(suspects)):
-            found |= {id: kind for id, kind in self._differences(batch).items() if id in suspects}
+        tally, findings = Tally(), self._findings(suspects)
+        for finding in ("known_rejects", "waiting", *Difference):
+            tally.count(finding, (id for id in findings if findings[id] == finding))
+        return tally
+
+    def unexcused(self, suspects: Collection[str]) -> list[str]:
+        return [id for id, finding in self._findings(suspects).items() if isinstance(finding, Difference)]
+
+    def _findings(self, suspects: Collection[str]) -> dict[str, str]:
+        """For each difference that is still there, its kind or else its excuse."""
+        found: dict[str, str] = {}
+        for built in build_ids(self._route, list(suspects)):
+            differences = compare(self._route, self._generation, built.batch)
+            found |= {id: kind for id, kind in differences.items() if id in suspects}
         known = self._index.ledger(self._generation).rejected_among(list(found))
         # Asked last, so that it sees every change that the recheck saw.
         waiting = self._waiting([id for id in found if id not in known])
-        tally.count("known_rejects", (id for id in found if id in known))
-        tally.count("waiting", (id for id in found if id in waiting))
-        excused = known | waiting
-        for difference in Difference:
-            tally.count(difference, (i for i in found if found[i] is difference and i not in excused))
-        return tally
-
-    def _differences(self, batch: Batch) -> dict[str, Difference]:
-        return self._index.differences(self._generation, self._route.pipeline.schema, batch)
+        return found | dict.fromkeys(known, "known_rejects") | dict.fromkeys(waiting, "waiting")
 
     def _waiting(self, ids: list[str]) -> set[str]:
         if not (ids and self._next_sync):
             return set()
         return set(
-            map(self._route.ids.encode, self._source.within(self._next_sync, self._route.keys_of(ids)))
+            map(self._route.ids.encode, self._source.within(self._next_sync, keys_of(self._route, ids)))
         )
 
 

@@ -44,10 +44,12 @@ class Checkpoint(Struct):
     cursor: Any = None
     tally: Tally = msgspec.field(default_factory=Tally)
     done: bool = False
+    # None in one of format 1, which kept its deletions elsewhere.
+    generation: str | None = None
 
 
 class Keeper:
-    def __init__(self, store: Store, token: str, *, resumes: bool) -> None:
+    def __init__(self, store: Store, token: str, generation: str, *, resumes: bool) -> None:
         self._store = store
         self._resumes = resumes
         self._saved_at = 0.0
@@ -55,18 +57,24 @@ class Keeper:
         stored = store.get()
         # Checked first: the value of another plan may be of another release.
         old = msgspec.convert(stored, Checkpoint) if stored and stored.get("token") == token else None
-        if old and old.done and old.series != store.series:
+        if old and (old.generation not in (None, generation) or (old.done and old.series != store.series)):
             old = None
-        self.checkpoint = old or Checkpoint(token, store.series)
+        self.checkpoint = old or Checkpoint(token, store.series, generation=generation)
         self.checkpoint.series = store.series
 
     def advance(self, cursor: Any, tally: Tally) -> None:
         """Only once the target has acknowledged everything up to the cursor."""
         self.checkpoint.cursor = cursor
-        self.checkpoint.tally.add(tally)
+        self.checkpoint.tally.add_briefly(tally)
         self._is_saved = False
         if time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES:
             self.save()
+
+    def start_over(self) -> None:
+        """For the next try."""
+        old = self.checkpoint
+        self._store.set(as_json(Checkpoint(old.token, old.series, generation=old.generation)))
+        self._is_saved = True
 
     def finish(self) -> None:
         self.checkpoint.done = True

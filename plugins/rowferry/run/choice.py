@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 from rowferry.errors import PermanentError
 from rowferry.job.params import RunParams
 from rowferry.modes import Mode
+from rowferry.run.positions import is_of_another_database, why_no_sync_will_do
 from rowferry.run.route import Route
-from rowferry.state import Generation
+from rowferry.scopes import Backfill, TimeWindow
+from rowferry.state import UNKNOWN, Generation
 
 _NEEDS = {
     Mode.SYNC: "Set `updated_at` or `changed` on the source, or use another mode.",
@@ -22,18 +24,22 @@ def choose_mode(route: Route, params: RunParams, live: Generation | None) -> tup
         refuse_unsupported(mode, route.modes)
     if mode is Mode.REBUILD:
         return mode, "it was asked for"
-    if due := _why_a_rebuild_is_due(route, live):
-        _refuse_unless_free_to_rebuild(route, params, live, due)
-        return Mode.REBUILD, due
-    if params.scope.is_backfill:
-        return _narrowed_mode(route, params), "the run is narrowed to some keys"
-    if mode is not Mode.AUTO:
+    due = why_a_rebuild_is_due(route, live)
+    if due or not live:
+        return _rebuild(route, params, live, due or "nothing is live")
+    if isinstance(params.scope, Backfill):
+        return _narrowed_mode(route, params, live), "the run is narrowed to some keys"
+    if mode not in (Mode.AUTO, Mode.SYNC):
         return mode, "it was asked for"
+    can_reconcile = Mode.RECONCILE in route.modes
     if Mode.SYNC not in route.modes:
-        fallback = Mode.RECONCILE if Mode.RECONCILE in route.modes else Mode.REBUILD
-        return fallback, "the job can't sync"
-    if live and Mode.RECONCILE in route.modes:
-        last = live.state.reconciled_at
+        return Mode.RECONCILE if can_reconcile else Mode.REBUILD, "the job can't sync"
+    if lapse := why_no_sync_will_do(route, live):
+        return (Mode.RECONCILE, lapse) if can_reconcile else _rebuild(route, params, live, lapse)
+    if mode is Mode.SYNC:
+        return mode, "it was asked for"
+    if can_reconcile and live.position:
+        last = live.position.reconciled_at
         if datetime.now(UTC) - last >= route.job.reconcile_every:
             return Mode.RECONCILE, f"all rows were last compared at {last:%Y-%m-%d %H:%M} UTC"
     return Mode.SYNC, "the definition is unchanged, and no reconcile is due"
@@ -44,33 +50,45 @@ def refuse_unsupported(mode: Mode, modes: frozenset[Mode]) -> None:
         raise PermanentError(f"This job can't run in mode {mode}. {_NEEDS.get(mode, 'Use mode auto.')}")
 
 
-def _why_a_rebuild_is_due(route: Route, live: Generation | None) -> str | None:
+def why_a_rebuild_is_due(route: Route, live: Generation | None) -> str | None:
     if live is None:
         return "nothing is live yet"
-    return "the job's definition changed" if live.state.definition != route.definition else None
+    if not live.is_readable:
+        return f"{live.name} is {live.ailment}"
+    if live.state.definition == UNKNOWN:
+        return f"{live.name} has lost its state"
+    if route.definition.fits(live.state.definition):
+        return None
+    changes = route.definition.changes_since(live.state.described)
+    return f"the job's definition changed{changes and f' ({changes})'}"
 
 
-def _refuse_unless_free_to_rebuild(
-    route: Route, params: RunParams, live: Generation | None, due: str
-) -> None:
-    cure = 'Run with {"mode": "rebuild"}' + (", or revert the change." if live else ".")
-    if params.mode is not Mode.AUTO or params.scope.is_backfill:
-        asked = "backfill" if params.scope.is_backfill else params.mode
+def _rebuild(route: Route, params: RunParams, live: Generation | None, due: str) -> tuple[Mode, str]:
+    is_edited = live and live.state.definition != UNKNOWN and not route.definition.fits(live.state.definition)
+    cure = 'Run with {"mode": "rebuild"}' + (", or revert the change." if is_edited else ".")
+    if params.mode is not Mode.AUTO or isinstance(params.scope, Backfill):
+        asked = "backfill" if isinstance(params.scope, Backfill) else params.mode
         raise PermanentError(f"No {asked} can run, since a rebuild is due: {due}. {cure}")
-    if live and live.state.undone and live.state.undone.definition == route.definition:
+    if is_edited and live and live.state.undone and route.definition.fits(live.state.undone.definition):
         raise PermanentError(f"This definition was rolled back, so auto does not rebuild it. {cure}")
     if live and not route.job.auto_rebuild:
-        raise PermanentError(f"The job's definition changed, and auto_rebuild is off. {cure}")
+        raise PermanentError(f"A rebuild is due, since {due}, and auto_rebuild is off. {cure}")
+    return Mode.REBUILD, due
 
 
-def _narrowed_mode(route: Route, params: RunParams) -> Mode:
-    if params.scope.is_window and Mode.SYNC not in route.source.modes:
+def _narrowed_mode(route: Route, params: RunParams, live: Generation) -> Mode:
+    if isinstance(params.scope, TimeWindow) and Mode.SYNC not in route.source.modes:
         raise PermanentError(
             "since/until, and so Airflow's backfills, need `updated_at` or `changed` on the source. "
             "Set one, or give keys."
         )
     if params.mode is Mode.AUDIT:
         return Mode.AUDIT
+    if is_of_another_database(route, live):
+        raise PermanentError(
+            "The connection now leads to another database, whose rows a backfill would mix with those that "
+            "are there. Correct the connection, or first run the job without keys or times."
+        )
     if Mode.RECONCILE in route.modes:
         return Mode.RECONCILE
     if Mode.SYNC in route.target.modes and Mode.RECONCILE in route.source.modes:

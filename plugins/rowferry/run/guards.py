@@ -1,27 +1,17 @@
-"""Reasons for a later step to stop."""
+"""The limits on what one run may reject, remove and blank."""
 
 from rowferry.errors import PermanentError
-from rowferry.modes import Mode
 from rowferry.run.messages import Plan
-from rowferry.run.report import counted
 from rowferry.run.route import Route
-from rowferry.state import State
+from rowferry.run.wording import counted
 from rowferry.tally import Tally
 
 FEW_DOCUMENTS = 100
+_IF_RIGHT = 'If that is right, run again with {"allow_shrink": true}.'
 
 
-def check_plan(route: Route, plan: Plan) -> State:
-    """The state of the plan's generation, if the plan can still be carried out."""
-    if plan.mode is not Mode.ROLLBACK and route.definition != plan.definition:
-        raise PermanentError("The job or its tables were changed during this run. Start a new run.")
-    state = route.target.state(plan.generation)
-    if state is None:
-        raise PermanentError(
-            f"The generation {plan.generation} is gone: a later run pruned it, or it was deleted. "
-            "Start a new run."
-        )
-    return state
+def most_to_lose(documents: int) -> float:
+    return max(documents / 2, FEW_DOCUMENTS)
 
 
 def check_rejects(route: Route, tally: Tally, margin: int = 0) -> None:
@@ -35,11 +25,18 @@ def check_rejects(route: Route, tally: Tally, margin: int = 0) -> None:
 
 
 def check_shrink(plan: Plan, removed: int, remaining: int) -> None:
-    before = plan.live_count
-    if plan.allow_shrink or not before:
-        return
-    if remaining <= 0 or removed > max(before / 2, FEW_DOCUMENTS):
+    before = plan.guarded_documents
+    if before and removed > 0 and (remaining <= 0 or removed > most_to_lose(before)):
         raise PermanentError(
-            f"This run would remove {removed:,} of the {before:,} live documents, so it removed none. Check "
-            'the source. If that is right, run again with {"allow_shrink": true}.'
+            f"This run would remove {counted(removed, 'document')}, of the {before:,} that the last "
+            f"successful run left, so it removed none. Check the source. {_IF_RIGHT}"
+        )
+
+
+def check_blanking(plan: Plan, tally: Tally) -> None:
+    if plan.guarded_documents and tally.blankings_waiting > most_to_lose(plan.guarded_documents):
+        children = " and ".join(sorted(tally.emptied_children))
+        raise PermanentError(
+            f"The table of {children} has no rows any more. This run would blank that in "
+            f"{counted(tally.blankings_waiting, 'document')}, so it did in none. Check the table. {_IF_RIGHT}"
         )

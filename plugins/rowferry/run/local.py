@@ -1,12 +1,12 @@
 """The four steps in this process, one split after another."""
 
 import contextlib
-import secrets
 from collections.abc import Callable, Sequence
 
 from rowferry.errors import RowferryError
 from rowferry.job.params import RunParams
 from rowferry.modes import Mode
+from rowferry.run import presence
 from rowferry.run.checkpoint import MemoryStore
 from rowferry.run.load import load
 from rowferry.run.messages import Run
@@ -16,15 +16,19 @@ from rowferry.run.publish import publish
 from rowferry.run.route import Route
 from rowferry.run.verify import verify
 from rowferry.sources.base import Split
-from rowferry.state import Report
+from rowferry.state import Outcome
 from rowferry.tally import Tally
 
 # Given the splits, gives what is told of each split's counts as they grow.
 Watcher = Callable[[Sequence[Split]], Sequence[Callable[[Tally], None]]]
 
 
-def run_here(route: Route, params: RunParams, watcher: Watcher | None = None) -> Report:
-    run = Run(f"local__{secrets.token_hex(6)}")
+def run_here(route: Route, params: RunParams, watcher: Watcher | None = None) -> Outcome:
+    with presence.local_run() as run_id:
+        return _run(route, params, Run(run_id), watcher)
+
+
+def _run(route: Route, params: RunParams, run: Run, watcher: Watcher | None) -> Outcome:
     # One split at a time may use the whole of max_rows_per_second.
     tasks = route.job.airflow.tasks | {"max_active_tis_per_dagrun": 1}
     route.job = route.job.model_copy(

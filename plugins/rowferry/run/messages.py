@@ -1,6 +1,6 @@
 """What one step hands to the next. Small, and plain JSON on the way: rows never travel here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -8,14 +8,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from rowferry.modes import Mode, Scope
-from rowferry.state import Generation
+from rowferry.json_text import to_json
+from rowferry.modes import Mode
+from rowferry.scopes import AllKeys, Backfill, Changes, KeyList, KeyRange, Scope, TimeWindow
+from rowferry.state import Generation, converted
 from rowferry.tally import Tally
 
 
 def as_json(message: Any) -> Any:
     """In JSON's own types: Airflow takes no tuple."""
-    return msgspec.json.decode(msgspec.json.encode(message))
+    return msgspec.json.decode(to_json(message))
 
 
 @dataclass(frozen=True)
@@ -38,19 +40,24 @@ class Plan(Struct, kw_only=True):
     generation: str
     position: Any
     splits: int
-    # What readers saw at planning.
-    live: Generation | None
-    live_count: int | None
+    # What readers saw at planning, or last saw.
+    before: Generation | None
+    # What the guard protects: that many documents, and these children in them (None for all).
+    guarded_documents: int = 0
+    guarded_children: list[str] | None = []
 
     @property
     def visits_all(self) -> bool:
-        return self.scope == Scope() and self.mode is not Mode.ROLLBACK
+        return isinstance(self.scope, AllKeys) and self.mode is not Mode.ROLLBACK
 
-    def still_holds(self, live: Generation | None) -> bool:
-        """Whether nothing was published since planning."""
-        if live is None or self.live is None:
-            return live is self.live
-        return (live.name, live.state.token) == (self.live.name, self.live.state.token)
+    @property
+    def is_backfill(self) -> bool:
+        return isinstance(self.scope, Backfill)
+
+    @classmethod
+    def from_json(cls, given: Mapping[str, Any]) -> "Plan":
+        """A run that was planned before an upgrade goes on after it."""
+        return msgspec.convert(given if "before" in given else _from_format_1(given), cls)
 
 
 class SplitResult(Struct):
@@ -58,9 +65,30 @@ class SplitResult(Struct):
     number: int
     label: str
     tally: Tally
+    # Where it was written. Format 1 did not say, and kept its deletions elsewhere.
+    generation: str | None = None
 
 
 class Verdict(Struct):
     token: str
     total: Tally
     splits: list[SplitResult]
+    generation: str | None = None
+
+
+def _from_format_1(plan: Mapping[str, Any]) -> dict[str, Any]:
+    given, live = plan["scope"], plan["live"]
+    scope: Scope = AllKeys()
+    if "after" in given:
+        scope = Changes(given["after"])
+    elif "keys" in given:
+        scope = KeyList(given["keys"])
+    elif given.keys() & {"from_key", "to_key"}:
+        scope = KeyRange(given.get("from_key"), given.get("to_key"))
+    elif given:
+        scope = TimeWindow(given.get("since"), given.get("until"))
+    before = live and converted(live["name"], live["state"], live["name"])
+    return {
+        **plan,
+        **as_json({"scope": scope, "before": before, "guarded_documents": plan["live_count"] or 0}),
+    }

@@ -6,17 +6,24 @@ import secrets
 from datetime import UTC, datetime
 from functools import partial
 
-from rowferry.errors import PermanentError
+from msgspec.structs import replace
+
+from rowferry.errors import PermanentError, patiently
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
-from rowferry.modes import Mode, Scope
+from rowferry.modes import Mode
 from rowferry.run.choice import choose_mode, refuse_unsupported
+from rowferry.run.guards import check_shrink, most_to_lose
 from rowferry.run.messages import Plan, Run
+from rowferry.run.positions import is_of_another_database
+from rowferry.run.proof import without_rows
 from rowferry.run.pruning import prune
-from rowferry.run.report import counted
 from rowferry.run.route import Route
+from rowferry.run.wording import counted
+from rowferry.scopes import AllKeys, Changes, Scope
 from rowferry.sources.base import Split
-from rowferry.state import State
+from rowferry.state import Generation, State
+from rowferry.targets.base import Updatable
 
 log = logging.getLogger(__name__)
 
@@ -34,45 +41,55 @@ def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
         return _plan_rollback(route, draft), []
 
     check_ends(route)
-    target, live = route.target, route.target.live()
+    if route.index and params.mode is not Mode.AUDIT:
+        route.index.restore(route.definition.fits)
+    live = route.target.live()
+    before = live or (route.index.last_published() if route.index else None)
     mode, reason = choose_mode(route, params, live)
     log.info("Job '%s' runs as %s: %s.", route.name, mode, reason)
-    scope = params.scope
-    if live and mode is Mode.SYNC and not scope.is_backfill:
-        scope = Scope(after=live.state.position)
+    scope: Scope = params.scope
+    if live and live.position and mode is Mode.SYNC and isinstance(scope, AllKeys):
+        scope = Changes(live.position.source)
     survey = route.source.survey(scope, partial(split_count, route.job))
-    for advice in survey.advice:
+    if survey.excess and not (before and route.definition.fits(before.state.definition)):
+        raise PermanentError(survey.excess)
+    for advice in filter(None, [survey.excess, *survey.advice]):
         log.warning("%s", advice)
 
-    if live and mode is not Mode.REBUILD:
-        generation = live.name
-    else:
-        prune(route, run)
-        state = State(
-            owner=route.name,
-            definition=route.definition,
-            position=survey.position,
-            created_at=started_at,
-            reconciled_at=started_at,
-            built_by=run.id,
-            token=token,
-            previous=live.name if live else None,
-        )
-        generation = target.create(route.pipeline_for(survey.schema).schema, state)
     rows = sum(split.rows for split in survey.splits)
-    log.info(
-        "About %s in %s, for %s.", counted(rows, "row"), counted(len(survey.splits), "split"), generation
-    )
-    return draft(
+    planned = draft(
         mode=mode,
         scope=scope,
-        definition=route.definition,
-        generation=generation,
+        definition=route.definition.digest,
+        generation=live.name if live else "",
         position=survey.position,
         splits=len(survey.splits),
-        live=live,
-        live_count=target.count(live.name) if live else None,
-    ), survey.splits
+        before=before and replace(before, state=replace(before.state, described={})),
+    )
+    if before and not params.allow_shrink:
+        _set_guard(route, planned, before, rows)
+    if mode is Mode.REBUILD:
+        prune(route, run)
+        state = new_state(route, token, run.id, started_at)
+        planned.generation = route.target.create(route.pipeline_for(survey.schema).schema, state)
+    elif live and mode is Mode.RECONCILE and planned.visits_all:
+        _refuse_a_replaced_source(route, planned, rows)
+        _forget_another_database(route, live)
+    log.info(
+        "About %s in %s, for %s.", counted(rows, "row"), counted(planned.splits, "split"), planned.generation
+    )
+    return planned, survey.splits
+
+
+def new_state(route: Route, token: str, run_id: str, started_at: datetime) -> State:
+    return State(
+        owner=route.name,
+        definition=route.definition.digest,
+        described=route.definition.described,
+        created_at=started_at,
+        built_by=run_id,
+        token=token,
+    )
 
 
 def check_ends(route: Route) -> None:
@@ -96,24 +113,63 @@ def split_count(job: Job, rows: int) -> int:
     return max(1, min(rows // SMALLEST_SPLIT, rounds * at_once, MOST_SPLITS))
 
 
+def _set_guard(route: Route, planned: Plan, before: Generation, rows: int) -> None:
+    if not route.index:
+        return
+    position = before.position
+    if position and position.documents is not None:
+        planned.guarded_documents = position.documents
+    elif before.is_readable:
+        planned.guarded_documents = route.index.count(before.name)
+    # A run of few rows can't blank many, and need not ask whether a child is empty.
+    if rows > most_to_lose(planned.guarded_documents):
+        filled = position.filled_children if position else None
+        is_same = route.definition.fits(before.state.definition)
+        planned.guarded_children = [] if filled is None and not is_same else filled
+
+
+def _refuse_a_replaced_source(route: Route, planned: Plan, rows: int) -> None:
+    """`verify` would refuse too, but only after the new rows were mixed in with the old."""
+    index = route.index
+    assert index
+
+    def count_orphans() -> int:
+        seen = orphans = 0
+        for ids in index.ids(planned.generation):
+            seen, orphans = seen + len(ids), orphans + len(without_rows(route, ids))
+            if orphans * 4 < seen:
+                return 0  # an ordinary run, which has paid for one page
+        return orphans
+
+    if planned.guarded_documents:
+        check_shrink(planned, patiently(count_orphans), rows)
+
+
+def _forget_another_database(route: Route, live: Generation) -> None:
+    """If this run fails half-way, no sync from either database may go on from the mixture."""
+    if live.position and is_of_another_database(route, live) and isinstance(route.target, Updatable):
+        route.target.store_position(live.name, replace(live.position, source=None))
+
+
 def _plan_rollback(route: Route, draft: partial[Plan]) -> Plan:
     """Needs no source, which may be the very thing that is broken."""
     target = route.target
     refuse_unsupported(Mode.ROLLBACK, target.modes)
+    assert route.index
     target.check(None)
-    live = target.live()
-    previous = live.state.previous if live else None
-    state = target.state(previous) if previous else None
-    if not (live and previous and state):
+    if live := target.live():
+        earlier = target.find(live.state.previous) if live.state.previous else None
+    else:
+        earlier = route.index.last_published()
+    if not earlier:
         raise PermanentError("There is no earlier generation to roll back to. Correct the job, and rebuild.")
-    log.info("Job '%s' rolls back from %s to %s.", route.name, live.name, previous)
+    log.info("Job '%s' rolls back from %s to %s.", route.name, live.name if live else "nothing", earlier.name)
     return draft(
         mode=Mode.ROLLBACK,
-        scope=Scope(),
-        definition=state.definition,
-        generation=previous,
-        position=state.position,
+        scope=AllKeys(),
+        definition=earlier.state.definition,
+        generation=earlier.name,
+        position=None,
         splits=0,
-        live=live,
-        live_count=target.count(live.name),
+        before=None,
     )

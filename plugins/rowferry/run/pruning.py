@@ -3,34 +3,35 @@
 import logging
 from datetime import UTC, datetime, timedelta
 
+from rowferry.run import presence
+from rowferry.run.current import supersedes
 from rowferry.run.messages import Run
 from rowferry.run.route import Route
 from rowferry.state import Generation
 
 log = logging.getLogger(__name__)
 
-# For work whose run can't be asked about, such as that of another Airflow or of a command line.
+# For work whose run can't be asked about, such as that of another Airflow or another machine.
 UNKNOWN_RUN_PATIENCE = timedelta(days=1)
 
 
 def prune(route: Route, run: Run) -> None:
     """Only for a run that is not building a generation at this moment."""
     live = route.target.live()
-    published_at = live.state.report.finished_at if live and live.state.report else None
+    outcome = live.position.outcome if live and live.position else None
 
     def is_abandoned(generation: Generation) -> bool:
         state = generation.state
         if state.built_by == run.id:
             return True
-        if (has_ended := run.has_ended(state.built_by)) is not None:
+        ask = presence.has_ended if presence.is_local(state.built_by) else run.has_ended
+        if (has_ended := ask(state.built_by)) is not None:
             return has_ended
-        # Once something else was published, its own publish would be refused.
-        is_superseded = published_at is not None and state.created_at < published_at
-        return is_superseded and datetime.now(UTC) - state.created_at > UNKNOWN_RUN_PATIENCE
+        # If its run is still there, it finds that it is not needed.
+        if live and supersedes(live, state.created_at, state.definition.__eq__):
+            return True
+        is_overtaken = outcome is not None and state.created_at < outcome.finished_at
+        return is_overtaken and datetime.now(UTC) - state.created_at > UNKNOWN_RUN_PATIENCE
 
     for name in route.target.prune(is_abandoned):
         log.info("Deleted the old generation %s.", name)
-
-
-def may_still_run(token: str) -> bool:
-    return token >= f"{datetime.now(UTC) - UNKNOWN_RUN_PATIENCE:%Y%m%d%H%M%S}"

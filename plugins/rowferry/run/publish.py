@@ -1,4 +1,4 @@
-"""Step 4: delete, swap, store the state, prune and report. Safe to repeat after a crash at any point."""
+"""Step 4: swap the alias or move the position, and prune. Safe to repeat after a crash at any point."""
 
 import logging
 from datetime import UTC, datetime
@@ -7,91 +7,109 @@ from msgspec.structs import replace
 
 from rowferry.errors import PermanentError
 from rowferry.modes import Mode
-from rowferry.run.guards import check_plan
+from rowferry.run.catch_up import catch_up
+from rowferry.run.current import name_of, on_current
 from rowferry.run.messages import Plan, Run, Verdict
-from rowferry.run.pruning import may_still_run, prune
-from rowferry.run.report import log_report
+from rowferry.run.plan import new_state
+from rowferry.run.positions import after_rebuild, after_update
+from rowferry.run.progress import log_outcome
+from rowferry.run.pruning import prune
 from rowferry.run.route import Route
-from rowferry.state import Report, State, Undone
-from rowferry.targets.base import Index
+from rowferry.run.verify import verify
+from rowferry.state import Generation, Outcome, Undone
+from rowferry.tally import Tally
+from rowferry.targets.base import Updatable
 
 log = logging.getLogger(__name__)
 
 
-def publish(route: Route, plan: Plan, verdict: Verdict, run: Run) -> Report:
+def publish(route: Route, plan: Plan, verdict: Verdict, run: Run) -> Outcome:
     if verdict.token != plan.token:
         raise PermanentError("verify has not run under this plan. Clear load and verify, or start a new run.")
-    state = check_plan(route, plan)
-    if plan.mode not in (Mode.AUDIT, Mode.ROLLBACK):
-        verdict.total.deleted += _delete(route, plan)
+    if plan.mode is Mode.AUDIT:
+        outcome = _outcome(plan, verdict.generation or plan.generation, verdict.total)
+    elif plan.mode is Mode.ROLLBACK:
+        outcome = _roll_back(route, plan)
+    else:
+        step = _swap if plan.mode is Mode.REBUILD else _advance
+        outcome = on_current(route, plan, lambda generation: step(route, plan, verdict, generation))
+    if plan.mode is not Mode.AUDIT and not plan.is_backfill:
+        prune(route, run)
+    log_outcome(route.name, outcome, verdict.splits)
+    return outcome
+
+
+def _advance(route: Route, plan: Plan, verdict: Verdict, live: Generation | None) -> Outcome:
+    """The other half of the race in `catch_up`."""
+    target = route.target
+    assert live and isinstance(target, Updatable)
+    if verdict.generation != live.name:
+        verdict = verify(route, plan, verdict.splits)
+        live = target.find(str(verdict.generation)) or live
+    outcome = _outcome(plan, live.name, verdict.total)
+    target.store_position(live.name, after_update(route, plan, live, verdict.total, outcome))
+    if live.state.definition != route.definition.digest:
+        definition = route.definition
+        target.store_state(
+            live.name, replace(live.state, definition=definition.digest, described=definition.described)
+        )
+    if name_of(target.live()) != live.name:
+        # `on_current` then carries this step out again, in the new generation.
+        raise PermanentError("The alias keeps moving, so the changes may not be live. Start a new run.")
+    return outcome
+
+
+def _swap(route: Route, plan: Plan, verdict: Verdict, built: Generation | None) -> Outcome:
+    target, live = route.target, route.target.live()
+    if built is None:
+        log.info("A rebuild that began later is live already, so this one is not needed.")
+        return _outcome(plan, name_of(live) or plan.generation, Tally())
+    if live and live.state.undone and live.state.undone.generation == built.name:
+        raise PermanentError("This rebuild was published, and then rolled back. Start a new run.")
+    known = plan.before
+    # True after an earlier try, which may have died before it was done.
+    if not (live and live.state.token == plan.token and live.position):
+        total = (verdict if verdict.generation else verify(route, plan, verdict.splits)).total
+        if live and live.name != built.name:
+            total.add(catch_up(route, plan, live, known))
+            known = live
+        state = new_state(route, plan.token, plan.run, plan.started_at)
+        state.published_at, state.previous = datetime.now(UTC), name_of(known)
+        position = after_rebuild(route, plan, total, _outcome(plan, built.name, total))
+        live = Generation(built.name, state, position, built.ailment)
+        target.publish(live)
+    assert live.position
+    late = catch_up(route, plan, target.find(live.state.previous) if live.state.previous else None, known)
+    if late.deleted and isinstance(target, Updatable):
+        target.store_position(
+            live.name, replace(live.position, at_least=live.position.at_least - late.deleted)
+        )
+    stored = live.position.outcome
+    return stored if stored and stored.run == plan.run else _outcome(plan, live.name, verdict.total)
+
+
+def _roll_back(route: Route, plan: Plan) -> Outcome:
+    target, outcome = route.target, _outcome(plan, plan.generation, Tally())
+    live, earlier = target.live(), target.find(plan.generation)
+    if earlier is None:
+        raise PermanentError(f"The generation {plan.generation} is gone, so there is no way back to it.")
+    if name_of(live) != earlier.name:
+        # Stored with it: a schedule that found the old definition live without this would rebuild at once.
+        undone = Undone(live.name, live.state.definition) if live else earlier.state.undone
+        earlier.state = replace(earlier.state, published_at=outcome.finished_at, undone=undone)
+        earlier.position = earlier.position and replace(earlier.position, token=plan.token, outcome=outcome)
+        target.publish(earlier)
+    return outcome
+
+
+def _outcome(plan: Plan, generation: str, total: Tally) -> Outcome:
     now = datetime.now(UTC)
-    report = Report(
+    return Outcome(
         mode=plan.mode,
         run=plan.run,
-        generation=plan.generation,
+        generation=generation,
         finished_at=now,
         seconds=(now - plan.started_at).total_seconds(),
         splits=plan.splits,
-        total=verdict.total,
+        total=total.without_leads(),
     )
-    if plan.mode is not Mode.AUDIT:
-        is_current = not plan.scope.is_backfill and _make_current(route, plan, state, report)
-        _tidy(route, plan, run, is_current)
-    log_report(route.name, report, verdict.splits)
-    return report
-
-
-def _delete(route: Route, plan: Plan) -> int:
-    if not route.comparable_ends:
-        return 0
-    source, index = route.comparable_ends
-    ledger, deleted = index.ledger(plan.generation), 0
-    for ids in ledger.deletions(plan.token):
-        # A row may have come back since it was noted.
-        unwanted = [id for batch in route.batch_of(source, ids) for id in batch.absent]
-        index.delete(plan.generation, unwanted)
-        ledger.forget_rejects(unwanted)
-        deleted += len(unwanted)
-    if deleted:
-        index.refresh(plan.generation)
-    return deleted
-
-
-def _make_current(route: Route, plan: Plan, state: State, report: Report) -> bool:
-    """Whether the plan's result is now the live state."""
-    target, live = route.target, route.target.live()
-    # True after an earlier try, which may have died between the swap and the state.
-    is_ours = live is not None and live.name == plan.generation and live.state.token == plan.token
-    if is_ours and state.report:
-        return True
-    if not (is_ours or plan.still_holds(live)):
-        if live and live.name == plan.generation:
-            log.warning("A later run has stored its state, so this one stores none.")
-            return False
-        raise PermanentError("Another run has published since this one was planned. Start a new run.")
-
-    state = replace(
-        state, token=plan.token, report=report, position=plan.position, definition=plan.definition
-    )
-    if plan.visits_all:
-        state.reconciled_at = plan.started_at
-    if plan.mode is Mode.ROLLBACK and plan.live:
-        # Stored first: a schedule that found the old definition live without this would rebuild at once.
-        state.undone = Undone(plan.live.name, plan.live.state.definition)
-        target.store(plan.generation, state)
-        target.promote(plan.generation)
-        return True
-    if plan.mode is Mode.REBUILD:
-        target.promote(plan.generation)
-    target.store(plan.generation, state)
-    return True
-
-
-def _tidy(route: Route, plan: Plan, run: Run, is_current: bool) -> None:
-    if isinstance(route.target, Index):
-        ledger = route.target.ledger(plan.generation)
-        ledger.close_run(plan.token, visited_all=is_current and plan.visits_all)
-        if is_current:
-            ledger.forget_deletions(keep=may_still_run)
-    if is_current:
-        prune(route, run)

@@ -1,23 +1,20 @@
 """A job with both of its ends opened: source, steps and target."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-import msgspec
-from xxhash import xxh3_128_hexdigest
-
-from rowferry.batch import Batch
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError, RowferryError, TransientError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
-from rowferry.keys import Ids, Key
+from rowferry.keys import Ids
 from rowferry.modes import Mode
+from rowferry.run.definition import Definition
 from rowferry.schema import Field
 from rowferry.sources import open_source
-from rowferry.sources.base import Lookup, Page, Source
+from rowferry.sources.base import Lookup, Source
 from rowferry.targets import open_target
 from rowferry.targets.base import Index, Target
 from rowferry.transform.pipeline import Pipeline
@@ -56,42 +53,32 @@ class Route:
         return self.job.target.ids(self.source.key)
 
     @cached_property
+    def definition(self) -> Definition:
+        return Definition(self.source, self.job, self.target)
+
+    @cached_property
+    def lookup(self) -> Lookup | None:
+        """The source, if it can be asked about single keys."""
+        return self.source if isinstance(self.source, Lookup) else None
+
+    @cached_property
+    def index(self) -> Index | None:
+        """The target, if it can be read back."""
+        return self.target if isinstance(self.target, Index) else None
+
+    @property
     def comparable_ends(self) -> tuple[Lookup, Index] | None:
-        """Both ends, if each can be asked about single keys."""
-        if isinstance(self.source, Lookup) and isinstance(self.target, Index):
-            return self.source, self.target
-        return None
+        return (self.lookup, self.index) if self.lookup and self.index else None
 
     @property
     def modes(self) -> frozenset[Mode]:
         modes = self.source.modes & self.target.modes
         return modes if self.comparable_ends else modes - _NEED_COMPARING
 
-    @cached_property
-    def definition(self) -> str:
-        """A hash of whatever shapes a document. If a release changed it, every index would be rebuilt."""
-        parts = [
-            self.source.definition(),
-            [step.shape() for step in self.job.transform],
-            self.target.definition(),
-        ]
-        return xxh3_128_hexdigest(msgspec.json.encode(parts, order="sorted"))
-
-    def to_batch(self, page: Page) -> Batch:
-        batch = Batch(page.records, [], rejects=list(page.rejects))
-        if self.target.has_ids:
-            batch.ids = list(map(self.ids.encode, page.keys or ()))
-            batch.absent = list(map(self.ids.encode, page.gone))
-        return self.pipeline.apply(batch)
-
-    def keys_of(self, ids: Sequence[str]) -> list[Key]:
-        return [key for key in map(self.ids.decode, ids) if key is not None]
-
-    def batch_of(self, source: Lookup, ids: Sequence[str]) -> Iterator[Batch]:
-        """What the ids should hold now. One that no row encodes to exactly is absent."""
-        if unreadable := [id for id in ids if self.ids.decode(id) is None]:
-            yield Batch([], [], absent=unreadable)
-        yield from map(self.to_batch, source.fetch(self.keys_of(ids)))
+    def reopen_source(self) -> None:
+        self.source.close()
+        for name in ("source", "lookup", "pipeline", "ids", "definition"):
+            vars(self).pop(name, None)
 
     def close(self) -> None:
         for end in ("source", "target"):

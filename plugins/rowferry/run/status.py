@@ -1,29 +1,13 @@
 """How a job's target stands, for the command line and the UI. Nothing here opens the source."""
 
-import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct, field
 
+from rowferry.run.positions import losses
 from rowferry.run.route import Route
-from rowferry.state import Report
-from rowferry.tally import Reject
-from rowferry.targets.base import Index
-
-MOST_REASONS = 100
-IDS_PER_REASON = 20
-LONGEST_REASON = 500
-COMPARED_LENGTH = 150
-OTHER_REASONS = "(other reasons)"
-
-# What differs from one document to the next: a quoted value, or a number. A quoted field name stays.
-_PARTICULARS = re.compile(
-    r"""(?P<field>^'[^']*'|\b(?:field|column|step|type)[ =]?(?:'[^']*'|"[^"]*"|\[[^]]*]))
-    |\[doc=.*?]|(?<!\w)'.*?'(?!\w)|".*?"|\[[^]]*]|(?<![\w.])-?\d[\w.:+-]*""",
-    re.VERBOSE | re.DOTALL,
-)
+from rowferry.state import Outcome
 
 
 class Status(Struct, kw_only=True):
@@ -43,69 +27,36 @@ class Status(Struct, kw_only=True):
     rejects: int | None = None
     # The generation that was live before.
     previous: str | None = None
-    report: Report | None = None
-
-
-class RejectGroup(Struct):
-    # The reason of the first of `ids`; the others' differ in values only.
-    reason: str
-    count: int = 0
-    ids: list[str] = field(default_factory=list)
+    outcome: Outcome | None = field(default=None, name="report")
+    # What is not as Rowferry left it, each with its way out.
+    problems: list[str] = []
 
 
 def status(route: Route) -> Status:
     """Raises a RowferryError within seconds if the target is down, or is someone else's."""
-    target, kind = route.target, route.job.target.type
+    target, index = route.target, route.index
     target.check(None)
-    live = target.live()
-    if live is None:
-        return Status(job=route.name, target=kind)
-    state = live.state
-    watermark = _as_time(state.position)
-    return Status(
-        job=route.name,
-        target=kind,
-        generation=live.name,
-        documents=target.count(live.name),
-        position=state.position,
-        watermark=watermark,
-        watermark_age_seconds=max(0.0, (datetime.now(UTC) - watermark).total_seconds())
-        if watermark
-        else None,
-        reconciled_at=state.reconciled_at,
-        rejects=target.ledger(live.name).count_rejects() if isinstance(target, Index) else None,
-        previous=state.previous,
-        report=state.report,
-    )
-
-
-def rejects_by_reason(
-    route: Route, generation: str | None = None, ids_per_reason: int = IDS_PER_REASON
-) -> list[RejectGroup]:
-    """A generation's rejects, by default the live one's. Empty for a target that keeps no ledger."""
-    target = route.target
-    if not isinstance(target, Index):
-        return []
-    target.check(None)
-    generation = generation or getattr(target.live(), "name", None)
-    return grouped(target.ledger(generation).rejects(), ids_per_reason) if generation else []
-
-
-def grouped(rejects: Iterable[Reject], ids_per_reason: int = IDS_PER_REASON) -> list[RejectGroup]:
-    """The commonest reason first. Memory does not grow with the number of rejects."""
-    groups: dict[str, RejectGroup] = {}
-    for id, reason in rejects:
-        reason = reason[:LONGEST_REASON]
-        # Solr names the document without quotes. The end of a long reason may be cut anywhere.
-        anonymous = reason.replace(f"document id {id} ", "")
-        pattern = _PARTICULARS.sub(lambda found: found["field"] or "…", anonymous)[:COMPARED_LENGTH]
-        if pattern not in groups and len(groups) >= MOST_REASONS:
-            pattern = reason = OTHER_REASONS
-        group = groups.setdefault(pattern, RejectGroup(reason))
-        group.count += 1
-        if len(group.ids) < ids_per_reason:
-            group.ids.append(id)
-    return sorted(groups.values(), key=lambda group: -group.count)
+    found = Status(job=route.name, target=route.job.target.type, problems=index.problems() if index else [])
+    if (live := target.live()) is None:
+        return found
+    found.generation, found.previous = live.name, live.state.previous
+    if position := live.position:
+        found.position, found.reconciled_at, found.outcome = (
+            position.source,
+            position.reconciled_at,
+            position.outcome,
+        )
+        if watermark := _as_time(position.source):
+            found.watermark = watermark
+            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - watermark).total_seconds())
+    if index and not found.problems:
+        found.documents, found.rejects = index.count(live.name), index.ledger(live.name).count_rejects()
+        lost = losses(route, live) if position else f"{live.name} has lost its position"
+        if lost:
+            found.problems = [
+                f"Something else has changed the index: {lost}. `rowferry run {route.name}` mends that."
+            ]
+    return found
 
 
 def _as_time(position: Any) -> datetime | None:

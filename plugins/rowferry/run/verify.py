@@ -1,96 +1,185 @@
-"""Step 3: prove that the target holds what the splits say, and that publishing it is safe."""
+"""Step 3: prove the target against the source, mend what that finds, and let the guard judge removals."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from rowferry.errors import PermanentError
 from rowferry.modes import Mode
 from rowferry.run.audit import Auditor, refuse_differences
-from rowferry.run.guards import check_plan, check_rejects, check_shrink
+from rowferry.run.current import on_current
+from rowferry.run.guards import check_blanking, check_rejects, check_shrink
+from rowferry.run.id_set import IdSet, digest_of
+from rowferry.run.mend import Mender
 from rowferry.run.messages import Plan, SplitResult, Verdict
-from rowferry.run.report import summary
+from rowferry.run.proof import find_gaps, refuse_unreachable
 from rowferry.run.route import Route
-from rowferry.sources.base import Lookup
+from rowferry.run.walk import mend_pages, read
+from rowferry.run.wording import counted, summary
+from rowferry.state import Generation
 from rowferry.tally import Tally
-from rowferry.targets.base import Index
+from rowferry.targets.base import Updatable
 
 log = logging.getLogger(__name__)
 
 
 def verify(route: Route, plan: Plan, results: Sequence[SplitResult]) -> Verdict:
-    check_plan(route, plan)
-    verdict = _sum_up(plan, results)
-    total = verdict.total
-    check_rejects(route, total)
-    ends = route.comparable_ends if plan.mode is not Mode.ROLLBACK else None
-    if plan.mode is Mode.AUDIT and ends:
-        auditor = Auditor(route, plan)
-        for suspects in _orphans(route, plan, *ends):
-            total.add(auditor.judge(set(suspects)))
-        log.info("Audit: %s.", summary(total))
-        refuse_differences(total)
-        return verdict
-
-    if isinstance(route.target, Index):
-        route.target.refresh(plan.generation)
-    count = route.target.count(plan.generation)
-    if count is None:
-        return verdict
-    if not isinstance(route.target, Index) and count != total.held:
-        raise PermanentError(
-            f"{plan.generation} holds {count:,} records, but the splits delivered {total.held:,}. "
-            "Check that every worker reaches the same folder, and start a new run."
-        )
-    deletions = _find_deletions(route, plan, total, count, *ends) if ends else 0
-    is_swap = plan.mode in (Mode.REBUILD, Mode.ROLLBACK)
-    remaining = count - deletions
-    if is_swap or deletions:
-        check_shrink(plan, (plan.live_count or 0) - remaining if is_swap else deletions, remaining)
-    log.info("Verified: %s will hold %s documents.", plan.generation, f"{remaining:,}")
-    return verdict
-
-
-def _sum_up(plan: Plan, results: Sequence[SplitResult]) -> Verdict:
     by_number = {result.number: result for result in results if result.token == plan.token}
     if missing := [number for number in range(plan.splits) if number not in by_number]:
         raise PermanentError(
             f"{len(missing)} splits have not finished under this plan, the first being number {missing[0]}. "
             "Clear those load tasks, or start a new run."
         )
-    verdict = Verdict(plan.token, Tally(), [by_number[number] for number in range(plan.splits)])
-    for result in verdict.splits:
-        verdict.total.add(result.tally)
-    return verdict
+    splits = [by_number[number] for number in range(plan.splits)]
+
+    def verify_in(generation: Generation | None) -> Verdict:
+        verdict = Verdict(plan.token, Tally(), splits, generation.name if generation else "")
+        for result in splits:
+            verdict.total.add_briefly(result.tally)
+        if generation and plan.mode is Mode.AUDIT:
+            _finish_audit(route, plan, generation, verdict.total)
+        elif generation:
+            verdict.total = _Verifier(route, plan, generation.name, verdict.total).verify(splits)
+        return verdict
+
+    if plan.mode is Mode.ROLLBACK:
+        return Verdict(plan.token, Tally(), splits, plan.generation)
+    return on_current(route, plan, verify_in)
 
 
-def _find_deletions(route: Route, plan: Plan, total: Tally, count: int, source: Lookup, index: Index) -> int:
-    # Once a later run has published, the splits' sums no longer describe the target.
-    can_compare = plan.visits_all and (plan.mode is Mode.REBUILD or plan.still_holds(route.target.live()))
-    if can_compare and count < total.held:
-        raise PermanentError(
-            f"{plan.generation} holds {count:,} documents, but the splits delivered {total.held:,}. "
-            "Something else deleted documents, or the engine lost them. Check it, and start a new run."
-        )
-    ledger = index.ledger(plan.generation)
-    if plan.scope.is_range or (can_compare and count > total.held):
-        for orphans in _orphans(route, plan, source, index):
-            ledger.note_deletions(plan.token, orphans)
-    return ledger.count_deletions(plan.token)
+def _finish_audit(route: Route, plan: Plan, generation: Generation, total: Tally) -> None:
+    auditor, gaps = Auditor(route, generation), find_gaps(route, plan.scope, generation.name)
+    for ids in gaps.orphans.chunks():
+        total.add(auditor.judge(set(ids)))
+    # The splits have counted the missing rows that they saw, and their excuses.
+    for ids in () if total.missing else gaps.missing.chunks():
+        total.count("missing", auditor.unexcused(set(ids)))
+    log.info("Audit: %s.", summary(total))
+    refuse_differences(total)
 
 
-def _orphans(route: Route, plan: Plan, source: Lookup, index: Index) -> Iterator[list[str]]:
-    """The target's ids, within the run's scope, that no row encodes to exactly."""
-    if not (plan.visits_all or plan.scope.is_range):
-        return
-    # A rebuild does not look for what a step dropped, although an earlier try may have written it.
-    must_transform = plan.mode is Mode.REBUILD and route.pipeline.has_python
-    for ids in index.ids(plan.generation):
-        if must_transform:
-            orphans = [id for batch in route.batch_of(source, ids) for id in batch.absent]
+class _Verifier:
+    def __init__(self, route: Route, plan: Plan, generation: str, total: Tally) -> None:
+        self._route = route
+        self._plan = plan
+        self._generation = generation
+        self._total = total
+        # Ids that the splits left for the guard, and any others that need a second look.
+        self._doubts = IdSet([total.waiting_ids])
+
+    def verify(self, splits: Sequence[SplitResult]) -> Tally:
+        route = self._route
+        if not (self._has_all_leads(splits) and self._retry_rejects()):
+            self._walk_again()
+        if route.comparable_ends:
+            self._prove()
+            self._resolve_doubts()
+        route.target.confirm(self._generation, self._total)
+        if route.index:
+            route.index.refresh(self._generation)
+            count = self._total.held = route.index.count(self._generation)
+        # Only now: a bad row holds back no other row, and no deletion.
+        check_rejects(route, self._total)
+        if route.index:
+            if self._plan.mode is Mode.REBUILD:
+                check_shrink(self._plan, self._plan.guarded_documents - count, count)
+            log.info("Verified: %s holds %s.", self._generation, counted(count, "document"))
+        return self._total
+
+    def _has_all_leads(self, splits: Sequence[SplitResult]) -> bool:
+        total, written_to = self._total, {split.generation for split in splits}
+        if self._plan.mode is Mode.REBUILD or not self._route.index:
+            written_to.discard(None)
         else:
-            wanted = set(map(route.ids.encode, source.existing(route.keys_of(ids))))
-            orphans = [id for id in ids if id not in wanted]
-        if orphans and plan.scope.is_range:
-            orphans = list(map(route.ids.encode, source.within(plan.scope, route.keys_of(orphans))))
-        if orphans:
-            yield orphans
+            written_to.add(self._plan.generation)
+        waiting = total.deletions_waiting + total.blankings_waiting
+        return written_to <= {self._generation} and waiting <= len(total.waiting_ids)
+
+    def _retry_rejects(self) -> bool:
+        """Too many would fail the run, but a person may have mended them. False if not all are known."""
+        route, total = self._route, self._total
+        if total.rejected <= route.job.max_rejects or not (route.lookup and route.target.has_ids):
+            return True
+        unnamed = total.rejected - len(total.rejected_ids)
+        again = self._mender().mend(total.rejected_ids)
+        total.forget_rejects()
+        self._take(again)
+        total.rejected += unnamed
+        return not unnamed or again.rejected > route.job.max_rejects
+
+    def _walk_again(self) -> None:
+        route, plan = self._route, self._plan
+        if not route.target.has_ids:
+            raise PermanentError("Some splits were skipped. Clear the load tasks, or start a new run.")
+        log.info("The run's keys are visited again, for %s.", self._generation)
+        written, self._total, self._doubts = self._total.written, Tally(), IdSet()
+
+        def acknowledge(_: object, tally: Tally) -> None:
+            self._doubts.add(tally.waiting_ids)
+            self._total.add_briefly(tally)
+
+        for split in route.source.survey(plan.scope, lambda _: 1).splits:
+            mend_pages(self._mender(), read(route, plan, split, None), acknowledge)
+        total = self._total
+        already = min(written, total.unchanged)
+        total.written, total.unchanged = total.written + already, total.unchanged - already
+
+    def _prove(self) -> None:
+        route, plan, total = self._route, self._plan, self._total
+        assert route.index
+        ledger, gaps = route.index.ledger(self._generation), find_gaps(route, plan.scope, self._generation)
+        missing = IdSet({*ids} - ledger.rejected_among(ids) for ids in gaps.missing.chunks())
+        if digest_of(missing) != total.dropped_digest:
+            mender = self._mender()
+            for ids in missing.chunks():
+                found = mender.mend(ids)
+                found.mended = found.written
+                self._take(found)
+            refuse_unreachable(route, missing)
+        if total.mended:
+            log.warning(
+                "Delivered %s that the splits had not: rows were added during the run, a table was "
+                "reloaded, or something deleted documents.",
+                counted(total.mended, "row"),
+            )
+        for ids in gaps.orphans.chunks():
+            self._doubts.add(ids)
+        # This run did not reject these, so their rows are gone.
+        for ids in ledger.rejected_by_others(plan.token) if plan.visits_all else ():
+            self._doubts.add(ids)
+
+    def _resolve_doubts(self) -> None:
+        route, plan = self._route, self._plan
+        assert route.index
+        doubts, self._doubts, waiting = self._doubts, IdSet(), Tally()
+        mender = self._mender()
+        for ids in doubts.chunks():
+            found = mender.mend(ids)
+            waiting.add_briefly(found)
+            self._take(found)
+        check_blanking(plan, waiting)
+        if deletions := waiting.deletions_waiting:
+            route.index.refresh(self._generation)
+            check_shrink(plan, deletions, route.index.count(self._generation) - deletions)
+            self._expect_fewer(deletions)
+        mender = self._mender(may_remove=True)
+        for ids in self._doubts.chunks():
+            found = mender.mend(ids)
+            self._total.add_briefly(found.effects())
+
+    def _expect_fewer(self, deletions: int) -> None:
+        """Or other runs would take these deletions for damage, above all if this one fails."""
+        target, generation = self._route.target, self._route.target.find(self._generation)
+        if generation and (position := generation.position) and isinstance(target, Updatable):
+            fewer = replace(position, at_least=position.at_least - deletions, token=f"{self._plan.token}-")
+            target.store_position(self._generation, fewer)
+
+    def _take(self, found: Tally) -> None:
+        self._doubts.add(found.waiting_ids)
+        if counted_before := {*found.rejected_ids} & {*self._total.rejected_ids}:
+            self._total.revise(counted_before, Tally())
+        self._total.add_briefly(found.effects())
+
+    def _mender(self, *, may_remove: bool = False) -> Mender:
+        return Mender(self._route, self._plan, self._generation, may_remove=may_remove)

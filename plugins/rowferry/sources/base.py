@@ -6,9 +6,11 @@ from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
+from rowferry.errors import TransientError
 from rowferry.keys import Key, KeyPart
-from rowferry.modes import Mode, Scope
+from rowferry.modes import Mode
 from rowferry.schema import Field, Record
+from rowferry.scopes import KeyRange, Scope
 from rowferry.tally import Reject
 
 
@@ -32,6 +34,8 @@ class Page:
     # Input that could not be made a record.
     rejects: list[Reject] = field(default_factory=list)
     zero_dates: int = 0
+    # For each child that was asked for rows, whether it had any.
+    children: dict[str, bool] = field(default_factory=dict)
 
 
 @dataclass
@@ -44,6 +48,12 @@ class Survey:
     # The schema, with the field names that come from the data filled in where that was affordable.
     schema: Field
     advice: list[str] = field(default_factory=list)
+    # A limit that the data has passed. It stops a new definition, but not one that has grown past it.
+    excess: str | None = None
+
+
+class TablesChangedError(TransientError):
+    """What was read since the source was opened may have been read wrongly. It must be opened again."""
 
 
 class Source(Protocol):
@@ -83,3 +93,18 @@ class Lookup(Protocol):
 
     def within(self, scope: Scope, keys: Sequence[Key]) -> set[Key]:
         """Those of the keys that a run of this scope visits."""
+
+    def every_key(self) -> Iterator[list[Key]]:
+        """From one statement, in no order. It shares nothing with the paging, which it is there to check."""
+
+    def possible_keys(self, scope: KeyRange, most: int) -> Iterator[list[Key]] | None:
+        """Every key that a row in the range could have; None if there are more than `most`."""
+
+    def is_empty(self, child: str) -> bool:
+        """Whether the table of one of a page's children has no row at all."""
+
+    def origin(self) -> list[str]:
+        """Marks of the database. Two databases that share one are the same."""
+
+    def recheck(self) -> None:
+        """Raise TablesChangedError if the tables are no longer as they were described."""

@@ -16,8 +16,9 @@ from rowferry.job.hbase import HBaseSourceSpec
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.keys import ANY_TEXT, INTEGER_TEXT, Key, KeyPart, RowKeys
-from rowferry.modes import Mode, Scope
+from rowferry.modes import Mode
 from rowferry.schema import Field, Kind, Record
+from rowferry.scopes import Scope
 from rowferry.sources.base import Page, Split, Survey
 from rowferry.tally import Reject
 

@@ -15,8 +15,9 @@ from rowferry.job.include import Include
 from rowferry.job.kafka import KafkaSourceSpec
 from rowferry.job.model import Job
 from rowferry.keys import JoinedIds, Key, KeyPart
-from rowferry.modes import Mode, Scope
+from rowferry.modes import Mode
 from rowferry.schema import Field, Kind, Record
+from rowferry.scopes import Changes, Scope
 from rowferry.sources.base import Page, Split, Survey
 from rowferry.tally import Reject
 
@@ -54,12 +55,12 @@ class KafkaSource:
         topic = self._topic()
         held = self._kafka.offsets(topic)
         survey = Survey([], {"topic_id": topic.id, "offsets": [each.stop for each in held]}, self.schema)
-        if scope.after is None:
+        if isinstance(scope, Changes):
+            starts = _resume(topic, scope.after, survey.advice)
+        else:
             starts = [each.start for each in held]
             if any(starts):
                 survey.advice.append(f"Retention has deleted the oldest messages of '{self._name}'.")
-        else:
-            starts = _resume(topic, scope.after, survey.advice)
         for number, (start, offsets) in enumerate(zip(starts, held, strict=True)):
             self._refuse_lost(number, start, offsets)
             if start < offsets.stop:

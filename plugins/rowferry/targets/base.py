@@ -1,6 +1,6 @@
 """What a target is: generations that take batches of documents and carry their own state."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol, runtime_checkable
@@ -9,7 +9,7 @@ from rowferry.batch import Batch
 from rowferry.keys import KeyPart
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, State
+from rowferry.state import Generation, Position, State
 from rowferry.tally import Reject, Tally
 
 
@@ -23,8 +23,6 @@ class Load:
     # Names the run's plan, and this split within it.
     token: str
     split: int
-    # Whether `publish` can ask the source again before it deletes. If not, the writer deletes.
-    can_recheck: bool
     # The source's key, whose parts an id joins.
     key: Sequence[KeyPart]
 
@@ -39,7 +37,7 @@ class Writer(Protocol):
         """Whether a written batch outlives a crash. If not, a retry starts the split again."""
 
     def write(self, batch: Batch) -> Tally:
-        """Return once the target has acknowledged every document, or rejected it by name."""
+        """Return once the target has acknowledged every document and deletion, or rejected it by name."""
 
     def finish(self) -> None:
         """Called after the split's last batch."""
@@ -64,26 +62,32 @@ class Target(Protocol):
     def live(self) -> Generation | None:
         """The generation that readers see."""
 
-    def state(self, generation: str) -> State | None:
-        """None if there is no such generation."""
+    def find(self, generation: str) -> Generation | None: ...
 
     def create(self, schema: Field, state: State) -> str:
         """Prepare a generation for a rebuild, and name it."""
 
     def writer(self, load: Load) -> Writer: ...
 
-    def count(self, generation: str) -> int | None:
-        """How many documents the generation holds; None if this target can't tell."""
+    def confirm(self, generation: str, total: Tally) -> None:
+        """Fail if the target can tell by itself that it lacks what the splits delivered."""
 
-    def promote(self, generation: str) -> None:
-        """Show the generation to readers, all at once. Idempotent."""
-
-    def store(self, generation: str, state: State) -> None: ...
+    def publish(self, generation: Generation) -> None:
+        """Store its state and position, and show it to readers, all at once. Idempotent."""
 
     def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
         """Delete generations that are neither live, kept for rollback nor being built; name them."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Updatable(Protocol):
+    """A target whose live generation later runs write to."""
+
+    def store_state(self, generation: str, state: State) -> None: ...
+
+    def store_position(self, generation: str, position: Position) -> None: ...
 
 
 class Difference(StrEnum):
@@ -93,27 +97,20 @@ class Difference(StrEnum):
 
 
 class Ledger(Protocol):
-    """What splits note for later tasks: a generation's rejects, and a run's ids to delete."""
+    """A generation's rejects."""
 
-    def note_deletions(self, token: str, ids: Iterable[str]) -> None: ...
-
-    def deletions(self, token: str) -> Iterator[list[str]]: ...
-
-    def count_deletions(self, token: str) -> int: ...
+    def is_there(self) -> bool: ...
 
     def count_rejects(self) -> int: ...
 
     def rejects(self) -> Iterator[Reject]: ...
 
+    def rejected_by_others(self, token: str) -> Iterator[list[str]]:
+        """The ids that another plan than this one noted last."""
+
     def rejected_among(self, ids: Sequence[str]) -> set[str]: ...
 
     def forget_rejects(self, ids: Iterable[str]) -> None: ...
-
-    def forget_deletions(self, keep: Callable[[str], bool]) -> None:
-        """Remove what failed runs left, going by their tokens."""
-
-    def close_run(self, token: str, *, visited_all: bool) -> None:
-        """Forget the run's deletions and, if it visited every key, the rejects of earlier runs."""
 
 
 @runtime_checkable
@@ -122,11 +119,25 @@ class Index(Protocol):
 
     def ledger(self, generation: str) -> Ledger: ...
 
-    def ids(self, generation: str) -> Iterator[list[str]]: ...
+    def differences(self, generation: str, schema: Field, batch: Batch) -> dict[str, Difference]:
+        """By what the generation holds at this moment, refreshed or not."""
 
-    def differences(self, generation: str, schema: Field, batch: Batch) -> dict[str, Difference]: ...
-
-    def delete(self, generation: str, ids: Collection[str]) -> None: ...
+    def held_among(self, generation: str, ids: Sequence[str]) -> list[str]: ...
 
     def refresh(self, generation: str) -> None:
-        """Make all that was written visible to searches."""
+        """Let readers, and the three calls below, see all that was written."""
+
+    def count(self, generation: str) -> int: ...
+
+    def ids(self, generation: str) -> Iterator[list[str]]: ...
+
+    def fingerprints(self, generation: str) -> Iterator[dict[str, int | None]]: ...
+
+    def last_published(self) -> Generation | None:
+        """The complete generation that was live last, wherever the alias is now."""
+
+    def restore(self, fits: Callable[[str], bool]) -> None:
+        """Undo the damage that needs no rows. Only a generation whose definition `fits` is made live."""
+
+    def problems(self) -> list[str]:
+        """What is not as Rowferry left it, each with its way out."""

@@ -17,7 +17,7 @@ from rowferry.job.model import Job
 from rowferry.schema import ANY_NAME, Field, Kind, Record
 from rowferry.tally import Reject, Tally
 from rowferry.targets.base import Load, Writer
-from rowferry.targets.in_place import DRAFT, LIVE, STATE_STORE, InPlaceTarget
+from rowferry.targets.in_place import DRAFT, LIVE, POSITION, STATE_STORE, InPlaceTarget
 
 STATE_FAMILY = "s"
 LONGEST_ROW_KEY = 32_767
@@ -64,7 +64,7 @@ class HBaseTarget(InPlaceTarget):
     def _prepare(self) -> None:
         self._hbase.ensure_table(self._state_table, STATE_FAMILY)
         if not self._hbase.has_table(self._name):
-            self._store({LIVE: None, DRAFT: None})  # they speak of a table that was dropped
+            self._store(dict.fromkeys((LIVE, DRAFT, POSITION)))  # they speak of a table that was dropped
             self._hbase.ensure_table(self._name, self._spec.family)
 
     def _stored(self) -> Mapping[str, bytes]:

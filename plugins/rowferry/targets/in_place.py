@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, State
+from rowferry.state import Generation, Position, State, read_generation
+from rowferry.tally import Tally
 
 STATE_STORE = "rowferry_state"
 # A rebuild's state waits as a draft, so that one that fails leaves the published state as it was.
-LIVE, DRAFT = "live", "draft"
+LIVE, DRAFT, POSITION = "live", "draft", "position"
 
 
 class InPlaceTarget(ABC):
@@ -32,30 +33,34 @@ class InPlaceTarget(ABC):
         """In order. None empties a slot."""
 
     def live(self) -> Generation | None:
-        state = self._parse(self._stored().get(LIVE))
-        return Generation(self._name, state) if state else None
+        return self._read(self._stored(), LIVE)
 
-    def state(self, generation: str) -> State | None:
+    def find(self, generation: str) -> Generation | None:
         stored = self._stored() if generation == self._name else {}
-        return self._parse(stored.get(DRAFT) or stored.get(LIVE))
+        return self._read(stored, DRAFT) or self._read(stored, LIVE)
 
     def create(self, schema: Field, state: State) -> str:
         self._prepare()
-        state.previous = None  # nothing is kept to roll back to
-        self._store({DRAFT: state.to_json().encode()})
+        self._store({DRAFT: state.to_json()})
         return self._name
 
-    def store(self, generation: str, state: State) -> None:
-        self._store({LIVE: state.to_json().encode(), DRAFT: None})
-
-    def count(self, generation: str) -> None:
+    def confirm(self, generation: str, total: Tally) -> None:
         return None
 
-    def promote(self, generation: str) -> None:
-        return None
+    def publish(self, generation: Generation) -> None:
+        generation.state.previous = None  # nothing is kept to roll back to
+        position = generation.position.to_json() if generation.position else None
+        self._store({POSITION: position, LIVE: generation.state.to_json(), DRAFT: None})
+
+    def store_state(self, generation: str, state: State) -> None:
+        self._store({LIVE: state.to_json()})
+
+    def store_position(self, generation: str, position: Position) -> None:
+        self._store({POSITION: position.to_json()})
 
     def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
         return []
 
-    def _parse(self, text: bytes | None) -> State | None:
-        return State.from_json(text, STATE_STORE) if text else None
+    def _read(self, stored: Mapping[str, bytes], slot: str) -> Generation | None:
+        position = stored.get(POSITION) if slot == LIVE else None
+        return read_generation(self._name, stored[slot], position, STATE_STORE) if stored.get(slot) else None

@@ -18,7 +18,7 @@ from sqlalchemy.orm import Session
 from rowferry.airflow.page.jobs import job_names, jobs_of
 from rowferry.airflow.page.rejects import rejects_of
 from rowferry.airflow.page.runs import recent_runs, splits_of, task_states, view_of
-from rowferry.run.report import counts
+from rowferry.run.wording import counts
 from rowferry.tally import Tally
 
 # The page shows what these parts of a DAG hold, so it asks for the same rights as Airflow's own pages.
@@ -76,7 +76,7 @@ def one_job(request: Request, user: GetUserDep, name: str, run: str | None = Non
         job=job,
         run=shown,
         splits=splits,
-        total=shown.report.total if shown and shown.report else total,
+        total=shown.outcome.total if shown and shown.outcome else total,
         failed=sorted(task for task, state in states.items() if state == "failed"),
         rejects=rejects_of(job, shown, splits),
         is_busy=job.is_asking or bool(shown and shown.is_active),

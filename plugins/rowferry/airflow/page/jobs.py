@@ -48,7 +48,7 @@ class JobView:
     def fresh_as_of(self) -> datetime | None:
         """Everything that the source held at this time has arrived."""
         if live := self.answer.value:
-            return live.watermark or (live.report.finished_at if live.report else None)
+            return live.watermark or (live.outcome.finished_at if live.outcome else None)
         plan = self.last_delivery.plan if self.last_delivery else None
         return plan.started_at if plan and plan.mode is not Mode.ROLLBACK else None
 
@@ -57,8 +57,8 @@ class JobView:
         if live := self.answer.value:
             return live.documents
         run = self.last_delivery
-        if run and run.report and run.plan and run.plan.visits_all:
-            return run.report.total.held or run.report.total.written
+        if run and run.outcome and run.plan and run.plan.visits_all:
+            return run.outcome.total.held or run.outcome.total.written
         return None
 
     @property
@@ -66,8 +66,8 @@ class JobView:
         if live := self.answer.value:
             return live.rejects
         # Only an index keeps a ledger. For the other targets, these are the last run's.
-        report = self.last_delivery.report if self.last_delivery and not self.index else None
-        return report.total.rejected if report else None
+        outcome = self.last_delivery.outcome if self.last_delivery and not self.index else None
+        return outcome.total.rejected if outcome else None
 
     @property
     def is_overdue(self) -> bool:
@@ -78,9 +78,14 @@ class JobView:
         return is_overdue(self.outline.cron, self.fresh_as_of, now)
 
     @property
+    def problem(self) -> str | None:
+        live = self.answer.value
+        return self.broken or self.answer.error or " ".join(live.problems if live else ())
+
+    @property
     def needs_attention(self) -> bool:
         has_failed = self.last is not None and self.last.state == "failed"
-        return bool(self.broken or self.answer.error or has_failed or self.is_overdue or self.rejects)
+        return bool(self.problem or has_failed or self.is_overdue or self.rejects)
 
 
 def job_names(session: Session) -> list[str]:
@@ -122,7 +127,7 @@ def _job(session: Session, name: str) -> JobView | None:
 
 
 def _moved_the_state(run: RunView) -> bool:
-    return run.report is not None and run.mode not in (None, "audit", "backfill")
+    return run.outcome is not None and run.mode not in (None, "audit", "backfill")
 
 
 def _outline(text: str | None) -> Outline | None:

@@ -6,7 +6,7 @@ from typing import Literal
 from rowferry.airflow.page.engines import ask
 from rowferry.airflow.page.jobs import JobView
 from rowferry.airflow.page.runs import RunView, SplitView
-from rowferry.run.status import RejectGroup, grouped, rejects_by_reason
+from rowferry.run.reasons import RejectGroup, grouped, rejects_by_reason
 from rowferry.tally import Reject
 
 

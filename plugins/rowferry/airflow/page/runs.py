@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from airflow.models import DagRun, TaskInstance
@@ -15,7 +15,7 @@ from rowferry.airflow.operators import CHECKPOINT_KEY, PLAN_KEY
 from rowferry.run.checkpoint import Checkpoint
 from rowferry.run.messages import Plan, SplitResult
 from rowferry.sources.base import Split
-from rowferry.state import Report
+from rowferry.state import Outcome
 from rowferry.tally import Tally
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class RunView:
     seconds: float | None
     plan: Plan | None
     # None until the run has published.
-    report: Report | None
+    outcome: Outcome | None
 
     @property
     def is_active(self) -> bool:
@@ -40,7 +40,7 @@ class RunView:
     def mode(self) -> str | None:
         if self.plan is None:
             return None
-        return "backfill" if self.plan.scope.is_backfill else self.plan.mode.value
+        return "backfill" if self.plan.is_backfill else self.plan.mode.value
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def view_of(session: Session, run: DagRun) -> RunView:
         began=began or run.queued_at,
         seconds=((run.end_date or datetime.now(UTC)) - began).total_seconds() if began else None,
         plan=_xcoms(session, run, "plan", PLAN_KEY, Plan).get(-1),
-        report=_xcoms(session, run, "publish", _RETURNED, Report).get(-1),
+        outcome=_xcoms(session, run, "publish", _RETURNED, Outcome).get(-1),
     )
 
 
@@ -120,6 +120,7 @@ def _xcoms(session: Session, run: DagRun, task_id: str, key: str, kind: type[T])
 def _read(stored: Any, kind: type[T]) -> T | None:
     """None for what another release wrote, or a custom XCom backend keeps elsewhere."""
     try:
-        return msgspec.convert(msgspec.json.decode(stored) if isinstance(stored, str) else stored, kind)
-    except msgspec.MsgspecError:
+        given = msgspec.json.decode(stored) if isinstance(stored, str) else stored
+        return cast(T, Plan.from_json(given)) if kind is Plan else msgspec.convert(given, kind)
+    except (msgspec.MsgspecError, KeyError, TypeError):
         return None

@@ -19,8 +19,8 @@ from rowferry.errors import PermanentError, RowferryError, suggest
 from rowferry.job.include import Include
 from rowferry.job.json_schema import FILE_NAME, job_schema
 from rowferry.job.loader import parse_text
-from rowferry.run.report import counted
 from rowferry.run.route import Route
+from rowferry.run.wording import counted
 from rowferry.sources.sql.mysql import MySql
 
 _ENGINES = {"solr": "solr", "elasticsearch": "elasticsearch", "opensearch": "elasticsearch"}

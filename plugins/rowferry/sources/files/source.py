@@ -14,8 +14,9 @@ from rowferry.job.files import FilesSourceSpec, Format
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.keys import ANY_TEXT, INTEGER_TEXT, KeyPart
-from rowferry.modes import Mode, Scope
+from rowferry.modes import Mode
 from rowferry.schema import Field, Kind
+from rowferry.scopes import Scope
 from rowferry.sources.base import Page, Split, Survey
 from rowferry.sources.files.blocks import DECOMPRESSORS
 from rowferry.sources.files.delimited import CsvReader

@@ -1,6 +1,6 @@
 """What the SQL source needs of a database: a session, a catalog and a little dialect."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
@@ -48,10 +48,21 @@ class Database(Protocol):
     def rows(self, query: Sql, *, planning: bool = False) -> Sequence[Row]:
         """Run a query. One for `planning` may take long, and gives no value that a document holds."""
 
+    def stream(self, query: Sql) -> Iterator[Sequence[Row]]:
+        """The rows of one long statement, some at a time. It is not repeated after a failure."""
+
     def in_snapshot(self, read: Callable[[], T]) -> T:
         """Call `read` in one read-only snapshot, again after a transient failure."""
 
     def now(self) -> datetime: ...
+
+    def marks(self) -> list[str]:
+        """Each of these is enough to know the database again."""
+
+    def take_surprise(self) -> bool:
+        """Whether, since the last call, a statement gave other types than the same columns did before."""
+
+    def forget_tables(self) -> None: ...
 
     def take_bytes_read(self) -> int:
         """About the size of the results since the last call."""

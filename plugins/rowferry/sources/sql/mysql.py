@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import MySQLdb
 from MySQLdb.constants import FIELD_TYPE
+from MySQLdb.cursors import SSCursor
 
 from rowferry.databases.mysql import code_and_text, explain
 from rowferry.errors import PermanentError, RowferryError, suggest
@@ -51,6 +52,12 @@ class MySql(Session):
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self.rows(sql("SELECT UTC_TIMESTAMP(6)"))[0][0]).replace(tzinfo=UTC)
+
+    def marks(self) -> list[str]:
+        # The server's own id stays when it is reached by another address; the address, after a failover.
+        schema = self._connections.get(self._conn_id).schema
+        ids = self.rows(sql("SHOW VARIABLES LIKE 'server_uuid'"))
+        return super().marks() + [repr([uuid, schema]) for _, uuid in ids]
 
     def take_bytes_read(self) -> int:
         sent = int(self.rows(sql("SHOW SESSION STATUS LIKE 'Bytes_sent'"))[0][1])
@@ -179,6 +186,11 @@ class MySql(Session):
         cursor.execute(query.text, query.values)
         if self._connection.warning_count() and not planning:
             _refuse_cut_values(self._connection.show_warnings())
+        return cursor
+
+    def _send_unbuffered(self, query: Sql) -> Any:
+        cursor = self._connection.cursor(SSCursor)
+        cursor.execute(query.text, query.values)
         return cursor
 
     def _explain(self, error: Exception) -> RowferryError:

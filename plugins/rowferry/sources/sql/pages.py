@@ -69,4 +69,5 @@ class Pager:
         if records:
             fitting = PAGE_BYTES * len(records) // max(1, db.take_bytes_read())
             self._size = max(1, min(fitting, self._size * GROWTH, self._largest))
-        return Page(records, keys[:size], zero_dates=builder.zero_dates), len(rows) > len(records)
+        page = Page(records, keys[:size], zero_dates=builder.zero_dates, children=builder.children)
+        return page, len(rows) > len(records)

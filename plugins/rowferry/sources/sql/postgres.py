@@ -123,6 +123,10 @@ class Postgres(StandardSession):
         # Bound in the driver: the server takes only 65,535 parameters, and plans better with the values.
         return psycopg.ClientCursor(self._connection).execute(query.text, query.values)
 
+    def _send_unbuffered(self, query: Sql) -> Any:
+        statement = psycopg.ClientCursor(self._connection).mogrify(query.text, query.values)
+        return self._connection.cursor("rowferry", withhold=True).execute(statement)
+
     def _explain(self, error: Any) -> RowferryError:
         return postgres.explain(error, self._conn_id, _CURES, "Correct the job's SQL.")
 

@@ -11,7 +11,6 @@ from rowferry.sources.sql.database import Row
 from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.relation import Child, Link, Relation
 
-MOST_NAMES = 500
 _CONTAINERS = (dict, list)
 
 
@@ -20,6 +19,7 @@ class RecordBuilder:
 
     def __init__(self) -> None:
         self.zero_dates = 0
+        self.children: dict[str, bool] = {}
 
     def build(self, relation: Relation, rows: Sequence[Row]) -> list[Record]:
         names = [column.name for column in relation.shown]
@@ -43,6 +43,8 @@ class RecordBuilder:
         distinct = [values for values in dict.fromkeys(zip(*wanted, strict=True)) if None not in values]
         with child.blamed():
             rows = child.db.rows(child_query(child, distinct)) if distinct else ()
+            if distinct:
+                self.children[child.place] = bool(rows)
             match_of = itemgetter(*(link.match for link in child.links))
             rows = _first_rows(child, rows) if child.spec.one or child.by else rows
         groups = _group(child, list(map(match_of, rows)), rows, self._items(child, rows))
@@ -79,13 +81,6 @@ def child_query(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sql:
     return sql(child.select(child.filter, condition), f" ORDER BY {child.order}\n")
 
 
-def too_many_names(child: Child) -> PermanentError:
-    return PermanentError(
-        f"`by: {child.spec.by}` gives more than {MOST_NAMES} field names. Narrow the child with `where`, or "
-        "remove `by` to get a list."
-    )
-
-
 def _wanted_values(link: Link, parents: Sequence[Row]) -> list[Any]:
     values = [row[link.parent_value] for row in parents]
     if link.column.family is link.parent_column.family is Family.INTEGER:
@@ -99,9 +94,6 @@ def _first_rows(child: Child, rows: Sequence[Row]) -> list[Row]:
     if child.by_position is not None:
         positions.append(child.by_position)
         rows = [row for row in rows if row[child.by_position] is not None]
-        child.names_seen.update(row[child.by_position] for row in rows)
-        if len(child.names_seen) > MOST_NAMES:
-            raise too_many_names(child)
     slot_of = itemgetter(*positions)
     first: dict[Any, Row] = {}
     for row in rows:

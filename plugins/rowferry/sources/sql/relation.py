@@ -169,7 +169,6 @@ class Child(Relation):
             self.links = [self._link(name, parent, parent_name) for name, parent_name in spec.join.items()]
             self.by = self.column(spec.by) if spec.by else None
             self.by_position = self.position(self.by.select) if self.by else None
-            self.names_seen: set[Any] = set()
             self.order = spec.order_by or self._default_order()
             self.value = self._value_name()
             # Wrong SQL fails now, and not in every split.

@@ -6,8 +6,8 @@ from typing import Any
 from rowferry.errors import PermanentError
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.keys import ANY_TEXT, DATE_TEXT, INTEGER_TEXT, JoinedIds, Key, KeyPart
-from rowferry.modes import GivenKey
 from rowferry.schema import Field, Kind
+from rowferry.scopes import GivenKey
 from rowferry.sources.sql.columns import Column, Family
 from rowferry.sources.sql.fragments import Sql, any_of, sql, where
 from rowferry.sources.sql.keyset import KeyOrder, KeySet

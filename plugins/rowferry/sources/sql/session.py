@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from rowferry.connections import Connections
@@ -11,6 +11,9 @@ from rowferry.sources.sql.database import PAGE_SECONDS, PLANNING_SECONDS, Origin
 from rowferry.sources.sql.fragments import Sql, enclosed, sql
 
 T = TypeVar("T")
+
+STREAMED_ROWS = 10_000
+_NAMING_EXTRAS = ("unix_socket", "dsn", "service_name", "sid")
 
 
 class Result(NamedTuple):
@@ -34,6 +37,8 @@ class Session(ABC):
         self._time_limit = 0
         self._in_snapshot = False
         self._tables: dict[str, Origin] = {}
+        self._types_by_select_list: dict[tuple[str, int], list[Any]] = {}
+        self._was_surprised = False
 
     @abstractmethod
     def quote(self, name: str) -> str: ...
@@ -63,6 +68,31 @@ class Session(ABC):
 
     def rows(self, query: Sql, *, planning: bool = False) -> Sequence[Row]:
         return self._run(query, planning).rows
+
+    def stream(self, query: Sql) -> Iterator[Sequence[Row]]:
+        try:
+            self._connect(PLANNING_SECONDS)
+            cursor = self._send_unbuffered(query)
+            while rows := cursor.fetchmany(STREAMED_ROWS):
+                yield rows
+            cursor.close()
+        except BaseException as error:
+            # The server may have more rows on the way.
+            self.close()
+            if isinstance(error, self.driver_errors):
+                raise self._explain(error) from None
+            raise
+
+    def marks(self) -> list[str]:
+        to = self._connections.get(self._conn_id)
+        return [repr([to.host, to.port, to.schema, *map(to.extra.get, _NAMING_EXTRAS)])]
+
+    def take_surprise(self) -> bool:
+        taken, self._was_surprised = self._was_surprised, False
+        return taken
+
+    def forget_tables(self) -> None:
+        self._tables.clear()
 
     def in_snapshot(self, read: Callable[[], T]) -> T:
         def attempt() -> T:
@@ -95,6 +125,10 @@ class Session(ABC):
             with contextlib.suppress(*self.driver_errors):
                 connection.close()
 
+    def _send_unbuffered(self, query: Sql) -> Any:
+        """A cursor that fetches rows as they are asked for."""
+        return self._send(query, planning=True)
+
     def _shape(self, listed: str, origin: str) -> Sequence[Any]:
         """The driver's description of each selected column."""
         return self._run(sql(f"SELECT {listed} FROM {origin}{self.no_rows}")).description
@@ -104,19 +138,28 @@ class Session(ABC):
             return self._execute(query, planning)
         return patiently(lambda: self._execute(query, planning))
 
+    def _connect(self, seconds: int) -> None:
+        if self._connection is None:
+            connection = self._open()
+            self._prepare(connection)
+            self._connection, self._time_limit = connection, 0
+        if seconds != self._time_limit:
+            self._limit_time(seconds)
+            self._time_limit = seconds
+
+    def _note_types(self, query: Sql, description: Sequence[Any]) -> None:
+        selected, types = (query.text.partition(" FROM ")[0], len(description)), [c[1] for c in description]
+        self._was_surprised |= self._types_by_select_list.get(selected, types) != types
+        self._types_by_select_list[selected] = types
+
     def _execute(self, query: Sql, planning: bool = False) -> Result:
-        seconds = PLANNING_SECONDS if planning else PAGE_SECONDS
         try:
-            if self._connection is None:
-                connection = self._open()
-                self._prepare(connection)
-                self._connection, self._time_limit = connection, 0
-            if seconds != self._time_limit:
-                self._limit_time(seconds)
-                self._time_limit = seconds
+            self._connect(PLANNING_SECONDS if planning else PAGE_SECONDS)
             with self._send(query, planning) as cursor:
                 if not (description := cursor.description):
                     return Result((), (), ())
+                if not planning:
+                    self._note_types(query, description)
                 return Result(cursor.fetchall(), description, getattr(cursor, "description_flags", ()))
         except self.driver_errors as error:
             failure = self._explain(error)

@@ -2,31 +2,35 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from xxhash import xxh3_64_hexdigest
+
 from rowferry.connections import Connections
-from rowferry.errors import PermanentError
+from rowferry.errors import TransientError
 from rowferry.extras import import_extra
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.keys import Key, KeyPart
-from rowferry.modes import Mode, Scope
-from rowferry.schema import ANY_NAME, Field, Path
-from rowferry.sources.base import Page, Split, Survey
+from rowferry.modes import Mode
+from rowferry.schema import Field
+from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, TimeWindow
+from rowferry.sources.base import Page, Split, Survey, TablesChangedError
+from rowferry.sources.sql import definition, ranges
 from rowferry.sources.sql.advice import advise
 from rowferry.sources.sql.changes import Window, changed_keys
-from rowferry.sources.sql.database import Database
-from rowferry.sources.sql.fragments import Sql, joined, sql, where
-from rowferry.sources.sql.keyset import KeyOrder, KeySet
+from rowferry.sources.sql.columns import among
+from rowferry.sources.sql.database import Database, Row
+from rowferry.sources.sql.fragments import sql, where
+from rowferry.sources.sql.keyset import KeySet
+from rowferry.sources.sql.names import list_names
 from rowferry.sources.sql.pages import Pager
-from rowferry.sources.sql.records import MOST_NAMES, too_many_names
-from rowferry.sources.sql.relation import Context, Relation
+from rowferry.sources.sql.relation import Child, Context
 from rowferry.sources.sql.root import Root
 
 CHANGED_KEYS_AT_ONCE = 100_000
@@ -54,6 +58,7 @@ class SqlSource:
         self._db = db
         self._context = Context(db, include, ZoneInfo(spec.timezone))
         self._lookback = lookback
+        self._witnesses: dict[str, Sequence[Row]] = {}
 
     @cached_property
     def root(self) -> Root:
@@ -76,34 +81,95 @@ class SqlSource:
         self._db.check()
 
     def definition(self) -> Any:
+        return definition.of(self.root, self._context.include)
+
+    def format_1_definition(self) -> Any:
         return self.root.definition()
 
     def survey(self, scope: Scope, split_count: Callable[[int], int]) -> Survey:
         survey = Survey([], self._db.now().isoformat(), self.schema, advise(self.root))
-        if scope.keys is not None:
+        if isinstance(scope, KeyList):
             survey.splits = _list_splits(self._given_keys(scope), split_count)
             return survey
-        if not _follows_changes(scope):
+        if isinstance(scope, AllKeys | KeyRange):
             self.root.verify_key()
-        if scope == Scope():
-            survey.schema = _with_names(survey.schema, self.root, ())
+        if isinstance(scope, AllKeys):
+            list_names(survey, self.root)
             if self._spec.changed:
                 # A wrong query fails the first run, and not the first sync.
-                self._keys(Scope(after=survey.position))
+                self._keys(Changes(survey.position))
         survey.splits = _range_splits(self._keys(scope), split_count)
-        if scope.is_range and not survey.splits:
-            self._refuse_reversed(scope)
+        if isinstance(scope, KeyRange) and not survey.splits:
+            ranges.refuse_reversed(self.root, scope)
         return survey
 
     def pages(self, scope: Scope, split: Split, cursor: Any, page_size: int) -> Iterator[Page]:
+        return self._watched(self._pages(scope, split, cursor, page_size))
+
+    def fetch(self, keys: Sequence[Key]) -> Iterator[Page]:
+        return self._watched(self._lookup_pager.of_keys(keys))
+
+    def existing(self, keys: Sequence[Key]) -> set[Key]:
+        return self.root.keys().among(keys)
+
+    def within(self, scope: Scope, keys: Sequence[Key]) -> set[Key]:
+        match scope:
+            case AllKeys():
+                return set(keys)
+            case KeyList():
+                return set(keys) & set(self._given_keys(scope))
+            case KeyRange():
+                return ranges.inside(self.root, scope, keys)
+        return set(keys) & self._keys(scope).among(keys)
+
+    def every_key(self) -> Iterator[list[Key]]:
+        root = self.root
+        query = sql(f"SELECT {root.key.select} FROM {root.origin.sql}", where(root.filter))
+        for rows in self._db.stream(query):
+            if any(None in row for row in rows):
+                raise root.bad_key(None)
+            yield root.key.texts(rows)
+
+    def possible_keys(self, scope: KeyRange, most: int) -> Iterator[list[Key]] | None:
+        return ranges.possible_keys(self.root, scope, most)
+
+    def is_empty(self, child: str) -> bool:
+        (found,) = (each for each in self.root.family() if each.place == child and isinstance(each, Child))
+        # A query that groups is cheap for one parent, but not for any one row. So a row is remembered.
+        columns, witness = [link.column for link in found.links], self._witnesses.get(child)
+        rows = f"SELECT {', '.join(column.select for column in columns)} FROM {found.origin.sql}"
+        if witness and self._db.rows(sql(rows, where(among(columns, witness)), self._db.limit(1))):
+            return False
+        self._witnesses[child] = self._db.rows(sql(rows, self._db.limit(1)), planning=True)
+        return not self._witnesses[child]
+
+    def origin(self) -> list[str]:
+        return [xxh3_64_hexdigest(mark.encode()) for mark in self._db.marks()]
+
+    def recheck(self) -> None:
+        described = definition.reading_of(self.root)
+        self._db.forget_tables()
+        now = definition.reading_of(Root(self._context, self._spec))
+        self._db.take_surprise()
+        if changed := [place for place in described if described[place] != now[place]]:
+            raise TablesChangedError(f"The columns of {changed[0]} keep changing. Run again after that ends.")
+
+    def close(self) -> None:
+        self._db.close()
+
+    @cached_property
+    def _lookup_pager(self) -> Pager:
+        return Pager(self.root, LOOKUP_PAGE_SIZE)
+
+    def _pages(self, scope: Scope, split: Split, cursor: Any, page_size: int) -> Iterator[Page]:
         pager = Pager(self.root, page_size)
-        if scope.keys is not None:
+        if isinstance(scope, KeyList):
             keys = self._given_keys(scope)[slice(*split.bounds)]
             yield from pager.of_keys(keys[keys.index(tuple(cursor)) + 1 :] if cursor else keys)
             return
         lower, upper = cursor or split.bounds[0], split.bounds[1]
         key_set = self._keys(scope)
-        if not _follows_changes(scope):
+        if isinstance(scope, AllKeys | KeyRange):
             yield from pager.in_range(key_set, lower, upper)
             return
         while keys := key_set.first(CHANGED_KEYS_AT_ONCE, lower, upper):
@@ -112,67 +178,31 @@ class SqlSource:
                 break
             lower = keys[-1]
 
-    def fetch(self, keys: Sequence[Key]) -> Iterator[Page]:
-        return Pager(self.root, LOOKUP_PAGE_SIZE).of_keys(keys)
+    def _watched(self, pages: Iterator[Page]) -> Iterator[Page]:
+        """A page that was read while a column had a new type is never handed on."""
+        try:
+            for page in pages:
+                if self._db.take_surprise():
+                    self.recheck()
+                yield page
+        except TransientError:
+            raise
+        except Exception:
+            self.recheck()
+            raise
 
-    def existing(self, keys: Sequence[Key]) -> set[Key]:
-        return self.root.keys().among(keys)
+    def _keys(self, scope: AllKeys | KeyRange | Changes | TimeWindow) -> KeySet:
+        match scope:
+            case AllKeys():
+                return self.root.keys()
+            case KeyRange():
+                return self.root.keys(*ranges.conditions(self.root, self.root.key, scope))
+            case Changes(after):
+                scope = TimeWindow(datetime.fromisoformat(after) - self._lookback)
+        return changed_keys(self._context, self.root, Window(scope.since, scope.until, self._context.zone))
 
-    def within(self, scope: Scope, keys: Sequence[Key]) -> set[Key]:
-        if scope.keys is not None:
-            return set(keys) & set(self._given_keys(scope))
-        if _follows_changes(scope):
-            return set(keys) & self._keys(scope).among(keys)
-        return self._in_range(scope, keys) if scope.is_range else set(keys)
-
-    def close(self) -> None:
-        self._db.close()
-
-    def _keys(self, scope: Scope) -> KeySet:
-        if not _follows_changes(scope):
-            return self.root.keys(*self._range(self.root.key, scope))
-        since = datetime.fromisoformat(scope.after) - self._lookback if scope.after else scope.since
-        return changed_keys(self._context, self.root, Window(since, scope.until, self._context.zone))
-
-    def _given_keys(self, scope: Scope) -> list[Key]:
-        return list(dict.fromkeys(self.root.given_key(key, whole=True) for key in scope.keys or ()))
-
-    def _range(self, key: KeyOrder, scope: Scope) -> list[Sql | None]:
-        return [
-            key.compare(operator, self.root.given_key(given, whole=False))
-            for operator, given in ((">=", scope.from_key), ("<=", scope.to_key))
-            if given is not None
-        ]
-
-    def _in_range(self, scope: Scope, keys: Sequence[Key]) -> set[Key]:
-        """The keys may have no row, so the server is handed them to compare."""
-        columns = self.root.key.columns
-        literal = ", ".join(
-            f"{self._db.comparable(c.placeholder, c)} AS k{at}" for at, c in enumerate(columns)
-        )
-        selects = [
-            Sql(f"SELECT {number} AS n, {literal}{self._db.no_table}", tuple(values))
-            for number, values in enumerate(map(self.root.key.values, keys))
-            if None not in values
-        ]
-        if not selects:
-            return set()
-        order = KeyOrder([replace(column, sql=f"k{at}") for at, column in enumerate(columns)])
-        query = sql(
-            "SELECT n FROM (", joined(" UNION ALL ", selects), ") t", where(*self._range(order, scope))
-        )
-        return {keys[number] for (number,) in self._db.rows(query, planning=True)}
-
-    def _refuse_reversed(self, scope: Scope) -> None:
-        if scope.from_key is None or scope.to_key is None:
-            return
-        first = self.root.given_key(scope.from_key, whole=False)
-        if len(first) == len(self.key) and not self._in_range(scope, [first]):
-            raise PermanentError(f"from_key {scope.from_key!r} is after to_key {scope.to_key!r}. Swap them.")
-
-
-def _follows_changes(scope: Scope) -> bool:
-    return scope.after is not None or scope.is_window
+    def _given_keys(self, scope: KeyList) -> list[Key]:
+        return list(dict.fromkeys(self.root.given_key(key, whole=True) for key in scope.keys))
 
 
 def _range_splits(keys: KeySet, split_count: Callable[[int], int]) -> list[Split]:
@@ -203,22 +233,3 @@ def _label(lower: Key | None, upper: Key | None) -> str:
 
 def _shown(key: Key) -> str:
     return ":".join(key)[:100]
-
-
-def _with_names(schema: Field, relation: Relation, path: Path) -> Field:
-    """The schema, with the names that each `by` gives today listed beside the wildcard."""
-    for name, child in relation.children.items():
-        here = path if getattr(relation, "value", None) else (*path, name)
-        schema = _with_names(schema, child, (*here, ANY_NAME) if child.by else here)
-        if child.by:
-            is_named = f"{child.by.sql} IS NOT NULL"
-            query = sql(
-                f"SELECT DISTINCT {child.by.select} FROM {child.origin.sql}", where(child.filter, is_named)
-            )
-            rows = child.db.rows(sql(query, child.db.limit(MOST_NAMES + 1)), planning=True)
-            if len(rows) > MOST_NAMES:
-                with child.blamed():
-                    raise too_many_names(child)
-            for (value,) in rows:
-                schema = schema.with_field((*here, child.by.to_text(value)), schema.find((*here, ANY_NAME)))
-    return schema

@@ -15,10 +15,12 @@ from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, State
+from rowferry.state import Generation, State, read_generation
+from rowferry.tally import Tally
 from rowferry.targets.base import Load, Writer
 from rowferry.targets.files.encoders import open_encoder, suffix_of
 from rowferry.targets.files.writer import PartWriter, count_file
+from rowferry.targets.staged import require_every_part
 
 _STATE = "_state.json"
 # A part bears its generation's name, which is how this job knows it for its own.
@@ -67,20 +69,18 @@ class FilesTarget:
         return self._spec.shape("conn_id", "path")
 
     def live(self) -> Generation | None:
-        published = [
-            (each.state.report.finished_at, each) for each in self._generations() if each.state.report
-        ]
+        published = [(at, each) for each in self._generations() if (at := each.state.published_at)]
         return max(published, key=lambda pair: pair[0])[1] if published else None
 
-    def state(self, generation: str) -> State | None:
+    def find(self, generation: str) -> Generation | None:
         file = self._work / generation / _STATE
         text = file.read()
-        return None if text is None else State.from_json(text, str(file))
+        return None if text is None else read_generation(generation, text, stored_on=str(file))
 
     def create(self, schema: Field, state: State) -> str:
         generation = state.token + suffix_of(self._spec)
         (self._work / generation).make_folder()
-        self.store(generation, state)
+        (self._work / generation / _STATE).write(state.to_json())
         described = msgspec.json.format(msgspec.json.encode(export.describe(schema)))
         (self._work / generation / export.SCHEMA).write(described)
         return generation
@@ -89,26 +89,21 @@ class FilesTarget:
         part = self._work / load.generation / f"part-{load.split:05d}-{load.generation}"
         return PartWriter(part, open_encoder(self._spec, load.schema), self._open_files)
 
-    def count(self, generation: str) -> int | None:
-        """The rows of the parts that are still there. None once published: an export may well shrink."""
-        state, staged = self.state(generation), self._work / generation
-        if not state or state.report:
-            return None
+    def confirm(self, generation: str, total: Tally) -> None:
+        staged = self._work / generation
         names = {*self._names(staged), *self._names(self._folder)}
         parts = [staged / name for name in names if _generation_of(name) == generation]
-        return sum(int(count_file(part).read() or 0) for part in parts)
+        require_every_part(generation, sum(int(count_file(part).read() or 0) for part in parts), total)
 
-    def promote(self, generation: str) -> None:
-        self._show(generation)
-
-    def store(self, generation: str, state: State) -> None:
-        (self._work / generation / _STATE).write(state.to_json().encode())
+    def publish(self, generation: Generation) -> None:
+        self._show(generation.name)
+        (self._work / generation.name / _STATE).write(generation.state.to_json(generation.position))
 
     def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
         live = self.live()
         others = [each for each in self._generations() if not live or each.name != live.name]
-        doomed = [each for each in others if each.state.report or is_abandoned(each)]
-        if any(not each.state.report for each in doomed):
+        doomed = [each for each in others if each.state.published_at or is_abandoned(each)]
+        if any(not each.state.published_at for each in doomed):
             # Its run may have died while publishing. This puts the earlier export back.
             self._show(live.name if live else None)
         for each in doomed:
@@ -148,7 +143,7 @@ class FilesTarget:
 
     def _generations(self) -> list[Generation]:
         names = [child.location.name for child in self._work.children() if child.is_folder]
-        generations = [Generation(name, state) for name in names if (state := self.state(name))]
+        generations = [generation for name in names if (generation := self.find(name))]
         for generation in generations:
             if generation.state.owner != self._owner:
                 raise PermanentError(

@@ -1,4 +1,4 @@
-"""The report target. A generation is a folder of spilled records; promoting it writes the file.
+"""The report target. A generation is a folder of spilled records; publishing it writes the file.
 
 WORK_DIR/JOB/published.json        the live generation, and the files that this job wrote
 WORK_DIR/JOB/GENERATION/state.json
@@ -21,10 +21,12 @@ from rowferry.job.model import Job
 from rowferry.job.report import SUFFIXES, ReportTargetSpec
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, State
+from rowferry.state import Generation, State, read_generation
+from rowferry.tally import Tally
 from rowferry.targets.base import Load, Target, Writer
 from rowferry.targets.report import grouping, spill
 from rowferry.targets.report.render import render
+from rowferry.targets.staged import require_every_part
 
 log = logging.getLogger(__name__)
 
@@ -80,31 +82,53 @@ class ReportTarget:
 
     def live(self) -> Generation | None:
         name = self._published().generation
-        state = self.state(name) if name else None
-        return Generation(name, state) if name and state else None
+        return self.find(name) if name else None
 
-    def state(self, generation: str) -> State | None:
+    def find(self, generation: str) -> Generation | None:
         file = self._folder / generation / _STATE
         stored = file.read()
-        return None if stored is None else State.from_json(stored, str(file))
+        return None if stored is None else read_generation(generation, stored, stored_on=str(file))
 
     def create(self, schema: Field, state: State) -> str:
         for file in self._files.values():
             file.parent.make_folder()
         (self._folder / state.token).make_folder()
-        self.store(state.token, state)
+        (self._folder / state.token / _STATE).write(state.to_json())
         return state.token
 
     def writer(self, load: Load) -> Writer:
         return spill.SpillWriter(self._folder / load.generation, load, self._spec)
 
-    def count(self, generation: str) -> int | None:
-        """The spilled records, until they are reduced. So no report is compared with the one before."""
-        if generation == self._published().generation:
-            return None
-        return sum(split.records for split in spill.manifests(self._folder / generation))
+    def confirm(self, generation: str, total: Tally) -> None:
+        # Once the file is written, the spilled records are gone.
+        if generation != self._published().generation:
+            records = sum(split.records for split in spill.manifests(self._folder / generation))
+            require_every_part(generation, records, total)
 
-    def promote(self, generation: str) -> None:
+    def publish(self, generation: Generation) -> None:
+        self._write_file(generation.name)
+        (self._folder / generation.name / _STATE).write(generation.state.to_json(generation.position))
+
+    def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
+        live, pruned = self._published().generation, []
+        for folder in (entry.location for entry in self._folder.children() if entry.is_folder):
+            if not (found := self.find(folder.name)):
+                continue
+            if folder.name == live:
+                for entry in folder.children():
+                    if entry.location.name != _STATE:
+                        entry.location.remove()
+            elif found.state.published_at or is_abandoned(found):
+                for file in self._files.values():
+                    _draft(file, folder.name).remove()
+                folder.remove(recursive=True)
+                pruned.append(folder.name)
+        return pruned
+
+    def close(self) -> None:
+        pass
+
+    def _write_file(self, generation: str) -> None:
         published = self._published()
         if published.generation == generation:
             return
@@ -122,28 +146,6 @@ class ReportTarget:
         removed = {self._as_given(suffix) for suffix in self._files}
         self._note(generation, (published.files - removed) | {self._as_given(finished.suffix)})
         log.info("Wrote %s.", file)
-
-    def store(self, generation: str, state: State) -> None:
-        (self._folder / generation / _STATE).write(state.to_json().encode())
-
-    def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
-        live, pruned = self._published().generation, []
-        for folder in (entry.location for entry in self._folder.children() if entry.is_folder):
-            if not (state := self.state(folder.name)):
-                continue
-            if folder.name == live:
-                for entry in folder.children():
-                    if entry.location.name != _STATE:
-                        entry.location.remove()
-            elif state.report or is_abandoned(Generation(folder.name, state)):
-                for file in self._files.values():
-                    _draft(file, folder.name).remove()
-                folder.remove(recursive=True)
-                pruned.append(folder.name)
-        return pruned
-
-    def close(self) -> None:
-        pass
 
     def _published(self) -> _Published:
         try:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from rowferry.batch import Batch
+from rowferry.errors import RefusedError
 from rowferry.tally import Reject
-from rowferry.targets.search.cluster import RefusedError
-from rowferry.targets.search.engine import Encoded, Encoder, Engine
+from rowferry.targets.search.encoding import Encoded, Encoder
+from rowferry.targets.search.engine import Documents
 
 REQUEST_BYTES = 5_000_000
 _BAD_DOCUMENT, _TOO_LARGE = 400, 413
@@ -21,7 +22,7 @@ def encode(encoder: Encoder, batch: Batch) -> tuple[list[Encoded], list[Reject]]
     return encoded, rejects
 
 
-def send(engine: Engine, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+def send(engine: Documents, index: str, documents: Sequence[Encoded]) -> list[Reject]:
     return [reject for request in _requests(documents) for reject in _send_or_halve(engine, index, request)]
 
 
@@ -36,7 +37,7 @@ def _requests(documents: Sequence[Encoded]) -> Iterator[Sequence[Encoded]]:
         yield documents[start:]
 
 
-def _send_or_halve(engine: Engine, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+def _send_or_halve(engine: Documents, index: str, documents: Sequence[Encoded]) -> list[Reject]:
     try:
         return engine.send(index, documents)
     except RefusedError as error:

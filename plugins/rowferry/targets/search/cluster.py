@@ -6,20 +6,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from rowferry.connections import Connection
-from rowferry.errors import PermanentError, RowferryError, TransientError, suggest
+from rowferry.errors import PermanentError, RefusedError, RowferryError, TransientError, suggest
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 120
 _EXTRAS = ("api_key", "ca_certs", "verify_certs", "hosts")
-
-
-class RefusedError(PermanentError):
-    """The engine understood a request, and said no."""
-
-    def __init__(self, message: str, status: int, reason: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -62,7 +53,8 @@ class Cluster:
             return TransientError(said)
         cures = {
             401: " Correct the connection's login and password, or its api_key.",
-            403: " Give the connection's user the right to do this, or lift the block on the index.",
+            403: " Give the connection's user the right to do this. If the index is blocked, lift the block, "
+            'or replace it with {"mode": "rebuild"}.',
         }
         return RefusedError(said + cures.get(status, ""), status, reason[:500])
 

@@ -1,100 +1,108 @@
-"""What Rowferry needs of a search engine. Every call but `ids` and `search` retries by itself."""
+"""What Rowferry needs of a search engine, in two halves. Every call but a scan retries by itself."""
 
-import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
-import msgspec
-from xxhash import xxh3_64_intdigest
-
 from rowferry.schema import Field, Record
+from rowferry.state import Ailment
 from rowferry.tally import Reject
+from rowferry.targets.search.encoding import Encoded, Encoder
 
-FINGERPRINT = "rowferry_fingerprint"
 IDS_AT_ONCE = 5000
 
-to_json = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
-
-
-class Encoded(NamedTuple):
-    id: str
-    fingerprint: int
-    # The document's JSON, fingerprint included.
-    body: bytes
-
-
-def sealed(id: str, stored: Record) -> Encoded:
-    """Stored fingerprints are compared with new ones, so this must give the same in every release."""
-    body = to_json(stored)
-    if b"null" in body:
-        _refuse_non_finite(stored, "")
-    fingerprint = xxh3_64_intdigest(body) - 2**63
-    seal = b'%b"rowferry_fingerprint":%d}' % (b"," if stored else b"", fingerprint)
-    return Encoded(id, fingerprint, body[:-1] + seal)
-
-
-def _refuse_non_finite(value: Any, name: str) -> None:
-    """JSON has no NaN or infinity, and its encoder would write null without a word."""
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"'{name}' is {value}, which no search engine can hold; make it NULL or text")
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else ((name, item) for item in value):
-            if type(item) is not str:
-                _refuse_non_finite(item, key)
-
-
-# From an id and a document to what is sent. Raises ValueError for one that the engine can't hold.
-Encoder = Callable[[str, Record], Encoded]
 # Field names, each with the values that match.
 Filters = Mapping[str, Sequence[str]]
+# By id; None for a document that Rowferry did not write.
+Fingerprints = dict[str, int | None]
 
 
-class Engine(Protocol):
-    def check(self) -> None: ...
-
-    def layout(self, schema: Field) -> Any:
-        """The mapping or schema that a new generation gets. Refuses a schema that the engine can't hold."""
-
-    def own_schema(self) -> Any:
-        """JSON that changes when the user's own schema does."""
+class Documents(Protocol):
+    """The documents of any index, whoever made it."""
 
     def encoder(self, schema: Field) -> Encoder: ...
-
-    def behind(self, alias: str) -> list[str]:
-        """The indexes that the name leads to: itself if it is an index, none if it is free."""
-
-    def states(self, prefix: str) -> dict[str, str | None]:
-        """Rowferry's state on each index whose name starts so; None where there is none."""
-
-    def cut_over_advice(self, name: str) -> str: ...
-
-    def create(self, index: str, schema: Field, state: str, *, is_ledger: bool = False) -> None:
-        """Does nothing if the index is there."""
-
-    def store(self, index: str, state: str) -> None: ...
-
-    def point(self, alias: str, index: str) -> None:
-        """Ready the index for readers, and move the alias to it in one step."""
-
-    def drop(self, index: str) -> None: ...
-
-    def remnants(self, prefix: str) -> list[str]:
-        """Names under which `drop` has something to delete, although there is no such index."""
 
     def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
         """One request. Raises RefusedError if the engine refuses it whole."""
 
     def delete(self, index: str, ids: Collection[str]) -> None: ...
 
-    def refresh(self, index: str) -> None: ...
+    def fingerprints(self, index: str, ids: Sequence[str]) -> Fingerprints:
+        """Of the ids that the index holds at this moment, refreshed or not."""
+
+    def refresh(self, index: str) -> None:
+        """Let the calls below see all that was written."""
 
     def count(self, index: str, filters: Filters | None = None) -> int: ...
 
-    def fingerprints(self, index: str, ids: Sequence[str]) -> dict[str, int | None]:
-        """For the ids that the index holds; None for a document that Rowferry did not write."""
+    def scan(self, index: str, filters: Filters | None = None) -> Iterator[list[str]]: ...
 
-    def ids(self, index: str, filters: Filters | None = None) -> Iterator[list[str]]: ...
+    def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]: ...
 
     def search(self, index: str, filters: Filters) -> Iterator[list[Record]]: ...
+
+
+class Note(StrEnum):
+    """The texts that Rowferry keeps on an index, each under a name of its own."""
+
+    STATE = "rowferry"
+    POSITION = "rowferry_position"
+    # What the job file last asked for.
+    REPLICAS = "rowferry_replicas"
+
+
+class Found(NamedTuple):
+    notes: Mapping[str, str]
+    # It has the alias or the configset that Rowferry gives its indexes.
+    has_our_mark: bool
+    ailment: Ailment | None
+
+
+class Generations(Protocol):
+    """The indexes that Rowferry makes, and the alias before them."""
+
+    def check(self) -> None: ...
+
+    def layout(self, schema: Field) -> Any:
+        """The mapping or schema that a new generation gets. Refuses a schema that the engine can't hold."""
+
+    def own_schema(self) -> dict[str, str] | None:
+        """A hash of each part of the user's own schema."""
+
+    def format_1_own_schema(self) -> Any: ...
+
+    def cut_over_advice(self, name: str) -> str: ...
+
+    def behind(self, alias: str) -> list[str]:
+        """The indexes that the name leads to: itself if it is an index, none if it is free."""
+
+    def names(self, prefix: str) -> list[str]: ...
+
+    def find(self, index: str) -> Found | None: ...
+
+    def answers(self, index: str) -> bool:
+        """Whether every shard can be searched right now."""
+
+    def create(
+        self, index: str, schema: Field, notes: Mapping[Note, str], *, is_ledger: bool = False
+    ) -> None:
+        """Does nothing if the index is there."""
+
+    def note(self, index: str, notes: Mapping[Note, str]) -> None:
+        """The other notes stay."""
+
+    def point(self, alias: str, index: str) -> None:
+        """Ready the index for readers, and move the alias to it in one step."""
+
+    def revive(self, index: str) -> None:
+        """Open the index, and lift its blocks."""
+
+    def set_replicas(self, index: str) -> None: ...
+
+    def drop(self, index: str, while_live: str | None = None) -> None:
+        """Raises RefusedError rather than delete an index that the alias has moved to from `while_live`."""
+
+    def remnants(self, prefix: str) -> list[str]:
+        """Names under which `drop` has something to delete, although there is no such index."""
 
     def close(self) -> None: ...

@@ -1,17 +1,18 @@
-"""A small side index, where splits note rejects and ids to delete. It is made when first needed."""
+"""A small side index that lists rejects. It is made when first needed, and again if it is lost."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from xxhash import xxh3_128_hexdigest
 
-from rowferry.errors import PermanentError, TransientError, patiently
+from rowferry.errors import PermanentError, RefusedError, TransientError, patiently
+from rowferry.json_text import to_json
 from rowferry.schema import Field, Kind, Record
 from rowferry.tally import Reject
 from rowferry.targets.search import bulk
-from rowferry.targets.search.cluster import RefusedError
-from rowferry.targets.search.engine import Engine, Filters, to_json
+from rowferry.targets.search.engine import Documents, Filters, Fingerprints, Generations, Note
 
 T = TypeVar("T")
 
@@ -20,134 +21,110 @@ _SCHEMA = Field(
     {name: Field(Kind.KEYWORD) for name in ("generation", "kind", "token")}
     | {name: Field(Kind.STORED) for name in ("document", "reason")},
 )
+# A ledger of format 1 may hold entries of another kind, which go with their generation.
+_KIND = "reject"
 _NOT_FOUND = 404
 
 
 class SearchLedger:
     """One generation's entries. Each change is visible to searches when its call returns."""
 
-    def __init__(self, engine: Engine, index: str, owner: str, generation: str) -> None:
-        self._engine = engine
+    def __init__(
+        self, documents: Documents, generations: Generations, index: str, owner: str, generation: str
+    ) -> None:
+        self._documents = documents
+        self._generations = generations
         self._index = index
         self._owner = owner
         self._generation = generation
+        self._rejects: Filters = {"generation": [generation], "kind": [_KIND]}
         self._creating = threading.Lock()
         self._was_created = False
 
+    def is_there(self) -> bool:
+        return self._generations.find(self._index) is not None
+
     def note_rejects(self, token: str, rejects: Iterable[Reject]) -> None:
-        self._note(
-            {
-                self._entry_id("reject", id): {
-                    "kind": "reject",
-                    "token": token,
-                    "document": id,
-                    "reason": reason,
-                }
-                for id, reason in rejects
-            }
-        )
+        encoder = self._documents.encoder(_SCHEMA)
+        common = {"generation": self._generation, "kind": _KIND, "token": token}
+        entries = [
+            encoder(self._entry_id(id), common | {"document": id, "reason": why}) for id, why in rejects
+        ]
+        if not entries:
+            return
 
-    def note_deletions(self, token: str, ids: Iterable[str]) -> None:
-        self._note(
-            {self._entry_id(token, id): {"kind": "delete", "token": token, "document": id} for id in ids}
-        )
+        def send() -> None:
+            self._create()
+            try:
+                if refused := bulk.send(self._documents, self._index, entries):
+                    raise PermanentError(f"The ledger '{self._index}' refused an entry: {refused[0].reason}")
+                self._documents.refresh(self._index)
+            except RefusedError as error:
+                # Another split is still creating it, or it was deleted.
+                self._was_created = False
+                raise (TransientError(str(error)) if error.status == _NOT_FOUND else error) from None
 
-    def deletions(self, token: str) -> Iterator[list[str]]:
-        for entries in self._search(self._filters("delete", token)):
-            yield [entry["document"] for entry in entries]
-
-    def count_deletions(self, token: str) -> int:
-        return self._count(self._filters("delete", token))
+        patiently(send)
+        self._has_entries = True
 
     def count_rejects(self) -> int:
-        return self._count(self._filters("reject"))
+        return self._count(self._rejects)
 
     def rejects(self) -> Iterator[Reject]:
-        for entries in self._search(self._filters("reject")):
+        for entries in self._entries():
             yield from (Reject(entry["document"], entry["reason"]) for entry in entries)
 
+    def rejected_by_others(self, token: str) -> Iterator[list[str]]:
+        for entries in self._entries():
+            yield [entry["document"] for entry in entries if entry["token"] != token]
+
     def rejected_among(self, ids: Sequence[str]) -> set[str]:
-        by_entry = {self._entry_id("reject", id): id for id in ids}
-        found: list[str] = self._or_empty(
-            lambda: list(self._engine.fingerprints(self._index, list(by_entry))), []
-        )
+        by_entry = {self._entry_id(id): id for id in ids}
+        none: Fingerprints = {}
+        found = self._or_empty(lambda: self._documents.fingerprints(self._index, list(by_entry)), none)
         return {by_entry[entry] for entry in found}
 
     def forget_rejects(self, ids: Iterable[str]) -> None:
-        if known := self.rejected_among(list(ids)):
-            self._remove([[self._entry_id("reject", id) for id in known]])
-
-    def close_run(self, token: str, *, visited_all: bool) -> None:
-        self._remove_matching(self._filters("delete", token))
-        if visited_all:
-            self._remove(
-                [self._entry_id("reject", entry["document"]) for entry in entries if entry["token"] != token]
-                for entries in self._search(self._filters("reject"))
-            )
-
-    def forget_deletions(self, keep: Callable[[str], bool]) -> None:
-        self._remove(
-            [
-                self._entry_id(entry["token"], entry["document"])
-                for entry in entries
-                if not keep(entry["token"])
-            ]
-            for entries in self._search(self._filters("delete"))
-        )
+        if self._has_entries and (known := self.rejected_among(list(ids))):
+            self._remove([[self._entry_id(id) for id in known]])
 
     def clear(self) -> None:
-        self._remove_matching({"generation": [self._generation]})
+        everything = {"generation": [self._generation]}
+        if self._count(everything):
+            self._remove(self._documents.scan(self._index, everything))
 
-    def _entry_id(self, *parts: str) -> str:
-        return xxh3_128_hexdigest(to_json([self._generation, *parts]))
+    @cached_property
+    def _has_entries(self) -> bool:
+        return self.count_rejects() > 0
 
-    def _filters(self, kind: str, token: str | None = None) -> Filters:
-        return {"generation": [self._generation], "kind": [kind]} | ({"token": [token]} if token else {})
+    def _entry_id(self, id: str) -> str:
+        return xxh3_128_hexdigest(to_json([self._generation, _KIND, id]))
 
-    def _note(self, entries: dict[str, Record]) -> None:
-        if not entries:
-            return
+    def _create(self) -> None:
         with self._creating:
             if not self._was_created:
-                mark = to_json({"owner": self._owner}).decode()
-                self._engine.create(self._index, _SCHEMA, mark, is_ledger=True)
+                mark = {Note.STATE: to_json({"owner": self._owner}).decode()}
+                self._generations.create(self._index, _SCHEMA, mark, is_ledger=True)
                 self._was_created = True
-        encoder = self._engine.encoder(_SCHEMA)
-        documents = [encoder(id, entry | {"generation": self._generation}) for id, entry in entries.items()]
-
-        def send() -> list[Reject]:
-            try:
-                return bulk.send(self._engine, self._index, documents)
-            except RefusedError as error:
-                # Another split is still creating it.
-                raise (TransientError(str(error)) if error.status == _NOT_FOUND else error) from None
-
-        if refused := patiently(send):
-            raise PermanentError(f"The ledger '{self._index}' refused an entry: {refused[0].reason}")
-        self._engine.refresh(self._index)
 
     def _count(self, filters: Filters) -> int:
-        return self._or_empty(lambda: self._engine.count(self._index, filters), 0)
+        return self._or_empty(lambda: self._documents.count(self._index, filters), 0)
 
-    def _search(self, filters: Filters) -> Iterator[list[Record]]:
-        return self._engine.search(self._index, filters) if self._count(filters) else iter(())
-
-    def _remove_matching(self, filters: Filters) -> None:
-        if self._count(filters):
-            self._remove(self._engine.ids(self._index, filters))
+    def _entries(self) -> Iterator[list[Record]]:
+        return self._documents.search(self._index, self._rejects) if self.count_rejects() else iter(())
 
     def _remove(self, chunks: Iterable[list[str]]) -> None:
-        removed = False
-        for entry_ids in filter(None, chunks):
-            self._engine.delete(self._index, entry_ids)
-            removed = True
-        if removed:
-            self._engine.refresh(self._index)
+        def remove() -> None:
+            for entry_ids in chunks:
+                self._documents.delete(self._index, entry_ids)
+            self._documents.refresh(self._index)
+
+        self._or_empty(remove, None)
 
     @staticmethod
-    def _or_empty(read: Callable[[], T], empty: T) -> T:
+    def _or_empty(call: Callable[[], T], empty: T) -> T:
         try:
-            return read()
+            return call()
         except RefusedError as error:
             if error.status != _NOT_FOUND:
                 raise

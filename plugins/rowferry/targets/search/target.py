@@ -1,28 +1,30 @@
-"""An alias, and the generations that this job made for it."""
+"""The search target: an alias, and the generations that this job made for it."""
 
 import contextlib
-import re
-import secrets
-from collections.abc import Callable, Collection, Iterator
-from datetime import UTC, datetime
-
-import msgspec
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from rowferry.batch import Batch
 from rowferry.connections import Connections
-from rowferry.errors import PermanentError
+from rowferry.errors import PermanentError, RefusedError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
+from rowferry.json_text import to_json
 from rowferry.modes import Mode
 from rowferry.schema import RESERVED_PREFIX, Field
-from rowferry.state import Generation, State
+from rowferry.state import Generation, Position, State
+from rowferry.tally import Tally
 from rowferry.targets.base import Difference, Load, Writer
-from rowferry.targets.search import bulk
-from rowferry.targets.search.cluster import RefusedError
-from rowferry.targets.search.engine import Engine
+from rowferry.targets.search import bulk, damage
+from rowferry.targets.search.cluster import Cluster
+from rowferry.targets.search.engine import Documents, Fingerprints, Generations, Note
 from rowferry.targets.search.ledger import SearchLedger
+from rowferry.targets.search.lineage import Lineage
 from rowferry.targets.search.writer import SearchWriter
+
+log = logging.getLogger(__name__)
 
 
 def open_target(name: str, job: Job, connections: Connections, include: Include) -> "SearchTarget":
@@ -37,21 +39,18 @@ class SearchTarget:
     def __init__(
         self, owner: str, spec: SearchTargetSpec, connections: Connections, include: Include
     ) -> None:
-        self._owner = owner
         self._spec = spec
-        self._alias = spec.name
-        self._prefix = f"{spec.name}_rowferry_"
-        self._ledger_name = f"{self._prefix}ledger"
-        # A copy under another name, such as a restored snapshot, is not ours to delete.
-        self._is_generation = re.compile(re.escape(self._prefix) + r"\d{14}[0-9a-f]{4}").fullmatch
-        self.engine = _open_engine(spec, connections, include)
+        self.documents, self.generations = _open_engine(spec, connections, include)
+        self._lineage = Lineage(owner, spec.name, self.generations)
+        self._ledger = cache(
+            lambda name: SearchLedger(
+                self.documents, self.generations, self._lineage.ledger_name, owner, name
+            )
+        )
 
     def check(self, schema: Field | None) -> None:
-        self.engine.check()
-        self.live()
-        states = self.engine.states(self._ledger_name)
-        if self._ledger_name in states and _owner_of(states[self._ledger_name]) != self._owner:
-            raise self._not_ours(self._ledger_name, states[self._ledger_name])
+        self.generations.check()
+        self._lineage.refuse_others()
         if schema:
             if reserved := [name for name in schema.fields if name.startswith(RESERVED_PREFIX)]:
                 raise PermanentError(
@@ -60,121 +59,151 @@ class SearchTarget:
             self.layout(schema)
 
     def layout(self, schema: Field) -> object:
-        return self.engine.layout(schema)
+        return self.generations.layout(schema)
 
     def definition(self) -> object:
-        return [self._spec.shape("conn_id", "name"), self.engine.own_schema()]
+        return self._spec.shape("conn_id", "name", "replicas", "own_schema") | {
+            "schema": self.generations.own_schema()
+        }
+
+    def format_1_definition(self) -> object:
+        return [self._spec.shape("conn_id", "name"), self.generations.format_1_own_schema()]
 
     def live(self) -> Generation | None:
-        indexes = self.engine.behind(self._alias)
-        if not indexes:
-            return None
-        text = self.engine.states(indexes[0]).get(indexes[0])
-        if len(indexes) > 1 or text is None or _owner_of(text) != self._owner:
-            raise self._not_ours(self._alias, text)
-        return Generation(indexes[0], State.from_json(text, indexes[0]))
+        return self._lineage.live()
 
-    def state(self, generation: str) -> State | None:
-        text = self.engine.states(generation).get(generation)
-        return State.from_json(text, generation) if text else None
+    def find(self, generation: str) -> Generation | None:
+        return self._lineage.find(generation)
+
+    def last_published(self) -> Generation | None:
+        return self._lineage.last_published()
 
     def create(self, schema: Field, state: State) -> str:
-        name = f"{self._prefix}{datetime.now(UTC):%Y%m%d%H%M%S}{secrets.token_hex(2)}"
-        self.engine.create(name, schema, state.to_json())
+        name = self._lineage.new_name()
+        self.generations.create(name, schema, {Note.STATE: state.to_json().decode()} | self._replicas_note)
         return name
 
     def writer(self, load: Load) -> Writer:
-        return SearchWriter(self.engine, self.ledger(load.generation), load)
+        return SearchWriter(self.documents, self.ledger(load.generation), load)
 
-    def count(self, generation: str) -> int:
-        return self.engine.count(generation)
+    def confirm(self, generation: str, total: Tally) -> None:
+        return None
 
-    def promote(self, generation: str) -> None:
-        self.engine.point(self._alias, generation)
+    def publish(self, generation: Generation) -> None:
+        damage.make_live(self._lineage, generation)
 
-    def store(self, generation: str, state: State) -> None:
-        self.engine.store(generation, state.to_json())
+    def store_state(self, generation: str, state: State) -> None:
+        self.generations.note(generation, {Note.STATE: state.to_json().decode()})
+
+    def store_position(self, generation: str, position: Position) -> None:
+        self.generations.note(generation, {Note.POSITION: position.to_json().decode()})
+
+    def restore(self, fits: Callable[[str], bool]) -> None:
+        damage.restore(self._lineage, fits)
+        if (live := self.live()) and not live.ailment and fits(live.state.definition):
+            self._follow_replicas(live.name)
+
+    def problems(self) -> list[str]:
+        return damage.problems(self._lineage)
 
     def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
-        # Listed first: what is published in between is then seen as live, or as still being built.
-        generations = self._generations()
+        """A run makes a generation live while another prunes:
+
+        1. The generations are listed, and only then is the alias read. So one that is published in between
+           is seen as live, or as still being built.
+        2. A rebuild's generation that is complete, but not live yet, is newer than the live one, and stays.
+        3. A rollback moves the alias to an older one after that. The engine then refuses to drop it.
+        """
+        generations = self._lineage.all()
         live = self.live()
         kept = live.kept() if live else set()
-        unwanted = [
-            generation.name
-            for generation in generations
-            if generation.name not in kept and (generation.state.report or is_abandoned(generation))
-        ]
-        for name in unwanted:
-            self.ledger(name).clear()
-            self.engine.drop(name)
+
+        def is_unwanted(generation: Generation) -> bool:
+            if generation.state.published_at is None:
+                return is_abandoned(generation)
+            return live is not None and generation.state.created_at < live.state.created_at
+
+        unwanted = [each.name for each in generations if each.name not in kept and is_unwanted(each)]
+        dropped = [name for name in unwanted if self._drop(name, live)]
         # Names sort by time. One after all of these may be a generation that is being made right now.
-        last_settled = max([*kept, *unwanted], default="")
-        for name in filter(self._is_generation, self.engine.remnants(self._prefix)):
+        last_settled = max([*kept, *dropped], default="")
+        for name in filter(self._lineage.is_generation, self.generations.remnants(self._lineage.prefix)):
             if name < last_settled:
                 # Refused if someone has since built a collection on it.
                 with contextlib.suppress(RefusedError):
-                    self.engine.drop(name)
-        return unwanted
+                    self.generations.drop(name)
+        return dropped
 
     def close(self) -> None:
-        self.engine.close()
+        self.generations.close()
 
     def ledger(self, generation: str) -> SearchLedger:
-        return SearchLedger(self.engine, self._ledger_name, self._owner, generation)
-
-    def ids(self, generation: str) -> Iterator[list[str]]:
-        return self.engine.ids(generation)
+        return self._ledger(generation)
 
     def differences(self, generation: str, schema: Field, batch: Batch) -> dict[str, Difference]:
-        documents, rejects = bulk.encode(self.engine.encoder(schema), batch)
+        documents, rejects = bulk.encode(self.documents.encoder(schema), batch)
         wanted = {id: fingerprint for id, fingerprint, _ in documents} | {id: "none" for id, _ in rejects}
-        present = self.engine.fingerprints(generation, [*wanted, *batch.absent])
+        present = self.documents.fingerprints(generation, [*wanted, *batch.absent])
         return {id: Difference.EXTRA for id in batch.absent if id in present} | {
             id: Difference.STALE if id in present else Difference.MISSING
             for id, fingerprint in wanted.items()
             if present.get(id) != fingerprint
         }
 
-    def delete(self, generation: str, ids: Collection[str]) -> None:
-        self.engine.delete(generation, ids)
+    def held_among(self, generation: str, ids: Sequence[str]) -> list[str]:
+        return list(self.documents.fingerprints(generation, ids))
 
     def refresh(self, generation: str) -> None:
-        self.engine.refresh(generation)
+        self.documents.refresh(generation)
 
-    def _generations(self) -> list[Generation]:
-        return [
-            Generation(name, State.from_json(text, name))
-            for name, text in self.engine.states(self._prefix).items()
-            if text and self._is_generation(name) and _owner_of(text) == self._owner
-        ]
+    def count(self, generation: str) -> int:
+        return self.documents.count(generation)
 
-    def _not_ours(self, name: str, state: str | None) -> PermanentError:
-        if other := _owner_of(state):
-            return PermanentError(
-                f"'{name}' belongs to the job '{other}'. Give this job another target.name, or name its "
-                f"file {other}.yaml again."
-            )
-        return PermanentError(
-            f"'{name}' exists, and this job did not make it, so Rowferry leaves it alone. To cut over, set "
-            f"target.name to '{self._alias}_new', run the job, check the result, and then "
-            f"{self.engine.cut_over_advice(name)}"
-        )
+    def ids(self, generation: str) -> Iterator[list[str]]:
+        return self.documents.scan(generation)
+
+    def fingerprints(self, generation: str) -> Iterator[Fingerprints]:
+        return self.documents.scan_fingerprints(generation)
+
+    @property
+    def _replicas_note(self) -> dict[Note, str]:
+        return {Note.REPLICAS: to_json(self._spec.replicas).decode()}
+
+    def _follow_replicas(self, index: str) -> None:
+        """Only when the job file changes, so that a number that was set by hand stays."""
+        found = self.generations.find(index)
+        noted = found and found.notes.get(Note.REPLICAS)
+        if noted == self._replicas_note[Note.REPLICAS]:
+            return
+        if noted:
+            log.warning("target.replicas has changed, and is applied to %s.", index)
+            self.generations.set_replicas(index)
+        self.generations.note(index, self._replicas_note)
+
+    def _drop(self, name: str, live: Generation | None) -> bool:
+        """An old generation that can't be deleted harms no reader, so it fails no run."""
+        try:
+            self.generations.drop(name, live.name if live else None)
+            self.ledger(name).clear()
+        except RefusedError as error:
+            log.warning("The old generation %s can't be deleted now, and stays: %s", name, error.reason)
+            return False
+        return True
 
 
-def _owner_of(state: str | None) -> str | None:
-    try:
-        return str(msgspec.json.decode(state or "", type=dict)["owner"])
-    except (msgspec.MsgspecError, KeyError):
-        return None
-
-
-def _open_engine(spec: SearchTargetSpec, connections: Connections, include: Include) -> Engine:
+def _open_engine(
+    spec: SearchTargetSpec, connections: Connections, include: Include
+) -> tuple[Documents, Generations]:
     connection = connections.get(spec.conn_id)
     if spec.type == "solr":
-        from rowferry.targets.search.solr.engine import Solr
+        from rowferry.targets.search.solr import client, documents, generations
 
-        return Solr(connection.of_type("solr"), spec, include)
-    from rowferry.targets.search.elasticsearch.engine import Elasticsearch
+        solr = client.Client(Cluster.of(connection.of_type("solr"), "Solr", 8983, "Bearer"))
+        return documents.SolrDocuments(solr), generations.SolrGenerations(solr, spec, include)
+    from rowferry.targets.search.elasticsearch.client import Client
+    from rowferry.targets.search.elasticsearch.documents import ElasticsearchDocuments
+    from rowferry.targets.search.elasticsearch.generations import ElasticsearchGenerations
 
-    return Elasticsearch(connection.of_type("elasticsearch", "opensearch"), spec, include)
+    connection = connection.of_type("elasticsearch", "opensearch")
+    elastic = Client(Cluster.of(connection, "Elasticsearch", 9200, "ApiKey"))
+    return ElasticsearchDocuments(elastic), ElasticsearchGenerations(elastic, spec, include)

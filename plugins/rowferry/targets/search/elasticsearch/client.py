@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import elastic_transport
 import msgspec
 
-from rowferry.errors import patiently
+from rowferry.errors import TransientError, patiently
+from rowferry.json_text import to_json
 from rowferry.targets.search.cluster import ANSWER_SECONDS, Cluster
-from rowferry.targets.search.engine import to_json
 
 # It logs every request, and a stack trace for every failure that we retry.
 logging.getLogger("elastic_transport").setLevel(logging.ERROR)
@@ -62,8 +62,26 @@ class Client:
             raise self.cluster.failure(meta.status, reason_of(answer.get("error", answer)))
         return answer
 
+    def change(self, method: str, path: str, body: Any = None) -> None:
+        patiently(lambda: self.change_once(method, path, body))
+
+    def change_once(self, method: str, path: str, body: Any = None) -> None:
+        if not self.call_once(method, path, body).get("acknowledged"):
+            raise TransientError("Elasticsearch did not acknowledge a change in time.")
+
     def close(self) -> None:
         self._transport.close()
+
+
+def whole(answer: Any) -> Any:
+    shards = answer.get("_shards", {})
+    if answer.get("timed_out") or shards.get("failed") or shards.get("successful") == 0:
+        raise TransientError(f"Elasticsearch answered for only some shards: {str(shards)[:300]}")
+    return answer
+
+
+def write_alias(index: str) -> str:
+    return f"{index}_write"
 
 
 def reason_of(error: Any) -> str:

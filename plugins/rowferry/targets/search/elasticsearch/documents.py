@@ -1,48 +1,158 @@
-"""Documents as Elasticsearch stores them: as they are, less their NULLs."""
+"""Documents, in Elasticsearch's API."""
 
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from rowferry.schema import Field, Kind, Record
-from rowferry.targets.search.engine import Encoded, Encoder, sealed
+from rowferry.errors import PermanentError, RefusedError, RowferryError, TransientError, patiently
+from rowferry.json_text import to_json
+from rowferry.schema import Field, Record
+from rowferry.tally import Reject
+from rowferry.targets.search.cluster import is_transient
+from rowferry.targets.search.elasticsearch import encoding
+from rowferry.targets.search.elasticsearch.client import Client, reason_of, whole, write_alias
+from rowferry.targets.search.elasticsearch.mapping import Json
+from rowferry.targets.search.encoding import FINGERPRINT, Encoded, Encoder
+from rowferry.targets.search.engine import IDS_AT_ONCE, Filters, Fingerprints
 
-LONGEST_ID_BYTES = 512
-_CONTAINERS = (dict, list, tuple)
-
-
-def encoder(schema: Field) -> Encoder:
-    is_flat = not schema.open and not any(f.many or f.kind is Kind.OBJECT for f in schema.fields.values())
-
-    def encode(id: str, document: Record) -> Encoded:
-        if not is_valid_id(id):
-            raise ValueError(
-                f"Elasticsearch takes ids of 1 to {LONGEST_ID_BYTES} bytes; change `key` or target.id"
-            )
-        if is_flat:
-            return sealed(id, {name: value for name, value in document.items() if value is not None})
-        return sealed(id, without_nulls(document, schema))
-
-    return encode
+_SCROLL = "10m"
+_SEARCH = "allow_partial_search_results=false"
+_IDS_ONLY = "filter_path=_scroll_id,timed_out,_shards,hits.total,hits.hits._id"
+_FINGERPRINTS_ONLY = {"_source": False, "docvalue_fields": [FINGERPRINT]}
+_GET_STATUSES = {"index_not_found": 404, "index_closed": 403, "cluster_block": 403, "security": 403}
 
 
-def is_valid_id(id: str) -> bool:
-    return 0 < len(id) <= LONGEST_ID_BYTES // 4 or 0 < len(id.encode()) <= LONGEST_ID_BYTES
+class ElasticsearchDocuments:
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
+    def encoder(self, schema: Field) -> Encoder:
+        return encoding.encoder(schema)
 
-def without_nulls(value: Any, field: Field | None) -> Any:
-    """JSON's own nulls stay."""
-    if field and field.kind is Kind.JSON and not field.many:
-        return value
-    if isinstance(value, dict):
-        if field and field.kind is Kind.JSON:
-            return value
-        return {
-            name: without_nulls(item, field and field.child(name)) if type(item) in _CONTAINERS else item
-            for name, item in value.items()
-            if item is not None
+    def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+        lines = {id: b'{"index":{"_id":%b}}\n%b\n' % (to_json(id), body) for id, _, body in documents}
+        # A bulk to a missing index would create it; one to a missing alias fails.
+        path = f"/{write_alias(index)}/_bulk?require_alias=true&"
+        try:
+            return self._bulk(path, lines)
+        except RefusedError as error:
+            if error.status != 404:
+                raise
+        # A snapshot may have been restored without its aliases. This fails if the index is gone too.
+        self._client.change("PUT", f"/{index}/_alias/{write_alias(index)}", {})
+        return self._bulk(path, lines)
+
+    def delete(self, index: str, ids: Collection[str]) -> None:
+        lines = {id: b'{"delete":{"_id":%b}}\n' % to_json(id) for id in ids if encoding.is_valid_id(id)}
+        if refused := self._bulk(f"/{index}/_bulk?", lines):
+            raise PermanentError(f"Can't delete {refused[0].id!r} from '{index}': {refused[0].reason}")
+
+    def fingerprints(self, index: str, ids: Sequence[str]) -> Fingerprints:
+        found: Fingerprints = {}
+        valid = list(filter(encoding.is_valid_id, ids))
+        for at in range(0, len(valid), IDS_AT_ONCE):
+            found |= self._get(index, valid[at : at + IDS_AT_ONCE])
+        return found
+
+    def refresh(self, index: str) -> None:
+        patiently(lambda: whole(self._client.call_once("POST", f"/{index}/_refresh")))
+
+    def count(self, index: str, filters: Filters | None = None) -> int:
+        request = {"query": _query(filters), "size": 0, "track_total_hits": True}
+        return int(self._search(f"/{index}/_search?{_SEARCH}", request)["hits"]["total"]["value"])
+
+    def scan(self, index: str, filters: Filters | None = None) -> Iterator[list[str]]:
+        for hits in self._scroll(index, filters, {"_source": False}, _IDS_ONLY):
+            yield [hit["_id"] for hit in hits]
+
+    def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]:
+        return map(
+            _fingerprints_of, self._scroll(index, None, _FINGERPRINTS_ONLY, f"{_IDS_ONLY},hits.hits.fields")
+        )
+
+    def search(self, index: str, filters: Filters) -> Iterator[list[Record]]:
+        for hits in self._scroll(index, filters, {}, f"{_IDS_ONLY},hits.hits._source"):
+            yield [hit["_source"] for hit in hits]
+
+    def _get(self, index: str, ids: Sequence[str]) -> Fingerprints:
+        path = f"/{index}/_mget?_source_includes={FINGERPRINT}&filter_path=docs.found,docs._source,docs.error"
+
+        def attempt() -> Any:
+            answers = self._client.call_once("POST", path, {"ids": ids})["docs"]
+            # The request succeeds although a shard, or the index, gave no answer.
+            if error := next((answer["error"] for answer in answers if "error" in answer), None):
+                reason = reason_of(error)
+                status = next((status for words, status in _GET_STATUSES.items() if words in reason), 503)
+                raise self._client.cluster.failure(status, reason)
+            return answers
+
+        found = {
+            id: answer.get("_source", {}).get(FINGERPRINT)
+            for id, answer in zip(ids, patiently(attempt), strict=True)
+            if answer["found"]
         }
-    is_json = field and field.kind is Kind.JSON
-    return [
-        without_nulls(item, field) if type(item) in _CONTAINERS and not is_json else item
-        for item in value
-        if item is not None
-    ]
+        # A user's mapping may keep no `_source`. Only a search gives doc values.
+        if unsealed := [id for id in found if found[id] is None]:
+            self.refresh(index)
+            request = {"query": {"ids": {"values": unsealed}}, "size": len(unsealed), **_FINGERPRINTS_ONLY}
+            found |= _fingerprints_of(self._search(f"/{index}/_search?{_SEARCH}", request)["hits"]["hits"])
+        return found
+
+    def _bulk(self, path: str, lines: dict[str, bytes]) -> list[Reject]:
+        rejects = []
+
+        def attempt() -> None:
+            answer = self._client.call_once(
+                "POST", f"{path}filter_path=items.*.status,items.*.error", b"".join(lines.values())
+            )
+            if len(answer.get("items", ())) != len(lines):
+                raise TransientError("Elasticsearch did not answer for every document of a bulk.")
+            overload = None
+            for id, item in zip(list(lines), answer["items"], strict=True):
+                (outcome,) = item.values()
+                if "error" in outcome:
+                    status, reason = outcome["status"], reason_of(outcome["error"])
+                    if is_transient(status):
+                        overload = self._client.cluster.failure(status, reason)
+                        continue
+                    if status in (401, 403, 404) or "index_closed" in reason:
+                        raise self._client.cluster.failure(403 if status == 400 else status, reason)
+                    rejects.append(Reject(id, reason[:500]))
+                del lines[id]
+            if overload:
+                raise overload
+
+        if lines:
+            patiently(attempt)
+        return rejects
+
+    def _search(self, path: str, request: Json) -> Any:
+        return patiently(lambda: whole(self._client.call_once("POST", path, request)))
+
+    def _scroll(self, index: str, filters: Filters | None, wanted: Json, parts: str) -> Iterator[list[Any]]:
+        request = {"query": _query(filters), "size": IDS_AT_ONCE, "sort": ["_doc"], **wanted}
+        answer = self._search(f"/{index}/_search?{_SEARCH}&scroll={_SCROLL}&{parts}", request)
+        remaining = answer["hits"]["total"]["value"]
+        try:
+            while hits := answer["hits"].get("hits"):
+                yield hits
+                if (remaining := remaining - len(hits)) <= 0:
+                    return
+                # Never repeated: had the first answer been lost, the second would skip a page.
+                more = {"scroll": _SCROLL, "scroll_id": answer["_scroll_id"]}
+                answer = whole(self._client.call_once("POST", f"/_search/scroll?{parts}", more))
+        except RefusedError as error:
+            raise TransientError(f"The scan of '{index}' broke off. {error}") from None
+        finally:
+            with contextlib.suppress(RowferryError, KeyError):
+                self._client.call_once("DELETE", "/_search/scroll", {"scroll_id": [answer["_scroll_id"]]})
+        if remaining:
+            raise TransientError(f"The scan of '{index}' ended {remaining:,} documents early.")
+
+
+def _fingerprints_of(hits: list[Any]) -> Fingerprints:
+    return {hit["_id"]: hit["fields"][FINGERPRINT][0] if "fields" in hit else None for hit in hits}
+
+
+def _query(filters: Filters | None) -> Json:
+    return {"bool": {"filter": [{"terms": {name: values}} for name, values in (filters or {}).items()]}}

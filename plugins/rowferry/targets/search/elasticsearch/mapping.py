@@ -7,7 +7,7 @@ from typing import Any
 from rowferry.errors import PermanentError
 from rowferry.job.include import read_text
 from rowferry.schema import ANY_NAME, Field, Kind, Path
-from rowferry.targets.search.engine import FINGERPRINT
+from rowferry.targets.search.encoding import FINGERPRINT
 
 Json = dict[str, Any]
 

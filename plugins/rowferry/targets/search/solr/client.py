@@ -1,15 +1,15 @@
 """Requests to any live host of a SolrCloud. pysolr searches and commits; it can't send our documents."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 import pysolr
 import requests
 
-from rowferry.errors import TransientError, patiently
-from rowferry.targets.search.cluster import ANSWER_SECONDS, CONNECT_SECONDS, Cluster, RefusedError
+from rowferry.errors import RefusedError, TransientError, patiently
+from rowferry.targets.search.cluster import ANSWER_SECONDS, CONNECT_SECONDS, Cluster
 
 T = TypeVar("T")
 
@@ -80,6 +80,16 @@ class Client:
             if answer.get("responseHeader", {}).get("partialResults"):
                 raise TransientError(f"Solr gave partial results for '{collection}'.")
             return answer
+
+        return self._on_collection(collection, ask)
+
+    def realtime_get(self, collection: str, ids: Sequence[str], fields: str) -> Any:
+        # `id` takes an id as it is, and an empty `ids` makes even one answer a list.
+        form = {"id": ids, "ids": "", "fl": fields, "wt": "json", "expandMacros": "false"}
+
+        def ask(host: str) -> Any:
+            answer = self._session.post(f"{host}/solr/{collection}/get", form, timeout=_TIMEOUT)
+            return self._json(answer.content)["response"]["docs"]
 
         return self._on_collection(collection, ask)
 

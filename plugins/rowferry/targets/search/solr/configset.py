@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 from rowferry.errors import PermanentError
 from rowferry.schema import ANY_NAME, Field, Kind, Path
-from rowferry.targets.search.engine import FINGERPRINT
-from rowferry.targets.search.solr.documents import IS_CHILD, fits_a_double
+from rowferry.targets.search.encoding import FINGERPRINT
+from rowferry.targets.search.solr.encoding import IS_CHILD, fits_a_double
 
 Files = dict[str, bytes]
 

@@ -1,0 +1,54 @@
+"""From a source's pages to the documents that a target should hold."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rowferry.batch import Batch
+from rowferry.keys import Key
+from rowferry.run.route import Route
+from rowferry.sources.base import Page
+from rowferry.tally import Tally
+
+
+@dataclass
+class Built:
+    batch: Batch
+    tally: Tally = field(default_factory=Tally)
+    cursor: Any = None
+    # The children that had no row for any of these documents.
+    unmatched: set[str] = field(default_factory=set)
+
+
+def to_batch(route: Route, page: Page) -> Batch:
+    batch = Batch(page.records, [], rejects=list(page.rejects))
+    if route.target.has_ids:
+        batch.ids = list(map(route.ids.encode, page.keys or ()))
+        batch.absent = list(map(route.ids.encode, page.gone))
+    return route.pipeline.apply(batch)
+
+
+def build(route: Route, pages: Iterable[Page]) -> Iterator[Built]:
+    began = time.monotonic()
+    for page in pages:
+        read_at = time.monotonic()
+        tally = Tally(read=len(page.records) + len(page.rejects), zero_dates=page.zero_dates)
+        batch = to_batch(route, page)
+        tally.dropped = max(0, tally.read - len(batch.documents) - len(batch.rejects))
+        tally.filled_children = {child for child, had_rows in page.children.items() if had_rows}
+        tally.read_seconds, tally.transform_seconds = read_at - began, time.monotonic() - read_at
+        yield Built(batch, tally, page.cursor, page.children.keys() - tally.filled_children)
+        began = time.monotonic()
+
+
+def build_ids(route: Route, ids: Sequence[str]) -> Iterator[Built]:
+    """What the ids should hold now. One that no row encodes to exactly is absent."""
+    assert route.lookup
+    if unreadable := [id for id in ids if route.ids.decode(id) is None]:
+        yield Built(Batch([], [], absent=unreadable))
+    yield from build(route, route.lookup.fetch(keys_of(route, ids)))
+
+
+def keys_of(route: Route, ids: Iterable[str]) -> list[Key]:
+    return [key for key in map(route.ids.decode, ids) if key is not None]

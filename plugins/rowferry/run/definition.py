@@ -1,0 +1,74 @@
+"""A job's definition: whatever shapes a document. When it changes, a rebuild is due."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
+
+from rowferry.job.model import Job
+from rowferry.json_text import to_json
+from rowferry.sources.base import Source
+from rowferry.targets.base import Target
+
+LONGEST_SHOWN = 60
+MOST_CHANGES_SHOWN = 8
+
+
+class Definition:
+    def __init__(self, source: Source, job: Job, target: Target) -> None:
+        self._ends = source, target
+        self._steps = [step.shape() for step in job.transform]
+        self._parts: list[Any] = [source.definition(), self._steps, target.definition()]
+        # If a release changed this, every index would be rebuilt.
+        self.digest = _hashed(self._parts)
+
+    def fits(self, digest: str) -> bool:
+        """Whether a stored hash, of any format, is of this definition."""
+        return digest == self.digest or digest == self._format_1_digest
+
+    @cached_property
+    def described(self) -> dict[str, str]:
+        """Each part by its place in the job file, to tell later what has changed."""
+        source, steps, target = self._parts
+        numbered = {str(number): step for number, step in enumerate(steps, 1)}
+        return dict(_leaves({"source": source, "transform": numbered, "target": target}, ""))
+
+    def changes_since(self, described: Mapping[str, str]) -> str:
+        """In words. Empty if the earlier parts were not kept."""
+        now = self.described
+        changes = [
+            _change(place, described.get(place), now.get(place))
+            for place in {**described, **now}
+            if described and described.get(place) != now.get(place)
+        ]
+        more = len(changes) - MOST_CHANGES_SHOWN
+        return "; ".join(changes[:MOST_CHANGES_SHOWN] + ([f"and {more} more"] if more > 0 else []))
+
+    @cached_property
+    def _format_1_digest(self) -> str:
+        """It also covered generated SQL and `replicas`. The first run that finds it stores the other."""
+        source, target = (getattr(end, "format_1_definition", end.definition)() for end in self._ends)
+        return _hashed([source, self._steps, target])
+
+
+def _hashed(parts: Any) -> str:
+    return xxh3_128_hexdigest(msgspec.json.encode(parts, order="sorted"))
+
+
+def _leaves(value: Any, place: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, part in value.items():
+            yield from _leaves(part, f"{place}.{name}" if place else name)
+    elif value is not None:
+        text = value if isinstance(value, str) else to_json(value).decode()
+        yield place, text if len(text) <= LONGEST_SHOWN else f"#{xxh3_64_hexdigest(text.encode())}"
+
+
+def _change(place: str, before: str | None, now: str | None) -> str:
+    if before is None or now is None:
+        return f"{place} was {'added' if before is None else 'removed'}"
+    if before.startswith("#") or now.startswith("#"):
+        return f"{place} was edited"
+    return f"{place} went from {before} to {now}"

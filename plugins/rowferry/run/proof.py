@@ -1,0 +1,73 @@
+"""Which ids have a row but no document, and which a document but no row. None of it uses the paging."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from rowferry.errors import PermanentError, patiently
+from rowferry.run.building import keys_of
+from rowferry.run.id_set import IdSet
+from rowferry.run.route import Route
+from rowferry.scopes import AllKeys, KeyRange, Scope
+
+# A row that comes and goes may be missed by a lookup and seen by a listing, but not this often.
+_LOOKS = 3
+
+
+class Gaps(NamedTuple):
+    missing: IdSet
+    orphans: IdSet
+
+
+def find_gaps(route: Route, scope: Scope, generation: str) -> Gaps:
+    """On a busy database these include rows that came or went meanwhile, which `mend` sorts out."""
+    assert route.comparable_ends
+    source, index = route.comparable_ends
+    if isinstance(scope, KeyRange):
+        return Gaps(IdSet(), IdSet(without_rows(route, ids) for ids in _held_in(route, scope, generation)))
+    if not isinstance(scope, AllKeys):
+        return Gaps(IdSet(), IdSet())
+    index.refresh(generation)
+    with ThreadPoolExecutor(1) as pool:
+        listing = pool.submit(patiently, lambda: IdSet(index.ids(generation)))
+        rows, documents = _every_id(route), listing.result()
+    source.recheck()
+    return Gaps(rows - documents, documents - rows)
+
+
+def without_rows(route: Route, ids: list[str]) -> list[str]:
+    """Those that no row encodes to exactly."""
+    assert route.lookup
+    found = set(map(route.ids.encode, route.lookup.existing(keys_of(route, ids))))
+    return [id for id in ids if id not in found]
+
+
+def refuse_unreachable(route: Route, listed: IdSet) -> None:
+    """`mend` finds rows by their keys, and would take a row that it can't find for a deleted one."""
+    for _ in range(_LOOKS):
+        unfound = IdSet(without_rows(route, ids) for ids in listed.chunks())
+        if not (unfound and (listed := unfound - (unfound - _every_id(route)))):
+            return
+    raise PermanentError(
+        f"The source lists the key {next(iter(listed))!r}, but finds no row when it is asked for that key. "
+        "Choose a `key` whose values stay the same, and equal themselves."
+    )
+
+
+def _every_id(route: Route) -> IdSet:
+    source = route.lookup
+    assert source
+    return patiently(lambda: IdSet(map(route.ids.encode, keys) for keys in source.every_key()))
+
+
+def _held_in(route: Route, scope: KeyRange, generation: str) -> Iterator[list[str]]:
+    """The generation's ids that lie in the range."""
+    assert route.comparable_ends
+    source, index = route.comparable_ends
+    index.refresh(generation)
+    if (possible := source.possible_keys(scope, most=index.count(generation))) is not None:
+        for keys in possible:
+            yield index.held_among(generation, list(map(route.ids.encode, keys)))
+        return
+    for ids in patiently(lambda: IdSet(index.ids(generation))).chunks():
+        yield list(map(route.ids.encode, source.within(scope, keys_of(route, ids))))

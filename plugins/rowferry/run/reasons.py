@@ -1,0 +1,59 @@
+"""Rejects, grouped by their reasons."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from rowferry.run.route import Route
+from rowferry.tally import Reject
+from rowferry.targets.base import Index
+
+MOST_REASONS = 100
+IDS_PER_REASON = 20
+LONGEST_REASON = 500
+COMPARED_LENGTH = 150
+OTHER_REASONS = "(other reasons)"
+
+# What differs from one document to the next: a quoted value, or a number. A quoted field name stays.
+_PARTICULARS = re.compile(
+    r"""(?P<field>^'[^']*'|\b(?:field|column|step|type)[ =]?(?:'[^']*'|"[^"]*"|\[[^]]*]))
+    |\[doc=.*?]|(?<!\w)'.*?'(?!\w)|".*?"|\[[^]]*]|(?<![\w.])-?\d[\w.:+-]*""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class RejectGroup(Struct):
+    # The reason of the first of `ids`; the others' differ in values only.
+    reason: str
+    count: int = 0
+    ids: list[str] = field(default_factory=list)
+
+
+def rejects_by_reason(
+    route: Route, generation: str | None = None, ids_per_reason: int = IDS_PER_REASON
+) -> list[RejectGroup]:
+    """A generation's rejects, by default the live one's. Empty for a target that keeps no ledger."""
+    target = route.target
+    if not isinstance(target, Index):
+        return []
+    target.check(None)
+    generation = generation or getattr(target.live(), "name", None)
+    return grouped(target.ledger(generation).rejects(), ids_per_reason) if generation else []
+
+
+def grouped(rejects: Iterable[Reject], ids_per_reason: int = IDS_PER_REASON) -> list[RejectGroup]:
+    """The commonest reason first. Memory does not grow with the number of rejects."""
+    groups: dict[str, RejectGroup] = {}
+    for id, reason in rejects:
+        reason = reason[:LONGEST_REASON]
+        # Solr names the document without quotes. The end of a long reason may be cut anywhere.
+        anonymous = reason.replace(f"document id {id} ", "")
+        pattern = _PARTICULARS.sub(lambda found: found["field"] or "…", anonymous)[:COMPARED_LENGTH]
+        if pattern not in groups and len(groups) >= MOST_REASONS:
+            pattern = reason = OTHER_REASONS
+        group = groups.setdefault(pattern, RejectGroup(reason))
+        group.count += 1
+        if len(group.ids) < ids_per_reason:
+            group.ids.append(id)
+    return sorted(groups.values(), key=lambda group: -group.count)

@@ -1,0 +1,51 @@
+"""Mending a split's pages in order, with the next page read while one is sent."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from rowferry.run.building import Built, build
+from rowferry.run.mend import Mender, Sent
+from rowferry.run.messages import Plan
+from rowferry.run.route import Route
+from rowferry.run.throttle import Throttle
+from rowferry.sources.base import Split
+from rowferry.tally import Tally
+
+# Is told each page's cursor and counts, once nothing up to that cursor is left to do.
+Acknowledge = Callable[[Any, Tally], None]
+
+
+def read(route: Route, plan: Plan, split: Split, cursor: Any) -> Iterator[Built]:
+    throttle = Throttle(route.job, max(1, plan.splits))
+    for built in build(route, route.source.pages(plan.scope, split, cursor, throttle.page_size)):
+        rows = max(built.tally.read, len(built.batch.ids) + len(built.batch.absent))
+        yield built
+        throttle.wait_after(rows)
+
+
+def mend_pages(mender: Mender, pages: Iterator[Built], acknowledge: Acknowledge) -> None:
+    concurrency = mender.writer.concurrency
+    in_flight: deque[tuple[Future[Sent], Any]] = deque()
+
+    def settle(leaving: int) -> None:
+        # In order, so that the cursor never passes a page that may yet fail.
+        while in_flight and (len(in_flight) > leaving or in_flight[0][0].done()):
+            sending, cursor = in_flight.popleft()
+            began = time.monotonic()
+            sent = sending.result()
+            sent.tally.target_seconds = time.monotonic() - began
+            acknowledge(cursor, mender.settle(sent))
+
+    with ThreadPoolExecutor(concurrency, thread_name_prefix="rowferry-writer") as pool:
+        sent_ids: deque[set[str]] = deque(maxlen=concurrency - 1)
+        for built in map(mender.examine, pages):
+            # A log may hold an id again and again, and its versions must arrive in order.
+            ids = {*built.batch.ids, *built.batch.absent}
+            settle(leaving=concurrency - 1 if all(map(ids.isdisjoint, sent_ids)) else 0)
+            sent_ids.append(ids)
+            in_flight.append((pool.submit(mender.apply, built), built.cursor))
+        settle(leaving=0)
+    mender.writer.finish()

@@ -1,0 +1,51 @@
+"""What shapes a record, from the job file and the catalog alone. None of Rowferry's own SQL is in it."""
+
+from typing import Any
+
+from rowferry.job.include import Include
+from rowferry.sources.sql.columns import Column, Family
+from rowferry.sources.sql.relation import Child, Relation
+from rowferry.sources.sql.root import Root
+
+# Stored hashes hold these words.
+_TYPE_WORDS = {Family.WALL_TIME: " without zone", Family.DURATION: " (time)"}
+
+
+def of(relation: Relation, include: Include) -> dict[str, Any]:
+    spec = relation.spec
+    described = spec.shape("children", "updated_at", "changed", "conn_id", "sql", "type")
+    if spec.sql:
+        described["sql"] = include.sql(spec.sql)
+    if isinstance(relation, Root):
+        described["key"] = [f"{column.name}: {_type(column)}" for column in relation.key.columns]
+    elif "order_by" not in described:
+        described["order_by"] = list(relation.origin.primary_key or relation.origin.names)
+    return described | {
+        "types": {column.name: _type(column) for column in relation.shown},
+        "field_order": [*(column.name for column in relation.shown), *relation.children],
+        "children": {name: of(child, include) for name, child in relation.children.items()},
+    }
+
+
+def reading_of(root: Root) -> dict[str, Any]:
+    """All that reading rests on, by each relation's place. A join's types are here, but shape no record."""
+    return {relation.place: list(map(_reading, _columns(relation))) for relation in root.family()}
+
+
+def _type(column: Column) -> str:
+    field = column.field
+    digits = f"({field.precision},{field.scale})" if field.precision else ""
+    return f"{field.kind}{digits}{_TYPE_WORDS.get(column.family, '')}{' list' if field.many else ''}"
+
+
+def _columns(relation: Relation) -> list[Column]:
+    columns = [*relation.shown, relation.updated_at]
+    if isinstance(relation, Root):
+        columns += relation.key.columns
+    if isinstance(relation, Child):
+        columns += [relation.by, *(c for link in relation.links for c in (link.column, link.parent_column))]
+    return [column for column in columns if column]
+
+
+def _reading(column: Column) -> tuple[Any, ...]:
+    return column.name, column.select, column.field, column.family, column.collation, column.labels

@@ -1,0 +1,30 @@
+"""The field names that `by` children take from the data."""
+
+from rowferry.schema import ANY_NAME, Path
+from rowferry.sources.base import Survey
+from rowferry.sources.sql.fragments import sql, where
+from rowferry.sources.sql.relation import Relation
+
+MOST_NAMES = 500
+
+
+def list_names(survey: Survey, relation: Relation, path: Path = ()) -> None:
+    """Put today's names into the survey's schema, beside the wildcard that types any others."""
+    for name, child in relation.children.items():
+        here = path if getattr(relation, "value", None) else (*path, name)
+        list_names(survey, child, (*here, ANY_NAME) if child.by else here)
+        if not child.by:
+            continue
+        is_named = f"{child.by.sql} IS NOT NULL"
+        query = sql(
+            f"SELECT DISTINCT {child.by.select} FROM {child.origin.sql}", where(child.filter, is_named)
+        )
+        rows = child.db.rows(sql(query, child.db.limit(MOST_NAMES + 1)), planning=True)
+        if len(rows) > MOST_NAMES:
+            survey.excess = (
+                f"{child.place}: `by: {child.spec.by}` gives more than {MOST_NAMES} field names. Narrow the "
+                "child with `where`, or remove `by` to get a list."
+            )
+        for (value,) in rows[:MOST_NAMES]:
+            field = survey.schema.find((*here, ANY_NAME))
+            survey.schema = survey.schema.with_field((*here, child.by.to_text(value)), field)

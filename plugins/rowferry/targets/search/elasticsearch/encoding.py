@@ -1,0 +1,48 @@
+"""Documents as Elasticsearch stores them: as they are, less their NULLs."""
+
+from typing import Any
+
+from rowferry.schema import Field, Kind, Record
+from rowferry.targets.search.encoding import Encoded, Encoder, sealed
+
+LONGEST_ID_BYTES = 512
+_CONTAINERS = (dict, list, tuple)
+
+
+def encoder(schema: Field) -> Encoder:
+    is_flat = not schema.open and not any(f.many or f.kind is Kind.OBJECT for f in schema.fields.values())
+
+    def encode(id: str, document: Record) -> Encoded:
+        if not is_valid_id(id):
+            raise ValueError(
+                f"Elasticsearch takes ids of 1 to {LONGEST_ID_BYTES} bytes; change `key` or target.id"
+            )
+        if is_flat:
+            return sealed(id, {name: value for name, value in document.items() if value is not None})
+        return sealed(id, without_nulls(document, schema))
+
+    return encode
+
+
+def is_valid_id(id: str) -> bool:
+    return 0 < len(id) <= LONGEST_ID_BYTES // 4 or 0 < len(id.encode()) <= LONGEST_ID_BYTES
+
+
+def without_nulls(value: Any, field: Field | None) -> Any:
+    """JSON's own nulls stay."""
+    if field and field.kind is Kind.JSON and not field.many:
+        return value
+    if isinstance(value, dict):
+        if field and field.kind is Kind.JSON:
+            return value
+        return {
+            name: without_nulls(item, field and field.child(name)) if type(item) in _CONTAINERS else item
+            for name, item in value.items()
+            if item is not None
+        }
+    is_json = field and field.kind is Kind.JSON
+    return [
+        without_nulls(item, field) if type(item) in _CONTAINERS and not is_json else item
+        for item in value
+        if item is not None
+    ]

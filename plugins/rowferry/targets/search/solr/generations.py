@@ -1,0 +1,203 @@
+"""Generations and their alias, in SolrCloud's API."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from xxhash import xxh3_64_hexdigest
+
+from rowferry.errors import (
+    FIRST_CONTACT_SECONDS,
+    PermanentError,
+    RefusedError,
+    TransientError,
+    patiently,
+    suggest,
+)
+from rowferry.job.include import Include
+from rowferry.job.targets import SearchTargetSpec
+from rowferry.schema import Field
+from rowferry.state import Ailment
+from rowferry.targets.search.engine import Found, Note
+from rowferry.targets.search.solr import configset, encoding
+from rowferry.targets.search.solr.client import Client
+
+_PROPERTY = "property."
+_ZOOKEEPER = "/api/cluster/zookeeper"
+
+
+class SolrGenerations:
+    def __init__(self, client: Client, spec: SearchTargetSpec, include: Include) -> None:
+        self._client = client
+        self._spec = spec
+        folder = include.folder / spec.own_schema if spec.own_schema else None
+        self._folder_files = configset.read_folder(folder) if folder and folder.is_dir() else None
+
+    def check(self) -> None:
+        try:
+            patiently(lambda: self._client.admin_once("collections", "LIST"), FIRST_CONTACT_SECONDS)
+        except RefusedError as error:
+            if "SolrCloud mode" in error.reason:
+                raise PermanentError(
+                    f"{error} Rowferry needs aliases, so start Solr in cloud mode."
+                ) from None
+            raise
+
+    def layout(self, schema: Field) -> dict[str, str]:
+        files = self._configset(schema)
+        return {name: content.decode() for name, content in files.items() if "schema" in name}
+
+    def own_schema(self) -> dict[str, str] | None:
+        files = self._own_files
+        return None if files is None else {name: xxh3_64_hexdigest(data) for name, data in files.items()}
+
+    def format_1_own_schema(self) -> Any:
+        return self._folder_files and self.own_schema()
+
+    def cut_over_advice(self, name: str) -> str:
+        return (
+            f"make '{name}' an alias of it: /admin/collections?action=CREATEALIAS&name={name}"
+            f"&collections={name}_new. An alias hides a collection of its name, so readers notice nothing."
+        )
+
+    def behind(self, alias: str) -> list[str]:
+        if aliased := self._collections("LISTALIASES")["aliases"].get(alias):
+            return list(aliased.split(","))
+        return [alias] if alias in self._collections("LIST")["collections"] else []
+
+    def names(self, prefix: str) -> list[str]:
+        return [name for name in self._collections("LIST")["collections"] if name.startswith(prefix)]
+
+    def find(self, index: str) -> Found | None:
+        if not (status := self._client.status(index)):
+            return None
+        notes = {note.value: status[_PROPERTY + note] for note in Note if _PROPERTY + note in status}
+        is_read_only = str(status.get("readOnly")).lower() == "true"
+        return Found(notes, status.get("configName") == index, Ailment.READ_ONLY if is_read_only else None)
+
+    def answers(self, index: str) -> bool:
+        return _is_active(self._client.status(index))
+
+    def create(
+        self, index: str, schema: Field, notes: Mapping[Note, str], *, is_ledger: bool = False
+    ) -> None:
+        files = configset.generated(schema) if is_ledger else self._configset(schema)
+        options: dict[str, Any] = {
+            "numShards": 1 if is_ledger else self._spec.shards or 1,
+            "replicationFactor": self._spec.replicas or 1,
+            "collection.configName": index,
+            "waitForFinalState": "true",
+            **_properties(notes),
+        }
+
+        def attempt() -> None:
+            if not self._client.status(index):
+                self._client.admin_once(
+                    "configs", "UPLOAD", configset.zipped(files), name=index, overwrite="true"
+                )
+                try:
+                    self._client.admin_once("collections", "CREATE", name=index, **options)
+                except RefusedError as error:
+                    # Another split, or a request whose answer was lost, came first.
+                    if "already exists" not in error.reason:
+                        raise
+            if not _is_active(self._client.status(index)):
+                raise TransientError(f"The collection '{index}' is not active yet.")
+
+        try:
+            patiently(attempt)
+        except RefusedError as error:
+            self.drop(index)
+            raise PermanentError(f"{error} Check target.schema, target.shards and target.replicas.") from None
+        if not self._client.status(index).get(_PROPERTY + Note.STATE):
+            self.note(index, notes)
+
+    def note(self, index: str, notes: Mapping[Note, str]) -> None:
+        self._collections("MODIFYCOLLECTION", collection=index, **_properties(notes))
+
+    def point(self, alias: str, index: str) -> None:
+        self._client.commit(index)
+        self._collections("CREATEALIAS", name=alias, collections=index)
+
+    def revive(self, index: str) -> None:
+        self._collections("MODIFYCOLLECTION", collection=index, readOnly="false")
+
+    def set_replicas(self, index: str) -> None:
+        wanted = self._spec.replicas or 1
+
+        def attempt() -> None:
+            for shard, about in self._client.status(index).get("shards", {}).items():
+                where = {"collection": index, "shard": shard}
+                if (more := wanted - len(about["replicas"])) > 0:
+                    self._client.admin_once("collections", "ADDREPLICA", nrtReplicas=more, **where)
+                elif more:
+                    self._client.admin_once("collections", "DELETEREPLICA", count=-more, **where)
+
+        patiently(attempt)
+
+    def drop(self, index: str, while_live: str | None = None) -> None:
+        # Solr itself refuses to delete a collection that an alias leads to.
+        for api, listed in (("collections", "collections"), ("configs", "configSets")):
+
+            def attempt(api: str = api, listed: str = listed) -> None:
+                if index in self._client.admin_once(api, "LIST")[listed]:
+                    self._client.admin_once(api, "DELETE", name=index)
+
+            patiently(attempt)
+
+    def remnants(self, prefix: str) -> list[str]:
+        configsets = self._client.admin("configs", "LIST")["configSets"]
+        collections = self._collections("LIST")["collections"]
+        return [name for name in configsets if name.startswith(prefix) and name not in collections]
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _collections(self, action: str, **parameters: Any) -> Any:
+        return self._client.admin("collections", action, **parameters)
+
+    @cached_property
+    def _own_files(self) -> configset.Files | None:
+        name = self._spec.own_schema
+        if not name or self._folder_files is not None:
+            return self._folder_files
+        known = self._client.admin("configs", "LIST")["configSets"]
+        if name not in known:
+            raise PermanentError(
+                f"target.schema '{name}' is neither a folder under include/ nor a configset in Solr. "
+                f"{suggest(name, known)}"
+            )
+        return self._download(f"/configs/{name}")
+
+    def _configset(self, schema: Field) -> configset.Files:
+        encoding.refuse_other_id(schema, has_template=bool(self._spec.id))
+        if self._own_files is None:
+            return configset.generated(schema)
+        return configset.copied(self._own_files, str(self._spec.own_schema), schema)
+
+    def _download(self, folder: str) -> configset.Files:
+        files: configset.Files = {}
+        listing = json.loads(self._client.get(f"{_ZOOKEEPER}/children{quote(folder)}"))
+        for name, about in listing[folder].items():
+            if about["children"]:
+                files |= {
+                    f"{name}/{inner}": data for inner, data in self._download(f"{folder}/{name}").items()
+                }
+            else:
+                files[name] = self._client.get(f"{_ZOOKEEPER}/data{quote(f'{folder}/{name}')}")
+        return files
+
+
+def _properties(notes: Mapping[Note, str]) -> dict[str, Any]:
+    """The same JSON, without a `${` that Solr would read as a property."""
+    return {_PROPERTY + note: text.replace("$", "\\u0024") for note, text in notes.items()}
+
+
+def _is_active(status: dict[str, Any]) -> bool:
+    shards = status.get("shards", {}).values()
+    return bool(shards) and all(
+        any(replica["state"] == "active" and replica.get("leader") for replica in shard["replicas"].values())
+        for shard in shards
+    )

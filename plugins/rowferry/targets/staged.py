@@ -1,0 +1,12 @@
+"""What files and reports share as targets: each split leaves its part in one folder."""
+
+from rowferry.errors import PermanentError
+from rowferry.tally import Tally
+
+
+def require_every_part(generation: str, records: int, total: Tally) -> None:
+    if records != total.held:
+        raise PermanentError(
+            f"{generation} holds {records:,} records, but the splits delivered {total.held:,}. "
+            "Check that every worker reaches the same folder, and start a new run."
+        )
