@@ -11,14 +11,18 @@ from tests.support.engines import open_engine
 from tests.support.ferry import Ferry
 from tests.support.proxy import FaultProxy
 
-ENGINES = ["solr", "opensearch", pytest.param("elasticsearch", marks=pytest.mark.slow)]
+ENGINES = ["solr", "opensearch", "elasticsearch"]
 
 
 def pytest_generate_tests(metafunc):
     """A test that uses `engine` runs on each, unless it is marked `engines("opensearch", ...)`."""
     if "engine" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("engines")
-        chosen = [one for one in ENGINES if not marker or getattr(one, "values", [one])[0] in marker.args]
+        slow = {"elasticsearch", "solr" if metafunc.definition.get_closest_marker("slow_on_solr") else None}
+        chosen = [
+            pytest.param(engine, marks=[pytest.mark.slow] if engine in slow else [])
+            for engine in (marker.args if marker else ENGINES)
+        ]
         metafunc.parametrize("engine", chosen, indirect=True)
 
 

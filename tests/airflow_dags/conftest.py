@@ -25,6 +25,7 @@ JOBS = {
     "follower": {"schedule": {"after": "leader"}},
     "capped": {"splits": 7, "airflow": {"tasks": {"max_active_tis_per_dagrun": 1}}},
     "refused": {"target": {"fields": {"name": "long"}}},
+    "mended": {"target": {"fields": {"name": "long"}}},
     "narrowed": {},
     "daily": {"schedule": "0 0 * * *"},
 }

@@ -62,3 +62,13 @@ def test_a_permanent_error_is_not_retried_and_a_later_run_prunes_its_generation(
     site.db.run("UPDATE refused SET name = id")
     site.airflow.trigger("refused").succeeds()
     assert site.engine.generations(alias) == [site.engine.live(alias)] != [abandoned]
+
+
+def test_clearing_verify_is_enough_once_the_rejected_row_is_mended(site):
+    site.table("mended", 5, name="IF(n = 3, 'three', n)")
+    run = site.airflow.trigger("mended").wait()
+    assert run.task("verify")["state"] == "failed"
+
+    site.db.run("UPDATE mended SET name = id")
+    run.clear_failed().succeeds()
+    assert site.names("mended") == {id: id for id in range(1, 6)}

@@ -134,3 +134,21 @@ def test_a_terminal_shows_a_bar_and_a_stopped_rebuild_leaves_nothing(
         assert process.wait(120) == code
     os.close(screen)
     assert engine.indexes(name) == []
+
+
+def test_a_killed_rebuilds_generation_goes_with_the_next_run_and_a_running_ones_stays(
+    connected, ferry, engine, name, tmp_path
+):
+    ferry.define("item").run()
+    live = engine.generations(name)
+    write_job(tmp_path, name, "max_rows_per_second: 1")
+    with subprocess.Popen(
+        [*COMMAND, "run", name, "--mode", "rebuild"], env=connected, stderr=subprocess.PIPE
+    ) as process:
+        while b"About" not in process.stderr.readline():
+            assert process.poll() is None
+        ferry.run("reconcile")
+        while_running = engine.generations(name)
+        process.kill()
+    ferry.run("reconcile")
+    assert (len(while_running), engine.generations(name)) == (2, live)

@@ -2,6 +2,9 @@ import pytest
 from MySQLdb.cursors import BaseCursor
 
 from rowferry.batch import Batch
+from rowferry.job.include import Include
+from rowferry.job.loader import parse_job
+from rowferry.run.route import opened
 from rowferry.scopes import AllKeys
 from tests.support.ferry import Ferry
 
@@ -28,6 +31,16 @@ class Reader(Ferry):
 @pytest.fixture
 def reader(name, tmp_path, db):
     return Reader(name, tmp_path, db.connection, None, {"type": "solr", "name": name})
+
+
+@pytest.fixture
+def other(ferry, engine):
+    """The same job once more, past any proxy: another run of it."""
+    twin = Ferry(ferry.name, ferry.folder, ferry.connections.fields["source"], engine.connection, {})
+    twin.route = lambda: opened(
+        ferry.name, parse_job(ferry.job, "job"), twin.connections, Include(ferry.folder)
+    )
+    return twin
 
 
 @pytest.fixture

@@ -1,15 +1,24 @@
-"""Any mix of changes, tampering, interrupted runs and modes converges on what plain SQL gives."""
+"""Any mix of changes, damage, DDL, and interrupted or overlapping runs converges on what plain SQL gives."""
 
 import contextlib
 import json
+from dataclasses import dataclass
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from rowferry.errors import PermanentError
 from rowferry.run import checkpoint
+from tests.support.ferry import SteppedRun
 
 AT = "at TIMESTAMP(6) DEFAULT NOW(6) ON UPDATE NOW(6)"
 SCHEMA = f"""
@@ -55,10 +64,23 @@ class StoppedError(Exception):
     pass
 
 
+@dataclass
+class UnderWay:
+    """A run that is stepped task by task, and the ids that it must have made right when it succeeds."""
+
+    run: SteppedRun
+    tasks: list
+    owed: set
+    upheavals: int
+
+
 class Convergence(RuleBasedStateMachine):
     def __init__(self, db, ferry, engine):
         super().__init__()
         self.db, self.ferry, self.engine = db, ferry, engine
+        self.under_way = []
+        # Counts the changes of the definition, and of what is live, that rightly fail a run under way.
+        self.upheavals = 0
 
     @initialize()
     def start(self):
@@ -67,25 +89,45 @@ class Convergence(RuleBasedStateMachine):
 
     @rule(id=keys, name=names | st.none(), shown=st.booleans(), brand=brands)
     def write_item(self, id, name, shown, brand):
-        self.db.run(
+        self.change(
             "REPLACE INTO item (id, name, shown, brand_id) VALUES (%s, %s, %s, %s)", (id, name, shown, brand)
         )
 
+    @rule(id=keys, name=names)
+    def write_item_unnoticed(self, id, name):
+        self.change("UPDATE item SET name = %s, at = at WHERE id = %s", (name, id))
+
     @rule(id=brands, name=names)
     def write_brand(self, id, name):
-        self.db.run("REPLACE INTO brand (id, name) VALUES (%s, %s)", (id, name))
+        self.change("REPLACE INTO brand (id, name) VALUES (%s, %s)", (id, name))
 
     @rule(id=keys, item=keys, name=names)
     def write_or_move_tag(self, id, item, name):
-        self.db.run("REPLACE INTO tag (id, item_id, name) VALUES (%s, %s, %s)", (id, item, name))
+        self.change("REPLACE INTO tag (id, item_id, name) VALUES (%s, %s, %s)", (id, item, name))
 
     @rule(table=st.sampled_from(["item", "tag", "brand"]), id=keys)
     def delete(self, table, id):
-        self.db.run(f"DELETE FROM {table} WHERE id = {id}")
+        self.change(f"DELETE FROM {table} WHERE id = {id}")
 
     @rule(old=keys, new=keys)
     def change_key(self, old, new):
-        self.db.run(f"UPDATE IGNORE item SET id = {new} WHERE id = {old}")
+        self.change(f"UPDATE IGNORE item SET id = {new} WHERE id = {old}")
+
+    @rule(type=st.sampled_from(["INT", "BIGINT", "VARCHAR(9)"]))
+    def retype_a_join_column(self, type):
+        self.db.run(f"ALTER TABLE tag MODIFY item_id {type}")
+
+    @rule()
+    def swap_in_a_copy(self):
+        self.db.run("CREATE TABLE copy LIKE item; INSERT INTO copy SELECT * FROM item")
+        self.db.run("RENAME TABLE item TO old, copy TO item; DROP TABLE old")
+
+    @rule()
+    def change_the_definition(self):
+        self.ferry.job["source"] = SOURCE | {"where": self.ferry.job["source"]["where"] + " AND 1"}
+        self.upheavals += 1
+        assert self.run("auto").mode == "rebuild"
+        assert self.held() == self.wanted()
 
     @rule(id=keys.map(str) | st.sampled_from(["01", "stray"]), remove=st.booleans())
     def tamper(self, id, remove):
@@ -93,6 +135,50 @@ class Convergence(RuleBasedStateMachine):
             self.engine.delete(self.ferry.name, id)
         else:
             self.engine.put(self.ferry.name, id, {"name": "forged"})
+        self.forgive({id})
+
+    @rule(damage=st.sampled_from(["alias", "live", "state", "position", "read-only"]))
+    def damage_the_engine(self, damage):
+        live = self.ferry.live().name
+        {
+            "alias": partial(self.engine.unalias, self.ferry.name),
+            "live": partial(self.engine.drop, live),
+            "state": partial(self.engine.overwrite_note, live, "rowferry", None),
+            "position": partial(self.engine.overwrite_note, live, "rowferry_position", None),
+            "read-only": partial(self.engine.block, live, "write"),
+        }[damage]()
+        assert self.ferry.status().problems or (
+            damage == "live" and not self.engine.generations(self.ferry.name)
+        )
+        self.run("rebuild" if damage == "read-only" else "auto")
+        assert (self.held(), self.ferry.status().problems) == (self.wanted(), [])
+
+    @precondition(lambda self: len(self.under_way) < 3)
+    @rule(mode=st.sampled_from(["sync", "reconcile", "rebuild", "keys", "range"]), low=keys)
+    def begin_a_run(self, mode, low):
+        inside = [str(id) for id in range(low, low + 3)]
+        conf = {"keys": {"keys": inside}, "range": {"from_key": low, "to_key": low + 2}}.get(mode)
+        owed = (
+            self.owed_by_a_sync() if mode == "sync" else set(inside) if conf else set(map(str, range(1, 8)))
+        )
+        run = self.begin("auto" if conf else mode, **(conf or {}))
+        loads = [partial(run.load, number) for number in range(len(run.splits))]
+        self.under_way.append(UnderWay(run, [*loads, run.verify, run.publish], owed, self.upheavals))
+
+    @precondition(lambda self: self.under_way)
+    @rule(which=st.integers(0, 2), tasks=st.integers(1, 3))
+    def go_on(self, which, tasks):
+        one = self.under_way[which % len(self.under_way)]
+        try:
+            for _ in range(min(tasks, len(one.tasks))):
+                one.tasks.pop(0)()
+        except PermanentError as error:
+            # Only a change of the definition may fail a run.
+            assert one.upheavals < self.upheavals and "changed during this run" in str(error)
+            one.tasks, one.owed = [], set()
+        if not one.tasks:
+            self.under_way.remove(one)
+            self.assert_right(one.owed)
 
     @rule()
     def sync(self):
@@ -113,9 +199,15 @@ class Convergence(RuleBasedStateMachine):
     @rule()
     def rollback(self):
         state = self.ferry.live().state
-        if state.previous in self.engine.generations(self.ferry.name):
+        with self.ferry.route() as route:
+            previous = state.previous and route.target.find(state.previous)
+        if previous and previous.state.definition == state.definition:
             self.run("rollback")
             assert self.engine.live(self.ferry.name) == state.previous
+            # It takes back what a rebuild delivered. Other runs must deliver theirs again.
+            for one in self.under_way:
+                if one.run.plan.mode == "rebuild":
+                    one.owed = set()
 
     @rule()
     def audit(self):
@@ -148,7 +240,7 @@ class Convergence(RuleBasedStateMachine):
     )
     def interrupt(self, mode, pages, gone, resume):
         before = self.ferry.live()
-        run = self.ferry.start(mode, lambda _: True, allow_shrink=True)
+        run = self.begin(mode)
         countdown = iter(range(pages, -100, -1))
 
         def interrupt(_):
@@ -158,21 +250,40 @@ class Convergence(RuleBasedStateMachine):
         with contextlib.suppress(StoppedError):
             run.load(on_progress=interrupt)
         assert self.ferry.live() == before
-        # What it wrote would otherwise show up at some later step.
-        with self.ferry.route() as route:
-            route.target.refresh(before.name)
         self.delete("item", gone)
         if resume:
             run.finish()
 
     def teardown(self):
+        while self.under_way:
+            self.go_on(0, 3)
         self.reconcile()
 
+    def begin(self, mode, **conf):
+        def has_ended(run_id):
+            return all(one.run.run.id != run_id for one in self.under_way)
+
+        return self.ferry.start(mode, has_ended, allow_shrink=True, **conf)
+
     def run(self, mode, **conf):
-        return self.ferry.start(mode, lambda _: True, allow_shrink=True, **conf).finish()
+        return self.begin(mode, **conf).finish()
+
+    def change(self, statement, values=None):
+        before = self.wanted()
+        self.db.run(statement, values)
+        after = self.wanted()
+        self.forgive({id for id in before | after if before.get(id) != after.get(id)})
+
+    def forgive(self, ids):
+        """No run owes what changes after it has begun."""
+        for one in self.under_way:
+            one.owed -= ids
 
     def owed_by_a_sync(self, whole_second=False):
-        since = self.ferry.live().position.source[: 19 if whole_second else 26]
+        position = self.ferry.live().position
+        if not (position and position.source):
+            return set()
+        since = position.source[: 19 if whole_second else 26]
         return {str(id) for (id,) in self.db.run(CHANGED_SINCE, {"since": since})}
 
     def assert_right(self, ids):
@@ -180,24 +291,27 @@ class Convergence(RuleBasedStateMachine):
         assert {id: held.get(id) for id in ids} == {id: wanted.get(id) for id in ids}
 
     def held(self):
+        # What an unfinished run wrote would otherwise show up at some later step.
+        with self.ferry.route() as route:
+            route.target.refresh(self.ferry.name)
         return self.engine.documents(self.ferry.name)
 
     def wanted(self):
         return {str(id): self.engine.form(str(id), json.loads(text)) for id, text in self.db.run(DOCUMENTS)}
 
 
-@pytest.mark.parametrize("scale", [1, pytest.param(8, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("scale", [1, pytest.param(4, marks=pytest.mark.slow)])
 def test_the_index_converges(db, ferry, engine, monkeypatch, scale):
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
     db.run(SCHEMA)
     ferry.define(SOURCE, lookback=0, splits=2, page_size=2).run()
     # A Solr generation takes seconds to make.
-    examples = scale * (3 if engine.type == "solr" else 8)
+    examples = scale * (2 if engine.type == "solr" else 8)
     run_state_machine_as_test(
         lambda: Convergence(db, ferry, engine),
         settings=settings(
             max_examples=examples,
-            stateful_step_count=25,
+            stateful_step_count=30,
             derandomize=True,
             deadline=None,
             phases=[Phase.generate],

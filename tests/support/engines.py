@@ -76,6 +76,19 @@ class Elasticsearch(Engine):
     def alias(self, name, index):
         self.call("PUT", f"/{index}/_alias/{name}")
 
+    def unalias(self, name):
+        self.call("DELETE", f"/{name}_*/_alias/{name}")
+
+    def block(self, index, kind="read_only", is_on=True):
+        self.call("PUT", f"/{index}/_settings", {f"index.blocks.{kind}": is_on or None})
+
+    def overwrite_note(self, index, note, text):
+        """Without a text, the note is removed."""
+        meta = self.call("GET", f"/{index}/_mapping")[index]["mappings"]["_meta"] | {note: text}
+        self.call(
+            "PUT", f"/{index}/_mapping", {"_meta": {key: value for key, value in meta.items() if value}}
+        )
+
     def live(self, name):
         return next((row["index"] for row in self.call("GET", f"/_cat/aliases/{name}", format="json")), None)
 
@@ -86,8 +99,13 @@ class Elasticsearch(Engine):
         self.call("DELETE", f"/{index}")
 
     def drop_all(self, prefix):
-        for index in self.indexes(prefix):
-            self.drop(index)
+        for index in self.call("GET", f"/_resolve/index/{prefix}*", expand_wildcards="all")["indices"]:
+            try:
+                self.drop(index["name"])
+            except AssertionError:
+                for kind in ("metadata", "read_only"):
+                    self.block(index["name"], kind, is_on=False)
+                self.drop(index["name"])
 
 
 class Solr(Engine):
@@ -132,6 +150,15 @@ class Solr(Engine):
     def alias(self, name, index):
         self.admin("CREATEALIAS", name=name, collections=index)
 
+    def unalias(self, name):
+        self.admin("DELETEALIAS", name=name)
+
+    def block(self, index, kind="read_only", is_on=True):
+        self.admin("MODIFYCOLLECTION", collection=index, readOnly=json.dumps(is_on))
+
+    def overwrite_note(self, index, note, text):
+        self.admin("MODIFYCOLLECTION", collection=index, **{f"property.{note}": text or ""})
+
     def live(self, name):
         return self.admin("LISTALIASES")["aliases"].get(name)
 
@@ -139,6 +166,9 @@ class Solr(Engine):
         return sorted(name for name in self.admin("LIST")["collections"] if name.startswith(prefix))
 
     def drop(self, index):
+        for alias, behind in self.admin("LISTALIASES")["aliases"].items():
+            if behind == index:
+                self.unalias(alias)
         self.admin("DELETE", name=index)
 
     def drop_all(self, prefix):

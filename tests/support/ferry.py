@@ -14,6 +14,7 @@ from rowferry.run.messages import Run, as_json
 from rowferry.run.plan import plan
 from rowferry.run.publish import publish
 from rowferry.run.route import opened
+from rowferry.run.status import status
 from rowferry.run.verify import verify
 from tests.support.connections import LocalConnections
 
@@ -60,6 +61,10 @@ class Ferry:
     def live(self):
         with self.route() as route:
             return route.target.live()
+
+    def status(self):
+        with self.route() as route:
+            return status(route)
 
     def rejects(self):
         with self.route() as route:

@@ -26,6 +26,27 @@ class Request:
         carries = self.body.startswith((b'{"index"', b"[{"))
         return carries and ("/_bulk" in self.path or "/update" in self.path) and "_ledger" not in self.path
 
+    @property
+    def is_swap(self):
+        return (self.path == "/_aliases" and b"remove_index" not in self.body) or b"CREATEALIAS" in self.body
+
+
+def during(is_the_one, action, *, after=False):
+    """A rule that holds the first such request, or its answer, while the action is carried out."""
+    waiting = [action]
+
+    def rule(request):
+        is_due = is_the_one(request) and waiting and waiting.pop()
+        if is_due and not after:
+            action()
+        answer = request.forward()
+        if is_due and after:
+            action()
+        return answer
+
+    rule.has_struck = lambda: not waiting
+    return rule
+
 
 class FaultProxy:
     """`rule(request)` returns (status, body) to answer, or None to hang up. By default it forwards."""

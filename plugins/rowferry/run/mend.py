@@ -118,24 +118,23 @@ class Mender:
     def _due(self, batch: Batch, tally: Tally) -> Batch:
         """The part of the batch that differs and need not wait."""
         route = self._route
+        assert route.index
         if self._is_shared:
-            found = compare(route, self._generation, batch)
-            due = set(found)
+            found = seen = compare(route, self._generation, batch)
             tally.unchanged = sum(id not in found for id in batch.ids)
-            assert route.index
-            route.index.ledger(self._generation).forget_rejects(id for id in batch.visited if id not in found)
             deletions = [] if self._may_remove else [id for id in batch.absent if id in found]
         elif batch.absent or tally.emptied_children:
-            # An earlier try may have written what is absent now.
-            due = {*batch.visited} - {*batch.absent}
-            due |= compare(route, self._generation, Batch([], [], batch.absent)).keys()
-            found, deletions = self._against_readers(batch) if tally.emptied_children else {}, []
+            # All is new to a rebuild, except that an earlier try may have written what is absent now.
+            found = dict.fromkeys({*batch.visited} - {*batch.absent}, Difference.MISSING)
+            found |= compare(route, self._generation, Batch([], [], batch.absent))
+            seen, deletions = self._against_readers(batch) if tally.emptied_children else {}, []
         else:
             return batch
-        blankings = [id for id in found if found[id] is Difference.STALE] if tally.emptied_children else []
+        route.index.ledger(self._generation).forget_rejects(id for id in batch.visited if id not in found)
+        blankings = [id for id in seen if seen[id] is Difference.STALE] if tally.emptied_children else []
         tally.deletions_waiting, tally.blankings_waiting = len(deletions), len(blankings)
         tally.waiting_ids = deletions + blankings
-        return batch.only(due - {*tally.waiting_ids})
+        return batch.only(found.keys() - {*tally.waiting_ids})
 
     def _against_readers(self, batch: Batch) -> dict[str, Difference]:
         """What a rebuild would change for readers; all of it, if the generation before can't tell."""

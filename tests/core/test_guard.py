@@ -1,0 +1,142 @@
+"""No mass loss by accident, however often a run is repeated."""
+
+import pytest
+
+from rowferry.errors import PermanentError
+from tests.support import items
+from tests.support.database import Database
+from tests.support.items import SYNCED, in_index, in_source
+from tests.support.proxy import during
+
+pytestmark = pytest.mark.slow_on_solr
+NAMES = {"table": "c", "join": {"t_id": "id"}, "one": True, "value": "name"}
+
+
+@pytest.fixture(autouse=True)
+def rows(db):
+    items.create(db, 300)
+
+
+@pytest.fixture
+def named(db, ferry):
+    db.run("CREATE TABLE c (t_id INT PRIMARY KEY, name TEXT)")
+    db.fill("c", 300, "n, 'named'")
+    ferry.write("sql/names.sql", "SELECT t_id, MAX(name) AS name FROM c GROUP BY t_id")
+    return ferry.define(SYNCED | {"children": {"name": NAMES}}, page_size=20)
+
+
+def refused(run, words="allow_shrink"):
+    with pytest.raises(PermanentError, match=words):
+        run()
+
+
+def test_rows_with_other_keys_change_nothing(db, ferry, engine, name):
+    ferry.define(SYNCED).run()
+    before = in_index(engine, name)
+    db.run("UPDATE t SET id = id + 1000, at = at")
+    for _ in range(2):
+        refused(lambda: ferry.run("reconcile"))
+        assert in_index(engine, name) == before
+    ferry.run("reconcile", allow_shrink=True)
+    assert in_index(engine, name) == in_source(db)
+
+
+def test_documents_that_a_refused_run_added_do_not_raise_the_limit(db, ferry, engine, name):
+    ferry.define(SYNCED).run()
+    run = ferry.start("reconcile")
+    db.run("UPDATE t SET id = id + 1000, at = at")
+    refused(run.finish)
+    ferry.run(keys=[1001])
+    refused(lambda: ferry.run("reconcile"))
+    refused(lambda: ferry.run(from_key=1, to_key=300))
+    assert engine.count(name) == 600
+
+
+def test_a_backfill_that_was_allowed_to_shrink_is_no_loss_to_later_runs(db, ferry, engine, name):
+    ferry.define(SYNCED).run()
+    db.run("DELETE FROM t WHERE id > 10")
+    ferry.run(from_key=11, allow_shrink=True)
+    assert (ferry.run().mode, ferry.run("rebuild").total.written) == ("sync", 10)
+
+
+@pytest.mark.parametrize("mode", ["sync", "reconcile", "rebuild"])
+def test_a_child_whose_table_is_empty_is_not_blanked(db, named, engine, name, mode):
+    named.run()
+    db.run("TRUNCATE c; UPDATE t SET at = NOW()")
+    for _ in range(2):
+        refused(lambda: named.run(mode), r"source\.children\.name has no rows any more.* 300 documents")
+        assert engine.count(name, "name:named") == 300
+    named.run(mode, allow_shrink=True)
+    assert (engine.count(name), engine.count(name, "name:named")) == (300, 0)
+
+
+@pytest.mark.engines("opensearch")
+def test_a_query_whose_table_is_empty_is_not_blanked(db, named, engine, name):
+    named.job["source"]["children"]["name"] = NAMES | {"table": None, "sql": "names.sql"}
+    named.run()
+    db.run("TRUNCATE c")
+    refused(lambda: named.run("reconcile"))
+    assert engine.count(name, "name:named") == 300
+
+
+@pytest.mark.parametrize("mode", ["reconcile", "rebuild"])
+def test_a_child_that_is_reloaded_during_a_run(db, named, proxy, engine, name, mode):
+    named.run()
+    db.run("UPDATE t SET v = 'new'")
+    run = named.start(mode)
+    proxy.rule = during(lambda request: request.is_bulk, lambda: db.run("TRUNCATE c"))
+    run.load()
+    db.fill("c", 300, "n, 'named'")
+    run.verify().publish()
+    assert engine.count(name, "name:named AND v:new") == 300
+
+
+@pytest.mark.engines("opensearch")
+@pytest.mark.parametrize("mode", ["reconcile", "rebuild"])
+def test_a_child_that_few_documents_have_may_become_empty(db, named, engine, name, mode):
+    db.run("DELETE FROM c WHERE t_id > 5")
+    named.run()
+    db.run("TRUNCATE c")
+    named.run(mode)
+    assert (engine.count(name), engine.count(name, "name:named")) == (300, 0)
+    db.run("UPDATE t SET v = 'new'")
+    assert named.run(mode).total.written == 300
+
+
+@pytest.fixture
+def elsewhere():
+    database = Database()
+    items.create(database, 300)
+    yield database
+    database.drop()
+
+
+def test_another_database_is_reconciled_under_the_guard(db, elsewhere, ferry, engine, name):
+    ferry.define(SYNCED).run()
+    elsewhere.run("UPDATE t SET id = id + 1000")
+    ferry.connections.fields["source"] = elsewhere.connection
+    refused(ferry.run)
+    refused(lambda: ferry.run("sync"))
+    refused(lambda: ferry.run(keys=[1001]), "leads to another database")
+    assert in_index(engine, name) == in_source(db)
+
+    elsewhere.run("UPDATE t SET id = id - 1000, v = 'theirs', at = '2020-01-01'")
+    ferry.start().load()
+    ferry.connections.fields["source"] = db.connection
+    assert (ferry.run().mode, in_index(engine, name)) == ("reconcile", in_source(db))
+
+
+@pytest.mark.engines("opensearch")
+def test_the_same_database_by_another_address_is_synced(db, ferry):
+    ferry.define(SYNCED).run()
+    ferry.connections.fields["source"] = db.connection | {"port": db.connection["port"], "host": "127.1"}
+    assert ferry.run().mode == "sync"
+
+
+def test_a_rollback_needs_no_leave_to_shrink(db, ferry, engine, name):
+    db.run("DELETE FROM t WHERE id > 100")
+    ferry.define(SYNCED).run()
+    items.fill(db, 200, first=101)
+    ferry.run("rebuild")
+    ferry.run("rollback")
+    assert engine.count(name) == 100

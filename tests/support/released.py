@@ -1,0 +1,46 @@
+"""The code of an earlier release, taken from git's history and run in a process of its own."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+
+from dev.paths import ROOT
+
+FORMAT_1 = "e679dfe"
+
+
+class Release:
+    def __init__(self, commit, folder):
+        self._folder = folder
+        command = ["git", "archive", commit, "plugins", "tests/__init__.py", "tests/support"]
+        archive = subprocess.run(command, cwd=ROOT, capture_output=True)
+        assert not archive.returncode, f"This test needs the commit {commit}. Run `git fetch --unshallow`."
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder, filter="data")
+
+    def run(self, ferry, script):
+        """The script gets that release's `ferry`, of the same job. Gives what it leaves in `result`."""
+        given = [ferry.name, str(ferry.folder), ferry.connections.fields, ferry.job]
+        program = f"""
+import json, pathlib, sys
+from rowferry.run.messages import as_json
+from tests.support.ferry import Ferry
+name, folder, connections, job = json.load(sys.stdin)
+ferry = Ferry(name, pathlib.Path(folder), connections["source"], connections["target"], {{}})
+ferry.job, result = job, None
+{script}
+print(json.dumps(as_json(result)))"""
+        path = os.pathsep.join(map(str, (self._folder / "plugins", self._folder, ROOT)))
+        done = subprocess.run(
+            [sys.executable, "-c", program],
+            input=json.dumps(given),
+            cwd=self._folder,
+            env=os.environ | {"PYTHONPATH": path},
+            capture_output=True,
+            text=True,
+        )
+        assert not done.returncode, done.stderr
+        return json.loads(done.stdout)
