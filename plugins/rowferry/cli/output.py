@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 from rich.console import Console
 
+from rowferry.json_text import to_lenient_json
+
 # Users' text stays text: nothing in it is markup, and lines are left whole for grep.
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
@@ -15,7 +17,6 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # The core names run parameters as Airflow's trigger takes them.
 _AS_OPTIONS = {'{"mode": "rebuild"}': "--mode rebuild", '{"allow_shrink": true}': "--allow-shrink"}
-_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
 def printable(text: str) -> str:
@@ -43,7 +44,7 @@ def explained(problem: Exception | str) -> str:
 
 
 def say_json(value: Any) -> None:
-    print(printable(msgspec.json.format(_encode(value), indent=2).decode()))
+    print(printable(msgspec.json.format(to_lenient_json(value), indent=2).decode()))
 
 
 def short(path: Path) -> Path:

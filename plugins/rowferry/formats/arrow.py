@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 
 from rowferry.errors import PermanentError
-from rowferry.formats.values import TEXT_KINDS, field_of, to_json, to_text
+from rowferry.formats.values import TEXT_KINDS, field_of, to_text
+from rowferry.json_text import to_json
 from rowferry.schema import ANY_NAME, Field, Kind, Record
 
 # On a text column whose values are JSON.
@@ -130,7 +131,7 @@ def _fitted(field: Field, value: Any) -> Any:
     if value is None:
         return None
     if _is_json(field):
-        return to_json(value)
+        return to_json(value).decode()
     if field.many:
         one = replace(field, many=False)
         return [_fitted(one, item) for item in (value if isinstance(value, list) else [value])]

@@ -10,12 +10,12 @@ from typing import Any
 
 import msgspec
 
+from rowferry.json_text import to_json
 from rowferry.schema import Field, Kind
 
 Reader = Callable[[Any], Any]
 
 TEXT_KINDS = (Kind.TEXT, Kind.KEYWORD, Kind.SORTABLE, Kind.STORED)
-json_encoder = msgspec.json.Encoder(decimal_format="number")
 parse_json = msgspec.json.Decoder(float_hook=Decimal).decode
 
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -31,10 +31,6 @@ _KINDS_BY_TYPES: list[tuple[set[type], Kind]] = [
 ]
 
 
-def to_json(value: Any) -> str:
-    return json_encoder.encode(value).decode()
-
-
 def to_text(value: Any) -> str:
     """Text as it is, bytes as base64, times in ISO 8601, and the rest as JSON."""
     if isinstance(value, str):
@@ -43,7 +39,7 @@ def to_text(value: Any) -> str:
         return f"{value:f}"
     if isinstance(value, bytes | date):
         return str(msgspec.to_builtins(value))
-    return to_json(value)
+    return to_json(value).decode()
 
 
 def is_composite(field: Field) -> bool:

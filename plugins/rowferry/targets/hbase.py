@@ -5,8 +5,6 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-import msgspec
-
 from rowferry.batch import Batch
 from rowferry.clients.hbase import Change, HBase, TooLargeError
 from rowferry.connections import Connections
@@ -14,6 +12,7 @@ from rowferry.errors import PermanentError
 from rowferry.job.hbase import HBaseTargetSpec
 from rowferry.job.include import Include
 from rowferry.job.model import Job
+from rowferry.json_text import to_json
 from rowferry.schema import ANY_NAME, Field, Kind, Record
 from rowferry.tally import Reject, Tally
 from rowferry.targets.base import Load, Writer
@@ -22,8 +21,6 @@ from rowferry.targets.in_place import DRAFT, LIVE, POSITION, STATE_STORE, InPlac
 STATE_FAMILY = "s"
 LONGEST_ROW_KEY = 32_767
 REQUEST_BYTES = 2_000_000
-
-_to_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def open_target(name: str, job: Job, connections: Connections, include: Include) -> "HBaseTarget":
@@ -150,8 +147,8 @@ def _as_bytes(value: Any, is_json: bool) -> bytes | None:
             case Decimal():
                 return format(value, "f").encode()
             case date():
-                return _to_json(value).strip(b'"')
-    return _to_json(value)
+                return to_json(value).strip(b'"')
+    return to_json(value)
 
 
 def _requests(changes: Mapping[bytes, Mapping[bytes, bytes | None]]) -> Iterator[list[Change]]:

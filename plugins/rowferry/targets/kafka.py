@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import msgspec
-
 from rowferry.batch import Batch
 from rowferry.clients.kafka import Entry, Kafka
 from rowferry.connections import Connections
@@ -11,6 +9,7 @@ from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.kafka import KafkaTargetSpec
 from rowferry.job.model import Job
+from rowferry.json_text import to_json
 from rowferry.schema import Field
 from rowferry.tally import Reject, Tally
 from rowferry.targets.base import Load, Writer
@@ -20,8 +19,6 @@ _COMPACTED = {"cleanup.policy": "compact"}
 # Only closed segments are compacted, and each task reads this topic whole.
 _STATE_SETTINGS = _COMPACTED | {"segment.ms": str(6 * 3600 * 1000)}
 _TOO_LARGE = "are more than Kafka takes; raise the topic's max.message.bytes and the extra message.max.bytes"
-
-_to_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def open_target(name: str, job: Job, connections: Connections, include: Include) -> "KafkaTarget":
@@ -102,7 +99,7 @@ class KafkaWriter:
         rejects = list(batch.rejects)
         for id, document in zip(batch.ids, batch.documents, strict=True):
             try:
-                entries.append((id.encode(), _to_json(document)))
+                entries.append((id.encode(), to_json(document)))
             except (ValueError, TypeError, OverflowError, RecursionError) as error:
                 rejects.append(Reject(id, str(error)))
         tally = Tally(written=len(entries), deleted=len(batch.absent))

@@ -8,10 +8,9 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from rowferry.batch import Batch
 from rowferry.errors import PermanentError
+from rowferry.json_text import to_sorted_json
 from rowferry.schema import Field, Kind
 from rowferry.tally import Reject
 from rowferry.transform.paths import change_values, existing, updated
@@ -20,7 +19,6 @@ from rowferry.transform.steps import Step
 _FIRST_EPOCH_MILLIS = 10**11
 _TEXTS = (Kind.TEXT, Kind.KEYWORD, Kind.SORTABLE, Kind.STORED)
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-_to_json = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 
 
 def retype(schema: Field, types: Mapping[str, str | tuple[str]]) -> Step:
@@ -70,7 +68,7 @@ def _each(convert: Callable[[Any], Any], value: Any) -> Any:
 
 
 def _as_text(value: Any) -> Any:
-    return _to_json(value).decode() if isinstance(value, dict) else value
+    return to_sorted_json(value).decode() if isinstance(value, dict) else value
 
 
 def _as_long(value: Any) -> int:

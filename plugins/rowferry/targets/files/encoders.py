@@ -16,8 +16,9 @@ import pyarrow.parquet as pq
 
 from rowferry.errors import PermanentError
 from rowferry.formats.arrow import UnfitError, arrow_schema, to_checked_table, to_table
-from rowferry.formats.values import is_composite, json_encoder, to_text
+from rowferry.formats.values import is_composite, to_text
 from rowferry.job.files import FilesTargetSpec
+from rowferry.json_text import to_json_lines
 from rowferry.schema import Field, Kind, Record
 
 # Large enough for readers to scan well, and small enough to be held in memory.
@@ -129,7 +130,7 @@ class _JsonLines(_Text):
                 numbers = (record.get(name) for record in records)
                 if any(number != number or number in (inf, -inf) for number in numbers):
                     raise UnfitError(f"'{name}' is NaN or infinite, which JSON can't say. Use csv.")
-        return json_encoder.encode_lines(records).decode()
+        return to_json_lines(records).decode()
 
 
 class _Lines(_Text):

@@ -11,13 +11,13 @@ from typing import Any
 import msgspec
 
 from rowferry.errors import PermanentError, suggest
+from rowferry.json_text import to_lenient_json
 from rowferry.schema import Record
 
 Cell = str | bool | int | float | Decimal | date | time | None
 
 _ROWS_AT_ONCE = 1000
 _AS_THEY_ARE = {str, bool, int, float, Decimal, date, type(None)}
-_to_json = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
 class Result:
@@ -61,5 +61,5 @@ def _cell(value: Any) -> Any:
             return plain(value)
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
-    text = _to_json(value)
+    text = to_lenient_json(value)
     return msgspec.json.decode(text) if text.startswith(b'"') else text.decode()
