@@ -122,7 +122,9 @@ def test_a_doubtful_file_gets_the_cause_and_the_setting(tmp_path, content, keys,
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"delimiter": "||"}, "one ASCII character"),
+        ({"delimiter": "comma"}, "no delimiter"),
+        ({"delimiter": '|"', "format": "csv"}, "must differ"),
+        ({"quote": "<<"}, "one ASCII character"),
         ({"encoding": "klingon"}, "no encoding"),
         ({"null_as": None}, "in quotes"),
         ({"types": {"a": "int"}}, "no type"),

@@ -11,17 +11,28 @@ from rowferry.job.sources import BaseSourceSpec
 from rowferry.job.targets import BaseTargetSpec
 
 Format = Literal["csv", "jsonl", "parquet", "lines"]
+LineEnd = Literal["lf", "crlf", "cr", "any"]
 
 _TYPES = ("text", "long", "decimal", "double", "boolean", "date", "datetime", "base64", "hex", "json")
 _SIZED_DECIMAL = re.compile(r"decimal\((\d+), ?(\d+)\)")
 _MOST_DIGITS = 76
+_TAB_SPELLINGS = ("\\t", "tab")
 
 
 def _one_character(given: str) -> str:
-    character = "\t" if given in ("\\t", "tab") else given
+    character = "\t" if given in _TAB_SPELLINGS else given
     if len(character) != 1 or not character.isascii() or character in "\r\n\0":
         raise ValueError(f'{given!r} is not one ASCII character. Write it like ";", "\\t" or "\\x01".')
     return character
+
+
+def _delimiter(given: str) -> str:
+    if len(given) <= 1 or given in _TAB_SPELLINGS:
+        return _one_character(given)
+    # Letters and digits would be a misspelling, such as 'comma' or '\x01' in single quotes.
+    if not given.isascii() or re.search(r"[A-Za-z0-9\r\n\0]", given):
+        raise ValueError(f'{given!r} is no delimiter. Write ASCII signs, like ";", "||", "\\t" or "\\x01".')
+    return given
 
 
 def _known_encoding(name: str) -> str:
@@ -58,7 +69,7 @@ Character = Annotated[str, AfterValidator(_one_character)]
 class _FilesSpec(Spec):
     # The formats that a key applies to, for those that do not apply to all.
     _FORMATS_BY_KEY: ClassVar[dict[str, tuple[Format, ...]]] = {
-        **dict.fromkeys(("delimiter", "quote", "escape", "header", "null_as"), ("csv",)),
+        **dict.fromkeys(("delimiter", "quote", "escape", "line_end", "header", "null_as"), ("csv",)),
         **dict.fromkeys(("encoding", "skip_rows"), ("csv", "jsonl", "lines")),
         "types": ("csv", "jsonl"),
         "columns": ("csv", "jsonl", "parquet"),
@@ -80,7 +91,7 @@ class _FilesSpec(Spec):
         for key in sorted(self.model_fields_set):
             if format not in self._FORMATS_BY_KEY.get(key, (format,)):
                 raise ValueError(f"'{key}' means nothing for the format {format}. Remove it.")
-        marks = [mark for key in ("delimiter", "quote", "escape") if (mark := getattr(self, key, ""))]
+        marks = [*set(self.delimiter), *filter(None, (getattr(self, key, "") for key in ("quote", "escape")))]
         if len(set(marks)) < len(marks) or self.delimiter in self.null_as:
             raise ValueError("delimiter, quote, escape and null_as must differ from each other.")
 
@@ -88,10 +99,14 @@ class _FilesSpec(Spec):
 class FilesSourceSpec(_FilesSpec, BaseSourceSpec):
     format: Format | None = None
     """By default, what the suffix of the first file says."""
+    delimiter: Annotated[str, AfterValidator(_delimiter)] = ","
+    """What separates CSV values: one character, or several, such as `||`."""
     quote: Character | Literal[""] = '"'
     """What encloses a CSV value; '' if nothing does."""
     escape: Character | None = None
-    """What makes the next character of a CSV value plain text."""
+    """What makes the next character of a CSV value plain text. `\\n`, `\\t` and `\\0` are as in MySQL."""
+    line_end: LineEnd | None = None
+    """What ends a CSV record. By default any line end; with `escape` and no quotes, the file's own."""
     skip_rows: Annotated[int, Field(ge=0, le=10_000)] = 0
     """Lines to pass over at the top of each file, such as a title."""
     columns: Names | None = None

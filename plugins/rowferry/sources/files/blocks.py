@@ -44,6 +44,9 @@ class Block(NamedTuple):
 class Framing:
     """Where records end: here, at each line's end."""
 
+    # For a last record that lacks one.
+    last_line_end = b"\n"
+
     def whole(self, data: bytes, at: int, most: int) -> int:
         """The end of the whole records that follow `at`, `most` of them at most."""
         end = repeated(rb"[^\n]*+\n", most)(data, at)
@@ -110,8 +113,8 @@ class TextFile:
                         size = max(_READ_BYTES, len(data) - at)
                         more = stream.read(size if end is None else min(size, end - read_to))
                         data, start, at, read_to = data[at:] + more, start + at, 0, read_to + len(more)
-                        if (has_ended := not more) and data and not data.endswith(b"\n"):
-                            data += b"\n"
+                        if (has_ended := not more) and data and not data.endswith(framing.last_line_end):
+                            data += framing.last_line_end
                         continue
                     if not (line := _LINE.match(data, at)):
                         raise PermanentError(

@@ -50,8 +50,8 @@ def refuse_spaced_delimiter(header: Row, delimiter: str) -> None:
     """For a job that states none: the spaces may belong to the delimiter or to the values."""
     if header.cells[1:] and all(name.startswith(" ") for name in header.cells[1:]):
         raise MalformedError(
-            "a space follows each delimiter. Remove the spaces, or set delimiter: "
-            f"{_USUAL_DELIMITERS[delimiter]} to keep them in the values"
+            f'a space follows each delimiter. Set delimiter: {_USUAL_DELIMITERS[delimiter][:-1]} " to drop '
+            f"the spaces, or {_USUAL_DELIMITERS[delimiter]} to keep them in the values"
         )
 
 

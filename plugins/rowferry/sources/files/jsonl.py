@@ -43,7 +43,7 @@ class JsonLinesReader(TextReader):
         sample: list[Record] = []
         for file in self._files:
             top, size = file.top(self._spec.skip_rows), 0
-            for block in file.blocks(self.framing, top, None, 1):
+            for block in file.blocks(self.framing(file), top, None, 1):
                 if block.start == top and block.data.strip() in (b"[", b"{"):
                     raise unreadable(file, top, "this is one JSON document. Write one object on each line")
                 # A malformed line becomes a reject when its split is read.

@@ -25,8 +25,6 @@ _BYTES_READERS = {"hex": bytes.fromhex}
 class TextReader:
     """Plain lines, each a record with the one field `line`."""
 
-    framing = Framing()
-
     def __init__(self, spec: FilesSourceSpec, files: Sequence[Entry], exported: Field | None) -> None:
         self._spec = spec
         self._files = [self._text(file.location) for file in files if file.size]
@@ -35,6 +33,9 @@ class TextReader:
     @cached_property
     def schema(self) -> Field:
         return Field(Kind.OBJECT, {"line": Field(Kind.TEXT)})
+
+    def framing(self, file: TextFile) -> Framing:
+        return Framing()
 
     def begin(self, file: TextFile) -> tuple[int, Parser]:
         """The place of the file's first record, and what parses its blocks."""
@@ -58,11 +59,12 @@ class TextReader:
     def pages(self, file: Location, start: int, end: int | None, page_size: int) -> Iterator[Page]:
         text = self._text(file)
         first, parse = self.begin(text)
+        framing = self.framing(text)
         # Unknown until a reject needs it, since counting means reading all that comes before.
         line = 0
-        for block in text.blocks(self.framing, max(start, first), end, page_size):
+        for block in text.blocks(framing, max(start, first), end, page_size):
             page = Page([], [] if self._spec.key else None, block.end)
-            for offset, reason in self._fill(page, parse, text.encoding, block):
+            for offset, reason in self._fill(page, parse, text, block):
                 line = line or text.line_at(block.start)
                 page.rejects.append(_reject(file, line + count_lines(block.data[:offset]), reason))
             line += line and count_lines(block.data)
@@ -70,15 +72,15 @@ class TextReader:
 
     def _record_ends(self, file: TextFile, first: int, wanted: list[int]) -> Iterator[int]:
         for place in wanted:
-            for rest_of_line in file.blocks(self.framing, max(place, first), None, 1):
+            for rest_of_line in file.blocks(self.framing(file), max(place, first), None, 1):
                 yield rest_of_line.end
                 break
 
-    def _fill(self, page: Page, parse: Parser, encoding: str, block: Block) -> Iterator[tuple[int, str]]:
+    def _fill(self, page: Page, parse: Parser, file: TextFile, block: Block) -> Iterator[tuple[int, str]]:
         """Add the block's records to the page. Yield the offset of each that is malformed, and why."""
 
         def add(data: bytes) -> None:
-            records = parse(decoded(data, encoding))
+            records = parse(decoded(data, file.encoding))
             if page.keys is not None:
                 page.keys += keys_of(records, self._spec.key) or ()
             page.records += records
@@ -90,9 +92,9 @@ class TextReader:
             add(block.data)
             return
         # The padding tells the framing that a last CR is no half of a CRLF.
-        at, padded = 0, block.data + b" "
+        at, padded, framing = 0, block.data + b" ", self.framing(file)
         while at < len(block.data):
-            end = self.framing.whole(padded, at, 1)
+            end = framing.whole(padded, at, 1)
             try:
                 add(block.data[at:end])
             except MalformedError as error:
