@@ -7,6 +7,7 @@ from typing import Any
 from rowferry.errors import PermanentError
 from rowferry.job.include import read_text
 from rowferry.schema import ANY_NAME, Field, Kind, Path
+from rowferry.targets.search.elasticsearch.names import mappable
 from rowferry.targets.search.encoding import FINGERPRINT
 
 Json = dict[str, Any]
@@ -31,34 +32,16 @@ _UNTYPED_IS_TEXT = [
     {f"rowferry_{seen}": {"match_mapping_type": seen, "mapping": {"type": "text"}}}
     for seen in ("string", "long", "double", "boolean")
 ]
-_METADATA_FIELDS = {
-    "_id",
-    "_index",
-    "_source",
-    "_routing",
-    "_version",
-    "_seq_no",
-    "_type",
-    "_ignored",
-    "_tier",
-}
 MOST_FIELDS = 10_000
 
 
 def from_schema(schema: Field) -> Json:
-    if taken := _METADATA_FIELDS & schema.fields.keys():
-        name = min(taken)
-        raise PermanentError(
-            f"Elasticsearch keeps the field name '{name}' for itself. "
-            f"Add the step `rename: {{{name}: {name.strip('_')}}}`."
-        )
+    schema = mappable(schema)
     # In a template `*` also spans dots, so longer paths come first.
     by_data = sorted((item for item in schema.walk() if ANY_NAME in item[0]), key=lambda item: -len(item[0]))
-    templates = [
-        _template(path, field) for path, field in by_data if field.kind is not Kind.OBJECT or field.nested
-    ]
+    templates = [template for path, field in by_data for template in _templates(path, field)]
     return {
-        "settings": {"index.mapping.total_fields.limit": MOST_FIELDS},
+        "settings": {"index.mapping.total_fields.limit": _field_limit(schema)},
         "mappings": {
             "date_detection": False,
             "dynamic_templates": templates + _UNTYPED_IS_TEXT,
@@ -101,8 +84,21 @@ def _mapping(field: Field) -> Json:
     return _TYPES[field.kind]
 
 
-def _template(path: Path, field: Field) -> Json:
-    return {"rowferry_" + ".".join(path): {"path_match": ".".join(path), "mapping": _mapping(field)}}
+def _field_limit(schema: Field) -> int:
+    """Each name that a `by` finds repeats all of its child's fields, and a sortable one counts twice."""
+    return max(MOST_FIELDS, 3 * sum(1 for _ in schema.walk()))
+
+
+def _templates(path: Path, field: Field) -> list[Json]:
+    if field.kind is Kind.OBJECT and not field.nested:
+        return []
+    pattern = ".".join(path)
+    own = {f"rowferry_{pattern}": {"path_match": pattern, "mapping": _mapping(field)}}
+    if path[-1] != ANY_NAME or field.kind in (Kind.OBJECT, Kind.JSON, Kind.POINT):
+        return [own]
+    # A new name with a dot makes an object on the way to its value, and the pattern matches that too.
+    on_the_way = {"path_match": pattern, "match_mapping_type": "object", "mapping": {"type": "object"}}
+    return [{f"rowferry_{pattern} object": on_the_way}, own]
 
 
 def _flat(settings: Json, prefix: str = "") -> Json:

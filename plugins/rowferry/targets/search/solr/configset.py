@@ -11,12 +11,12 @@ from rowferry.errors import PermanentError
 from rowferry.schema import ANY_NAME, Field, Kind, Path
 from rowferry.targets.search.encoding import FINGERPRINT
 from rowferry.targets.search.solr.encoding import IS_CHILD, fits_a_double
+from rowferry.targets.search.solr.names import declarable, refuse_merged_fields
 
 Files = dict[str, bytes]
 
 LARGEST_CONFIGSET = 50_000_000
 _SCHEMA_FILES = ("managed-schema.xml", "managed-schema", "schema.xml")
-_SOLRS_OWN = ("_version_", "_root_", "_text_", "_nest_path_")
 _TYPES = {
     Kind.TEXT: "text",
     Kind.KEYWORD: "string",
@@ -35,21 +35,27 @@ _TYPES = {
 
 
 def generated(schema: Field) -> Files:
-    if taken := [name for name in _SOLRS_OWN if name in schema.fields]:
-        raise PermanentError(f"Solr keeps the field name '{taken[0]}' for itself. Add a `rename` step.")
+    refuse_merged_fields(schema)
+    schema = declarable(schema)
     folder = files(__package__)
     root = ElementTree.fromstring((folder / "schema.xml").read_bytes())
-    leaves = {".".join(path): leaf for path, leaf in _leaves(schema, (), many=False)}
+    typed = dict(_leaves(schema, (), many=False))
+    leaves = {".".join(path): leaf for path, leaf in typed.items()}
     leaves.pop("id", None)
+    whole_names = {".".join(path) for path in typed if ANY_NAME not in path}
     for name, (type_name, many) in (_patterns(leaves) | leaves).items():
-        if (
-            name.count(ANY_NAME) > name.startswith(ANY_NAME) + name.endswith(ANY_NAME)
-            or name.count(ANY_NAME) > 1
-        ):
+        is_glob = name.count(ANY_NAME) == 1 and ANY_NAME in (name[0], name[-1])
+        if not (is_glob or name in whole_names):
             continue
-        element = "dynamicField" if ANY_NAME in name else "field"
-        _add(root, element, name=name, type=type_name, multiValued=str(many).lower())
-        if type_name in ("text", "sortable"):
+        _add(
+            root,
+            "dynamicField" if is_glob else "field",
+            name=name,
+            type=type_name,
+            multiValued=str(many).lower(),
+        )
+        # A copyField can't name a field such as `MAX(a*b)`.
+        if type_name in ("text", "sortable") and (is_glob or ANY_NAME not in name):
             _add(root, "copyField", source=name, dest="_text_")
     if any(field.nested for _, field in schema.walk()):
         _add(root, "field", name="_root_", type="string", stored="false", docValues="false")
@@ -71,6 +77,7 @@ def copied(own: Files, origin: str, schema: Field) -> Files:
     present = [name for name in _SCHEMA_FILES if name in own]
     if not present or "solrconfig.xml" not in own:
         raise PermanentError(f"'{origin}' is no configset. It needs solrconfig.xml and a schema file.")
+    refuse_merged_fields(schema)
     copy = dict(own)
     for name in present:
         try:

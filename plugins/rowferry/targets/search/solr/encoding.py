@@ -8,6 +8,7 @@ from rowferry.errors import PermanentError
 from rowferry.json_text import to_sorted_json
 from rowferry.schema import ANY_NAME, Field, Kind, Record
 from rowferry.targets.search.encoding import Encoded, Encoder, sealed
+from rowferry.targets.search.solr.names import merge_guard
 
 IS_CHILD = "rowferry_child"
 DOUBLE_DIGITS = 15
@@ -58,12 +59,15 @@ _UNTYPED = _Shape(Field(Kind.TEXT), many=True)
 def encoder(schema: Field) -> Encoder:
     shape = _Shape(schema, many=False)
     has_id = "id" in schema.fields
+    refuse_merged_names = merge_guard(schema)
 
     def encode(id: str, document: Record) -> Encoded:
         if not id:
             raise ValueError("Solr takes no empty id; set target.id to a template with some text")
         if not has_id and str(document.get("id", id)) != id:
             raise ValueError("the field 'id' is not the document id; give it another name")
+        if refuse_merged_names:
+            refuse_merged_names(document)
         flat: Record = {"id": id}
         _add_fields(flat, "", document, shape)
         return sealed(id, flat)
