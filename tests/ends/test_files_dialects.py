@@ -34,8 +34,9 @@ OUTFILE = ESCAPED | {"header": False, "columns": ["k", "s"], "null_as": r"\N"}
         ('k,s\n1,"表"\n2,"ソ\\""\n'.encode("cp932"), {"escape": "\\", "encoding": "cp932"}, ["表", 'ソ"']),
         ('k||s\n1||a|b\n2||"a||\nb"\n3||\n||\n4||c|\n', {"delimiter": "||"}, ["a|b", "a||\nb", None, "c|"]),
         ('k, s\n1, a,b\n2, "c, d"\n', {"delimiter": ", "}, ["a,b", "c, d"]),
+        ("k\ts\r\n1\ta\n2\tb\r\n", ESCAPED, ["a", "b"]),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 @pytest.mark.parametrize(("splits", "page_size"), [(1, 100), (5, 1)])
 def test_each_form_gives_its_exact_values(tmp_path, content, keys, texts, splits, page_size):
@@ -43,9 +44,12 @@ def test_each_form_gives_its_exact_values(tmp_path, content, keys, texts, splits
     assert [record["s"] for record in records] == texts
 
 
-def test_line_ends_that_can_be_read_in_two_ways_are_not_guessed(tmp_path):
+@pytest.mark.parametrize(
+    ("content", "keys"), [("1\ta\nb\r\n2\tc\r\n", OUTFILE), ("k\ts\n1\ta\r\n2\tb\n", ESCAPED)]
+)
+def test_line_ends_that_can_be_read_in_two_ways_are_not_guessed(tmp_path, content, keys):
     with pytest.raises(PermanentError, match="Set line_end"):
-        read(source_of(tmp_path, "1\ta\nb\r\n2\tc\r\n", **OUTFILE))
+        read(source_of(tmp_path, content, **keys))
 
 
 def test_a_malformed_record_with_a_long_delimiter_holds_back_no_other(tmp_path):

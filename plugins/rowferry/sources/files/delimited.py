@@ -1,7 +1,6 @@
 """CSV and other delimited text. Every value is text unless a type is stated."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, partial
 from itertools import compress, islice
@@ -81,18 +80,21 @@ class CsvReader(TextReader):
     def _line_end(self, file: TextFile, at_any_end: Framing) -> LineEnd:
         """MySQL escapes only its own line end. So where lines end in LF, a bare CR is part of a value."""
         records = file.blocks(at_any_end, file.top(self._spec.skip_rows), None, 1)
-        is_crlf = Counter(
+        is_crlf = [
             record.data.endswith(b"\r\n")
             for record in islice(records, _RECORDS_THAT_SHOW_THE_LINE_END)
             # A last line may have been given an end that the file lacks.
             if record.data.endswith(b"\n") and len(record.data) == record.end - record.start
-        )
-        if is_crlf[True] > is_crlf[False] > 0:
+        ]
+        if all(is_crlf) or (self._spec.header and is_crlf[0]):
+            return "any"
+        # INTO OUTFILE writes no header, so a file that has one may as well have been edited by hand.
+        if sum(is_crlf) > (0 if self._spec.header else len(is_crlf) / 2):
             raise PermanentError(
-                f"Most lines of {file.location} end in CRLF, and some in LF. Set line_end: crlf if an LF is "
-                "part of a value, lf if a CR is, or any if both end a record."
+                f"Some lines of {file.location} end in CRLF, and some in LF. Set line_end: lf if a CR is "
+                "part of a value, crlf if an LF is, or any if both end a record."
             )
-        return "lf" if is_crlf[False] else "any"
+        return "lf"
 
     def _record_ends(self, file: TextFile, first: int, wanted: list[int]) -> Iterator[int]:
         if not (self._spec.quote or self._spec.escape):
