@@ -16,8 +16,8 @@ from rowferry.sources.sql.columns import Column, Family
 from rowferry.sources.sql.decoding import parse_date, parse_json, utc_time, wall_time
 
 _INTEGERS = (TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.LONG, TYPE.LONGLONG, TYPE.YEAR)
-# The most that a TEXT column takes in utf8mb4. Longer types can hold megabytes.
-_LARGEST_ORDINARY_BYTES = 4 * 65535
+# A full first page of longer values, such as TEXT can hold, could take hundreds of megabytes.
+_LARGEST_ORDINARY_BYTES = 32_000
 
 
 class ResultColumn(NamedTuple):

@@ -1,5 +1,6 @@
 """Reading pages: a range of keys, or a list of them. A page and its children share one snapshot."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,10 +11,13 @@ from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.keyset import KeySet
 from rowferry.sources.sql.records import RecordBuilder
 from rowferry.sources.sql.root import Root
+from rowferry.sources.sql.sharing import SharedBytes, TooHeavyError
 
 PAGE_BYTES = 16_000_000
 CAUTIOUS_PAGE_ROWS = 32
 GROWTH = 8
+# Well above PAGE_BYTES, so that a page is seldom read twice.
+MOST_SHARED_BYTES = 2 * PAGE_BYTES
 
 Bound = Sequence[str] | None
 
@@ -23,7 +27,7 @@ class Pager:
         self._root = root
         self._largest = page_size
         may_be_huge = any(column.is_large for relation in root.family() for column in relation.shown)
-        # Follows the size of the rows, so that a page stays near PAGE_BYTES.
+        # Follows the size of the finished records, so that a page stays near PAGE_BYTES.
         self._size = min(page_size, CAUTIOUS_PAGE_ROWS) if may_be_huge else page_size
 
     def in_range(self, keys: KeySet, lower: Bound, upper: Bound) -> Iterator[Page]:
@@ -32,7 +36,9 @@ class Pager:
         for end in (*marks, upper):
             has_more = True
             while has_more:
-                page, has_more = self._read(keys.between(lower, end), self._size)
+                if not (read := self._read(keys.between(lower, end), self._size)):
+                    continue
+                page, has_more = read
                 if page.keys:
                     page.cursor = lower = page.keys[-1]
                     yield page
@@ -41,19 +47,22 @@ class Pager:
         """A page's cursor is the last key that it visited."""
         at = 0
         while wanted := keys[at : at + self._size]:
-            page, _ = self._read([self._root.filter, self._root.key.among(wanted)], None)
+            if not (read := self._read([self._root.filter, self._root.key.among(wanted)], None)):
+                continue
+            page, _ = read
             found = set(page.keys or ())
             page.gone = [key for key in wanted if key not in found]
             page.cursor = wanted[-1]
             at += len(wanted)
             yield page
 
-    def _read(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool]:
+    def _read(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool] | None:
+        """The page, and whether more follow. None if it was too heavy, and the size has been lowered."""
         read = partial(self._read_now, conditions, size)
         # One statement is a snapshot by itself.
         return self._root.db.in_snapshot(read) if self._root.children else read()
 
-    def _read_now(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool]:
+    def _read_now(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool] | None:
         root, db = self._root, self._root.db
         # One row more shows whether the range goes on, and whether the last key repeats.
         limit = db.limit(size + 1) if size else ""
@@ -64,10 +73,15 @@ class Pager:
         keys = root.key.texts(rows, root.key_positions)
         if len(set(keys)) < len(keys):
             raise root.bad_key(Counter(keys).most_common(1)[0][0])
-        builder = RecordBuilder()
-        records = builder.build(root, rows[:size])
-        if records:
-            fitting = PAGE_BYTES * len(records) // max(1, db.take_bytes_read())
+        wanted = rows[:size]
+        shared = SharedBytes(MOST_SHARED_BYTES if self._size > 1 else math.inf)
+        builder = RecordBuilder(shared)
+        try:
+            records = builder.build(root, wanted)
+            page = Page(records, keys[:size], zero_dates=builder.zero_dates, children=builder.children)
+        except TooHeavyError:
+            page = None
+        if wanted:
+            fitting = PAGE_BYTES * len(wanted) // max(1, db.take_bytes_read() + shared.total)
             self._size = max(1, min(fitting, self._size * GROWTH, self._largest))
-        page = Page(records, keys[:size], zero_dates=builder.zero_dates, children=builder.children)
-        return page, len(rows) > len(records)
+        return (page, len(rows) > len(wanted)) if page else None

@@ -10,6 +10,7 @@ from rowferry.sources.sql.columns import Family, among
 from rowferry.sources.sql.database import Row
 from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.relation import Child, Link, Relation
+from rowferry.sources.sql.sharing import SharedBytes
 
 _CONTAINERS = (dict, list)
 
@@ -17,9 +18,10 @@ _CONTAINERS = (dict, list)
 class RecordBuilder:
     """Builds the records of one page."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: SharedBytes) -> None:
         self.zero_dates = 0
         self.children: dict[str, bool] = {}
+        self._shared = shared
 
     def build(self, relation: Relation, rows: Sequence[Row]) -> list[Record]:
         names = [column.name for column in relation.shown]
@@ -54,8 +56,10 @@ class RecordBuilder:
             for link, own in zip(child.links, wanted, strict=True)
         ]
         missing: Any = child.spec.default if child.spec.one or child.by else []
+        each_match = matches[0] if len(matches) == 1 else list(zip(*matches, strict=True))
+        self._shared.add(groups, each_match)
         fields, taken = [], set()
-        for match in matches[0] if len(matches) == 1 else zip(*matches, strict=True):
+        for match in each_match:
             value = groups.get(match, missing)
             # Steps change records in place, so no two parents may share a list or an object.
             if type(value) in _CONTAINERS:
