@@ -84,7 +84,7 @@ def test_a_descendants_change_reaches_its_ancestors_only(db, ferry, engine, name
 
     db.run("UPDATE land SET name = 'new'")
     report = ferry.run("sync")
-    assert (report.splits, report.total.read, engine.count(name, "brand.land:new")) == (2, 3, 3)
+    assert (report.splits, report.total.read, engine.count(name, "brand.land:new")) == (1, 3, 3)
     db.run("UPDATE brand SET name = 'renamed' WHERE id = 2")
     assert (ferry.run("sync").total.written, engine.count(name, "brand.name:renamed")) == (1, 1)
 

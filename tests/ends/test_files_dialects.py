@@ -8,7 +8,7 @@ import MySQLdb
 import pytest
 
 from rowferry.errors import PermanentError
-from rowferry.modes import Scope
+from rowferry.scopes import AllKeys
 from rowferry.sources.files import blocks
 from tests.ends.test_files_source import pages_of, read, rejects_of, source_of
 
@@ -111,9 +111,9 @@ def test_an_export_is_read_as_load_data_reads_it_however_it_is_cut(
     assert [tuple(record.values()) for record in read(source, page_size=1000)] == rows
     found = []
     with patch.object(blocks, "_READ_BYTES", 3):
-        for split in source.survey(Scope(), lambda _: 7).splits:
+        for split in source.survey(AllKeys(), lambda _: 7).splits:
             cursor = None
-            while page := next(source.pages(Scope(), split, cursor, 3), None):
+            while page := next(source.pages(AllKeys(), split, cursor, 3), None):
                 found += [tuple(record.values()) for record in page.records]
                 cursor = json.loads(json.dumps(page.cursor))
     assert found == rows

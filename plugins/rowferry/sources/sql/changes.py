@@ -82,7 +82,7 @@ def _branches(relation: Relation, wanted: Sequence[Column], window: Window) -> l
     for child in relation.children.values():
         if below := _branches(child, [link.column for link in child.links], window):
             on = " AND ".join(
-                f"{_parent_side(relation, link)} = rowferry_below.rowferry_{at}"
+                f"{parent_side(relation, link)} = rowferry_below.rowferry_{at}"
                 for at, link in enumerate(child.links)
             )
             join = f") rowferry_below {db.ordered_join} {relation.origin.sql} ON {on}"
@@ -90,7 +90,7 @@ def _branches(relation: Relation, wanted: Sequence[Column], window: Window) -> l
     return branches
 
 
-def _parent_side(parent: Relation, link: Link) -> str:
+def parent_side(parent: Relation, link: Link) -> str:
     # Children are matched in their own collation. Converting is what keeps an index from being used.
     column = link.parent_column
     is_other_type = column.type_name != link.column.type_name and column.family not in TIMES

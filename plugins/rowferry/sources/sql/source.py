@@ -21,7 +21,7 @@ from rowferry.modes import Mode
 from rowferry.schema import Field
 from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, TimeWindow
 from rowferry.sources.base import Page, Split, Survey, TablesChangedError
-from rowferry.sources.sql import definition, ranges
+from rowferry.sources.sql import change_walk, definition, ranges
 from rowferry.sources.sql.advice import advise
 from rowferry.sources.sql.changes import Window, changed_keys
 from rowferry.sources.sql.columns import among
@@ -34,6 +34,8 @@ from rowferry.sources.sql.relation import Child, Context
 from rowferry.sources.sql.root import Root
 
 CHANGED_KEYS_AT_ONCE = 100_000
+# Follows the bounds of a split that finds its changed keys by walking its range.
+_WALKS = "walks"
 LOOKUP_PAGE_SIZE = 2000
 # By connection type, which is also the module's name: the class, and the extra that brings its driver.
 _DATABASES = {"postgres": ("Postgres", "sql"), "oracle": ("Oracle", "oracle"), "mysql": ("MySql", "mysql")}
@@ -91,14 +93,17 @@ class SqlSource:
         if isinstance(scope, KeyList):
             survey.splits = _list_splits(self._given_keys(scope), split_count)
             return survey
-        if isinstance(scope, AllKeys | KeyRange):
-            self.root.verify_key()
+        if isinstance(scope, Changes | TimeWindow):
+            survey.splits = self._change_splits(scope, split_count)
+            return survey
+        self.root.verify_key()
         if isinstance(scope, AllKeys):
             list_names(survey, self.root)
             if self._spec.changed:
                 # A wrong query fails the first run, and not the first sync.
                 self._keys(Changes(survey.position))
-        survey.splits = _range_splits(self._keys(scope), split_count)
+        keys = self._keys(scope)
+        survey.splits = _range_splits(keys, keys.count(), split_count)
         if isinstance(scope, KeyRange) and not survey.splits:
             ranges.refuse_reversed(self.root, scope)
         return survey
@@ -168,10 +173,11 @@ class SqlSource:
             yield from pager.of_keys(keys[keys.index(tuple(cursor)) + 1 :] if cursor else keys)
             return
         lower, upper = cursor or split.bounds[0], split.bounds[1]
-        key_set = self._keys(scope)
         if isinstance(scope, AllKeys | KeyRange):
-            yield from pager.in_range(key_set, lower, upper)
+            yield from pager.in_range(self._keys(scope), lower, upper)
             return
+        walks = _WALKS in split.bounds
+        key_set = change_walk.keys(self.root, self._window(scope)) if walks else self._keys(scope)
         while keys := key_set.first(CHANGED_KEYS_AT_ONCE, lower, upper):
             yield from pager.of_keys(keys)
             if len(keys) < CHANGED_KEYS_AT_ONCE:
@@ -197,16 +203,26 @@ class SqlSource:
                 return self.root.keys()
             case KeyRange():
                 return self.root.keys(*ranges.conditions(self.root, self.root.key, scope))
-            case Changes(after):
-                scope = TimeWindow(datetime.fromisoformat(after) - self._lookback)
-        return changed_keys(self._context, self.root, Window(scope.since, scope.until, self._context.zone))
+        return changed_keys(self._context, self.root, self._window(scope))
+
+    def _window(self, scope: Changes | TimeWindow) -> Window:
+        if isinstance(scope, Changes):
+            scope = TimeWindow(datetime.fromisoformat(scope.after) - self._lookback)
+        return Window(scope.since, scope.until, self._context.zone)
+
+    def _change_splits(self, scope: Changes | TimeWindow, split_count: Callable[[int], int]) -> list[Split]:
+        """Any share of the changed keys costs the server as much as all, unless each split can walk."""
+        rows = self._keys(scope).count()
+        if rows <= CHANGED_KEYS_AT_ONCE or not change_walk.pays(self.root, rows):
+            return [Split(_label(None, None), rows, [None, None])] if rows else []
+        splits = _range_splits(change_walk.keys(self.root, self._window(scope)), rows, split_count)
+        return [Split(split.label, split.rows, [*split.bounds, _WALKS]) for split in splits]
 
     def _given_keys(self, scope: KeyList) -> list[Key]:
         return list(dict.fromkeys(self.root.given_key(key, whole=True) for key in scope.keys))
 
 
-def _range_splits(keys: KeySet, split_count: Callable[[int], int]) -> list[Split]:
-    rows = keys.count()
+def _range_splits(keys: KeySet, rows: int, split_count: Callable[[int], int]) -> list[Split]:
     if not rows:
         return []
     count = min(rows, split_count(rows))
