@@ -7,6 +7,7 @@ import pytest
 from rowferry.scopes import TimeWindow
 from rowferry.sources.sql import source
 from rowferry.sources.sql.fragments import sql
+from tests.ends.kits.postgres import opened
 
 ROWS = 1600
 AT = "at TIMESTAMP DEFAULT '2020-01-01', KEY (at)"
@@ -91,3 +92,16 @@ def test_a_sync_that_splits_could_only_repeat_has_one(db, reader, many_is_100, c
     reader.write("sql/brand.sql", "SELECT id, MAX(at) AS at FROM brand GROUP BY id")
     splits, numbers, _, _ = sync(reader.define({"table": "t", "updated_at": "at"} | job), 16)
     assert (splits, numbers) == (1, [n for (n,) in db.run(f"SELECT n FROM t WHERE {change} ORDER BY n")])
+
+
+def test_postgres_shares_out_a_large_sync_too(reader, many_is_100):
+    with opened("postgres") as db:
+        db.run("CREATE TABLE t (n int PRIMARY KEY, parent int, at timestamptz)")
+        db.fill("t", 400, "n, n + 1, CASE WHEN n % 4 = 0 THEN now() END")
+        reader.connections.fields["source"] = db.connection
+        reader.define({"type": "sql", "table": "t", "updated_at": "at", "children": {"up": PARENT}})
+        with reader.route() as route:
+            splits = route.source.survey(SINCE, lambda _: 4).splits
+            pages = [page for split in splits for page in route.source.pages(SINCE, split, None, 2000)]
+    assert [len(page.records) for page in pages] == [50] * 4
+    assert [r["n"] for page in pages for r in page.records] == [n for n in range(1, 401) if n % 4 in (0, 3)]
