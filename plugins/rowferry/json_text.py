@@ -1,5 +1,6 @@
 """Values as JSON. A decimal is a number with all of its digits."""
 
+from decimal import Decimal
 from functools import partial
 
 import msgspec
@@ -12,3 +13,8 @@ to_json_lines = _encoder().encode_lines
 to_sorted_json = _encoder(order="sorted").encode
 # For people to read: a value that JSON has no form for is shown as its text.
 to_lenient_json = _encoder(enc_hook=str).encode
+
+from_json = msgspec.json.Decoder(float_hook=Decimal).decode
+
+# JSON's own null, on its way to a table, which tells it from NULL. Everywhere else both are None.
+JSON_NULL = msgspec.Raw(b"null")

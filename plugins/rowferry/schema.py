@@ -45,6 +45,8 @@ class Field:
     is_key: bool = False
     # A Python step ran: records may hold fields, and values, that the schema does not list.
     open: bool = False
+    # By which the source compares this text; empty if only the same characters are equal, or it is unknown.
+    collation: str = field(default="", compare=False)
 
     def child(self, name: str) -> "Field | None":
         return self.fields.get(name) or self.fields.get(ANY_NAME)

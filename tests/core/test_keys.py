@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from rowferry.errors import PermanentError
 from rowferry.keys import INTEGER_TEXT, JoinedIds, KeyPart, TemplateIds
+from rowferry.sources.sql.fragments import sql
+from rowferry.sources.sql.pages import Pager
 
 HUGE = ["0", "1", "2", "1700000000000000001", "1700000000000000002", "18446744073709551615"]
 # The key's columns, its rows, and their ids in the server's order.
@@ -31,6 +33,14 @@ KEYS = {
         ["a\\\\:-1", "CA:1", "CA:2", "CA:3", "CA:10", "N\\:Y:1"],
     ),
     "enum": ("k ENUM('z', 'a', 'm''s')", "('z'), ('a'), ('m''s')", ["z", "a", "m's"]),
+    "enum that the catalog can't spell": (
+        "k ENUM('sad', '👍', '🎉', 'like') COLLATE utf8mb4_bin, l INT",
+        "(1, 1), (2, 1), (2, 2), (2, 3), (3, 1), (4, 1)",
+        ["like:1", "sad:1", "🎉:1", "👍:1", "👍:2", "👍:3"],
+    ),
+    "enum with escapes": (r"k ENUM('z\n', 'a\\n', 'b')", "(1), (2), (3)", ["z\n", "a\\n", "b"]),
+    "binary enum": ("k ENUM('z', 'a') CHARSET binary", "(1), (2)", ["61", "7a"]),
+    "sorted otherwise than compared": ("k VARCHAR(9) CHARSET latin7", "(''), (x'27'), ('a')", ["'", "", "a"]),
     "far apart": ("k BIGINT UNSIGNED", ", ".join(f"({id})" for id in HUGE), HUGE),
     "latin1": ("k VARCHAR(9) CHARSET latin1", "('a'), ('z'), ('ä')", ["a", "z", "ä"]),
     "decimal": (
@@ -90,6 +100,41 @@ def test_splits_are_even_however_keys_are_spread(db, reader):
         "(7503, end)",
     ]
     assert [split.rows for split in splits] == [2501, 2501, 2501, 2498]
+
+
+def rows_examined(root):
+    """By the counters of the source's own session, which other users of the server don't move."""
+    return sum(int(count) for _, count in root.db.rows(sql("SHOW SESSION STATUS LIKE 'Handler_read%'")))
+
+
+@pytest.fixture
+def flagged(db):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, flag TINYINT NOT NULL, filler CHAR(200), KEY (flag))")
+    db.fill("t", 20_000, "n, IF(n % 10, n % 2, 2), ''")
+    db.run("ANALYZE TABLE t")
+
+
+def test_planning_examines_each_row_once_beside_a_second_index(flagged, reader):
+    # A condition, the rows that it leaves, and the rows of the index that holds those in order.
+    for condition, rows, walked in [
+        (None, 20_000, 20_000),
+        ("flag = 2", 2000, 2000),
+        ("flag < 2", 18_000, 20_000),
+    ]:
+        with reader.define({"table": "t"} | ({"where": condition} if condition else {})).route() as route:
+            root = route.source.root
+            for splits in (4, 16):
+                before = rows_examined(root)
+                assert len(root.keys().marks(rows // splits)) == splits
+                assert rows_examined(root) - before < walked + 500, (condition, splits)
+
+
+def test_pages_examine_each_row_once_beside_a_covering_index(flagged, reader):
+    with reader.define({"table": "t", "columns": ["flag"]}).route() as route:
+        root = route.source.root
+        before = rows_examined(root)
+        assert sum(len(page.keys) for page in Pager(root, 2000).in_range(root.keys(), None, None)) == 20_000
+        assert rows_examined(root) - before < 21_000
 
 
 @pytest.mark.engines("opensearch")

@@ -1,5 +1,6 @@
 """Each MySQL type, as each engine stores it."""
 
+from datetime import datetime
 from decimal import Decimal
 
 import pytest
@@ -27,6 +28,8 @@ VALUES = [
     ("DECIMAL(36,18)", WIDE, Decimal(WIDE), WIDE),
     ("DECIMAL(20,10)", "0", Decimal(0), "0.0000000000"),
     ("DOUBLE", "0.1", Decimal("0.1"), SAME),
+    ("FLOAT", "1.234567", Decimal("1.234567"), SAME),
+    ("DATETIME", "'9999-12-31 23:59:59'", "9999-12-31T23:59:59Z", SAME),
     ("DATETIME", "'2023-01-10 23:00:00'", "2023-01-11T05:00:00Z", SAME),
     ("DATETIME", "'2023-11-05 01:30:00'", "2023-11-05T06:30:00Z", SAME),
     (
@@ -48,6 +51,7 @@ VALUES = [
     ("SET('b','a')", "''", [], LEFT_OUT),
     ("JSON", """'{"b": null, "a": [""]}'""", {"a": [""], "b": None}, '{"a":[""],"b":null}'),
     ("JSON", "'[1, null]'", [1, None], "[1,null]"),
+    ("JSON", "'null'", LEFT_OUT, SAME),
     ("JSON", """'"word"'""", "word", '"word"'),
     ("BLOB", "x'FF00FE'", "/wD+", SAME),
     ("BINARY(2)", "x'6162'", "YWI=", SAME),
@@ -163,3 +167,101 @@ def test_a_number_that_json_lacks_is_a_named_reject(db, ferry):
     db.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)")
     with pytest.raises(PermanentError, match="1: 'scores' is inf"):
         ferry.define("t", transform=[{"python": f"{__name__}:add_infinity"}]).run()
+
+
+def test_a_float_keeps_its_digits_and_gains_none(db, reader):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, f FLOAT, fixed FLOAT(7,2) DEFAULT 12345.67)")
+    db.run("INSERT INTO t (id, f) VALUES (1, 1.234567), (2, 1234567), (3, 16777215), (4, 0.1)")
+    named = {"table": "t", "join": {"id": "id"}, "by": "f", "value": "fixed"}
+    documents = reader.define({"table": "t", "children": {"named": named}}).read()
+    assert [document["f"] for document in documents.values()] == [1.234567, 1234567, 16777215, 0.1]
+    assert documents["4"]["named"] == {"0.1": 12345.67}
+
+
+@pytest.mark.parametrize(
+    ("zone", "stored", "wanted"),
+    [
+        ("America/Chicago", "9999-12-31 23:59:59", "9999-12-31 23:59:59Z"),
+        ("America/Chicago", "9999-12-31 23:59:59.999999", "9999-12-31 23:59:59.999999Z"),
+        ("America/Chicago", "9999-12-31 00:00:00", "9999-12-31 06:00:00Z"),
+        ("Asia/Tokyo", "9999-12-31 23:59:59", "9999-12-31 14:59:59Z"),
+        ("Asia/Tokyo", "0001-01-01 00:00:00", "0001-01-01 00:00:00Z"),
+    ],
+)
+def test_the_ends_of_the_calendar_stay_on_it(db, reader, zone, stored, wanted):
+    db.run(f"CREATE TABLE t (id INT PRIMARY KEY, at DATETIME(6)); INSERT INTO t VALUES (1, '{stored}')")
+    assert reader.define({"table": "t", "timezone": zone}).read()["1"]["at"] == datetime.fromisoformat(wanted)
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("CONVERT(CAST(s AS BINARY) USING utf8mb4)", "Invalid utf8mb4"),
+        ("CAST(1000 * id AS DECIMAL(3,1))", "Out of range"),
+        ("CAST(s AS DATE)", "Incorrect datetime value: 'caf"),
+        ("STR_TO_DATE(s, '%Y')", "str_to_date"),
+        ("'9999-12-31' + INTERVAL id DAY", "overflow"),
+        ("CAST(JSON_EXTRACT(JSON_ARRAY(s), '$[0]') AS SIGNED)", "Invalid JSON value"),
+        ("UNHEX(s)", "unhex"),
+    ],
+)
+def test_a_value_that_mysql_changes_is_an_error(db, reader, expression, message):
+    db.run(
+        "CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(9) CHARSET latin1); INSERT INTO t VALUES (1, 'café x')"
+    )
+    with pytest.raises(PermanentError, match=f"MySQL changed a value: .*{message}"):
+        reader.define({"table": "t", "columns": [{"c": expression}]}).read()
+
+
+def test_a_warning_that_changes_no_value_is_no_error(db, reader):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, day DATE); INSERT INTO t VALUES (1, 0)")
+    columns = {
+        "old": "CONVERT(BINARY 'a' USING utf8)",
+        "hinted": "SELECT /*+ NO_ICP(nowhere) */ 1 || 0",
+        "share": "id / 0",
+        "score": "LOG(id - 1)",
+        "later": "day + INTERVAL 1 DAY",
+    }
+    document = reader.define({"table": "t", "columns": [{n: sql} for n, sql in columns.items()]}).read()["1"]
+    assert list(document.values()) == ["a", 1, None, None, None]
+
+
+def test_a_join_matches_no_stand_in_for_a_value(db, reader):
+    db.run("""CREATE TABLE p (id INT PRIMARY KEY, code VARCHAR(9), bytes VARBINARY(9) DEFAULT x'FF');
+        CREATE TABLE c (code VARCHAR(9) CHARSET latin1, n INT);
+        INSERT INTO c VALUES ('??', 5), ('?', 6), ('?', 10);
+        INSERT INTO p (id, code) VALUES (1, '北京'), (2, '??'), (3, '海'), (4, '1_0'), (5, '10')""")
+
+    def joined(join):
+        child = {"table": "c", "join": join, "one": True, "value": "n"}
+        documents = reader.define({"table": "p", "columns": ["id"], "children": {"n": child}}).read()
+        return [document["n"] for document in documents.values()]
+
+    assert joined({"code": "code"}) == [None, 5, None, None, None]
+    assert joined({"n": "code"}) == [None, None, None, None, 10]
+    with pytest.raises(PermanentError, match="Invalid utf8mb4"):
+        joined({"code": "bytes"})
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "message"),
+    [
+        ("INT AUTO_INCREMENT UNIQUE", "1700000000", "holds no time"),
+        ("YEAR", "2024", "holds no time"),
+        ("INT", "7", "too small"),
+        ("DECIMAL(8)", "20240517", "too small"),
+    ],
+)
+def test_a_counter_is_no_clock(db, reader, column, values, message):
+    db.run(f"CREATE TABLE t (id INT PRIMARY KEY, c {column}); INSERT INTO t VALUES (1, {values})")
+    child = {"table": "t", "join": {"id": "id"}, "updated_at": "c"}
+    for source in ({"updated_at": "c"}, {"children": {"child": child}}):
+        with pytest.raises(PermanentError, match=f"updated_at names 'c'.*{message}"):
+            reader.define({"table": "t"} | source).survey()
+
+
+def test_an_epoch_may_be_unset_in_some_rows_or_all(db, reader):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, at INT); INSERT INTO t VALUES (1, 0), (2, NULL)")
+    assert len(reader.define({"table": "t", "updated_at": "at"}).read()) == 2
+    db.run("INSERT INTO t VALUES (3, 1), (4, 1700000000)")
+    assert len(reader.read()) == 4

@@ -78,6 +78,21 @@ def test_each_type_is_copied_to_a_table(db, name, tmp_path):
     assert db.run("SELECT job FROM other.rowferry_state") == [(name,)]
 
 
+def test_the_ends_of_the_calendar_stay_on_it(db, name, tmp_path):
+    db.run("""CREATE TABLE span (id int PRIMARY KEY, wall timestamp, instant timestamptz);
+        INSERT INTO span VALUES (1, '9999-12-31 23:59:59', '9999-12-31 23:59:59.5-06'),
+            (2, '0001-01-01', '0001-01-01 00:00+09')""")
+    ferry = Ferry(name, tmp_path, db.connection, None, {"type": "solr", "name": name})
+    last, first = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC), datetime(1, 1, 1, tzinfo=UTC)
+    for zone, id, wall, instant in [
+        ("America/Chicago", 1, last, last.replace(microsecond=500_000)),
+        ("Asia/Tokyo", 2, first, first),
+    ]:
+        with ferry.define({"type": "sql", "table": "span", "timezone": zone}).route() as route:
+            (page,) = route.source.fetch([(str(id),)])
+        assert page.records == [{"id": id, "wall": wall, "instant": instant}]
+
+
 @pytest.mark.engines("opensearch")
 def test_infinite_times_are_counted_and_infinite_numbers_are_rejected(ferry, db, engine):
     db.run("""CREATE TABLE odd (id int PRIMARY KEY, at timestamptz, day date, n numeric(5, 2), f float8);

@@ -7,8 +7,9 @@ from rowferry.batch import Batch
 from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.steps import StepSpec
-from rowferry.schema import Field
+from rowferry.schema import Field, Kind
 from rowferry.transform import steps
+from rowferry.transform.json_null import hiding_json_null
 from rowferry.transform.python_step import python_step
 from rowferry.transform.retype import retype
 
@@ -25,20 +26,22 @@ class Pipeline:
         self.has_python = any(spec.python for spec in specs)
         self._steps: list[Callable[[Batch], None]] = []
         for number, spec in enumerate(specs, 1):
-            self._add(f"transform step {number}", partial(_build, spec, include))
-        self._add("target.fields", partial(retype, types=types))
+            reads_values = not (spec.rename or spec.drop)
+            self._add(f"transform step {number}", partial(_build, spec, include), reads_values)
+        self._add("target.fields", partial(retype, types=types), reads_values=bool(types))
 
     def apply(self, batch: Batch) -> Batch:
         for step in self._steps:
             step(batch)
         return batch
 
-    def _add(self, place: str, build: Callable[[Field], steps.Step]) -> None:
+    def _add(self, place: str, build: Callable[[Field], steps.Step], reads_values: bool) -> None:
+        json_fields = [path for path, field in self.schema.walk() if field.kind is Kind.JSON]
         try:
             self.schema, apply = build(self.schema)
         except PermanentError as error:
             raise PermanentError(f"{place}: {error}") from error.__cause__
-        self._steps.append(apply)
+        self._steps.append(hiding_json_null(json_fields, apply) if reads_values and json_fields else apply)
 
 
 def _build(spec: StepSpec, include: Include, schema: Field) -> steps.Step:

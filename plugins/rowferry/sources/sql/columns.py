@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from enum import Enum, auto
 from typing import Any
 
@@ -11,6 +11,8 @@ from rowferry.schema import Field
 from rowferry.sources.sql.fragments import Sql, any_of, sql
 
 _TIME_TEXT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
+# Python would also read `1_0`, and the digits of other scripts.
+_NUMBER_TEXT = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?\s*", re.IGNORECASE | re.ASCII)
 
 
 class Family(Enum):
@@ -59,6 +61,14 @@ class Column:
     placeholder: str = "%s"
     # For a type that sorts by position and not by text: its values, in order.
     labels: tuple[str, ...] | None = None
+    # Where the server sorts a key otherwise than it compares it: SQL around `{}` for which the two agree.
+    ordered_as: str = ""
+    # That is needed only where the server sorts, and not where it walks an index.
+    index_keeps_order: bool = False
+    # What a child's default order names, if not `select`. Definitions hold it, so it must never change.
+    order_term: str | None = None
+    # A number that can't be a time since 1970: it counts rows, or is too small.
+    is_no_epoch: bool = False
     # One value may be megabytes.
     is_large: bool = False
     syntax: Syntax = Syntax()
@@ -74,6 +84,8 @@ class Column:
     def to_text(self, value: Any) -> str:
         if isinstance(value, bytes):
             return value.hex()
+        if isinstance(value, float) and self.decode:
+            return str(self.decode(value))
         return format(value, "f") if isinstance(value, Decimal) else str(value)
 
     def from_text(self, text: str) -> Any:
@@ -103,10 +115,9 @@ class Column:
             return self.parse(self.to_text(value))
         if self.family not in NUMBERS:
             return self.to_text(value)
-        try:
-            number = Decimal(value) if isinstance(value, str) else value
-        except InvalidOperation:
+        if isinstance(value, str) and not _NUMBER_TEXT.fullmatch(value):
             return None
+        number = Decimal(value) if isinstance(value, str) else value
         if isinstance(number, Decimal) and not (number.is_finite() and abs(number.adjusted()) < 1000):
             return None
         return number

@@ -79,6 +79,9 @@ class Database(Protocol):
     def scanned_tables(self, query: Sql) -> list[str]:
         """The tables that the query would read whole."""
 
+    def in_order(self, table: Origin, columns: Sequence[str], probe: Sql) -> str:
+        """What follows FROM so that queries like the probe walk an index in the columns' order."""
+
     def quote(self, name: str) -> str: ...
 
     def limit(self, count: int, skip: int = 0) -> str: ...

@@ -1,9 +1,10 @@
 """A key's order, as conditions for the server to evaluate. Python never compares keys."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from rowferry.errors import PermanentError
 from rowferry.keys import Key
 from rowferry.sources.sql.columns import Column, among
 from rowferry.sources.sql.database import Database, Row
@@ -14,7 +15,7 @@ class KeyOrder:
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = columns
         self.select = ", ".join(column.select for column in columns)
-        self.order = ", ".join(column.sql for column in columns)
+        self.order = ", ".join(_in_order(column, column.sql) for column in columns)
 
     def texts(self, rows: Sequence[Row], positions: Sequence[int] | None = None) -> list[Key]:
         parts = [
@@ -52,11 +53,18 @@ class KeyOrder:
         return long_form
 
 
+def _in_order(column: Column, expression: str) -> str:
+    return column.ordered_as.format(expression) or expression
+
+
 def _compare(column: Column, operator: str, value: Any) -> Sql:
     if not column.labels or operator == "=":
-        return sql(f"{column.sql} {operator} ", column.bind(value))
+        bound = Sql(_in_order(column, column.placeholder), (value,))
+        return sql(f"{_in_order(column, column.sql)} {operator} ", bound)
     # An ENUM sorts by position but compares as text. MySQL stores a wrong value as '', before the rest.
     labels = list(dict.fromkeys(column.labels if "" in column.labels else ("", *column.labels)))
+    if value not in labels:
+        raise PermanentError(f"The key '{column.name}' has no label {value!r} any more. Start a new run.")
     at = labels.index(value)
     chosen = labels[at + 1 :] if operator[0] == ">" else labels[:at]
     return among([column], [(label,) for label in chosen + [value] * ("=" in operator)])
@@ -72,10 +80,16 @@ class KeySet:
     conditions: Sequence[str | Sql | None] = ()
     # Whether the server can walk the keys in order, and so can start anywhere cheaply.
     is_indexed: bool = False
+    # For a query, the origin with whatever makes the server do so.
+    walked: Callable[[Sql], str] | None = None
 
     def between(self, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[str | Sql | None]:
         """Conditions for the keys in (lower, upper]."""
-        return [*self.conditions, self.key.compare(">", lower), self.key.compare("<=", upper)]
+        conditions = [*self.conditions, self.key.compare(">", lower), self.key.compare("<=", upper)]
+        if (first := self.key.columns[0]).ordered_as and lower and upper and lower[0] == upper[0]:
+            # Only equality lets such a column use its index.
+            conditions.append(among([first], [(first.from_text(lower[0]),)]))
+        return conditions
 
     def count(self) -> int:
         return int(self._rows("SELECT COUNT(*)", self.conditions)[0][0])
@@ -107,7 +121,12 @@ class KeySet:
     def _hop(self, step: int, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[Key]:
         marks: list[Key] = []
         ending = f" ORDER BY {self.key.order}{self.db.limit(1, skip=step - 1)}"
-        while rows := self._rows(f"SELECT {self.key.select}", self.between(lower, upper), ending):
+        select, keys = f"SELECT {self.key.select}", self
+        if self.walked:
+            # Left to choose, the server may take another index, and then sorts all the rest for each hop.
+            probe = sql(select, " FROM ", self.origin, where(*self.between(lower, upper)), ending)
+            keys = replace(self, origin=self.walked(probe))
+        while rows := keys._rows(select, self.between(lower, upper), ending):
             lower = self.key.texts(rows)[0]
             marks.append(lower)
         return marks

@@ -1,4 +1,4 @@
-"""A MySQL session: read-only, in UTC, and loud about values that were cut."""
+"""A MySQL session: read-only, in UTC, and loud about values that were changed."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -14,22 +14,28 @@ from rowferry.errors import PermanentError, RowferryError, suggest
 from rowferry.sources.sql.columns import TIMES, Column, Family
 from rowferry.sources.sql.database import PLANNING_SECONDS, SMALL_TABLE_ROWS, Origin, Row
 from rowferry.sources.sql.fragments import Sql, sql
+from rowferry.sources.sql.mysql_points import PointTracer
 from rowferry.sources.sql.mysql_types import ResultColumn, converted, to_column
+from rowferry.sources.sql.mysql_warnings import refuse_changed_values
 from rowferry.sources.sql.session import Session
 
 # Users' SQL compares with zero dates, and the defaults cut GROUP_CONCAT and give up on long IN lists.
+# Warnings of divisions by zero would crowd out those that matter. A skip scan sorts all the rest of a table
+# for each page.
 _SESSION = """SET time_zone = '+00:00', group_concat_max_len = 16777216, sort_buffer_size = 33554432,
-    sql_select_limit = DEFAULT, sql_mode = CONCAT(
-        REPLACE(REPLACE(REPLACE(@@sql_mode, 'NO_ZERO_IN_DATE', ''), 'NO_ZERO_DATE', ''), 'TRADITIONAL', ''),
+    sql_select_limit = DEFAULT, sql_notes = ON, sql_quote_show_create = ON, sql_mode = CONCAT(
+        REPLACE(REPLACE(REPLACE(REPLACE(@@sql_mode, 'NO_ZERO_IN_DATE', ''), 'NO_ZERO_DATE', ''),
+            'TRADITIONAL', ''), 'ERROR_FOR_DIVISION_BY_ZERO', ''),
         ',ALLOW_INVALID_DATES')
-    /*!80000 , range_optimizer_max_mem_size = 134217728 */"""
+    /*!80000 , range_optimizer_max_mem_size = 134217728 */ /*!80013 , optimizer_switch = 'skip_scan=off' */"""
 _TIMES_AS_TEXT = dict.fromkeys(
     (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP, FIELD_TYPE.TIME), str
 )
 
-_CUT_VALUE = {1260, 1265, 1301, 1406}
-_WRONG_VALUE = 1292
+_SPACE = "' '"
+_REWRITTEN_QUERY = 1003
 _NO_SUCH_TABLE = 1146
+_NO_SHOW_VIEW = 1345
 _CURES = {
     1044: "Check the connection's schema, and grant SELECT on it.",
     1142: "Check the table's name, and grant SELECT on it.",
@@ -43,12 +49,18 @@ class NoSuchTableError(PermanentError):
     pass
 
 
+class UnexplainableError(PermanentError):
+    """EXPLAIN needs more than SELECT for a query that reads a view."""
+
+
 class MySql(Session):
     ordered_join = "STRAIGHT_JOIN"
     no_rows = " LIMIT 0"
     driver_errors = (MySQLdb.Error, UnicodeDecodeError)
     begin_snapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
     _bytes_taken = 0
+    # What MySQL said about the last statement.
+    _notes: Sequence[Row] = ()
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self.rows(sql("SELECT UTC_TIMESTAMP(6)"))[0][0]).replace(tzinfo=UTC)
@@ -74,29 +86,43 @@ class MySql(Session):
         asked = ", ".join(f"COLLATION(c{at})" for at in range(len(expressions)))
         collations = self.rows(sql(f"SELECT {asked} FROM (SELECT 1) a LEFT JOIN ({no_rows}) b ON TRUE"))[0]
         declared = {f"{origin.alias}.{self.quote(name)}": type for name, type in origin.declared.items()}
-        return [
-            to_column(
-                name,
-                expression,
-                ResultColumn(about[1], about[3], about[5], flags, collation, declared.get(expression, "")),
-                zone,
+        columns = []
+        for (name, expression), (_, type, _, length, _, scale, _), flags, collation in zip(
+            expressions, result.description, result.flags, collations, strict=True
+        ):
+            declaration = declared.get(expression, "")
+            is_known = declaration == "point" or (declaration and origin.is_table)
+            is_point = (
+                type == FIELD_TYPE.GEOMETRY and not is_known and self._gives_a_point(origin, expression)
             )
-            for (name, expression), about, flags, collation in zip(
-                expressions, result.description, result.flags, collations, strict=True
-            )
-        ]
+            about = ResultColumn(type, length, scale, flags, collation, declaration, is_point)
+            columns.append(to_column(name, expression, about, zone))
+        return columns
 
     def scanned_tables(self, query: Sql) -> list[str]:
-        result = self._run(sql("EXPLAIN /*!80000 FORMAT=TRADITIONAL */ ", query), planning=True)
-        names = [about[0] for about in result.description]
-        steps = [dict(zip(names, row, strict=True)) for row in result.rows]
         return [
             step["table"]
-            for step in steps
+            for step in self._plan(query)
             if step["type"] in ("ALL", "index")
             and int(step["rows"] or 0) > SMALL_TABLE_ROWS
             and not step["table"].startswith("<")
         ]
+
+    def in_order(self, table: Origin, columns: Sequence[str], probe: Sql) -> str:
+        # An index on a filter's column holds each value's rows in the order of the primary key.
+        step = next(iter(self._plan(probe)), {})
+        if step.get("type") == "ref" and "filesort" not in (step["Extra"] or ""):
+            return f"{table.sql} FORCE INDEX ({self.quote(step['key'])})"
+        indexes: dict[str, list[str | None]] = {}
+        for part in self._named_rows(sql(f"SHOW INDEX FROM {table.sql}")):
+            is_ordered = part["Collation"] and not part["Sub_part"]
+            is_usable = part.get("Visible") != "NO" and part.get("Ignored") != "YES"
+            column = part["Column_name"] if is_ordered and is_usable else None
+            indexes.setdefault(part["Key_name"], []).append(column)
+        fitting = [
+            self.quote(name) for name, held in indexes.items() if held[: len(columns)] == list(columns)
+        ]
+        return f"{table.sql} FORCE INDEX ({fitting[0]})" if fitting else table.sql
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -117,9 +143,44 @@ class MySql(Session):
             return f"CAST({expression} AS TIME(6))"
         if not like.collation:
             return None
-        text = self.comparable(expression, like)
-        pads_with_spaces = "_0900_" not in like.collation and "nopad" not in like.collation
-        return f"WEIGHT_STRING(RTRIM({text}))" if pads_with_spaces else f"WEIGHT_STRING({text})"
+        # Bytes are read as UTF-8, whatever the column's character set.
+        unicode = f"CONVERT({expression} USING utf8mb4)"
+        text = self.comparable(unicode, like)
+        weights = f"WEIGHT_STRING({text})"
+        if "_0900_" not in like.collation and "nopad" not in like.collation:
+            # Trailing spaces don't count, nor does whatever weighs as one.
+            space = f"WEIGHT_STRING({self.comparable(_SPACE, like)})"
+            weights = f"TRIM(TRAILING {space} FROM WEIGHT_STRING(RTRIM({text})))"
+        if like.collation.startswith("utf8mb4"):
+            return weights
+        # A character that the column's set lacks becomes a question mark, and must not match one.
+        back = f"CONVERT({text} USING utf8mb4)"
+        return f"IF({self.as_bytes(unicode)} = {self.as_bytes(back)}, {weights}, NULL)"
+
+    def _gives_a_point(self, origin: Origin, expression: str) -> bool:
+        def declared_type(database: str, table: str, column: str) -> str:
+            query = """SELECT DATA_TYPE FROM information_schema.COLUMNS
+                WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s AND COLUMN_NAME = %s"""
+            return "".join(_text(type) for (type,) in self.rows(Sql(query, (database, table, column))))
+
+        # A query that is merged into ours is printed without its WITH clause.
+        probe = f"SELECT /*+ NO_MERGE({origin.alias}) */ {expression} AS c FROM {origin.sql} LIMIT 0"
+        if not self._plan(sql(probe)):
+            return False
+        notes = [text for _, code, text in self._notes if int(code) == _REWRITTEN_QUERY]
+        return any(map(PointTracer(declared_type).selects_a_point, notes))
+
+    def _plan(self, query: Sql) -> list[dict[str, Any]]:
+        """Empty if the login may not see it."""
+        try:
+            return self._named_rows(sql("EXPLAIN /*!80000 FORMAT=TRADITIONAL */ ", query))
+        except UnexplainableError:
+            return []
+
+    def _named_rows(self, query: Sql) -> list[dict[str, Any]]:
+        result = self._run(query, planning=True)
+        names = [about[0] for about in result.description]
+        return [dict(zip(names, row, strict=True)) for row in result.rows]
 
     def _read_catalog(self, name: str) -> Origin:
         parts = [self.quote(part) for part in name.split(".", 1)]
@@ -184,8 +245,9 @@ class MySql(Session):
     def _send(self, query: Sql, planning: bool) -> Any:
         cursor = self._connection.cursor()
         cursor.execute(query.text, query.values)
-        if self._connection.warning_count() and not planning:
-            _refuse_cut_values(self._connection.show_warnings())
+        self._notes = self._connection.show_warnings() if self._connection.warning_count() else ()
+        if not planning:
+            refuse_changed_values(self._notes)
         return cursor
 
     def _send_unbuffered(self, query: Sql) -> Any:
@@ -200,16 +262,8 @@ class MySql(Session):
                 "column as CAST(... AS BINARY)."
             )
         failure = explain(error, self._conn_id, _CURES, "Correct the job's SQL.")
-        return NoSuchTableError(failure) if code_and_text(error)[0] == _NO_SUCH_TABLE else failure
-
-
-def _refuse_cut_values(warnings: Sequence[Row]) -> None:
-    for _, code, text in warnings:
-        if int(code) in _CUT_VALUE or (int(code) == _WRONG_VALUE and text.startswith("Truncated")):
-            raise PermanentError(
-                f"MySQL cut a value: {text} (warning {code}). Change the job's SQL so that nothing is cut; "
-                "a child can replace a long GROUP_CONCAT."
-            )
+        special = {_NO_SUCH_TABLE: NoSuchTableError, _NO_SHOW_VIEW: UnexplainableError}
+        return kind(failure) if (kind := special.get(code_and_text(error)[0])) else failure
 
 
 def _text(value: str | bytes) -> str:

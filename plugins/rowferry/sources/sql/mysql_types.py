@@ -11,11 +11,22 @@ from zoneinfo import ZoneInfo
 from MySQLdb.constants import FIELD_TYPE as TYPE
 from MySQLdb.constants import FLAG
 
+from rowferry.json_text import from_json
 from rowferry.schema import Field, Kind
 from rowferry.sources.sql.columns import Column, Family
-from rowferry.sources.sql.decoding import parse_date, parse_json, utc_time, wall_time
+from rowferry.sources.sql.decoding import parse_date, single_precision, utc_time, wall_time
 
 _INTEGERS = (TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.LONG, TYPE.LONGLONG, TYPE.YEAR)
+_SMALL_INTEGERS = (TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.YEAR)
+# The scale of a FLOAT that declares none.
+_ANY_SCALE = 31
+_ESCAPES = {"''": "'", "\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\0": "\0"}
+_AS_TEXT = "CONCAT({})"
+# In these, ORDER BY puts some texts in another order than `>` does, so paging would pass over rows.
+_MISSORTED = {
+    *("big5_chinese_ci", "cp1250_czech_cs", "gb18030_chinese_ci", "tis620_thai_ci"),
+    *("latin7_estonian_cs", "latin7_general_ci", "latin7_general_cs"),
+}
 # A full first page of longer values, such as TEXT can hold, could take hundreds of megabytes.
 _LARGEST_ORDINARY_BYTES = 32_000
 
@@ -28,6 +39,8 @@ class ResultColumn(NamedTuple):
     collation: str
     # As CREATE TABLE has it; empty for an expression.
     declared: str
+    # Whether an expression that gives a geometry is known to give a point.
+    is_point: bool
 
 
 def converted(expression: str, collation: str) -> str:
@@ -40,9 +53,9 @@ def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -
 
     unsigned = bool(about.flags & FLAG.UNSIGNED)
     if about.type in _INTEGERS:
-        return column(
-            Kind.UNSIGNED if unsigned and about.type == TYPE.LONGLONG else Kind.LONG, Family.INTEGER
-        )
+        kind = Kind.UNSIGNED if unsigned and about.type == TYPE.LONGLONG else Kind.LONG
+        is_no_epoch = about.type in _SMALL_INTEGERS or bool(about.flags & FLAG.AUTO_INCREMENT)
+        return column(kind, Family.INTEGER, is_no_epoch=is_no_epoch)
     match about.type:
         case TYPE.BIT if about.length == 1:
             return column(Kind.BOOLEAN, Family.INTEGER, bool, select=f"({expression} + 0)")
@@ -54,6 +67,12 @@ def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -
             digits = about.length - (not unsigned) - (about.scale > 0)
             field = Field(Kind.DECIMAL, precision=digits, scale=about.scale)
             return replace(column(Kind.DECIMAL, Family.DECIMAL), field=field)
+        case TYPE.FLOAT if about.scale >= _ANY_SCALE:
+            # MySQL prints only six of its digits, and all of a double's.
+            widened = f"({expression} * 1e0)"
+            return column(
+                Kind.DOUBLE, Family.INEXACT, single_precision, select=widened, order_term=expression
+            )
         case TYPE.FLOAT | TYPE.DOUBLE:
             return column(Kind.DOUBLE, Family.INEXACT)
         case TYPE.TIMESTAMP:
@@ -66,9 +85,11 @@ def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -
         case TYPE.TIME:
             return column(Kind.KEYWORD, Family.DURATION)
         case TYPE.JSON:
-            return column(Kind.JSON, Family.INEXACT, parse_json, is_large=True)
+            return column(Kind.JSON, Family.INEXACT, from_json, is_large=True)
         case TYPE.GEOMETRY if about.declared.startswith("point"):
             return column(Kind.POINT, Family.INEXACT, _point)
+        case TYPE.GEOMETRY if about.is_point:
+            return column(Kind.POINT, Family.INEXACT, _point, order_term=f"ST_AsText({expression})")
         case TYPE.GEOMETRY:
             return column(Kind.STORED, Family.INEXACT, select=f"ST_AsText({expression})", is_large=True)
         case TYPE.NULL:
@@ -76,21 +97,27 @@ def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -
 
     is_large = not 0 <= about.length <= _LARGEST_ORDINARY_BYTES
     if about.collation == "binary":
-        return column(Kind.BINARY, Family.BINARY, placeholder="_binary %s", is_large=is_large)
+        data = column(Kind.BINARY, Family.BINARY, placeholder="_binary %s", is_large=is_large)
+        return replace(data, ordered_as=_AS_TEXT) if about.flags & (FLAG.ENUM | FLAG.SET) else data
     text = column(Kind.TEXT, Family.TEXT, collation=about.collation, is_large=is_large)
+    text = replace(text, field=Field(Kind.TEXT, collation=about.collation))
     if not about.collation.startswith("utf8mb4"):
         # A value that the column's character set lacks would otherwise be an error.
         text = replace(text, placeholder=converted("%s", about.collation))
     if about.flags & FLAG.SET or about.declared.startswith("set("):
         return replace(text, field=Field(Kind.KEYWORD, many=True), family=Family.INEXACT, decode=_set)
     if about.flags & FLAG.ENUM or about.declared.startswith("enum("):
-        return replace(text, field=Field(Kind.KEYWORD), labels=_labels(about.declared))
+        keyword = replace(text, field=replace(text.field, kind=Kind.KEYWORD), labels=_labels(about.declared))
+        # The catalog is in utf8mb3, and has a question mark for each character that this lacks.
+        return replace(keyword, ordered_as=_AS_TEXT) if "?" in about.declared else keyword
+    if about.collation in _MISSORTED:
+        return replace(text, ordered_as="CAST({} AS BINARY)", index_keeps_order=True)
     return text
 
 
 def _labels(declared: str) -> tuple[str, ...]:
     quoted = re.findall(r"'((?:[^']|'')*)'", declared)
-    return tuple(label.replace("''", "'").replace("\\\\", "\\") for label in quoted)
+    return tuple(re.sub(r"''|\\[\\nr0]", lambda escape: _ESCAPES[escape[0]], label) for label in quoted)
 
 
 def _set(text: str) -> list[str]:

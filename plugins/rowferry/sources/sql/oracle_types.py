@@ -11,9 +11,10 @@ from zoneinfo import ZoneInfo
 import oracledb
 
 from rowferry.errors import PermanentError
+from rowferry.json_text import from_json
 from rowferry.schema import Field, Kind
 from rowferry.sources.sql.columns import Column, Family, Syntax
-from rowferry.sources.sql.decoding import parse_json, utc_time, wall_time
+from rowferry.sources.sql.decoding import utc_time, wall_time
 
 TIME_TYPES = (oracledb.DB_TYPE_DATE, oracledb.DB_TYPE_TIMESTAMP)
 
@@ -61,7 +62,7 @@ def to_column(name: str, expression: str, about: Any, zone: ZoneInfo) -> Column:
             return column(Kind.BINARY, Family.INEXACT, is_large=True)
         case "JSON":
             select = f"JSON_SERIALIZE({expression} RETURNING CLOB)"
-            return column(Kind.JSON, Family.INEXACT, parse_json, select=select, is_large=True)
+            return column(Kind.JSON, Family.INEXACT, from_json, select=select, is_large=True)
         case "INTERVAL_DS" | "INTERVAL_YM":
             return column(Kind.KEYWORD, Family.INEXACT, select=f"TO_CHAR({expression})")
         case "ROWID" | "UROWID":

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from rowferry.json_text import from_json
 from rowferry.schema import Field, Kind
 from rowferry.sources.sql.columns import Column, Family, Syntax
-from rowferry.sources.sql.decoding import parse_date, parse_json, wall_time
+from rowferry.sources.sql.decoding import calendar_end, parse_date, wall_time
 
 # The driver decodes these, and gives all others as text.
 NATIVE_TYPES = frozenset({"int2", "int4", "int8", "oid", "numeric", "float4", "float8", "bytea"})
@@ -20,6 +21,10 @@ NATIVE_TYPES = frozenset({"int2", "int4", "int8", "oid", "numeric", "float4", "f
 _SYNTAX = Syntax(compares_rows=True, before_rows="VALUES ")
 _BOOLEANS = {"t": "t", "true": "t", "1": "t", "f": "f", "false": "f", "0": "f"}
 _BEYOND_PYTHON = re.compile(r"-?infinity|\d{5,7}-\d\d-\d\d[ :.+\d]*|\d{4}-\d\d-\d\d[ :.+\d]* BC")
+# In UTC, the days on which the calendar's last and first moments in other zones fall.
+_BESIDE_THE_CALENDAR = re.compile(
+    r"((?P<after>10000-01-01)|0001-12-31) [\d:]{8}(\.(?P<fraction>\d+))?\+00(?(after)| BC)"
+)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-](0\d|1[0-4])(:\d\d)?)?)?")
 
 
@@ -68,14 +73,15 @@ def to_column(
         case "date":
             return column(Kind.DATE, Family.DATE, parse_date, parse=_time)
         case "json" | "jsonb":
-            return replace(column(Kind.JSON, Family.INEXACT, parse_json, is_large=True), select=as_text)
+            return replace(column(Kind.JSON, Family.INEXACT, from_json, is_large=True), select=as_text)
         case "bytea":
             return column(Kind.BINARY, Family.BINARY, is_large=True)
         case "uuid":
             return column(Kind.KEYWORD, Family.TEXT, parse=_uuid, example=str(UUID(int=0)))
         case "text" | "varchar" | "bpchar" | "citext" | "name":
             spelling = "text" if type.name == "varchar" else type.spelling
-            return column(Kind.TEXT, Family.TEXT, parse=_text, type_name=spelling, is_large=True)
+            words = column(Kind.TEXT, Family.TEXT, parse=_text, type_name=spelling, is_large=True)
+            return replace(words, field=Field(Kind.TEXT, collation="citext" * (type.name == "citext")))
         case "point":
             return replace(column(Kind.POINT, Family.INEXACT, _point), select=as_text)
     if type.labels is not None:
@@ -114,6 +120,8 @@ def _is_true(text: str) -> bool:
 
 
 def _instant(text: str) -> datetime | None:
+    if beside := _BESIDE_THE_CALENDAR.fullmatch(text):
+        return calendar_end(bool(beside["after"]), int((beside["fraction"] or "").ljust(6, "0")))
     try:
         return datetime.fromisoformat(text).astimezone(UTC)
     except ValueError:

@@ -89,6 +89,9 @@ def _wanted_values(link: Link, parents: Sequence[Row]) -> list[Any]:
     values = [row[link.parent_value] for row in parents]
     if link.column.family is link.parent_column.family is Family.INTEGER:
         return values
+    if link.parent_match is not None:
+        # A value that the child's column can't hold has no form to match by.
+        values = [None if row[link.parent_match] is None else row[link.parent_value] for row in parents]
     return list(map(link.column.coerce, values))
 
 

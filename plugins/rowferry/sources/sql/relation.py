@@ -9,10 +9,16 @@ from zoneinfo import ZoneInfo
 from rowferry.errors import PermanentError, suggest
 from rowferry.job.include import Include
 from rowferry.job.sources import ChildSpec, RelationSpec
+from rowferry.json_text import from_json
 from rowferry.schema import ANY_NAME, Field, Kind
 from rowferry.sources.sql.columns import NUMBERS, TIMES, Column, Family
 from rowferry.sources.sql.database import Database, Origin
+from rowferry.sources.sql.decoding import json_or_its_null
 from rowferry.sources.sql.fragments import Sql, enclosed, sql, where
+
+# 1990, in seconds.
+_EARLIEST_EPOCH = 631_152_000
+_NAME_A_CLOCK = "Name a DATETIME, TIMESTAMP or epoch column."
 
 
 @dataclass(frozen=True)
@@ -20,24 +26,31 @@ class Context:
     db: Database
     include: Include
     zone: ZoneInfo
+    # Whether the target tells JSON's null from NULL, in a document's own fields.
+    keeps_json_null: bool = False
 
 
 class Relation:
     """Rows of one table or query. A fetched row starts with the shown columns; helpers follow."""
 
-    def __init__(self, context: Context, spec: RelationSpec, place: str) -> None:
+    def __init__(self, context: Context, spec: RelationSpec, place: str, keeps_json_null: bool) -> None:
         self.db = context.db
         self.spec = spec
         # Where the job file describes it, for messages.
         self.place = place
         self._zone = context.zone
+        self.keeps_json_null = keeps_json_null
         with self.blamed():
             self.origin = self._open(context.include)
             self.filter = enclosed(spec.where) if spec.where else None
             self._names = {name.lower(): name for name in (*self.origin.declared, *self.origin.names)}
-            self.shown = (
+            self.shown: list[Column] = (
                 self.db.describe(self.origin, wanted, self._zone) if (wanted := self._wanted()) else []
             )
+            if keeps_json_null:
+                self.shown = [
+                    replace(c, decode=json_or_its_null) if c.decode == from_json else c for c in self.shown
+                ]
             self._selected = [column.select for column in self.shown]
             self._refuse_repeated_names()
             self.updated_at = self._clock(spec.updated_at) if spec.updated_at else None
@@ -103,6 +116,26 @@ class Relation:
             "children": [[name, child.definition()] for name, child in self.children.items()],
         }
 
+    def verify_clocks(self) -> None:
+        """Refuse a counter as `updated_at`: it reads as a time in 1970, so no sync would find a change."""
+        clock = self.updated_at
+        if (
+            clock
+            and clock.family not in TIMES
+            and not self._has_row(f"{clock.sql} >= {_EARLIEST_EPOCH}")
+            and self._has_row(f"{clock.sql} > 0")
+        ):
+            raise PermanentError(
+                f"{self.place}: updated_at names '{clock.name}', whose numbers are all too small to be "
+                f"seconds since 1970, so no sync would find a change. {_NAME_A_CLOCK}"
+            )
+        for child in self.children.values():
+            child.verify_clocks()
+
+    def _has_row(self, condition: str) -> bool:
+        query = sql(f"SELECT 1 FROM {self.origin.sql}", where(condition), self.db.limit(1))
+        return bool(self.db.rows(query, planning=True))
+
     def _open(self, include: Include) -> Origin:
         if self.spec.table:
             return self.db.table(self.spec.table)
@@ -140,10 +173,9 @@ class Relation:
 
     def _clock(self, name: str) -> Column:
         column = self.column(name)
-        if column.family not in (*TIMES, *NUMBERS) and column.field.kind is not Kind.DOUBLE:
-            raise PermanentError(
-                f"updated_at names '{name}', which holds no time. Name a DATETIME, TIMESTAMP or epoch column."
-            )
+        is_number = column.family in NUMBERS or column.field.kind is Kind.DOUBLE
+        if column.is_no_epoch or not (is_number or column.family in TIMES):
+            raise PermanentError(f"updated_at names '{name}', which holds no time. {_NAME_A_CLOCK}")
         return column
 
 
@@ -164,7 +196,8 @@ class Child(Relation):
     spec: ChildSpec
 
     def __init__(self, context: Context, spec: ChildSpec, place: str, parent: Relation) -> None:
-        super().__init__(context, spec, place)
+        is_one_value = spec.one and spec.value is not None and not spec.by
+        super().__init__(context, spec, place, parent.keeps_json_null and is_one_value)
         with self.blamed():
             self.links = [self._link(name, parent, parent_name) for name, parent_name in spec.join.items()]
             self.by = self.column(spec.by) if spec.by else None
@@ -233,4 +266,4 @@ class Child(Relation):
             self.origin, [(n, self._qualified(n)) for n in self.origin.names], self._zone
         )
         ties = [self.db.as_bytes(column.sql) for column in columns if column.collation]
-        return ", ".join([column.select for column in columns] + ties)
+        return ", ".join([column.order_term or column.select for column in columns] + ties)

@@ -1,6 +1,7 @@
 """The relation whose rows become documents, and the rules for its key."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rowferry.errors import PermanentError
@@ -20,25 +21,29 @@ class Root(Relation):
     spec: SqlSourceSpec
 
     def __init__(self, context: Context, spec: SqlSourceSpec) -> None:
-        super().__init__(context, spec, "source")
+        super().__init__(context, spec, "source", context.keeps_json_null)
         with self.blamed():
             names = spec.key or self.origin.primary_key
             if not names:
                 raise PermanentError(
                     f"'{spec.table}' has no primary key. Set `key` to the columns that identify a row."
                 )
-            self.key = KeyOrder([self._key_column(name) for name in names])
-            self.key_positions = [self.position(column.select) for column in self.key.columns]
+            columns = [self._key_column(name) for name in names]
+            self.key_positions = [self.position(column.select) for column in columns]
             self.db.rows(sql(self.select(self.filter), self.db.limit(0)))
-        self.key_parts = [
-            KeyPart(column.name, _KEY_PATTERNS.get(column.family, ANY_TEXT)) for column in self.key.columns
-        ]
-        stored = [self.stored_name(column) for column in self.key.columns]
+        self.key_parts = [KeyPart(c.name, _KEY_PATTERNS.get(c.family, ANY_TEXT)) for c in columns]
+        stored = [self.stored_name(column) for column in columns]
         self.is_indexed = any(list(index[: len(stored)]) == stored for index in self.origin.indexes)
         self._is_surely_unique = any(set(unique) <= set(stored) for unique in self.origin.unique_keys)
+        self._is_walked = self.is_indexed and all(c.index_keeps_order for c in columns if c.ordered_as)
+        self.key = KeyOrder([replace(c, ordered_as="") for c in columns] if self._is_walked else columns)
 
     def keys(self, *conditions: Sql | None) -> KeySet:
-        return KeySet(self.db, self.key, self.origin.sql, [self.filter, *conditions], self.is_indexed)
+        keys = KeySet(self.db, self.key, self.origin.sql, [self.filter, *conditions])
+        if not self._is_walked:
+            return keys
+        names = [str(self.stored_name(column)) for column in self.key.columns]
+        return replace(keys, is_indexed=True, walked=partial(self.db.in_order, self.origin, names))
 
     def record_field(self) -> Field:
         record = super().record_field()
@@ -103,4 +108,4 @@ class Root(Relation):
         if column.labels is not None and not (column.labels and self.origin.is_table):
             # Only a table's ENUM keeps its positions reliably; any other is ordered as text.
             return replace(column, sql=self.db.comparable(column.sql, column), labels=None)
-        return column
+        return replace(column, labels=None) if column.ordered_as else column

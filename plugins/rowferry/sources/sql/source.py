@@ -43,7 +43,8 @@ _DATABASES = {"postgres": ("Postgres", "sql"), "oracle": ("Oracle", "oracle"), "
 
 def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
     assert isinstance(job.source, SqlSourceSpec)
-    return SqlSource(job.source, _open_database(job.source, connections), include, job.lookback)
+    db = _open_database(job.source, connections)
+    return SqlSource(job.source, db, include, job.lookback, keeps_json_null=job.target.type == "table")
 
 
 def _open_database(spec: SqlSourceSpec, connections: Connections) -> Database:
@@ -55,10 +56,12 @@ def _open_database(spec: SqlSourceSpec, connections: Connections) -> Database:
 
 
 class SqlSource:
-    def __init__(self, spec: SqlSourceSpec, db: Database, include: Include, lookback: timedelta) -> None:
+    def __init__(
+        self, spec: SqlSourceSpec, db: Database, include: Include, lookback: timedelta, keeps_json_null: bool
+    ) -> None:
         self._spec = spec
         self._db = db
-        self._context = Context(db, include, ZoneInfo(spec.timezone))
+        self._context = Context(db, include, ZoneInfo(spec.timezone), keeps_json_null)
         self._lookback = lookback
         self._witnesses: dict[str, Sequence[Row]] = {}
 
@@ -97,6 +100,7 @@ class SqlSource:
             survey.splits = self._change_splits(scope, split_count)
             return survey
         self.root.verify_key()
+        self.root.verify_clocks()
         if isinstance(scope, AllKeys):
             list_names(survey, self.root)
             if self._spec.changed:

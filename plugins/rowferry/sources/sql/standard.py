@@ -29,6 +29,9 @@ class StandardSession(Session):
         taken, self._bytes_read = self._bytes_read, 0
         return taken
 
+    def in_order(self, table: Origin, columns: Sequence[str], probe: Sql) -> str:
+        return table.sql
+
     def quote(self, name: str) -> str:
         return self.dialect.identifier_preparer.quote_identifier(name)
 

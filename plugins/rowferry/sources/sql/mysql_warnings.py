@@ -1,0 +1,35 @@
+"""MySQL changes a value with only a warning. So a warning is an error, unless it is known to be harmless."""
+
+import re
+from collections.abc import Sequence
+
+from rowferry.errors import PermanentError
+from rowferry.sources.sql.database import Row
+
+# GROUP_CONCAT, a column, max_allowed_packet, a column again.
+_CUT = {1260, 1265, 1301, 1406}
+_HARMLESS = {
+    # Old spellings.
+    *(1287, 1681, 3005, 3719, 3720, 3778, 3962),
+    # Hints, and indexes or memory that the optimizer could not use.
+    *(1064, 1739, 3123, 3124, 3125, 3126, 3127, 3128, 3170, 3515, 3614, 3752),
+    # A division by zero, or the logarithm of it: NULL is the answer, and replaces none.
+    *(1365, 3020),
+}
+# Documents leave zero and impossible dates out, and so what is computed from them.
+_NO_SUCH_DAY = re.compile(r"Incorrect date(time)? value: '\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?'")
+
+
+def refuse_changed_values(warnings: Sequence[Row]) -> None:
+    for level, number, text in warnings:
+        code = int(number)
+        if code in _CUT or text.startswith("Truncated"):
+            raise PermanentError(
+                f"MySQL cut a value: {text} (warning {code}). Change the job's SQL so that nothing is cut; "
+                "a child can replace a long GROUP_CONCAT."
+            )
+        if not (level == "Note" or code in _HARMLESS or "deprecated" in text or _NO_SUCH_DAY.match(text)):
+            raise PermanentError(
+                f"MySQL changed a value: {text} (warning {code}). Mend the value, or make the job's SQL "
+                "convert only the values that it can, with CASE or NULLIF."
+            )

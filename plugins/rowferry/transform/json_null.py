@@ -1,0 +1,28 @@
+"""JSON's null on its way to a table. Steps see None, as they do on the way to any other target."""
+
+from collections.abc import Callable, Sequence
+
+from rowferry.batch import Batch
+from rowferry.json_text import JSON_NULL
+from rowferry.schema import Path
+from rowferry.transform.paths import holders
+
+
+def hiding_json_null(paths: Sequence[Path], step: Callable[[Batch], None]) -> Callable[[Batch], None]:
+    """The step, after which each of the fields that it left None is JSON's null again."""
+
+    def apply(batch: Batch) -> None:
+        hidden = []
+        for *within, name in paths:
+            for at, holder in enumerate(holders(batch.documents, tuple(within))):
+                if holder.get(name) is JSON_NULL:
+                    holder[name] = None
+                    # Deeper down, None is written as JSON's null anyway.
+                    hidden += [] if within else [(batch.ids[at], name)]
+        step(batch)
+        kept = dict(zip(batch.ids, batch.documents, strict=True)) if hidden else {}
+        for id, name in hidden:
+            if name in kept.get(id, ()) and kept[id][name] is None:
+                kept[id][name] = JSON_NULL
+
+    return apply
