@@ -1,6 +1,7 @@
 """The table target, on MySQL and on PostgreSQL."""
 
 import secrets
+from datetime import datetime
 
 import pytest
 
@@ -278,3 +279,61 @@ def test_a_topics_tombstones_delete_rows_in_the_first_run_too(name, tmp_path, ou
         topic.send((3, None), (2, {"id": 2, "name": "b"}))
         assert ferry.run().mode == "sync"
         assert rows(out) == [(2, "b")]
+
+
+def create_caseless(out):
+    if out.kind == "postgres":
+        out.run("CREATE EXTENSION citext; CREATE TABLE item (k citext PRIMARY KEY, v INT)")
+    else:
+        out.run("CREATE TABLE item (k VARCHAR(9) PRIMARY KEY, v INT) COLLATE utf8mb4_general_ci")
+
+
+def test_keys_that_the_table_takes_for_one_do_not_share_a_row(ferry, db, out):
+    db.run("""CREATE TABLE item (k VARCHAR(9) COLLATE utf8mb4_bin PRIMARY KEY, v INT);
+        INSERT INTO item VALUES ('A', 1), ('a', 2), ('b', 3)""")
+    create_caseless(out)
+    found = rejects(ferry.define("item", max_rejects=1).run())
+    assert list(found) == ["a"]
+    assert "collation" in found["a"]
+    db.run("DELETE FROM item WHERE v > 1")
+    assert ferry.run(keys=["a", "b"]).total.deleted == 1
+    assert rows(out) == [("A", 1)]
+
+
+@pytest.mark.parametrize("collation", ["utf8mb4_general_ci", "latin1_swedish_ci"])
+def test_a_key_may_change_its_case_where_the_source_ignores_case(ferry, db, out, collation):
+    db.run(f"""CREATE TABLE item (k VARCHAR(9) COLLATE {collation} PRIMARY KEY, v INT);
+        INSERT INTO item VALUES ('a', 1)""")
+    create_caseless(out)
+    ferry.define("item").run()
+    db.run("UPDATE item SET k = 'A', v = 2")
+    ferry.run("rebuild")
+    assert rows(out) == [("A", 2)]
+
+
+def see_no_null_but_none(documents):
+    assert [document["j"] for document in documents] == [None, None]
+    return documents
+
+
+@pytest.mark.parametrize("steps", [[], [{"python": f"{__name__}:see_no_null_but_none"}]])
+def test_jsons_null_is_not_null(ferry, db, out, steps):
+    db.run("CREATE TABLE item (id INT PRIMARY KEY, own JSON); INSERT INTO item VALUES (1, 'null'), (2, NULL)")
+    out.run("CREATE TABLE item (id INT PRIMARY KEY, j JSON, joined JSON, plain TEXT)")
+    joined = {"table": "item", "join": {"id": "id"}, "one": True, "value": "own"}
+    source = {"table": "item", "columns": ["id", "own", {"plain": "own"}], "children": {"joined": joined}}
+    ferry.define(source, transform=[{"rename": {"own": "j"}}, *steps]).run()
+    as_text = "CAST({} AS CHAR(9))".format
+    stored = rows(out, f"id, RTRIM({as_text('j')}), RTRIM({as_text('joined')}), plain")
+    assert stored == [(1, "null", "null", None), (2, None, None, None)]
+
+
+def test_the_end_of_time_is_the_same_in_every_zone(ferry, db, out):
+    db.run("""CREATE TABLE item (id INT PRIMARY KEY, at DATETIME);
+        INSERT INTO item VALUES (1, '9999-12-31 23:59:59')""")
+    out.run(
+        f"CREATE TABLE item (id INT PRIMARY KEY, at {'DATETIME' if out.kind == 'mysql' else 'timestamp'})"
+    )
+    for zone in ("America/Chicago", "Asia/Tokyo"):
+        ferry.define({"table": "item", "timezone": "America/Chicago"}, {"timezone": zone}).run("rebuild")
+        assert rows(out) == [(1, datetime(9999, 12, 31, 23, 59, 59))]

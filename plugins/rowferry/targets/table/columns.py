@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import types
 from sqlalchemy.dialects import mysql, postgresql
 
+from rowferry.json_text import JSON_NULL
 from rowferry.schema import Field, Kind
 from rowferry.targets.table import values
 
@@ -33,6 +34,7 @@ class Column:
         self.name = name
         self._is_key = is_key
         self._convert = _converter(type, field, setting)
+        self._is_json = self._convert in (values.as_json, values.as_json_text)
         is_text = isinstance(type, types.String) and not isinstance(type, types.Enum | mysql.SET)
         is_integer = isinstance(type, types.Integer)
         # Values of these types need no conversion.
@@ -41,7 +43,7 @@ class Column:
         self._longest = type.length if is_text else None
 
     def convert(self, value: Any) -> Any:
-        if value is None:
+        if value is None or (value is JSON_NULL and not self._is_json):
             if self._is_key:
                 # A retry would add the row again.
                 raise ValueError(f"column '{self.name}' is part of the key, and has no value")

@@ -1,17 +1,17 @@
 """Deleting the rows of ids that should have none."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, tuple_
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, tuple_
 from sqlalchemy.types import NullType
 
 from rowferry.errors import PermanentError
 from rowferry.keys import JoinedIds, KeyPart
 from rowferry.schema import Field, Kind
 from rowferry.targets.table.layout import Layout
-from rowferry.targets.table.server import Destination, Row
+from rowferry.targets.table.server import Destination, Row, Server
 
 _KEYS_AT_ONCE = 1000
 
@@ -54,16 +54,25 @@ class Deleter:
                 keys.append(None)
         return keys
 
-    def delete(self, connection: Connection, some: Sequence[Row]) -> int:
+    def delete(self, server: Server, connection: Connection, some: Sequence[Row]) -> int:
         table = self._to.table([str(self._layout.column_name(name)) for name in self._fields])
+        spellings = [self._to.spellings.get(column.name) for column in table.c]
+
+        def spelt(parts: Iterable[ColumnElement[Any]]) -> ColumnElement[Any]:
+            pairs = zip(parts, spellings, strict=True)
+            return tuple_(*(server.spelt(part, how) if how else part for part, how in pairs))
+
         deleted = 0
         for at in range(0, len(some), _KEYS_AT_ONCE):
             # Without a type, so that the server reads a text as a uuid or an enum where the column is one.
             keys = [
-                tuple_(*(bindparam(None, value, NullType()) for value in key))
-                for key in some[at : at + _KEYS_AT_ONCE]
+                [bindparam(None, value, NullType()) for value in key] for key in some[at : at + _KEYS_AT_ONCE]
             ]
-            deleted += connection.execute(delete(table).where(tuple_(*table.c).in_(keys))).rowcount
+            statement = delete(table).where(tuple_(*table.c).in_([tuple_(*key) for key in keys]))
+            if any(spellings):
+                # The index finds the rows, and this spares those of keys that only look like ours.
+                statement = statement.where(spelt(table.c).in_(list(map(spelt, keys))))
+            deleted += connection.execute(statement).rowcount
         return deleted
 
 

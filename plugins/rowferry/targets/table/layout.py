@@ -8,6 +8,7 @@ from rowferry.databases.catalog import Definition
 from rowferry.errors import PermanentError, suggest
 from rowferry.schema import Field
 from rowferry.targets.table.columns import Column, Setting
+from rowferry.targets.table.spelling import Spelling, spelling_to_keep
 
 
 class Layout:
@@ -47,6 +48,14 @@ class Layout:
         if about.get("computed"):
             raise PermanentError(f"The column '{name}' is generated. Remove '{field}' with a `drop` step.")
         return Column(name, about["type"], self._schema.child(field), self._setting, is_key=name in self.key)
+
+    def spellings(self) -> dict[str, Spelling]:
+        fields = {self.column_name(name): field for name, field in self._schema.fields.items()}
+        return {
+            name: spelling
+            for name, about in self._columns.items()
+            if (spelling := spelling_to_keep(about["type"], fields.get(name)))
+        }
 
     def _choose_key(self, wanted: set[str | None]) -> Sequence[str]:
         name, keys = self.table.name, [key for key in self.table.unique_keys if all(key)]

@@ -5,24 +5,28 @@ from functools import partial
 from typing import Any
 
 import MySQLdb
-from sqlalchemy import ColumnElement, Connection, and_, cast, func, literal_column
+from sqlalchemy import ColumnElement, Connection, String, and_, cast, func, literal_column
 from sqlalchemy.dialects import mysql
 from sqlalchemy.dialects.mysql.mysqldb import MySQLDialect_mysqldb
 
+from rowferry.databases.catalog import Definition
 from rowferry.databases.mysql import code_and_text, explain
-from rowferry.errors import RowferryError
+from rowferry.errors import RefusedError, RowferryError
 from rowferry.targets.table.server import (
     DIFFERS,
     GRANT,
+    RESPELT,
     STATEMENT_SECONDS,
     Destination,
-    RefusedError,
     Row,
     Server,
 )
+from rowferry.targets.table.spelling import Spelling
 
 _SESSION = """SET time_zone = '+00:00', sql_notes = ON,
     sql_mode = 'STRICT_ALL_TABLES,NO_ZERO_DATE,NO_ZERO_IN_DATE,NO_AUTO_VALUE_ON_ZERO'"""
+_COLLATIONS = """SELECT COLUMN_NAME, COLLATION_NAME FROM information_schema.COLUMNS
+    WHERE TABLE_SCHEMA = COALESCE(%s, DATABASE()) AND TABLE_NAME = %s"""
 _STATEMENT_BYTES = 250_000
 _CUT = 1265
 # NULL, duplicate, range, length, type, encoding, foreign key, CHECK, JSON, partition, or a trigger's SIGNAL.
@@ -35,6 +39,8 @@ _CURES = dict.fromkeys((1044, 1142, 1143), GRANT) | dict.fromkeys(
 )
 # An upsert has no way to raise an error, except by arithmetic: one more than these overflows.
 _OTHER_ROW, _OTHER_VALUES = "18446744073709551615", "9223372036854775807"
+# The same number as _OTHER_ROW, in other words.
+_OTHER_SPELLING = "~(0)"
 _DIALECT = MySQLDialect_mysqldb(paramstyle="qmark")
 
 
@@ -68,6 +74,19 @@ class MySql(Server):
                 if int(code) == _CUT:
                     raise RefusedError(text)
 
+    def spelt(self, text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
+        return _spelt(text, spelling)
+
+    def reflect(self, connection: Connection, name: str) -> Definition:
+        found = super().reflect(connection, name)
+        # SQLAlchemy leaves out a collation that is the table's default.
+        rows = connection.exec_driver_sql(_COLLATIONS, (found.schema, found.name))
+        collations = {row[0]: row[1] for row in rows}
+        for about in found.columns:
+            if isinstance(about["type"], String):
+                about["type"].collation = collations.get(about["name"])
+        return found
+
     def _open(self) -> Any:
         connection = self._connections.open(
             self._conn_id,
@@ -86,6 +105,8 @@ class MySql(Server):
         code, text = code_and_text(error)
         if code == 1690 and _OTHER_ROW in text:
             return "another row has the same value in a unique index"
+        if code == 1690 and _OTHER_SPELLING in text:
+            return RESPELT
         if code == 1690 and _OTHER_VALUES in text:
             return DIFFERS
         return text if code in _REFUSALS else None
@@ -101,12 +122,20 @@ def _statement(to: Destination, columns: Sequence[str]) -> mysql.Insert:
     old, new = table.c, insert.inserted
     same_key = and_(*(old[name].is_not_distinct_from(new[name]) for name in to.key))
     check = _overflows_unless(same_key, _OTHER_ROW)
+    if spelt := [(name, to.spellings[name]) for name in to.key if name in to.spellings]:
+        alike = and_(*(_spelt(old[name], how) == _spelt(new[name], how) for name, how in spelt))
+        check = func.greatest(check, _overflows_unless(alike, _OTHER_SPELLING))
     if not to.updates:
         same = (cast(old[c], mysql.BINARY).is_not_distinct_from(cast(new[c], mysql.BINARY)) for c in columns)
         check = func.greatest(check, _overflows_unless(and_(*same), _OTHER_VALUES))
     first, *others = dict.fromkeys([*to.key, *columns])
     changes = [(name, new[name]) for name in others if to.updates]
     return insert.on_duplicate_key_update([(first, func.if_(check, new[first], old[first])), *changes])
+
+
+def _spelt(text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
+    unicode = cast(text, mysql.CHAR(charset="utf8mb4"))
+    return cast(func.lower(unicode) if spelling is Spelling.LETTERS else unicode, mysql.BINARY)
 
 
 def _as_literals(quote: Callable[[bytes], bytes], literal: Callable[[Any], bytes], row: Row) -> bytes:

@@ -1,25 +1,27 @@
 """Writing to PostgreSQL: COPY into a temporary table, and one INSERT from that."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import psycopg
-from sqlalchemy import Connection, Text, cast, column, func, select, table
+from sqlalchemy import ColumnElement, Connection, Text, cast, column, func, or_, select, table
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from rowferry.databases import postgres
 from rowferry.databases.catalog import Definition
-from rowferry.errors import RowferryError
+from rowferry.errors import RefusedError, RowferryError
 from rowferry.targets.table.server import (
     DIFFERS,
     GRANT,
+    RESPELT,
     STATEMENT_SECONDS,
     Destination,
-    RefusedError,
     Row,
     Server,
 )
+from rowferry.targets.table.spelling import Spelling
 
 _STAGE = "rowferry_batch"
 # By SQLSTATE or its class: one key twice, a value, a constraint, too large for an index, a trigger's RAISE.
@@ -50,9 +52,15 @@ class Postgres(Server):
             with cursor.copy(f"COPY {_STAGE} FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
+            if to.spellings.keys() & set(to.key):
+                _refuse_if(partial(self._is_respelt, to), RESPELT, cursor, to, columns)
             cursor.execute(str(_statement(to, columns).compile(dialect=_DIALECT)))
             if not to.updates and cursor.rowcount < len(rows):
-                self._refuse_other_values(cursor, to, columns)
+                _refuse_if(lambda old, new: _as_text(old) != _as_text(new), DIFFERS, cursor, to, columns)
+
+    def spelt(self, text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
+        plain = cast(text, Text)
+        return (func.lower(plain) if spelling is Spelling.LETTERS else plain).collate("C")
 
     def reflect(self, connection: Connection, name: str) -> Definition:
         found = super().reflect(connection, name)
@@ -66,12 +74,9 @@ class Postgres(Server):
                     vars(type).update({size: sizes[size] for size in sizes if hasattr(type, size)})
         return found
 
-    def _refuse_other_values(self, cursor: Any, to: Destination, columns: Sequence[str]) -> None:
-        old, new = to.table(columns).alias("old_row"), table(_STAGE, *map(column, columns))
-        same_key = [old.c[name] == new.c[name] for name in to.key]
-        differing = select(func.count(old.c[to.key[0]])).where(*same_key, _as_text(old.c) != _as_text(new.c))
-        if cursor.execute(str(differing.compile(dialect=_DIALECT))).fetchone()[0]:
-            raise RefusedError(DIFFERS)
+    def _is_respelt(self, to: Destination, old: Any, new: Any) -> Any:
+        spelt = [(name, to.spellings[name]) for name in to.key if name in to.spellings]
+        return or_(*(self.spelt(old[name], how) != self.spelt(new[name], how) for name, how in spelt))
 
     def _open(self) -> Any:
         connection = postgres.connect(self._connections, self._conn_id)
@@ -88,6 +93,17 @@ class Postgres(Server):
 
     def _explain(self, error: Any) -> RowferryError:
         return postgres.explain(error, self._conn_id, _CURES, "Check the table, and whatever locks it.")
+
+
+def _refuse_if(
+    differs: Callable[[Any, Any], Any], reason: str, cursor: Any, to: Destination, columns: Sequence[str]
+) -> None:
+    """Compares each staged row with the table's row of the same key."""
+    old, new = to.table(columns).alias("old_row"), table(_STAGE, *map(column, columns))
+    same_key = [old.c[name] == new.c[name] for name in to.key]
+    differing = select(func.count(old.c[to.key[0]])).where(*same_key, differs(old.c, new.c))
+    if cursor.execute(str(differing.compile(dialect=_DIALECT))).fetchone()[0]:
+        raise RefusedError(reason)
 
 
 def _statement(to: Destination, columns: Sequence[str]) -> postgresql.Insert:

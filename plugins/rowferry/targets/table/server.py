@@ -1,17 +1,18 @@
 """What the table target needs of a database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, TableClause, column, create_engine, table
+from sqlalchemy import ColumnElement, Connection, Engine, TableClause, column, create_engine, table
 from sqlalchemy.exc import DBAPIError
 
 from rowferry.connections import Connections
 from rowferry.databases.catalog import Definition, reflect
-from rowferry.errors import RowferryError, TransientError, patiently
+from rowferry.errors import RefusedError, RowferryError, TransientError, patiently
+from rowferry.targets.table.spelling import Spelling
 
 T = TypeVar("T")
 Row = tuple[Any, ...]
@@ -19,10 +20,10 @@ Row = tuple[Any, ...]
 STATEMENT_SECONDS = 300
 GRANT = "Grant SELECT, INSERT, UPDATE and DELETE on the table and on rowferry_state."
 DIFFERS = "the table has a row with this key and other values. `write: upsert` would update it"
-
-
-class RefusedError(Exception):
-    """The database refused at least one of the rows, and kept none."""
+RESPELT = (
+    "the table holds another key that its collation takes for this one. Give the key's columns a collation "
+    "that tells them apart, or delete that row"
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Destination:
     # The unique key by which a row is found.
     key: Sequence[str]
     updates: bool
+    # The columns that may take two of the source's keys for one, and what tells those apart.
+    spellings: Mapping[str, Spelling] = field(default_factory=dict)
 
     def table(self, columns: Sequence[str]) -> TableClause:
         return table(self.name, *map(column, columns), schema=self.schema)
@@ -49,7 +52,11 @@ class Server(ABC):
     def put(
         self, connection: Connection, to: Destination, columns: Sequence[str], rows: Sequence[Row]
     ) -> None:
-        """Write the rows. Writing them again changes nothing."""
+        """Write the rows, or none of them and raise RefusedError. Writing them again changes nothing."""
+
+    @abstractmethod
+    def spelt(self, text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
+        """The text in a form that is equal only for the same spelling."""
 
     @abstractmethod
     def _open(self) -> Any: ...

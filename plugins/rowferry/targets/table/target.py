@@ -62,7 +62,8 @@ class TableTarget(InPlaceTarget):
     def writer(self, load: Load) -> TableWriter:
         key = key_fields(self._job, self._spec.key, [part.name for part in load.key], load.schema)
         layout = self._layout(load.schema, key)
-        to = Destination(self._table.schema, self._table.name, layout.key, self._spec.write == "upsert")
+        updates = self._spec.write == "upsert"
+        to = Destination(self._table.schema, self._table.name, layout.key, updates, layout.spellings())
         zone = getattr(self._job.source, "timezone", "UTC")
         # A rebuild removes no row, but a log that is read from its start holds deletions of its own.
         deletes = load.mode is not Mode.REBUILD or self._job.source.is_log

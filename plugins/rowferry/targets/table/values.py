@@ -11,12 +11,13 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from rowferry.json_text import from_json, to_json
+
 _NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?|nan|inf|infinity)\s*", re.I | re.A)
 _FRACTION = re.compile(r":\d\d[.,](\d+)")
 _TIME_OF_DAY = re.compile(r"-?\d{1,3}:\d\d(:\d\d(\.\d+)?)?(?P<zone>Z|[-+]\d\d(:\d\d)?)?", re.A)
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
-_encode_json = msgspec.json.Encoder(decimal_format="number").encode
-_decode_json = msgspec.json.Decoder(float_hook=Decimal).decode
+_CALENDAR_ENDS = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(microsecond=0, tzinfo=UTC))
 
 
 def as_number(value: Any, scale: int | None = None) -> Decimal:
@@ -98,7 +99,7 @@ def as_labels(value: Any, labels: Collection[str]) -> str:
 
 
 def as_json(value: Any) -> str:
-    return _encode_json(value).decode()
+    return to_json(value).decode()
 
 
 def as_json_text(value: Any) -> str:
@@ -124,9 +125,16 @@ def as_datetime(value: Any, zone: ZoneInfo, is_instant: bool, digits: int) -> da
     moment = _as_moment(value, digits)
     if moment.microsecond % 10 ** (6 - digits):
         raise _too_exact(digits)
-    if is_instant:
-        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC).replace(tzinfo=None)
-    return moment.astimezone(zone).replace(tzinfo=None) if moment.tzinfo else moment
+    if not (is_instant or moment.tzinfo):
+        return moment
+    if moment.tzinfo is UTC and moment.replace(microsecond=0) in _CALENDAR_ENDS:
+        # These mean "always" and "never" in every zone.
+        return moment.replace(tzinfo=None)
+    try:
+        instant = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+        return instant.astimezone(UTC if is_instant else zone).replace(tzinfo=None)
+    except OverflowError:
+        raise ValueError("falls outside the years 1 to 9999 in the column's zone") from None
 
 
 def as_date(value: Any, zone: ZoneInfo) -> date:
@@ -157,7 +165,7 @@ def as_array(value: Any, convert: Callable[[Any], Any]) -> list[Any]:
 
 def _as_list(value: Any) -> list[Any]:
     try:
-        items = _decode_json(value) if isinstance(value, str) else value
+        items = from_json(value) if isinstance(value, str) else value
     except msgspec.DecodeError:
         items = None
     if not isinstance(items, list):

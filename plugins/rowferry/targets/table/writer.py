@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from rowferry.batch import Batch
+from rowferry.errors import RefusedError
 from rowferry.schema import Record
 from rowferry.tally import Reject, Tally
 from rowferry.targets.table.deleter import Deleter
 from rowferry.targets.table.layout import Layout
-from rowferry.targets.table.server import Destination, RefusedError, Row, Server
+from rowferry.targets.table.server import Destination, Row, Server
 
 
 class _Group(NamedTuple):
@@ -85,7 +86,9 @@ class TableWriter:
     def _delete(self, deleter: Deleter, ids: Sequence[str], tally: Tally) -> int:
         failed: dict[int, str] = {}
         keys = deleter.keys(ids)
-        deleted = self._isolating(deleter.delete, keys, [at for at, key in enumerate(keys) if key], failed)
+        deleted = self._isolating(
+            partial(deleter.delete, self._server), keys, [at for at, key in enumerate(keys) if key], failed
+        )
         tally.reject(Reject(ids[at], f"can't be deleted: {reason}") for at, reason in failed.items())
         return deleted
 
