@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from rowferry.run.status import MOST_REASONS, OTHER_REASONS, grouped
+from rowferry.run.reasons import MOST_REASONS, OTHER_REASONS, grouped
 from rowferry.tally import Reject
 from tests.support.proxy import FaultProxy
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
-    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -56,6 +55,7 @@ CHANGED_SINCE = """SELECT id FROM item WHERE at >= %(since)s
     OR brand_id IN (SELECT id FROM brand WHERE at >= %(since)s)
     OR id IN (SELECT item_id FROM tag WHERE at >= %(since)s)"""
 
+MODES = ["sync", "reconcile", "rebuild", "keys", "range"]
 keys, brands = st.integers(1, 7), st.integers(1, 3)
 names = st.sampled_from(["a", "b", "c", ""])
 
@@ -153,9 +153,11 @@ class Convergence(RuleBasedStateMachine):
         self.run("rebuild" if damage == "read-only" else "auto")
         assert (self.held(), self.ferry.status().problems) == (self.wanted(), [])
 
-    @precondition(lambda self: len(self.under_way) < 3)
-    @rule(mode=st.sampled_from(["sync", "reconcile", "rebuild", "keys", "range"]), low=keys)
+    @rule(mode=st.sampled_from(MODES), low=keys)
     def begin_a_run(self, mode, low):
+        # No preconditions: Hypothesis wants them to depend on its own choices alone.
+        if len(self.under_way) == 3:
+            self.go_on(low, 3)
         inside = [str(id) for id in range(low, low + 3)]
         conf = {"keys": {"keys": inside}, "range": {"from_key": low, "to_key": low + 2}}.get(mode)
         owed = (
@@ -165,9 +167,10 @@ class Convergence(RuleBasedStateMachine):
         loads = [partial(run.load, number) for number in range(len(run.splits))]
         self.under_way.append(UnderWay(run, [*loads, run.verify, run.publish], owed, self.upheavals))
 
-    @precondition(lambda self: self.under_way)
     @rule(which=st.integers(0, 2), tasks=st.integers(1, 3))
     def go_on(self, which, tasks):
+        if not self.under_way:
+            self.begin_a_run(MODES[which + tasks - 1], 2 * tasks)
         one = self.under_way[which % len(self.under_way)]
         try:
             for _ in range(min(tasks, len(one.tasks))):

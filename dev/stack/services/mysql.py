@@ -23,7 +23,9 @@ port = {port}
 socket = mysql.sock
 loose-mysqlx = OFF
 skip-name-resolve
-skip-log-bin
+sync-binlog = 0
+max-binlog-size = 256M
+binlog-expire-logs-seconds = 86400
 local-infile = ON
 max-allowed-packet = 256M
 max-connections = 300

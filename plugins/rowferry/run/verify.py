@@ -113,7 +113,8 @@ class _Verifier:
         if not route.target.has_ids:
             raise PermanentError("Some splits were skipped. Clear the load tasks, or start a new run.")
         log.info("The run's keys are visited again, for %s.", self._generation)
-        written, self._total, self._doubts = self._total.written, Tally(), IdSet()
+        # The doubts stay: a row that was deleted since its split ran may not be visited again.
+        written, self._total = self._total.written, Tally()
 
         def acknowledge(_: object, tally: Tally) -> None:
             self._doubts.add(tally.waiting_ids)
