@@ -44,13 +44,10 @@ class Relation:
             self.origin = self._open(context.include)
             self.filter = enclosed(spec.where) if spec.where else None
             self._names = {name.lower(): name for name in (*self.origin.declared, *self.origin.names)}
-            self.shown: list[Column] = (
-                self.db.describe(self.origin, wanted, self._zone) if (wanted := self._wanted()) else []
-            )
+            shown = self.db.describe(self.origin, wanted, self._zone) if (wanted := self._wanted()) else []
             if keeps_json_null:
-                self.shown = [
-                    replace(c, decode=json_or_its_null) if c.decode == from_json else c for c in self.shown
-                ]
+                shown = [replace(c, decode=json_or_its_null) if c.decode == from_json else c for c in shown]
+            self.shown = shown
             self._selected = [column.select for column in self.shown]
             self._refuse_repeated_names()
             self.updated_at = self._clock(spec.updated_at) if spec.updated_at else None
