@@ -42,7 +42,7 @@ def catch_up(route: Route, plan: Plan, old: Generation | None, known: Generation
     theirs, ours = patiently(lambda: sealed_ids(old.name)), patiently(lambda: sealed_ids(plan.generation))
     differing = IdSet(
         (sealed.partition(" ")[2] for sealed in some)
-        for one_sided in (theirs - ours, ours - theirs)
+        for one_sided in theirs.differences(ours)
         for some in one_sided.chunks()
     )
     # Other runs write here from the swap on. A child that is emptied only now is left as it is.

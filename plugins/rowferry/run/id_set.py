@@ -46,7 +46,16 @@ class IdSet:
         return sum(len(self._bucket(number)) for number in range(_BUCKETS))
 
     def __sub__(self, other: "IdSet") -> "IdSet":
-        return IdSet(self._bucket(number) - other._bucket(number) for number in range(_BUCKETS))
+        return self.differences(other)[0]
+
+    def differences(self, other: "IdSet") -> tuple["IdSet", "IdSet"]:
+        """The ids that only this set has, and those that only the other has."""
+        only_ours, only_theirs = IdSet(), IdSet()
+        for number in range(_BUCKETS):
+            if (ours := self._bucket(number)) != (theirs := other._bucket(number)):
+                only_ours.add(ours - theirs)
+                only_theirs.add(theirs - ours)
+        return only_ours, only_theirs
 
     def chunks(self) -> Iterator[list[str]]:
         ids = iter(self)

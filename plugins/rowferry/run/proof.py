@@ -27,12 +27,16 @@ def find_gaps(route: Route, scope: Scope, generation: str) -> Gaps:
         return Gaps(IdSet(), IdSet(without_rows(route, ids) for ids in _held_in(route, scope, generation)))
     if not isinstance(scope, AllKeys):
         return Gaps(IdSet(), IdSet())
-    index.refresh(generation)
+
+    def held() -> IdSet:
+        index.refresh(generation)
+        return IdSet(index.ids(generation))
+
     with ThreadPoolExecutor(1) as pool:
-        listing = pool.submit(patiently, lambda: IdSet(index.ids(generation)))
+        listing = pool.submit(patiently, held)
         rows, documents = _every_id(route), listing.result()
     source.recheck()
-    return Gaps(rows - documents, documents - rows)
+    return Gaps(*rows.differences(documents))
 
 
 def without_rows(route: Route, ids: list[str]) -> list[str]:
