@@ -1,0 +1,97 @@
+"""A watch names a table's columns, and where the values that the log gives for them lead."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rowferry.sources.sql.binlog.types import Table
+from rowferry.sources.sql.columns import Column, Family
+
+
+@dataclass(frozen=True, eq=False)
+class Hop:
+    """From values like those of `given`, to the `select` columns of the rows whose `match` columns equal them."""
+
+    # What follows FROM.
+    origin: str
+    given: tuple[Column, ...]
+    match: tuple[Column, ...]
+    select: tuple[Column, ...]
+    next: "Lead"
+
+
+class ToKeys(NamedTuple):
+    """The values are keys of documents."""
+
+
+class ToMarked(NamedTuple):
+    """The values name a row of the table, and lead to the documents that bear its mark."""
+
+    table: Table
+    columns: tuple[str, ...]
+
+
+class ToNowhere(NamedTuple):
+    """Nothing can tell which documents are affected."""
+
+    reason: str
+
+
+Lead = Hop | ToKeys | ToMarked | ToNowhere
+
+
+class Trigger(NamedTuple):
+    """The changes that set off a cascade: an update of one of the columns, and perhaps a deletion."""
+
+    columns: tuple[str, ...]
+    on_delete: bool
+
+
+@dataclass(frozen=True)
+class Watch:
+    table: Table
+    columns: tuple[str, ...]
+    lead: Lead
+    # None for every change.
+    trigger: Trigger | None = None
+
+
+class Step(NamedTuple):
+    """A hop, by names alone. Its origin is a table, a view or the text of a query."""
+
+    origin: Table | str
+    match: tuple[str, ...]
+    select: tuple[str, ...]
+
+
+class Trail(NamedTuple):
+    table: Table
+    columns: tuple[str, ...]
+    steps: tuple[Step, ...]
+
+
+@dataclass
+class Traced:
+    """What the SQL of one relation reads."""
+
+    trails: list[Trail] = field(default_factory=list)
+    untraced: list[Table] = field(default_factory=list)
+    # In words: parts whose tables are not even known.
+    unread: list[str] = field(default_factory=list)
+    views: list[Table] = field(default_factory=list)
+    # Its own, and its views'.
+    texts: list[str] = field(default_factory=list)
+    # It may gain a row when a table loses one, or when a column of one of these names turns NULL.
+    may_grow: bool = False
+    filtered: set[str] = field(default_factory=set)
+
+
+def hop(
+    origin: str, given: tuple[Column, ...], match: tuple[Column, ...], select: tuple[Column, ...], next: Lead
+) -> Lead:
+    """Equal integers are the same, so no query is needed to learn the ones that were asked for."""
+    is_same = [column.sql for column in match] == [column.sql for column in select]
+    return next if is_same and are_integers(*given, *match) else Hop(origin, given, match, select, next)
+
+
+def are_integers(*columns: Column) -> bool:
+    return all(column.family is Family.INTEGER for column in columns)
