@@ -1,0 +1,130 @@
+"""The wanted tables' columns, which by default the log gives only as types.
+
+The catalog has today's columns, and rows in the log may be older:
+
+1. A row is logged. Its second column is `n`.
+2. ALTER TABLE moves `parent_id`, of the same type, to the second place.
+3. We read the catalog, and then the row, and take its `n` for a `parent_id`.
+
+So after reading the catalog we search the log for DDL, from the row to the log's very end. Later DDL comes to
+the reader before any row that it has shaped.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from rowferry.errors import PermanentError
+from rowferry.sources.sql.binlog import cells, events
+from rowferry.sources.sql.binlog.server import Server
+from rowferry.sources.sql.binlog.statements import Names, Statement
+from rowferry.sources.sql.binlog.texts import Texts
+from rowferry.sources.sql.binlog.types import CannotTellError, Place, Table
+from rowferry.sources.sql.fragments import Sql, sql
+
+_COLUMNS = """SELECT COLUMN_NAME, ORDINAL_POSITION, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME,
+        IF(DATA_TYPE = 'char' AND @@sql_mode LIKE '%%PAD_CHAR%%', CHARACTER_MAXIMUM_LENGTH, 0)
+    FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s"""
+# The catalog has a question mark for an emoji, and a deleted row's label may be in no other row. But a
+# recursive query's column takes the type of its first part, and an ENUM takes a number for its label.
+_LABELS = """WITH RECURSIVE labels (label, n) AS (
+        SELECT c, 0 FROM (SELECT 1) a LEFT JOIN (SELECT {column} AS c FROM {table} LIMIT 0) b ON TRUE
+        UNION ALL
+        SELECT j.n, j.n FROM labels, JSON_TABLE('{numbers}', '$[*]' COLUMNS (n INT PATH '$')) j
+        WHERE labels.n = 0)
+    SELECT label FROM labels WHERE n > 0 ORDER BY n"""
+
+
+class Declared(NamedTuple):
+    name: str
+    at: int
+    type: int
+    is_unsigned: bool
+    # None for bytes.
+    charset: str | None
+    # The length to which SELECT fills a CHAR with spaces; 0 in all usual SQL modes.
+    padded_to: int
+    # Of an ENUM, by number.
+    labels: Sequence[str | bytes] = ()
+
+
+class Layout(NamedTuple):
+    wanted: list[Declared]
+    # By position. A login with grants on single columns sees only those.
+    types: dict[int, int]
+    is_complete: bool
+
+    def fits(self, logged: Sequence[cells.Cell]) -> bool:
+        types = {at: cell.type for at, cell in enumerate(logged)}
+        return self.types == types if self.is_complete else self.types.items() <= types.items()
+
+
+class Layouts:
+    """Holds for one unbroken pass over the log."""
+
+    def __init__(
+        self, server: Server, wanted: Mapping[Table, Sequence[str]], names: Names, texts: Texts
+    ) -> None:
+        self._server, self._db = server, server.db
+        self._wanted, self._names, self._texts = wanted, names, texts
+        # A text is the reason why there is no layout.
+        self._known: dict[Table, Layout | str] = {}
+
+    def of(self, table: Table, reached: Place) -> Layout:
+        if not self._known:
+            # All at once, since they share the search.
+            known = {one: self._from_catalog(one) for one in self._wanted}
+            self._known = known | self._redefined_after(reached)
+        if isinstance(layout := self._known[table], str):
+            raise CannotTellError(layout)
+        return layout
+
+    def _redefined_after(self, start: Place) -> dict[Table, str]:
+        end, found = self._server.status().place, dict[Table, str]()
+        if start.is_before(end):
+            with self._server.reading(start) as stream:
+                # MySQL does not compress DDL.
+                for kind, body in stream.events(end, unpack=False):
+                    if kind == events.QUERY and events.query_text(body) != b"BEGIN":
+                        statement = Statement(kind, body, self._texts.decode_statement)
+                        found = statement.redefined(self._names) | found
+        return found
+
+    def _from_catalog(self, table: Table) -> Layout | str:
+        columns, types = {}, {}
+        for name, position, *described, charset, padded_to in self._db.rows(
+            Sql(_COLUMNS, table), planning=True
+        ):
+            type_name, full = (text.decode() if isinstance(text, bytes) else text for text in described)
+            types[position - 1] = type = cells.TYPES.get(type_name, cells.GEOMETRY)
+            charset = None if charset == "binary" else charset
+            declared = Declared(name, position - 1, type, "unsigned" in full, charset, int(padded_to))
+            columns[name.lower()] = declared, full
+        if not columns:
+            return f"the table {table} is gone, or the login may not read it"
+        quoted, wanted = ".".join(map(self._db.quote, table)), []
+        for name in self._wanted[table]:
+            if name.lower() not in columns:
+                return f"the table {table} has no column {name} that the login may read"
+            declared, full = columns[name.lower()]
+            if declared.type == cells.ENUM:
+                try:
+                    declared = declared._replace(labels=self._labels(quoted, declared, full))
+                except PermanentError as error:
+                    return f"the labels of {table}.{name} can't be read ({error})"
+            wanted.append(declared)
+        return Layout(wanted, types, self._may_read_all(quoted))
+
+    def _labels(self, table: str, column: Declared, full_type: str) -> list[str | bytes]:
+        numbers = list(range(1, len(re.findall(r"'(?:[^']|'')*'", full_type)) + 1))
+        query = _LABELS.format(column=self._db.quote(column.name), table=table, numbers=numbers)
+        # Number 0 stands for a wrong value.
+        return ["" if column.charset else b"", *(row[0] for row in self._db.rows(sql(query), planning=True))]
+
+    def _may_read_all(self, table: str) -> bool:
+        # This also waits for DDL that has reached the catalog but not yet the log, as on a MyISAM table.
+        try:
+            self._db.rows(sql(f"SELECT * FROM {table} LIMIT 0"), planning=True)
+        except PermanentError:
+            return False
+        return True
