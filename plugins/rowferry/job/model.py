@@ -1,17 +1,19 @@
 """A whole job."""
 
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from croniter import croniter
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, StrictBool, ValidationInfo, field_validator, model_validator
 
 from rowferry.errors import suggest
-from rowferry.job.base import Duration, Spec, Text
+from rowferry.job.base import Duration, Spec, Text, as_duration
 from rowferry.job.ends import SOURCE_SPECS, TARGET_SPECS, SourceSpec, TargetSpec
+from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.steps import StepSpec
 
 DEFAULT_PARALLEL_SPLITS = 4
+SHORTEST_POLL = timedelta(seconds=1)
 
 
 class After(Spec):
@@ -31,6 +33,9 @@ class Job(Spec):
 
     schedule: Text | After | None = None
     """A cron expression, or `{after: another_job}`. Without it the DAG runs when triggered."""
+    follow: StrictBool | Duration = False
+    """A second DAG, JOB.follow, delivers changes all the time: `true` as the binary log gives them, or a
+    duration such as `10s` by polling."""
     source: SourceSpec
     transform: list[StepSpec] = Field(default_factory=list)
     """Steps, applied in order."""
@@ -80,6 +85,25 @@ class Job(Spec):
         if given != "auto" and not (type(given) is int and given >= 1):
             raise ValueError("should be 'auto' or a whole number from 1 up.")
         return given
+
+    @field_validator("follow", mode="before")
+    @classmethod
+    def _is_a_pace(cls, given: Any) -> Any:
+        if not isinstance(given, bool) and as_duration(given) < SHORTEST_POLL:
+            raise ValueError("should be true, or a duration of 1s or more.")
+        return given
+
+    @model_validator(mode="after")
+    def _can_follow(self) -> Self:
+        if self.follow is True and not self.reads_log:
+            raise ValueError(
+                "`follow: true` needs `binlog: true` on a MySQL source. To poll instead, write `follow: 10s`."
+            )
+        return self
+
+    @property
+    def reads_log(self) -> bool:
+        return isinstance(self.source, SqlSourceSpec) and self.source.binlog
 
     @property
     def parallel_splits(self) -> int:

@@ -46,6 +46,9 @@ class RelationSpec(Spec):
     """A SQL condition, run as written."""
     updated_at: Text | None = None
     """The column that tells when a row last changed: DATETIME, TIMESTAMP, epoch seconds or millis."""
+    watch: dict[Text, Names] = Field(default_factory=dict)
+    """With `binlog`, for a view or query: a table that it reads, and that table's columns for the join.
+    On the source itself, its columns for the key."""
     children: dict[Text, "ChildSpec"] = Field(default_factory=dict)
     """Field names, and the related rows that fill them."""
 
@@ -54,6 +57,10 @@ class RelationSpec(Spec):
         if (self.table is None) == (self.sql is None):
             raise ValueError("give either 'table' or 'sql'.")
         return self
+
+    def record_shape(self) -> dict[str, Any]:
+        """The given keys that shape a record, less those whose files and children are described apart."""
+        return self.shape("children", "sql", "type", "conn_id", "updated_at", "changed", "binlog", "watch")
 
     def family(self) -> Iterator["RelationSpec"]:
         yield self
@@ -97,6 +104,8 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
     """The column or columns that identify a row; by default the primary key."""
     changed: Names | None = None
     """Files under include/sql/ whose queries return changed keys, given @since and @until."""
+    binlog: bool = False
+    """A sync learns from MySQL's binary log which rows changed, deleted ones included."""
     timezone: ZoneName = "UTC"
     """The zone that DATETIME columns are written in."""
 
@@ -105,6 +114,16 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
         if self.sql and not self.key:
             raise ValueError("'sql' needs 'key': the column or columns that identify a row.")
         return self
+
+    @model_validator(mode="after")
+    def _log_is_mysqls(self) -> Self:
+        if self.binlog and self.type != "mysql":
+            raise ValueError("only MySQL has a binary log. Remove 'binlog', and set 'updated_at'.")
+        return self
+
+    @property
+    def has_clocks(self) -> bool:
+        return bool(self.changed) or any(relation.updated_at for relation in self.family())
 
     def sql_files(self) -> list[str]:
         return [relation.sql for relation in self.family() if relation.sql] + (self.changed or [])

@@ -13,7 +13,7 @@ _TYPE_WORDS = {Family.WALL_TIME: " without zone", Family.DURATION: " (time)"}
 
 def of(relation: Relation, include: Include) -> dict[str, Any]:
     spec = relation.spec
-    described = spec.shape("children", "updated_at", "changed", "conn_id", "sql", "type")
+    described = spec.record_shape()
     if spec.sql:
         described["sql"] = include.sql(spec.sql)
     if isinstance(relation, Root):

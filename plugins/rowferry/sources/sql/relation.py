@@ -103,8 +103,7 @@ class Relation:
         return Field(Kind.OBJECT, fields | {name: child.field() for name, child in self.children.items()})
 
     def definition(self) -> dict[str, Any]:
-        shape = self.spec.shape("children", "updated_at", "changed", "conn_id", "sql", "type")
-        return shape | {
+        return self.spec.record_shape() | {
             "from": self.origin.sql,
             "columns": [
                 [c.name, c.sql, c.family.name, c.field.kind, c.field.precision, c.field.scale]

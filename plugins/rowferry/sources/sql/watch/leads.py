@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rowferry.sources.sql.binlog.types import Table
 from rowferry.sources.sql.columns import Column, Family
+from rowferry.sources.sql.watch.catalog import ForeignKey
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +20,8 @@ class Hop:
     next: "Lead"
 
 
-class ToKeys(NamedTuple):
+@dataclass(frozen=True)
+class ToKeys:
     """The values are keys of documents."""
 
 
@@ -43,7 +45,7 @@ class Trigger(NamedTuple):
     """The changes that set off a cascade: an update of one of the columns, and perhaps a deletion."""
 
     columns: tuple[str, ...]
-    on_delete: bool
+    on_delete: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,13 @@ class Watch:
     lead: Lead
     # None for every change.
     trigger: Trigger | None = None
+
+
+class Marking(NamedTuple):
+    """Documents bear the mark of each row that the foreign key of the watched rows refers to."""
+
+    watch: Watch
+    key: ForeignKey
 
 
 class Step(NamedTuple):
@@ -83,6 +92,8 @@ class Traced:
     # It may gain a row when a table loses one, or when a column of one of these names turns NULL.
     may_grow: bool = False
     filtered: set[str] = field(default_factory=set)
+    # The stored table that the relation itself is, if it is one.
+    own_table: Table | None = None
 
 
 def hop(

@@ -1,0 +1,127 @@
+"""The watches for rows that a foreign key deletes or changes. MySQL logs only the row that set it off.
+
+There are three ways from that row to the documents, the cheapest first:
+
+1. Its own values are those that the watched table held.
+2. After an update, the watched table's rows are still there, and hold its new values.
+3. The documents bear a mark of each row whose deletion would reach them.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from rowferry.sources.sql.binlog.types import Table
+from rowferry.sources.sql.watch.catalog import CASCADE, SET_NULL, Catalog, ForeignKey
+from rowferry.sources.sql.watch.leads import (
+    Hop,
+    Lead,
+    Marking,
+    ToKeys,
+    ToMarked,
+    ToNowhere,
+    Traced,
+    Trigger,
+    Watch,
+    are_integers,
+)
+
+
+class Cascades:
+    def __init__(self, catalog: Catalog, *, can_mark: bool) -> None:
+        self._catalog = catalog
+        self._can_mark = can_mark
+        self.watches: list[Watch] = []
+        self.markings: list[Marking] = []
+
+    def add(self, watch: Watch, root: Traced | None, chain: tuple[Table, ...] = ()) -> None:
+        """`root` is given where the watched table decides which documents there are."""
+        if watch in self.watches:
+            return
+        self.watches.append(watch)
+        chain = (*chain, watch.table)
+        for key in self._catalog.cascades(watch.table):
+            if not (trigger := _trigger_of(key, watch.trigger)):
+                continue
+            is_new = key.parent not in chain
+            if is_new and (columns := self._same_values(watch, key)):
+                self.add(Watch(key.parent, columns, watch.lead, trigger), root, chain)
+                continue
+            if is_new and trigger.columns and key.on_update == CASCADE and _are_apart(watch.columns, key):
+                forward = Watch(key.parent, key.referenced, self._back(watch, key), Trigger(key.referenced))
+                self.add(forward, root, chain)
+                trigger = trigger._replace(columns=())
+            if trigger.columns or trigger.on_delete:
+                self._add_marked(watch, key, trigger, root, chain)
+
+    def _add_marked(
+        self, watch: Watch, key: ForeignKey, trigger: Trigger, root: Traced | None, chain: tuple[Table, ...]
+    ) -> None:
+        if not self._can_mark or (root and _may_add_documents(root, watch, key)):
+            reason = f"a foreign key of {key.table.name} may have changed rows that the log does not show"
+            self._add_upstream(key, trigger, ToNowhere(reason))
+        elif watch.trigger:
+            # Any change of its rows can change the marks.
+            self.add(replace(watch, trigger=None), root, chain[:-1])
+        else:
+            self.markings.append(Marking(watch, key))
+            self._add_upstream(key, trigger, None)
+
+    def _add_upstream(self, key: ForeignKey, trigger: Trigger, lead: ToNowhere | None) -> None:
+        above = upstream(self._catalog, key)
+        if lead is None:
+            # A row that is given another parent changes the marks.
+            trigger = trigger._replace(columns=(*trigger.columns, *(c for up in above for c in up.columns)))
+        watch = Watch(key.parent, key.referenced, lead or ToMarked(key.parent, key.referenced), trigger)
+        if watch not in self.watches:
+            self.watches.append(watch)
+            for up in above:
+                self._add_upstream(up, Trigger(up.referenced if up.on_update else (), bool(up.on_delete)), lead)
+
+    def _same_values(self, watch: Watch, key: ForeignKey) -> tuple[str, ...] | None:
+        # Text may be spelt otherwise in the two tables, and an id is the exact text.
+        if not {*watch.columns} <= {*key.columns} or (
+            isinstance(watch.lead, ToKeys)
+            and not are_integers(*self._catalog.columns(watch.table, watch.columns))
+        ):
+            return None
+        return tuple(key.referenced[key.columns.index(name)] for name in watch.columns)
+
+    def _back(self, watch: Watch, key: ForeignKey) -> Lead:
+        columns = self._catalog.columns
+        return Hop(
+            self._catalog.origin(key.table).sql,
+            columns(key.parent, key.referenced),
+            columns(key.table, key.columns),
+            columns(key.table, watch.columns),
+            watch.lead,
+        )
+
+
+def upstream(catalog: Catalog, key: ForeignKey) -> list[ForeignKey]:
+    """The foreign keys that can, in their turn, set this one off."""
+    return [
+        up for up in catalog.cascades(key.parent) if up.on_delete == CASCADE or not _are_apart(key.referenced, up)
+    ]
+
+
+def _trigger_of(key: ForeignKey, wanted: Trigger | None) -> Trigger | None:
+    """The changes in the key's parent that cause a wanted change in the key's table."""
+    is_touched = wanted is None or not _are_apart(wanted.columns, key)
+    deletes = key.on_delete == CASCADE and (wanted is None or wanted.on_delete)
+    on_delete = deletes or (key.on_delete == SET_NULL and is_touched)
+    columns = key.referenced if key.on_update and is_touched else ()
+    return Trigger(columns, on_delete) if columns or on_delete else None
+
+
+def _may_add_documents(root: Traced, watch: Watch, key: ForeignKey) -> bool:
+    """A document that is not there bears no mark."""
+    only_deletes = SET_NULL not in (key.on_delete, key.on_update) and _are_apart(watch.columns, key)
+    if only_deletes and watch.table == root.own_table and isinstance(watch.lead, ToKeys):
+        return False
+    # New values in the watched columns are new keys.
+    moves = key.on_update == CASCADE and not _are_apart(watch.columns, key)
+    return root.may_grow or moves or not (only_deletes or _are_apart(root.filtered, key))
+
+
+def _are_apart(columns: Iterable[str], key: ForeignKey) -> bool:
+    return {*columns}.isdisjoint(key.columns)
