@@ -19,6 +19,10 @@ class Changes(Struct, frozen=True, tag="changes"):
     after: Any
 
 
+class Tail(Changes, frozen=True, tag="tail"):
+    """The same, asked for again and again. The source leaves out what is too costly for that."""
+
+
 class KeyRange(Struct, frozen=True, tag="range"):
     """Both ends are inclusive, and either may be open."""
 

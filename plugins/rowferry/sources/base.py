@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from rowferry.errors import TransientError
+from rowferry.errors import PermanentError, TransientError
 from rowferry.keys import Key, KeyPart
 from rowferry.modes import Mode
 from rowferry.schema import Field, Record
@@ -36,6 +36,8 @@ class Page:
     zero_dates: int = 0
     # For each child that was asked for rows, whether it had any.
     children: dict[str, bool] = field(default_factory=dict)
+    # For each record, the marks by which its document can be found again. Empty if none are needed.
+    marks: list[list[str]] = field(default_factory=list)
 
 
 @dataclass
@@ -50,6 +52,20 @@ class Survey:
     advice: list[str] = field(default_factory=list)
     # A limit that the data has passed. It stops a new definition, but not one that has grown past it.
     excess: str | None = None
+    # The splits' rows are changed rows, and each may lead to any number of documents.
+    fans_out: bool = False
+    # Changes that a sync does not see, in words.
+    unseen: list[str] = field(default_factory=list)
+    # Whether pages will have marks.
+    has_marks: bool = False
+
+
+# Gives the keys of the live documents that bear one of the marks.
+FindMarked = Callable[[Sequence[str]], Iterator[list[Key]]]
+
+
+class LapseError(PermanentError):
+    """The source can't tell what changed, so every key must be visited. The message is a clause."""
 
 
 class TablesChangedError(TransientError):
@@ -105,6 +121,9 @@ class Lookup(Protocol):
 
     def origin(self) -> list[str]:
         """Marks of the database. Two databases that share one are the same."""
+
+    def find_marked_with(self, find: FindMarked) -> None:
+        """Only the target knows which documents a cascade has reached."""
 
     def recheck(self) -> None:
         """Raise TablesChangedError if the tables are no longer as they were described."""

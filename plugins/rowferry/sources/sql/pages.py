@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from rowferry.keys import Key
@@ -20,11 +20,13 @@ GROWTH = 8
 MOST_SHARED_BYTES = 2 * PAGE_BYTES
 
 Bound = Sequence[str] | None
+Mark = Callable[[Sequence[Key]], list[list[str]]]
 
 
 class Pager:
-    def __init__(self, root: Root, page_size: int) -> None:
+    def __init__(self, root: Root, page_size: int, mark: Mark | None = None) -> None:
         self._root = root
+        self._mark = mark
         self._largest = page_size
         may_be_huge = any(column.is_large for relation in root.family() for column in relation.shown)
         # Follows the size of the finished records, so that a page stays near PAGE_BYTES.
@@ -60,7 +62,7 @@ class Pager:
         """The page, and whether more follow. None if it was too heavy, and the size has been lowered."""
         read = partial(self._read_now, conditions, size)
         # One statement is a snapshot by itself.
-        return self._root.db.in_snapshot(read) if self._root.children else read()
+        return self._root.db.in_snapshot(read) if self._root.children or self._mark else read()
 
     def _read_now(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool] | None:
         root, db = self._root, self._root.db
@@ -79,6 +81,8 @@ class Pager:
         try:
             records = builder.build(root, wanted)
             page = Page(records, keys[:size], zero_dates=builder.zero_dates, children=builder.children)
+            if self._mark and wanted:
+                page.marks = self._mark(keys[:size])
         except TooHeavyError:
             page = None
         if wanted:

@@ -1,5 +1,6 @@
 """The relation whose rows become documents, and the rules for its key."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,6 +11,7 @@ from rowferry.keys import ANY_TEXT, DATE_TEXT, INTEGER_TEXT, JoinedIds, Key, Key
 from rowferry.schema import Field, Kind
 from rowferry.scopes import GivenKey
 from rowferry.sources.sql.columns import Column, Family
+from rowferry.sources.sql.database import Row
 from rowferry.sources.sql.fragments import Sql, any_of, sql, where
 from rowferry.sources.sql.keyset import KeyOrder, KeySet
 from rowferry.sources.sql.relation import Context, Relation
@@ -70,6 +72,12 @@ class Root(Relation):
             form = ":".join(f"<{column.name}: {column.field.kind}>" for column in self.key.columns)
             raise PermanentError(f"{given!r} is no key of this job. Write a key as {form}.")
         return tuple(column.to_text(value) for column, value in zip(self.key.columns, values, strict=False))
+
+    def keys_from(self, rows: Iterable[Row]) -> list[Key]:
+        """From values of other columns, which hold keys."""
+        columns = self.key.columns
+        coerced = ([column.coerce(value) for column, value in zip(columns, row, strict=True)] for row in rows)
+        return self.key.texts([tuple(row) for row in coerced if None not in row])
 
     def verify_key(self) -> None:
         """Refuse NULL and repeated keys, where the table's definition does not rule them out."""

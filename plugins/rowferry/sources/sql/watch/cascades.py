@@ -20,6 +20,7 @@ from rowferry.sources.sql.watch.leads import (
     ToMarked,
     ToNowhere,
     Traced,
+    Trail,
     Trigger,
     Watch,
     are_integers,
@@ -42,28 +43,33 @@ class Cascades:
         for key in self._catalog.cascades(watch.table):
             if not (trigger := _trigger_of(key, watch.trigger)):
                 continue
-            is_new = key.parent not in chain
-            if is_new and (columns := self._same_values(watch, key)):
+            if key.parent in chain:
+                # MySQL refuses an update that would cascade back to a table that it has changed.
+                trigger = trigger._replace(columns=())
+            elif columns := self._same_values(watch, key):
                 self.add(Watch(key.parent, columns, watch.lead, trigger), root, chain)
                 continue
-            if is_new and trigger.columns and key.on_update == CASCADE and _are_apart(watch.columns, key):
+            elif trigger.columns and key.on_update == CASCADE:
                 forward = Watch(key.parent, key.referenced, self._back(watch, key), Trigger(key.referenced))
                 self.add(forward, root, chain)
-                trigger = trigger._replace(columns=())
-            if trigger.columns or trigger.on_delete:
-                self._add_marked(watch, key, trigger, root, chain)
+                if _are_apart(watch.columns, key):
+                    trigger = trigger._replace(columns=())
+            for part in (Trigger(trigger.columns), Trigger((), trigger.on_delete)):
+                if any(part):
+                    self._add_marked(watch, key, part, root, chain)
 
     def _add_marked(
         self, watch: Watch, key: ForeignKey, trigger: Trigger, root: Traced | None, chain: tuple[Table, ...]
     ) -> None:
-        if not self._can_mark or (root and _may_add_documents(root, watch, key)):
+        if not self._can_mark or (root and _may_add_documents(root, watch, key, trigger)):
             reason = f"a foreign key of {key.table.name} may have changed rows that the log does not show"
             self._add_upstream(key, trigger, ToNowhere(reason))
         elif watch.trigger:
             # Any change of its rows can change the marks.
             self.add(replace(watch, trigger=None), root, chain[:-1])
         else:
-            self.markings.append(Marking(watch, key))
+            if (marking := Marking(watch, key)) not in self.markings:
+                self.markings.append(marking)
             self._add_upstream(key, trigger, None)
 
     def _add_upstream(self, key: ForeignKey, trigger: Trigger, lead: ToNowhere | None) -> None:
@@ -113,14 +119,11 @@ def _trigger_of(key: ForeignKey, wanted: Trigger | None) -> Trigger | None:
     return Trigger(columns, on_delete) if columns or on_delete else None
 
 
-def _may_add_documents(root: Traced, watch: Watch, key: ForeignKey) -> bool:
+def _may_add_documents(root: Traced, watch: Watch, key: ForeignKey, trigger: Trigger) -> bool:
     """A document that is not there bears no mark."""
-    only_deletes = SET_NULL not in (key.on_delete, key.on_update) and _are_apart(watch.columns, key)
-    if only_deletes and watch.table == root.own_table and isinstance(watch.lead, ToKeys):
-        return False
-    # New values in the watched columns are new keys.
-    moves = key.on_update == CASCADE and not _are_apart(watch.columns, key)
-    return root.may_grow or moves or not (only_deletes or _are_apart(root.filtered, key))
+    if (key.on_delete if trigger.on_delete else key.on_update) == SET_NULL:
+        return root.may_grow or not _are_apart(root.filtered, key)
+    return root.may_grow and root.own != Trail(watch.table, watch.columns, ())
 
 
 def _are_apart(columns: Iterable[str], key: ForeignKey) -> bool:

@@ -54,9 +54,8 @@ class Catalog:
         if found := self._rows(_TABLE, schema, name):
             return Table(*found[0])
         known = [] if schema else [row[0] for row in self._rows("SHOW TABLES")]
-        raise PermanentError(
-            f"There is no table '{name}' that the login may read. {suggest(name, known) if known else ''}".strip()
-        )
+        cure = suggest(name, known) if known else f"Grant it SELECT on {schema}.{name}."
+        raise PermanentError(f"There is no table '{name}' that the login may read. {cure}")
 
     def origin(self, source: Table | str) -> Origin:
         """Of a table or view, or of a query's text."""

@@ -92,8 +92,8 @@ class Traced:
     # It may gain a row when a table loses one, or when a column of one of these names turns NULL.
     may_grow: bool = False
     filtered: set[str] = field(default_factory=set)
-    # The stored table that the relation itself is, if it is one.
-    own_table: Table | None = None
+    # Of the stored table that the relation itself is, if it is one.
+    own: Trail | None = None
 
 
 def hop(

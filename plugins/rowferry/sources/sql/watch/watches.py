@@ -30,6 +30,8 @@ class Watches:
         self.unseen: list[str] = []
         self._add(root, ToKeys())
         self.each, self.markings = self._cascades.watches, self._cascades.markings
+        for table in self.wanted:
+            catalog.table(table.name, table.schema)  # a foreign key may lead to one that is hidden
         if not can_mark:
             self.unseen += dict.fromkeys(
                 f"rows that a foreign key deletes with a row of {watch.table.name}"
@@ -81,13 +83,14 @@ class Watches:
         rest += f"{f' WHERE {relation.filter}' if relation.filter else ''}{order}"
         table = self._catalog.table(str(relation.spec.table)) if relation.origin.is_table else None
         names = tuple(name.lower() for name in map(relation.stored_name, anchors) if name)
-        if table and len(names) == len(anchors) and not _words(rest) & {"select", "table"}:
-            traced = Traced([Trail(table, names, ())], texts=[rest], filtered=_words(relation.filter or ""))
+        own = Trail(table, names, ()) if table and len(names) == len(anchors) else None
+        if own and not _words(rest) & {"select", "table"}:
+            traced = Traced([own], texts=[rest], filtered=_words(relation.filter or ""))
         else:
             from rowferry.sources.sql.watch.tracing import trace  # the parser takes long to import
 
             traced = trace(f"SELECT {rest}", len(anchors), self._catalog)
-        return replace(traced, own_table=table)
+        return replace(traced, own=own)
 
     def _given(self, relation: Relation, anchors: tuple[Column, ...], lead: Lead) -> list[Watch]:
         watches = []

@@ -1,0 +1,183 @@
+"""Changes from MySQL's binary log. It gives keys and never values, so reading a stretch again is harmless."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from rowferry.errors import PermanentError
+from rowferry.keys import Key
+from rowferry.scopes import Changes, Tail
+from rowferry.sources.base import FindMarked, LapseError, Page, Split, Survey
+from rowferry.sources.sql.binlog.log import CannotTellError, Changed, Log, LogPosition, Passed
+from rowferry.sources.sql.pages import Mark, Pager
+from rowferry.sources.sql.root import Root
+from rowferry.sources.sql.watch.catalog import Catalog
+from rowferry.sources.sql.watch.marks import Marker
+from rowferry.sources.sql.watch.touched import Touched, Tracker
+from rowferry.sources.sql.watch.watches import Watches
+
+# The most values that wait in memory, and the most keys that are remembered so as not to repeat them.
+VALUES_IN_A_BATCH = 20_000
+REMEMBERED_KEYS = 100_000
+# Splits are cut at commits that lie about this many rows apart.
+ROWS_BETWEEN_CUTS = 1000
+MOST_CUTS = 4000
+# A follower reads so little without first counting it.
+UNCOUNTED_BYTES = 16_000_000
+# Fewer rows than this are never worth a reconcile.
+FEW_ROWS = 100_000
+
+
+class Bookmark(msgspec.Struct):
+    """The stored position of a job with `binlog`."""
+
+    log: LogPosition
+    # The watermark of `updated_at` and `changed`.
+    time: datetime
+    watches: str
+
+
+class LoggedChanges:
+    def __init__(self, log: Log, root: Root, catalog: Catalog, find_marked: FindMarked | None) -> None:
+        """Without `find_marked` the target is no index, and has no reconcile either."""
+        self._log = log
+        self._root = root
+        self._is_for_an_index = find_marked is not None
+        self.watches = Watches(root, catalog, can_mark=self._is_for_an_index)
+        marker = Marker(root, catalog, self.watches.markings)
+        self.mark: Mark | None = marker.of_page if self.watches.markings else None
+        self._tracker = Tracker(root, marker, find_marked or (lambda _: iter(())))
+        # For an audit: how far it has read from which position, and the keys on the way.
+        self._passed: tuple[LogPosition, LogPosition, set[Key]] | None = None
+
+    def begin(self, survey: Survey) -> Bookmark:
+        """Before any row is read, so that the next sync has whatever is changed meanwhile."""
+        if self._problems:
+            raise PermanentError("\n  ".join(["MySQL's binary log can't be used yet.", *self._problems]))
+        now = Bookmark(self._log.end(), datetime.fromisoformat(survey.position), self.watches.digest)
+        survey.position, survey.has_marks = msgspec.to_builtins(now), bool(self.mark)
+        return now
+
+    def stored(self, scope: Changes) -> Bookmark:
+        if not isinstance(scope.after, dict):
+            raise LapseError("`binlog` was turned on")
+        bookmark = msgspec.convert(scope.after, Bookmark)
+        if bookmark.watches != self.watches.digest:
+            raise LapseError("the tables or columns to watch have changed")
+        return bookmark
+
+    def splits(self, scope: Changes, until: LogPosition, split_count: Callable[[int], int]) -> list[Split]:
+        after = self.stored(scope).log
+        if isinstance(scope, Tail):
+            size = self._log.bytes_between(after, until)
+            if size is not None and size < UNCOUNTED_BYTES:
+                return [_split(after, until, 0)] if size else []
+        cuts = self._cuts(after, until)
+        if not (rows := cuts[-1][0]):
+            return []
+        splits, share, start, done = [], rows / split_count(rows), after, 0
+        for passed, position in cuts:
+            if position is until or (passed < rows and passed >= share * (len(splits) + 1)):
+                splits.append(_split(start, position, passed - done))
+                start, done = position, passed
+        return splits
+
+    def pages(self, split: Split, cursor: Any, pager: Pager) -> Iterator[Page]:
+        """A page's cursor is the last commit whose keys have all been given."""
+        cursor = cursor or split.bounds["after"]
+        after, until = (msgspec.convert(end, LogPosition) for end in (cursor, split.bounds["until"]))
+        for keys, passed in self._keys(after, until):
+            # The last page of these keys is held back, to carry the new cursor.
+            last = None
+            for page in pager.of_keys(keys):
+                if last:
+                    yield last
+                last, page.cursor = page, cursor
+            cursor = msgspec.to_builtins(passed)
+            if last:
+                last.cursor = cursor
+                yield last
+
+    def among(self, scope: Changes, keys: Sequence[Key]) -> set[Key]:
+        """Those that the next sync will visit."""
+        try:
+            start = self.stored(scope).log
+            _, reached, found = self._passed if self._passed and self._passed[0] == start else (0, start, set())
+            end = self._log.end()
+            for some, _ in self._keys(reached, end):
+                found.update(some)
+        except LapseError:
+            return set(keys)
+        self._passed = start, end, found
+        return found.intersection(keys)
+
+    @cached_property
+    def _problems(self) -> list[str]:
+        return self._log.problems()
+
+    def _keys(self, after: LogPosition, until: LogPosition) -> Iterator[tuple[list[Key], LogPosition]]:
+        """Keys, each time with a position before which no key is left to come."""
+        touched, done, passed = Touched(self.watches), after, after
+        with _lapsing():
+            for item in self._log.read(after, until, self.watches.wanted):
+                if isinstance(item, Passed):
+                    passed = item.position
+                else:
+                    touched.add(item)
+                if passed is until or len(touched) >= VALUES_IN_A_BATCH:
+                    waiting: list[Key] = []
+                    for keys in _without_repeats(self._tracker.take_keys(touched)):
+                        if len(waiting) >= VALUES_IN_A_BATCH:
+                            yield waiting, done
+                            waiting = []
+                        waiting += keys
+                    yield waiting, (done := passed)
+
+    def _cuts(self, after: LogPosition, until: LogPosition) -> list[tuple[int, LogPosition]]:
+        """Commits, each with the number of rows before it. Reading them shows what the log can't tell."""
+        cuts: list[tuple[int, LogPosition]] = []
+        touched, rows, apart, limit = Touched(self.watches), 0, ROWS_BETWEEN_CUTS, FEW_ROWS
+        with _lapsing():
+            for item in self._log.read(after, until, self.watches.wanted):
+                if isinstance(item, Changed):
+                    touched.add(item)
+                    rows += max(len(item.before), len(item.after)) if touched.values else 0
+                    touched.values.clear()
+                elif rows >= (cuts[-1][0] if cuts else 0) + apart and item.position is not until:
+                    cuts.append((rows, item.position))
+                    if len(cuts) > MOST_CUTS:
+                        cuts, apart = cuts[1::2], apart * 2
+                if rows > limit and self._is_for_an_index and rows > (limit := self._worth_a_reconcile):
+                    raise LapseError(f"the log holds over {limit:,} changed rows, so that is cheaper")
+        return [*cuts, (rows, until)]
+
+    @cached_property
+    def _worth_a_reconcile(self) -> int:
+        """A reconcile reads each row once, and a sync twice, the second time to see whether it has moved."""
+        return max(FEW_ROWS, self._root.keys().count() // 2)
+
+
+def _split(after: LogPosition, until: LogPosition, rows: int) -> Split:
+    label = f"log ({after.file}:{after.offset}, {until.file}:{until.offset}]"
+    return Split(label, rows, msgspec.to_builtins({"after": after, "until": until}))
+
+
+def _without_repeats(chunks: Iterator[list[Key]]) -> Iterator[list[Key]]:
+    seen: set[Key] = set()
+    for keys in chunks:
+        if len(seen) > REMEMBERED_KEYS:
+            seen.clear()
+        yield [key for key in dict.fromkeys(keys) if key not in seen]
+        seen.update(keys)
+
+
+@contextmanager
+def _lapsing() -> Iterator[None]:
+    try:
+        yield
+    except CannotTellError as error:
+        raise LapseError(str(error)) from None

@@ -1,0 +1,105 @@
+"""From the log's rows to the keys of the documents that they may have changed."""
+
+import pickle
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from rowferry.errors import patiently
+from rowferry.keys import Key
+from rowferry.sources.base import FindMarked, LapseError
+from rowferry.sources.sql.binlog.types import Changed, Table
+from rowferry.sources.sql.columns import among
+from rowferry.sources.sql.database import Row
+from rowferry.sources.sql.fragments import Sql, sql, where
+from rowferry.sources.sql.root import Root
+from rowferry.sources.sql.watch.leads import Hop, Lead, ToKeys, ToMarked, ToNowhere, Watch
+from rowferry.sources.sql.watch.marks import Marker, coerced
+from rowferry.sources.sql.watch.watches import Watches
+
+VALUES_AT_ONCE = 2000
+_IN_MEMORY_BYTES = 4_000_000
+
+
+class Touched:
+    """The watched values of some rows of the log, each once."""
+
+    def __init__(self, watches: Watches) -> None:
+        self.values: dict[Lead, dict[Row, None]] = {}
+        self._by_table: dict[Table, list[tuple[Watch, list[int], list[int]]]] = {}
+        for watch in watches.each:
+            at = watches.wanted[watch.table].index
+            triggering = watch.trigger.columns if watch.trigger else ()
+            places = watch, list(map(at, watch.columns)), list(map(at, triggering))
+            self._by_table.setdefault(watch.table, []).append(places)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.values.values()))
+
+    def add(self, changed: Changed) -> None:
+        for watch, places, triggering in self._by_table[changed.table]:
+            rows = changed.before + changed.after
+            if watch.trigger and changed.after:
+                pairs = zip(changed.before, changed.after, strict=False)
+                rows = [r for pair in pairs if any(pair[0][n] != pair[1][n] for n in triggering) for r in pair]
+            elif watch.trigger and not watch.trigger.on_delete:
+                continue
+            picked = (tuple([row[at] for at in places]) for row in rows)
+            if found := dict.fromkeys(values for values in picked if None not in values):
+                if isinstance(watch.lead, ToNowhere):
+                    raise LapseError(watch.lead.reason)
+                self.values.setdefault(watch.lead, {}).update(found)
+
+
+class Tracker:
+    """Follows leads through the tables as they are now. One value may lead to millions of keys."""
+
+    def __init__(self, root: Root, marker: Marker, find_marked: FindMarked) -> None:
+        self._root = root
+        self._marker = marker
+        self._find_marked = find_marked
+
+    def take_keys(self, touched: Touched) -> Iterator[list[Key]]:
+        """A key may come more than once."""
+        values, touched.values = touched.values, {}
+        for lead, rows in values.items():
+            yield from self._follow(lead, list(rows))
+
+    def _follow(self, lead: Lead, rows: Sequence[Row]) -> Iterator[list[Key]]:
+        for at in range(0, len(rows), VALUES_AT_ONCE):
+            some = rows[at : at + VALUES_AT_ONCE]
+            match lead:
+                case ToKeys():
+                    yield self._root.keys_from(some)
+                case ToMarked():
+                    yield from self._find_marked(self._marker.of_rows(lead, some))
+                case Hop():
+                    for found in self._spooled(_query(lead, some)):
+                        yield from self._follow(lead.next, [row for row in {*found} if None not in row])
+
+    def _spooled(self, query: Sql) -> Iterator[Sequence[Row]]:
+        """The session is needed for other statements while these rows are used."""
+        with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+            count = patiently(lambda: _written(file, self._root.db.stream(query)))
+            file.seek(0)
+            yield from map(partial(_read, file), range(count))
+
+
+def _query(hop: Hop, rows: Collection[Row]) -> Sql:
+    listed = ", ".join(column.select for column in hop.select)
+    return sql(f"SELECT {listed} FROM {hop.origin}", where(among(hop.match, coerced(hop.given, rows))))
+
+
+def _written(file: IO[bytes], chunks: Iterable[Sequence[Row]]) -> int:
+    file.seek(0)
+    count = 0
+    for chunk in chunks:
+        pickle.dump(chunk, file)
+        count += 1
+    return count
+
+
+def _read(file: IO[bytes], _: int) -> Sequence[Row]:
+    chunk: Sequence[Row] = pickle.load(file)
+    return chunk
