@@ -11,6 +11,8 @@ Path = tuple[str, ...]
 # Stands for field names that come from the data, such as the languages of a translation table.
 ANY_NAME = "*"
 RESERVED_PREFIX = "rowferry_"
+# The field by which a document is found again after a cascade.
+MARKS = "rowferry_marks"
 
 
 class Kind(StrEnum):

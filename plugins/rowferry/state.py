@@ -59,6 +59,14 @@ class State(Struct, kw_only=True):
         return to_json({"format": FORMAT, **msgspec.structs.asdict(self), "position": position})
 
 
+class Follower(Struct):
+    """What the follower last said of itself."""
+
+    seen_at: datetime
+    # Why it can't go on, until a run has visited every key.
+    lapse: str | None = None
+
+
 class Position(Struct, kw_only=True):
     # Everything that the source held at this position is in the generation. None if that is not known.
     source: Any = None
@@ -75,6 +83,9 @@ class Position(Struct, kw_only=True):
     # The plan that last wrote to the generation.
     token: str
     outcome: Outcome | None = None
+    # Changes that no sync sees, in words.
+    unseen: list[str] = []
+    follower: Follower | None = None
 
     def to_json(self) -> bytes:
         return to_json(self)

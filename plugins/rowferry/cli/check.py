@@ -1,7 +1,6 @@
 """`rowferry check`: what is wrong with each job, and what a run of it would do."""
 
 import re
-from functools import partial
 from textwrap import indent
 
 from msgspec import Struct, field
@@ -15,8 +14,8 @@ from rowferry.job.model import After, Job
 from rowferry.job.params import RunParams
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.targets import SearchTargetSpec
-from rowferry.run.choice import choose_mode, why_a_rebuild_is_due
-from rowferry.run.plan import check_ends, split_count
+from rowferry.run.choice import choose, why_a_rebuild_is_due
+from rowferry.run.plan import check_ends, survey_of
 from rowferry.run.route import Route
 from rowferry.run.wording import counted
 from rowferry.scopes import AllKeys
@@ -39,6 +38,7 @@ class Finding(Struct):
     # By the relation's place in the job file.
     sql: dict[str, str] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)
 
 
 def check_jobs(include: Include, wanted: str | None, offline: bool, as_json: bool) -> bool:
@@ -91,7 +91,7 @@ def _claim_alias(aliases: dict[tuple[str, str], str], name: str, job: Job) -> No
 
 def _check_servers(route: Route, finding: Finding) -> None:
     check_ends(route)
-    survey = route.source.survey(AllKeys(), partial(split_count, route.job))
+    survey = survey_of(route, AllKeys())
     finding.splits = [PlannedSplit(split.label, split.rows) for split in survey.splits]
     finding.advice += survey.advice
     if isinstance(route.job.source, SqlSourceSpec):
@@ -112,7 +112,10 @@ def _check_servers(route: Route, finding: Finding) -> None:
         if why_a_rebuild_is_due(route, live):
             raise PermanentError(survey.excess)
         finding.advice.append(survey.excess)
-    finding.next_mode, finding.next_mode_reason = choose_mode(route, RunParams(), live)
+    finding.unseen = survey.unseen
+    finding.next_mode, finding.next_mode_reason, *_ = choose(
+        route, RunParams(), live, lambda scope: survey if scope == AllKeys() else survey_of(route, scope)
+    )
 
 
 def _show(finding: Finding) -> None:
@@ -133,5 +136,7 @@ def _show(finding: Finding) -> None:
     for place, statement in finding.sql.items():
         output.say(f"    -- {place}", "dim")
         output.say(indent(f"{statement};", "    "))
+    for unseen in finding.unseen:
+        output.say(f"  No sync sees {unseen}.", "yellow")
     for advice in finding.advice:
         output.say(f"  Advice: {advice}", "yellow")

@@ -9,6 +9,7 @@ from rowferry.run.building import Built, build_ids, keys_of
 from rowferry.run.mend import compare
 from rowferry.run.route import Route
 from rowferry.scopes import Changes
+from rowferry.sources.base import LapseError
 from rowferry.state import Generation
 from rowferry.tally import Tally
 from rowferry.targets.base import Difference
@@ -54,9 +55,12 @@ class Auditor:
     def _waiting(self, ids: list[str]) -> set[str]:
         if not (ids and self._next_sync):
             return set()
-        return set(
-            map(self._route.ids.encode, self._source.within(self._next_sync, keys_of(self._route, ids)))
-        )
+        try:
+            return set(
+                map(self._route.ids.encode, self._source.within(self._next_sync, keys_of(self._route, ids)))
+            )
+        except LapseError:
+            return set()
 
 
 def refuse_differences(total: Tally) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from rowferry.batch import Batch
 from rowferry.keys import Key
 from rowferry.run.route import Route
+from rowferry.schema import MARKS
 from rowferry.sources.base import Page
 from rowferry.tally import Tally
 
@@ -26,7 +27,12 @@ def to_batch(route: Route, page: Page) -> Batch:
     if route.target.has_ids:
         batch.ids = list(map(route.ids.encode, page.keys or ()))
         batch.absent = list(map(route.ids.encode, page.gone))
-    return route.pipeline.apply(batch)
+    marks = dict(zip(batch.ids, page.marks, strict=False))
+    route.pipeline.apply(batch)
+    for id, document in zip(batch.ids, batch.documents, strict=True) if marks else ():
+        if marks[id]:
+            document[MARKS] = marks[id]
+    return batch
 
 
 def build(route: Route, pages: Iterable[Page]) -> Iterator[Built]:

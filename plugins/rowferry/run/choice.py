@@ -1,24 +1,51 @@
 """Which mode a run takes, and why."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from rowferry.errors import PermanentError
 from rowferry.job.params import RunParams
 from rowferry.modes import Mode
 from rowferry.run.positions import is_of_another_database, why_no_sync_will_do
 from rowferry.run.route import Route
-from rowferry.scopes import Backfill, TimeWindow
+from rowferry.scopes import AllKeys, Backfill, Changes, Scope, TimeWindow
+from rowferry.sources.base import NEEDS_CLOCKS, LapseError, Survey
 from rowferry.state import UNKNOWN, Generation
 
 _NEEDS = {
-    Mode.SYNC: "Set `updated_at` or `changed` on the source, or use another mode.",
+    Mode.SYNC: "Set `binlog`, `updated_at` or `changed` on the source, or use another mode.",
     Mode.RECONCILE: "It needs a SQL source and a search target.",
     Mode.AUDIT: "It needs a SQL source and a search target.",
     Mode.ROLLBACK: "It needs a search target.",
 }
 
 
-def choose_mode(route: Route, params: RunParams, live: Generation | None) -> tuple[Mode, str]:
+class Choice(NamedTuple):
+    mode: Mode
+    reason: str
+    scope: Scope
+    survey: Survey
+
+
+def choose(
+    route: Route, params: RunParams, live: Generation | None, survey: Callable[[Scope], Survey]
+) -> Choice:
+    """Only the source's survey shows whether it can tell what changed."""
+    mode, reason = _choose_mode(route, params, live)
+    if live and live.position and mode is Mode.SYNC and isinstance(params.scope, AllKeys):
+        try:
+            return Choice(mode, reason, changes := Changes(live.position.source), survey(changes))
+        except LapseError as lapse:
+            mode, reason = _after_a_lapse(route, params, live, str(lapse))
+    return Choice(mode, reason, params.scope, survey(params.scope))
+
+
+def _after_a_lapse(route: Route, params: RunParams, live: Generation, lapse: str) -> tuple[Mode, str]:
+    return (Mode.RECONCILE, lapse) if Mode.RECONCILE in route.modes else _rebuild(route, params, live, lapse)
+
+
+def _choose_mode(route: Route, params: RunParams, live: Generation | None) -> tuple[Mode, str]:
     mode = params.mode
     if mode is not Mode.AUTO:
         refuse_unsupported(mode, route.modes)
@@ -35,7 +62,7 @@ def choose_mode(route: Route, params: RunParams, live: Generation | None) -> tup
     if Mode.SYNC not in route.modes:
         return Mode.RECONCILE if can_reconcile else Mode.REBUILD, "the job can't sync"
     if lapse := why_no_sync_will_do(route, live):
-        return (Mode.RECONCILE, lapse) if can_reconcile else _rebuild(route, params, live, lapse)
+        return _after_a_lapse(route, params, live, lapse)
     if mode is Mode.SYNC:
         return mode, "it was asked for"
     if can_reconcile and live.position:
@@ -78,10 +105,7 @@ def _rebuild(route: Route, params: RunParams, live: Generation | None, due: str)
 
 def _narrowed_mode(route: Route, params: RunParams, live: Generation) -> Mode:
     if isinstance(params.scope, TimeWindow) and Mode.SYNC not in route.source.modes:
-        raise PermanentError(
-            "since/until, and so Airflow's backfills, need `updated_at` or `changed` on the source. "
-            "Set one, or give keys."
-        )
+        raise PermanentError(NEEDS_CLOCKS)
     if params.mode is Mode.AUDIT:
         return Mode.AUDIT
     if is_of_another_database(route, live):

@@ -17,7 +17,7 @@ from rowferry.run.progress import Progress
 from rowferry.run.route import Route
 from rowferry.run.walk import mend_pages, read
 from rowferry.run.wording import summary
-from rowferry.sources.base import Split, TablesChangedError
+from rowferry.sources.base import LapseError, Split, TablesChangedError
 from rowferry.state import Generation
 from rowferry.tally import Tally
 
@@ -45,7 +45,11 @@ def load(
         keeper = Keeper(store, plan.token, generation.name, resumes=not mender or mender.writer.resumes)
         if not keeper.checkpoint.done:
             worker = mender or Auditor(route, generation)
-            _walk(route, plan, split, worker, keeper, on_progress)
+            try:
+                _walk(route, plan, split, worker, keeper, on_progress)
+            except LapseError as lapse:
+                log.warning("Split %s is left to verify, since %s.", split.label, lapse)
+                keeper.checkpoint.generation = ""
         log.info("Split %s: %s.", split.label, summary(keeper.checkpoint.tally))
         return SplitResult(
             plan.token, number, split.label, keeper.checkpoint.tally, keeper.checkpoint.generation

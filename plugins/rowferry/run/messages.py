@@ -39,6 +39,7 @@ class Plan(Struct, kw_only=True):
     # The generation that is written, and what it will hold.
     generation: str
     position: Any
+    unseen: list[str] = []
     splits: int
     # What readers saw at planning, or last saw.
     before: Generation | None

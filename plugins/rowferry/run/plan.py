@@ -12,7 +12,7 @@ from rowferry.errors import PermanentError, patiently
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
 from rowferry.modes import Mode
-from rowferry.run.choice import choose_mode, refuse_unsupported
+from rowferry.run.choice import choose, refuse_unsupported
 from rowferry.run.guards import check_shrink, most_to_lose
 from rowferry.run.messages import Plan, Run
 from rowferry.run.positions import is_of_another_database
@@ -20,8 +20,8 @@ from rowferry.run.proof import without_rows
 from rowferry.run.pruning import prune
 from rowferry.run.route import Route
 from rowferry.run.wording import counted
-from rowferry.scopes import AllKeys, Changes, Scope
-from rowferry.sources.base import Split
+from rowferry.scopes import AllKeys, Scope
+from rowferry.sources.base import Split, Survey
 from rowferry.state import Generation, State
 from rowferry.targets.base import Updatable
 
@@ -45,12 +45,8 @@ def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
         route.index.restore(route.definition.fits)
     live = route.target.live()
     before = live or (route.index.last_published() if route.index else None)
-    mode, reason = choose_mode(route, params, live)
+    mode, reason, scope, survey = choose(route, params, live, partial(survey_of, route))
     log.info("Job '%s' runs as %s: %s.", route.name, mode, reason)
-    scope: Scope = params.scope
-    if live and live.position and mode is Mode.SYNC and isinstance(scope, AllKeys):
-        scope = Changes(live.position.source)
-    survey = route.source.survey(scope, partial(split_count, route.job))
     if survey.excess and not (before and route.definition.fits(before.state.definition)):
         raise PermanentError(survey.excess)
     for advice in filter(None, [survey.excess, *survey.advice]):
@@ -63,11 +59,12 @@ def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
         definition=route.definition.digest,
         generation=live.name if live else "",
         position=survey.position,
+        unseen=survey.unseen,
         splits=len(survey.splits),
         before=before and replace(before, state=replace(before.state, described={})),
     )
     if before and not params.allow_shrink:
-        _set_guard(route, planned, before, rows)
+        set_guard(route, planned, before, math.inf if survey.fans_out else rows)
     if mode is Mode.REBUILD:
         prune(route, run)
         state = new_state(route, token, run.id, started_at)
@@ -75,6 +72,8 @@ def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
     elif live and mode is Mode.RECONCILE and planned.visits_all:
         _refuse_a_replaced_source(route, planned, rows)
         _forget_another_database(route, live)
+    if route.index and survey.has_marks and mode not in (Mode.SYNC, Mode.AUDIT):
+        route.index.keep_marks(planned.generation)
     log.info(
         "About %s in %s, for %s.", counted(rows, "row"), counted(planned.splits, "split"), planned.generation
     )
@@ -100,6 +99,10 @@ def check_ends(route: Route) -> None:
         _ = route.ids
 
 
+def survey_of(route: Route, scope: Scope) -> Survey:
+    return route.source.survey(scope, partial(split_count, route.job))
+
+
 def split_count(job: Job, rows: int) -> int:
     if isinstance(job.splits, int):
         if job.splits > MOST_SPLITS:
@@ -113,7 +116,7 @@ def split_count(job: Job, rows: int) -> int:
     return max(1, min(rows // SMALLEST_SPLIT, rounds * at_once, MOST_SPLITS))
 
 
-def _set_guard(route: Route, planned: Plan, before: Generation, rows: int) -> None:
+def set_guard(route: Route, planned: Plan, before: Generation, rows: float) -> None:
     if not route.index:
         return
     position = before.position

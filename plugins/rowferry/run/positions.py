@@ -23,6 +23,7 @@ def after_rebuild(route: Route, plan: Plan, total: Tally, outcome: Outcome) -> P
         rejects=index.ledger(outcome.generation).count_rejects() if index else 0,
         token=plan.token,
         outcome=outcome,
+        unseen=plan.unseen,
     )
 
 

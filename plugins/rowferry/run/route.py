@@ -1,17 +1,19 @@
 """A job with both of its ends opened: source, steps and target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 from rowferry.connections import Connections
-from rowferry.errors import PermanentError, RowferryError, TransientError
+from rowferry.errors import PermanentError, RowferryError, TransientError, patiently
 from rowferry.job.include import Include
 from rowferry.job.model import Job
-from rowferry.keys import Ids
+from rowferry.job.targets import SearchTargetSpec
+from rowferry.keys import Ids, Key
 from rowferry.modes import Mode
 from rowferry.run.definition import Definition
+from rowferry.run.id_set import IdSet
 from rowferry.schema import Field
 from rowferry.sources import open_source
 from rowferry.sources.base import Lookup, Source
@@ -33,7 +35,10 @@ class Route:
 
     @cached_property
     def source(self) -> Source:
-        return open_source(self.job, self.connections, self.include)
+        source = open_source(self.job, self.connections, self.include)
+        if isinstance(source, Lookup) and isinstance(self.job.target, SearchTargetSpec):
+            source.find_marked_with(self._marked)
+        return source
 
     @cached_property
     def target(self) -> Target:
@@ -74,6 +79,13 @@ class Route:
     def modes(self) -> frozenset[Mode]:
         modes = self.source.modes & self.target.modes
         return modes if self.comparable_ends else modes - _NEED_COMPARING
+
+    def _marked(self, marks: Sequence[str]) -> Iterator[list[Key]]:
+        index, live = self.index, self.target.live()
+        if not (index and live):
+            raise PermanentError("No generation is live any more. Start a new run.")
+        for ids in patiently(lambda: IdSet(index.marked(live.name, marks))).chunks():
+            yield list(filter(None, map(self.ids.decode, ids)))
 
     def reopen_source(self) -> None:
         self.source.close()

@@ -17,6 +17,8 @@ from rowferry.run.proof import find_gaps, refuse_unreachable
 from rowferry.run.route import Route
 from rowferry.run.walk import mend_pages, read
 from rowferry.run.wording import counted, summary
+from rowferry.scopes import AllKeys
+from rowferry.sources.base import LapseError
 from rowferry.state import Generation
 from rowferry.tally import Tally
 from rowferry.targets.base import Updatable
@@ -109,7 +111,7 @@ class _Verifier:
         return not unnamed or again.rejected > route.job.max_rejects
 
     def _walk_again(self) -> None:
-        route, plan = self._route, self._plan
+        route = self._route
         if not route.target.has_ids:
             raise PermanentError("Some splits were skipped. Clear the load tasks, or start a new run.")
         log.info("The run's keys are visited again, for %s.", self._generation)
@@ -120,8 +122,16 @@ class _Verifier:
             self._doubts.add(tally.waiting_ids)
             self._total.add_briefly(tally)
 
-        for split in route.source.survey(plan.scope, lambda _: 1).splits:
-            mend_pages(self._mender(), read(route, plan, split, None), acknowledge)
+        def walk() -> None:
+            for split in route.source.survey(self._plan.scope, lambda _: 1).splits:
+                mend_pages(self._mender(), read(route, self._plan, split, None), acknowledge)
+
+        try:
+            walk()
+        except LapseError as lapse:
+            log.warning("Every key is visited, since %s.", lapse)
+            self._plan = replace(self._plan, scope=AllKeys())
+            walk()
         total = self._total
         already = min(written, total.unchanged)
         total.written, total.unchanged = total.written + already, total.unchanged - already

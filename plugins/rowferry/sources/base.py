@@ -13,6 +13,11 @@ from rowferry.schema import Field, Record
 from rowferry.scopes import KeyRange, Scope
 from rowferry.tally import Reject
 
+NEEDS_CLOCKS = (
+    "since/until, and so Airflow's backfills, need `updated_at` or `changed` on the source. "
+    "Set one, or give keys."
+)
+
 
 class Split(Struct):
     label: str

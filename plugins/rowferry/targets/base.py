@@ -127,11 +127,20 @@ class Index(Protocol):
     def refresh(self, generation: str) -> None:
         """Let readers, and the three calls below, see all that was written."""
 
+    def show(self, generation: str) -> None:
+        """The same, as cheaply as the engine can, for a follower."""
+
     def count(self, generation: str) -> int: ...
 
     def ids(self, generation: str) -> Iterator[list[str]]: ...
 
     def fingerprints(self, generation: str) -> Iterator[dict[str, int | None]]: ...
+
+    def keep_marks(self, generation: str) -> None:
+        """Give it the field for marks, if it lacks that."""
+
+    def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
+        """The ids that bear one of the marks at this moment."""
 
     def last_published(self) -> Generation | None:
         """The complete generation that was live last, wherever the alias is now."""

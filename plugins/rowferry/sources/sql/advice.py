@@ -22,8 +22,7 @@ def advise(root: Root) -> list[str]:
 def _for_pages(child: Child) -> Iterator[str]:
     columns = [link.column for link in child.links]
     if child.origin.is_table:
-        if not _has_index(child, columns):
-            yield _index_for(child, columns, "each page")
+        yield from index_if_missing(child, columns, "each page")
         return
     sample = [
         c.example or (1 if c.family in NUMBERS else "2000-01-01" if c.family in TIMES else "1")
@@ -39,12 +38,16 @@ def _for_pages(child: Child) -> Iterator[str]:
 def _for_syncs(relation: Relation) -> Iterator[str]:
     if not relation.origin.is_table:
         return
-    if relation.updated_at and not _has_index(relation, [relation.updated_at]):
-        yield _index_for(relation, [relation.updated_at], "each sync")
+    if relation.updated_at:
+        yield from index_if_missing(relation, [relation.updated_at], "each sync")
     for child in relation.children.values():
         columns = [link.parent_column for link in child.links]
-        if any(member.updated_at for member in child.family()) and not _has_index(relation, columns):
-            yield _index_for(relation, columns, "each sync")
+        if any(member.updated_at for member in child.family()):
+            yield from index_if_missing(relation, columns, "each sync")
+
+
+def index_if_missing(relation: Relation, columns: Sequence[Column], occasion: str) -> list[str]:
+    return [] if _has_index(relation, columns) else [_index_for(relation, columns, occasion)]
 
 
 def _has_index(relation: Relation, columns: Sequence[Column]) -> bool:

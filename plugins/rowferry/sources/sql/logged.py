@@ -8,12 +8,15 @@ from typing import Any
 
 import msgspec
 
+from rowferry.connections import Connections
 from rowferry.errors import PermanentError
 from rowferry.keys import Key
 from rowferry.scopes import Changes, Tail
 from rowferry.sources.base import FindMarked, LapseError, Page, Split, Survey
 from rowferry.sources.sql.binlog.log import CannotTellError, Changed, Log, LogPosition, Passed
+from rowferry.sources.sql.mysql import MySql
 from rowferry.sources.sql.pages import Mark, Pager
+from rowferry.sources.sql.relation import Context
 from rowferry.sources.sql.root import Root
 from rowferry.sources.sql.watch.catalog import Catalog
 from rowferry.sources.sql.watch.marks import Marker
@@ -42,11 +45,15 @@ class Bookmark(msgspec.Struct):
 
 
 class LoggedChanges:
-    def __init__(self, log: Log, root: Root, catalog: Catalog, find_marked: FindMarked | None) -> None:
+    def __init__(
+        self, context: Context, root: Root, connections: Connections, find_marked: FindMarked | None
+    ) -> None:
         """Without `find_marked` the target is no index, and has no reconcile either."""
-        self._log = log
+        assert isinstance(context.db, MySql)
+        self._log = Log(connections, root.spec.conn_id, context.db)
         self._root = root
         self._is_for_an_index = find_marked is not None
+        catalog = Catalog(context.db, context.zone)
         self.watches = Watches(root, catalog, can_mark=self._is_for_an_index)
         marker = Marker(root, catalog, self.watches.markings)
         self.mark: Mark | None = marker.of_page if self.watches.markings else None
@@ -54,13 +61,16 @@ class LoggedChanges:
         # For an audit: how far it has read from which position, and the keys on the way.
         self._passed: tuple[LogPosition, LogPosition, set[Key]] | None = None
 
-    def begin(self, survey: Survey) -> Bookmark:
+    def advice(self) -> list[str]:
+        if problems := self._log.problems():
+            raise PermanentError("\n  ".join(["MySQL's binary log can't be used yet.", *problems]))
+        return self._log.advice() + self.watches.advice
+
+    def begin(self, survey: Survey) -> None:
         """Before any row is read, so that the next sync has whatever is changed meanwhile."""
-        if self._problems:
-            raise PermanentError("\n  ".join(["MySQL's binary log can't be used yet.", *self._problems]))
         now = Bookmark(self._log.end(), datetime.fromisoformat(survey.position), self.watches.digest)
-        survey.position, survey.has_marks = msgspec.to_builtins(now), bool(self.mark)
-        return now
+        survey.position, survey.unseen = msgspec.to_builtins(now), self.watches.unseen
+        survey.has_marks = bool(self.mark)
 
     def stored(self, scope: Changes) -> Bookmark:
         if not isinstance(scope.after, dict):
@@ -70,9 +80,12 @@ class LoggedChanges:
             raise LapseError("the tables or columns to watch have changed")
         return bookmark
 
-    def splits(self, scope: Changes, until: LogPosition, split_count: Callable[[int], int]) -> list[Split]:
-        after = self.stored(scope).log
+    def splits(self, survey: Survey, scope: Changes, split_count: Callable[[int], int]) -> list[Split]:
+        after, until = self.stored(scope).log, msgspec.convert(survey.position, Bookmark).log
+        survey.fans_out = True
         if isinstance(scope, Tail):
+            if self._root.spec.has_clocks:
+                survey.position["time"] = scope.after["time"]
             size = self._log.bytes_between(after, until)
             if size is not None and size < UNCOUNTED_BYTES:
                 return [_split(after, until, 0)] if size else []
@@ -104,20 +117,15 @@ class LoggedChanges:
 
     def among(self, scope: Changes, keys: Sequence[Key]) -> set[Key]:
         """Those that the next sync will visit."""
-        try:
-            start = self.stored(scope).log
-            _, reached, found = self._passed if self._passed and self._passed[0] == start else (0, start, set())
-            end = self._log.end()
-            for some, _ in self._keys(reached, end):
-                found.update(some)
-        except LapseError:
-            return set(keys)
+        start, end = self.stored(scope).log, self._log.end()
+        _, reached, found = self._passed if self._passed and self._passed[0] == start else (0, start, set())
+        for some, _ in self._keys(reached, end):
+            found.update(some)
         self._passed = start, end, found
         return found.intersection(keys)
 
-    @cached_property
-    def _problems(self) -> list[str]:
-        return self._log.problems()
+    def close(self) -> None:
+        self._log.close()
 
     def _keys(self, after: LogPosition, until: LogPosition) -> Iterator[tuple[list[Key], LogPosition]]:
         """Keys, each time with a position before which no key is left to come."""

@@ -1,17 +1,15 @@
 """The SQL source: it cuts a scope into splits, and reads them."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from xxhash import xxh3_64_hexdigest
 
 from rowferry.connections import Connections
-from rowferry.errors import TransientError
+from rowferry.errors import PermanentError, TransientError
 from rowferry.extras import import_extra
 from rowferry.job.include import Include
 from rowferry.job.model import Job
@@ -19,11 +17,19 @@ from rowferry.job.sources import SqlSourceSpec
 from rowferry.keys import Key, KeyPart
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, TimeWindow
-from rowferry.sources.base import Page, Split, Survey, TablesChangedError
-from rowferry.sources.sql import change_walk, definition, ranges
+from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, Tail, TimeWindow
+from rowferry.sources.base import (
+    NEEDS_CLOCKS,
+    FindMarked,
+    LapseError,
+    Page,
+    Split,
+    Survey,
+    TablesChangedError,
+)
+from rowferry.sources.sql import definition, ranges
 from rowferry.sources.sql.advice import advise
-from rowferry.sources.sql.changes import Window, changed_keys
+from rowferry.sources.sql.clocked import ClockedChanges, unseen_by_clocks
 from rowferry.sources.sql.columns import among
 from rowferry.sources.sql.database import Database, Row
 from rowferry.sources.sql.fragments import sql, where
@@ -32,19 +38,18 @@ from rowferry.sources.sql.names import list_names
 from rowferry.sources.sql.pages import Pager
 from rowferry.sources.sql.relation import Child, Context
 from rowferry.sources.sql.root import Root
+from rowferry.sources.sql.splits import list_splits, range_splits
 
-CHANGED_KEYS_AT_ONCE = 100_000
-# Follows the bounds of a split that finds its changed keys by walking its range.
-_WALKS = "walks"
+if TYPE_CHECKING:
+    from rowferry.sources.sql.logged import LoggedChanges
+
 LOOKUP_PAGE_SIZE = 2000
 # By connection type, which is also the module's name: the class, and the extra that brings its driver.
 _DATABASES = {"postgres": ("Postgres", "sql"), "oracle": ("Oracle", "oracle"), "mysql": ("MySql", "mysql")}
 
 
 def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
-    assert isinstance(job.source, SqlSourceSpec)
-    db = _open_database(job.source, connections)
-    return SqlSource(job.source, db, include, job.lookback, keeps_json_null=job.target.type == "table")
+    return SqlSource(job, connections, include)
 
 
 def _open_database(spec: SqlSourceSpec, connections: Connections) -> Database:
@@ -56,13 +61,15 @@ def _open_database(spec: SqlSourceSpec, connections: Connections) -> Database:
 
 
 class SqlSource:
-    def __init__(
-        self, spec: SqlSourceSpec, db: Database, include: Include, lookback: timedelta, keeps_json_null: bool
-    ) -> None:
-        self._spec = spec
-        self._db = db
-        self._context = Context(db, include, ZoneInfo(spec.timezone), keeps_json_null)
-        self._lookback = lookback
+    def __init__(self, job: Job, connections: Connections, include: Include) -> None:
+        assert isinstance(job.source, SqlSourceSpec)
+        self._spec = job.source
+        self._connections = connections
+        self._db = _open_database(job.source, connections)
+        zone = ZoneInfo(job.source.timezone)
+        self._context = Context(self._db, include, zone, keeps_json_null=job.target.type == "table")
+        self._lookback = job.lookback
+        self._find_marked: FindMarked | None = None
         self._witnesses: dict[str, Sequence[Row]] = {}
 
     @cached_property
@@ -71,7 +78,7 @@ class SqlSource:
 
     @property
     def modes(self) -> frozenset[Mode]:
-        sees_changes = self._spec.changed or any(relation.updated_at for relation in self._spec.family())
+        sees_changes = self._spec.binlog or self._spec.has_clocks
         return frozenset(Mode) - (set() if sees_changes else {Mode.SYNC})
 
     @property
@@ -92,24 +99,20 @@ class SqlSource:
         return self.root.definition()
 
     def survey(self, scope: Scope, split_count: Callable[[int], int]) -> Survey:
-        survey = Survey([], self._db.now().isoformat(), self.schema, advise(self.root))
-        if isinstance(scope, KeyList):
-            survey.splits = _list_splits(self._given_keys(scope), split_count)
-            return survey
-        if isinstance(scope, Changes | TimeWindow):
-            survey.splits = self._change_splits(scope, split_count)
-            return survey
-        self.root.verify_key()
-        self.root.verify_clocks()
-        if isinstance(scope, AllKeys):
-            list_names(survey, self.root)
-            if self._spec.changed:
-                # A wrong query fails the first run, and not the first sync.
-                self._keys(Changes(survey.position))
-        keys = self._keys(scope)
-        survey.splits = _range_splits(keys, keys.count(), split_count)
-        if isinstance(scope, KeyRange) and not survey.splits:
-            ranges.refuse_reversed(self.root, scope)
+        survey = Survey([], self._db.now().isoformat(), self.schema, list(self._advice))
+        if self._logged:
+            self._logged.begin(survey)
+        else:
+            survey.unseen = unseen_by_clocks(self.root)
+        match scope:
+            case KeyList():
+                survey.splits = list_splits(self._given_keys(scope), split_count)
+            case TimeWindow():
+                survey.splits = self._clocked(scope).splits(split_count)
+            case Changes():
+                self._survey_changes(survey, scope, split_count)
+            case _:
+                self._survey_range(survey, scope, split_count)
         return survey
 
     def pages(self, scope: Scope, split: Split, cursor: Any, page_size: int) -> Iterator[Page]:
@@ -129,7 +132,10 @@ class SqlSource:
                 return set(keys) & set(self._given_keys(scope))
             case KeyRange():
                 return ranges.inside(self.root, scope, keys)
-        return set(keys) & self._keys(scope).among(keys)
+        found = self._logged.among(scope, keys) if self._logged and isinstance(scope, Changes) else set()
+        return found | (
+            set(keys) & self._clocked(scope).keys().among(keys) if self._spec.has_clocks else found
+        )
 
     def every_key(self) -> Iterator[list[Key]]:
         root = self.root
@@ -155,6 +161,9 @@ class SqlSource:
     def origin(self) -> list[str]:
         return [xxh3_64_hexdigest(mark.encode()) for mark in self._db.marks()]
 
+    def find_marked_with(self, find: FindMarked) -> None:
+        self._find_marked = find
+
     def recheck(self) -> None:
         described = definition.reading_of(self.root)
         self._db.forget_tables()
@@ -164,29 +173,42 @@ class SqlSource:
             raise TablesChangedError(f"The columns of {changed[0]} keep changing. Run again after that ends.")
 
     def close(self) -> None:
+        if logged := vars(self).get("_logged"):
+            logged.close()
         self._db.close()
 
     @cached_property
+    def _logged(self) -> "LoggedChanges | None":
+        if not self._spec.binlog:
+            return None
+        from rowferry.sources.sql.logged import LoggedChanges
+
+        return LoggedChanges(self._context, self.root, self._connections, self._find_marked)
+
+    @cached_property
+    def _advice(self) -> list[str]:
+        return advise(self.root) + (self._logged.advice() if self._logged else [])
+
+    @cached_property
     def _lookup_pager(self) -> Pager:
-        return Pager(self.root, LOOKUP_PAGE_SIZE)
+        return self._pager(LOOKUP_PAGE_SIZE)
+
+    def _pager(self, page_size: int) -> Pager:
+        return Pager(self.root, page_size, self._logged.mark if self._logged else None)
 
     def _pages(self, scope: Scope, split: Split, cursor: Any, page_size: int) -> Iterator[Page]:
-        pager = Pager(self.root, page_size)
+        pager = self._pager(page_size)
         if isinstance(scope, KeyList):
             keys = self._given_keys(scope)[slice(*split.bounds)]
             yield from pager.of_keys(keys[keys.index(tuple(cursor)) + 1 :] if cursor else keys)
-            return
-        lower, upper = cursor or split.bounds[0], split.bounds[1]
-        if isinstance(scope, AllKeys | KeyRange):
-            yield from pager.in_range(self._keys(scope), lower, upper)
-            return
-        walks = _WALKS in split.bounds
-        key_set = change_walk.keys(self.root, self._window(scope)) if walks else self._keys(scope)
-        while keys := key_set.first(CHANGED_KEYS_AT_ONCE, lower, upper):
-            yield from pager.of_keys(keys)
-            if len(keys) < CHANGED_KEYS_AT_ONCE:
-                break
-            lower = keys[-1]
+        elif isinstance(scope, AllKeys | KeyRange):
+            yield from pager.in_range(self._keys(scope), cursor or split.bounds[0], split.bounds[1])
+        elif isinstance(split.bounds, list):
+            yield from self._clocked(scope).pages(split, cursor, pager)
+        elif self._logged:
+            yield from self._logged.pages(split, cursor, pager)
+        else:
+            raise LapseError("`binlog` was turned off")
 
     def _watched(self, pages: Iterator[Page]) -> Iterator[Page]:
         """A page that was read while a column had a new type is never handed on."""
@@ -201,55 +223,45 @@ class SqlSource:
             self.recheck()
             raise
 
-    def _keys(self, scope: AllKeys | KeyRange | Changes | TimeWindow) -> KeySet:
-        match scope:
-            case AllKeys():
-                return self.root.keys()
-            case KeyRange():
-                return self.root.keys(*ranges.conditions(self.root, self.root.key, scope))
-        return changed_keys(self._context, self.root, self._window(scope))
+    def _keys(self, scope: AllKeys | KeyRange) -> KeySet:
+        if isinstance(scope, AllKeys):
+            return self.root.keys()
+        return self.root.keys(*ranges.conditions(self.root, self.root.key, scope))
 
-    def _window(self, scope: Changes | TimeWindow) -> Window:
+    def _clocked(self, scope: Changes | TimeWindow) -> ClockedChanges:
         if isinstance(scope, Changes):
-            scope = TimeWindow(datetime.fromisoformat(scope.after) - self._lookback)
-        return Window(scope.since, scope.until, self._context.zone)
+            if self._logged:
+                since = self._logged.stored(scope).time
+            elif isinstance(scope.after, str):
+                since = datetime.fromisoformat(scope.after)
+            else:
+                raise LapseError("`binlog` was turned off")
+            scope = TimeWindow(since - self._lookback)
+        elif not self._spec.has_clocks:
+            raise PermanentError(NEEDS_CLOCKS)
+        return ClockedChanges(self._context, self.root, scope)
 
-    def _change_splits(self, scope: Changes | TimeWindow, split_count: Callable[[int], int]) -> list[Split]:
-        """Any share of the changed keys costs the server as much as all, unless each split can walk."""
-        rows = self._keys(scope).count()
-        if rows <= CHANGED_KEYS_AT_ONCE or not change_walk.pays(self.root, rows):
-            return [Split(_label(None, None), rows, [None, None])] if rows else []
-        splits = _range_splits(change_walk.keys(self.root, self._window(scope)), rows, split_count)
-        return [Split(split.label, split.rows, [*split.bounds, _WALKS]) for split in splits]
+    def _survey_range(
+        self, survey: Survey, scope: AllKeys | KeyRange, split_count: Callable[[int], int]
+    ) -> None:
+        self.root.verify_key()
+        self.root.verify_clocks()
+        if isinstance(scope, AllKeys):
+            list_names(survey, self.root)
+            if self._spec.changed:
+                # A wrong query fails the first run, and not the first sync.
+                self._clocked(Changes(survey.position)).keys()
+        keys = self._keys(scope)
+        survey.splits = range_splits(keys, keys.count(), split_count)
+        if isinstance(scope, KeyRange) and not survey.splits:
+            ranges.refuse_reversed(self.root, scope)
+
+    def _survey_changes(self, survey: Survey, scope: Changes, split_count: Callable[[int], int]) -> None:
+        if self._logged:
+            survey.splits = self._logged.splits(survey, scope, split_count)
+        # Beside the log, a follower leaves the clocks to the job's own runs.
+        if self._spec.has_clocks and not (self._logged and isinstance(scope, Tail)):
+            survey.splits += self._clocked(scope).splits(split_count)
 
     def _given_keys(self, scope: KeyList) -> list[Key]:
         return list(dict.fromkeys(self.root.given_key(key, whole=True) for key in scope.keys))
-
-
-def _range_splits(keys: KeySet, rows: int, split_count: Callable[[int], int]) -> list[Split]:
-    if not rows:
-        return []
-    count = min(rows, split_count(rows))
-    share = math.ceil(rows / count)
-    marks = keys.marks(share)[: math.ceil(rows / share) - 1] if count > 1 else []
-    return [
-        Split(_label(lower, upper), min(share, rows - at * share), [lower, upper])
-        for at, (lower, upper) in enumerate(pairwise([None, *marks, None]))
-    ]
-
-
-def _list_splits(keys: Sequence[Key], split_count: Callable[[int], int]) -> list[Split]:
-    share = math.ceil(len(keys) / split_count(len(keys)))
-    shares = {at: keys[at : at + share] for at in range(0, len(keys), share)}
-    return [
-        Split(f"listed: {_shown(some[0])} … {_shown(some[-1])}", len(some), [at, at + share])
-        for at, some in shares.items()
-    ]
-
-
-def _label(lower: Key | None, upper: Key | None) -> str:
-    return f"({_shown(lower) if lower else 'start'}, {_shown(upper) + ']' if upper else 'end)'}"
-
-
-def _shown(key: Key) -> str:
-    return ":".join(key)[:100]

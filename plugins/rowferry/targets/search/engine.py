@@ -33,6 +33,9 @@ class Documents(Protocol):
     def refresh(self, index: str) -> None:
         """Let the calls below see all that was written."""
 
+    def show(self, index: str) -> None:
+        """The same, without the engine's own work of making its log short."""
+
     def count(self, index: str, filters: Filters | None = None) -> int: ...
 
     def scan(self, index: str, filters: Filters | None = None) -> Iterator[list[str]]: ...
@@ -90,6 +93,8 @@ class Generations(Protocol):
 
     def note(self, index: str, notes: Mapping[Note, str]) -> None:
         """The other notes stay."""
+
+    def keep_marks(self, index: str) -> None: ...
 
     def point(self, alias: str, index: str) -> None:
         """Ready the index for readers, and move the alias to it in one step."""

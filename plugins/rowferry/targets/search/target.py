@@ -13,7 +13,7 @@ from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.json_text import to_json
 from rowferry.modes import Mode
-from rowferry.schema import RESERVED_PREFIX, Field
+from rowferry.schema import MARKS, RESERVED_PREFIX, Field
 from rowferry.state import Generation, Position, State
 from rowferry.tally import Tally
 from rowferry.targets.base import Difference, Load, Writer
@@ -156,6 +156,9 @@ class SearchTarget:
     def refresh(self, generation: str) -> None:
         self.documents.refresh(generation)
 
+    def show(self, generation: str) -> None:
+        self.documents.show(generation)
+
     def count(self, generation: str) -> int:
         return self.documents.count(generation)
 
@@ -164,6 +167,13 @@ class SearchTarget:
 
     def fingerprints(self, generation: str) -> Iterator[Fingerprints]:
         return self.documents.scan_fingerprints(generation)
+
+    def keep_marks(self, generation: str) -> None:
+        self.generations.keep_marks(generation)
+
+    def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
+        self.documents.show(generation)
+        return self.documents.scan(generation, {MARKS: marks})
 
     @property
     def _replicas_note(self) -> dict[Note, str]:

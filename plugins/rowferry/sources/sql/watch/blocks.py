@@ -37,7 +37,9 @@ class Source:
             return self.table
         if any(node.meta.get(_RECURSIVE) for node in self.node.find_all(exp.Subquery)):
             raise UnclearError
-        named = exp.select("*").from_(exp.Subquery(this=self.query.copy(), alias=self.node.args["alias"].copy()))
+        named = exp.select("*").from_(
+            exp.Subquery(this=self.query.copy(), alias=self.node.args["alias"].copy())
+        )
         return str(named.sql("mysql"))
 
 

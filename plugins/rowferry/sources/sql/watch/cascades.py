@@ -81,7 +81,9 @@ class Cascades:
         if watch not in self.watches:
             self.watches.append(watch)
             for up in above:
-                self._add_upstream(up, Trigger(up.referenced if up.on_update else (), bool(up.on_delete)), lead)
+                self._add_upstream(
+                    up, Trigger(up.referenced if up.on_update else (), bool(up.on_delete)), lead
+                )
 
     def _same_values(self, watch: Watch, key: ForeignKey) -> tuple[str, ...] | None:
         # Text may be spelt otherwise in the two tables, and an id is the exact text.
@@ -106,7 +108,9 @@ class Cascades:
 def upstream(catalog: Catalog, key: ForeignKey) -> list[ForeignKey]:
     """The foreign keys that can, in their turn, set this one off."""
     return [
-        up for up in catalog.cascades(key.parent) if up.on_delete == CASCADE or not _are_apart(key.referenced, up)
+        up
+        for up in catalog.cascades(key.parent)
+        if up.on_delete == CASCADE or not _are_apart(key.referenced, up)
     ]
 
 

@@ -90,7 +90,9 @@ class Catalog:
         origin = self.origin(source)
         own = {name.lower(): name for name in (*origin.declared, *origin.names)}
         if unknown := [name for name in names if name not in own]:
-            raise PermanentError(f"'{source}' has no column '{unknown[0]}'. {suggest(unknown[0], own.values())}")
+            raise PermanentError(
+                f"'{source}' has no column '{unknown[0]}'. {suggest(unknown[0], own.values())}"
+            )
         expressions = [(name, f"{origin.alias}.{self.db.quote(own[name])}") for name in names]
         return tuple(self.db.describe(origin, expressions, self._zone))
 

@@ -41,7 +41,9 @@ class Marker:
         columns = self._catalog.columns
         for watch, key in self._markings:
             referring, origin = columns(key.table, key.columns), self._catalog.origin(watch.table).sql
-            held = self._down(keys, origin, columns(watch.table, watch.columns), watch.lead, referring, referring)
+            held = self._down(
+                keys, origin, columns(watch.table, watch.columns), watch.lead, referring, referring
+            )
             self._mark(bearers, key, held)
         marks: list[list[str]] = [[] for _ in keys]
         for mark in sorted(bearers):
@@ -67,7 +69,9 @@ class Marker:
             key, held = work.pop()
             referenced, fresh = columns(key.parent, key.referenced), []
             for each in held:
-                known = bearers.setdefault(_mark_of(key.parent, key.referenced, referenced, each.forms), set())
+                known = bearers.setdefault(
+                    _mark_of(key.parent, key.referenced, referenced, each.forms), set()
+                )
                 if more := each.documents - known:
                     known |= more
                     fresh.append(each._replace(documents=more))
@@ -102,7 +106,13 @@ class Marker:
         return [_Held(documents[own], *rest) for own, *rest in rows if own in documents]
 
     def _select(
-        self, origin: str, by: Columns, values: Collection[Row], own: list[str], wanted: Columns, like: Columns
+        self,
+        origin: str,
+        by: Columns,
+        values: Collection[Row],
+        own: list[str],
+        wanted: Columns,
+        like: Columns,
     ) -> list[tuple[Row, Row, Row]]:
         """Each row's `own` expressions, and the values and forms of its `wanted` columns."""
         if not (bound := coerced(by, values)):
@@ -115,7 +125,9 @@ class Marker:
             return tuple(c.coerce(v) if raw else v for c, v, raw in zip(like, row, is_raw, strict=True))
 
         rows = self._db.rows(sql(f"SELECT {listed} FROM {origin}", where(among(by, bound))), planning=True)
-        return [(row[:first], row[first:second], as_forms(row[second:])) for row in {*rows} if None not in row]
+        return [
+            (row[:first], row[first:second], as_forms(row[second:])) for row in {*rows} if None not in row
+        ]
 
     def _forms(self, columns: Columns, like: Columns) -> list[str]:
         return [self._db.match_form(c.sql, other) or c.select for c, other in zip(columns, like, strict=True)]

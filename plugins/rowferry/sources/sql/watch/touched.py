@@ -42,7 +42,9 @@ class Touched:
             rows = changed.before + changed.after
             if watch.trigger and changed.after:
                 pairs = zip(changed.before, changed.after, strict=False)
-                rows = [r for pair in pairs if any(pair[0][n] != pair[1][n] for n in triggering) for r in pair]
+                rows = [
+                    r for pair in pairs if any(pair[0][n] != pair[1][n] for n in triggering) for r in pair
+                ]
             elif watch.trigger and not watch.trigger.on_delete:
                 continue
             picked = (tuple([row[at] for at in places]) for row in rows)

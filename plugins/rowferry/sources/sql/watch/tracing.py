@@ -144,7 +144,9 @@ class _Tracer:
         block = Block(query, self._catalog)
         if not (pairs := [pair for pair in _correlations(block, outer) if pair[1].source in ways]):
             return []
-        pairs = [pair for pair in pairs if (pair[0].source, pair[1].source) == (pairs[0][0][0], pairs[0][1][0])]
+        pairs = [
+            pair for pair in pairs if (pair[0].source, pair[1].source) == (pairs[0][0][0], pairs[0][1][0])
+        ]
         steps = _through(pairs[0][1].source, tuple(theirs.name for _, theirs in pairs), ways)
         return [t._replace(steps=t.steps + steps) for t in self._spread(block, [own for own, _ in pairs])]
 
@@ -199,7 +201,9 @@ def _keeps_apart(block: Block, anchors: list[Place]) -> bool:
     if group := select.args.get("group"):
         if group.find(exp.Rollup) or not covers(group.expressions):
             return False
-    elif any(_is_own(node, select) and not node.find_ancestor(exp.Window) for node in select.find_all(exp.AggFunc)):
+    elif any(
+        _is_own(node, select) and not node.find_ancestor(exp.Window) for node in select.find_all(exp.AggFunc)
+    ):
         return False
     windows = (window for window in select.find_all(exp.Window) if _is_own(window, select))
     return all(covers(window.args.get("partition_by") or []) for window in windows)

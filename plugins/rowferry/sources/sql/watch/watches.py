@@ -10,6 +10,7 @@ from xxhash import xxh3_64_hexdigest
 
 from rowferry.errors import PermanentError
 from rowferry.json_text import to_json
+from rowferry.sources.sql.advice import index_if_missing
 from rowferry.sources.sql.binlog.types import Table
 from rowferry.sources.sql.columns import Column, Family
 from rowferry.sources.sql.relation import Child, Relation
@@ -28,6 +29,7 @@ class Watches:
         self._views: list[Table] = []
         # Changes that the log does not lead to, in words.
         self.unseen: list[str] = []
+        self.advice: list[str] = []
         self._add(root, ToKeys())
         self.each, self.markings = self._cascades.watches, self._cascades.markings
         for table in self.wanted:
@@ -72,7 +74,11 @@ class Watches:
         for child in relation.children.values():
             joined = tuple(link.column for link in child.links)
             match = tuple(self._compared_like(link.parent_column, link.column) for link in child.links)
-            self._add(child, hop(relation.origin.sql, joined, match, anchors, lead))
+            up = hop(relation.origin.sql, joined, match, anchors, lead)
+            if up is not lead and relation.origin.is_table:
+                parents = [link.parent_column for link in child.links]
+                self.advice += index_if_missing(relation, parents, f"each change in {child.place}")
+            self._add(child, up)
 
     def _trace(self, relation: Relation, anchors: tuple[Column, ...]) -> Traced:
         shown, order = [*anchors, *relation.shown], ""
@@ -104,7 +110,9 @@ class Watches:
                     f"{', '.join(column.name for column in anchors)}."
                 )
             if any(column.family is Family.INEXACT for column in self._catalog.columns(table, names)):
-                raise PermanentError(f"`watch` names a float, JSON, a SET or a shape in '{name}'. Name a key.")
+                raise PermanentError(
+                    f"`watch` names a float, JSON, a SET or a shape in '{name}'. Name a key."
+                )
             watches.append(Watch(table, names, lead))
         return watches
 

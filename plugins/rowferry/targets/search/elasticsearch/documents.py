@@ -57,6 +57,8 @@ class ElasticsearchDocuments:
     def refresh(self, index: str) -> None:
         patiently(lambda: whole(self._client.call_once("POST", f"/{index}/_refresh")))
 
+    show = refresh
+
     def count(self, index: str, filters: Filters | None = None) -> int:
         request = {"query": _query(filters), "size": 0, "track_total_hits": True}
         return int(self._search(f"/{index}/_search?{_SEARCH}", request)["hits"]["total"]["value"])

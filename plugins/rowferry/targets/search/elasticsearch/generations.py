@@ -10,7 +10,7 @@ from rowferry.errors import FIRST_CONTACT_SECONDS, PermanentError, RefusedError,
 from rowferry.job.include import Include
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.json_text import to_sorted_json
-from rowferry.schema import Field, Kind
+from rowferry.schema import MARKS, Field, Kind
 from rowferry.state import Ailment
 from rowferry.targets.search.elasticsearch import mapping
 from rowferry.targets.search.elasticsearch.client import Client, whole, write_alias
@@ -113,6 +113,11 @@ class ElasticsearchGenerations:
 
     def note(self, index: str, notes: Mapping[Note, str]) -> None:
         self._put_meta(index, {name.value: text for name, text in notes.items()})
+
+    def keep_marks(self, index: str) -> None:
+        if not self._client.call("GET", f"/{index}/_mapping/field/{MARKS}")[index]["mappings"]:
+            field = {"type": "keyword", "doc_values": False}
+            self._client.change("PUT", f"/{index}/_mapping", {"properties": {MARKS: field}})
 
     def point(self, alias: str, index: str) -> None:
         interval = (self._own or {}).get("settings", {}).get(_REFRESH)

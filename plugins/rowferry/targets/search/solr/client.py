@@ -68,8 +68,8 @@ class Client:
 
         self._on_collection(collection, send)
 
-    def commit(self, collection: str) -> None:
-        self._on_collection(collection, lambda host: self._solr(host, collection).commit())
+    def commit(self, collection: str, *, soft: bool = False) -> None:
+        self._on_collection(collection, lambda host: self._solr(host, collection).commit(softCommit=soft))
 
     def search(self, collection: str, **parameters: Any) -> Any:
         # Set here, since a user's configset may have other defaults. An id may hold `${`.

@@ -8,7 +8,7 @@ from pathlib import Path as FilePath
 from xml.etree import ElementTree
 
 from rowferry.errors import PermanentError
-from rowferry.schema import ANY_NAME, Field, Kind, Path
+from rowferry.schema import ANY_NAME, MARKS, Field, Kind, Path
 from rowferry.targets.search.encoding import FINGERPRINT
 from rowferry.targets.search.solr.encoding import IS_CHILD, fits_a_double
 from rowferry.targets.search.solr.names import declarable, refuse_merged_fields
@@ -94,6 +94,11 @@ def copied(own: Files, origin: str, schema: Field) -> Files:
     return copy
 
 
+def with_own_fields(configset: Files) -> Files:
+    schemas = (name for name in _SCHEMA_FILES if name in configset)
+    return configset | {name: _with_own_fields(ElementTree.fromstring(configset[name])) for name in schemas}
+
+
 def zipped(configset: Files) -> bytes:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as writer:
@@ -149,6 +154,9 @@ def _with_own_fields(root: ElementTree.Element) -> bytes:
             stored="false",
             docValues="false",
         )
+    if root.find(f".//field[@name='{MARKS}']") is None:
+        _add(root, "fieldType", name=MARKS, docValues="false", **{"class": "solr.StrField"})
+        _add(root, "field", name=MARKS, type=MARKS, indexed="true", stored="false", multiValued="true")
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 

@@ -38,6 +38,9 @@ class SolrDocuments:
     def refresh(self, index: str) -> None:
         self._client.commit(index)
 
+    def show(self, index: str) -> None:
+        self._client.commit(index, soft=True)
+
     def count(self, index: str, filters: Filters | None = None) -> int:
         return int(self._client.search(index, fq=_filter_queries(filters), rows=0)["response"]["numFound"])
 

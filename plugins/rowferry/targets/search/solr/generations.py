@@ -18,7 +18,7 @@ from rowferry.errors import (
 )
 from rowferry.job.include import Include
 from rowferry.job.targets import SearchTargetSpec
-from rowferry.schema import Field
+from rowferry.schema import MARKS, Field
 from rowferry.state import Ailment
 from rowferry.targets.search.engine import Found, Note
 from rowferry.targets.search.solr import configset, encoding
@@ -116,6 +116,13 @@ class SolrGenerations:
 
     def note(self, index: str, notes: Mapping[Note, str]) -> None:
         self._collections("MODIFYCOLLECTION", collection=index, **_properties(notes))
+
+    def keep_marks(self, index: str) -> None:
+        """Only a generation of format 1 lacks the field."""
+        if MARKS.encode() not in self._client.get(f"/solr/{index}/schema/fields"):
+            files = configset.with_own_fields(self._download(f"/configs/{index}"))
+            self._client.admin("configs", "UPLOAD", configset.zipped(files), name=index, overwrite="true")
+            self._collections("RELOAD", name=index)
 
     def point(self, alias: str, index: str) -> None:
         self._client.commit(index)

@@ -1,0 +1,59 @@
+"""Changes that `updated_at` and `changed` tell: their splits and pages, and what they miss."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rowferry.scopes import TimeWindow
+from rowferry.sources.base import Page, Split
+from rowferry.sources.sql import change_walk
+from rowferry.sources.sql.changes import Window, changed_keys
+from rowferry.sources.sql.keyset import KeySet
+from rowferry.sources.sql.pages import Pager
+from rowferry.sources.sql.relation import Context
+from rowferry.sources.sql.root import Root
+from rowferry.sources.sql.splits import range_splits
+
+CHANGED_KEYS_AT_ONCE = 100_000
+# Follows the bounds of a split that finds its changed keys by walking its range.
+_WALKS = "walks"
+
+
+class ClockedChanges:
+    def __init__(self, context: Context, root: Root, times: TimeWindow) -> None:
+        self._context = context
+        self._root = root
+        self._window = Window(times.since, times.until, context.zone)
+
+    def keys(self) -> KeySet:
+        return changed_keys(self._context, self._root, self._window)
+
+    def splits(self, split_count: Callable[[int], int]) -> list[Split]:
+        """Any share of the changed keys costs the server as much as all, unless each split can walk."""
+        keys = self.keys()
+        rows = keys.count()
+        if rows <= CHANGED_KEYS_AT_ONCE or not change_walk.pays(self._root, rows):
+            return range_splits(keys, rows, lambda _: 1)
+        splits = range_splits(change_walk.keys(self._root, self._window), rows, split_count)
+        return [Split(split.label, split.rows, [*split.bounds, _WALKS]) for split in splits]
+
+    def pages(self, split: Split, cursor: Any, pager: Pager) -> Iterator[Page]:
+        lower, upper = cursor or split.bounds[0], split.bounds[1]
+        key_set = change_walk.keys(self._root, self._window) if _WALKS in split.bounds else self.keys()
+        while keys := key_set.first(CHANGED_KEYS_AT_ONCE, lower, upper):
+            yield from pager.of_keys(keys)
+            if len(keys) < CHANGED_KEYS_AT_ONCE:
+                break
+            lower = keys[-1]
+
+
+def unseen_by_clocks(root: Root) -> list[str]:
+    spec = root.spec
+    if not spec.has_clocks:
+        return []  # every run visits every row
+    names = {each: each.spec.table or each.spec.sql for each in root.family()}
+    unseen = [f"rows deleted from {names[root]}"]
+    if children := [name for each, name in names.items() if each is not root and each.updated_at]:
+        unseen.append(f"rows of {', '.join(map(str, dict.fromkeys(children)))} that are deleted or moved")
+    if clockless := [name for each, name in names.items() if not each.updated_at]:
+        unseen.append(f"any change in {', '.join(map(str, dict.fromkeys(clockless)))} (no `updated_at`)")
+    return [f"{each}, unless `changed` finds it" for each in unseen] if spec.changed else unseen
