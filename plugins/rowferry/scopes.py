@@ -20,7 +20,10 @@ class Changes(Struct, frozen=True, tag="changes"):
 
 
 class Tail(Changes, frozen=True, tag="tail"):
-    """The same, asked for again and again. The source leaves out what is too costly for that."""
+    """The same, asked for again and again. The source leaves out what is too costly for that.
+
+    After a lapse, `after` is None, and asks only for the present position.
+    """
 
 
 class KeyRange(Struct, frozen=True, tag="range"):

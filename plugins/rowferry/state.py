@@ -4,7 +4,7 @@ The state changes when a generation is made or goes live. The position changes w
 one only repeats work, so storing it needs no lock.
 """
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -19,6 +19,8 @@ from rowferry.tally import Tally
 FORMAT = 2
 # The definition of a generation whose state was lost.
 UNKNOWN = ""
+# A follower that has said nothing for this long has stopped.
+FOLLOWER_SILENCE = timedelta(minutes=2)
 
 
 class Outcome(Struct, kw_only=True):
@@ -63,8 +65,14 @@ class Follower(Struct):
     """What the follower last said of itself."""
 
     seen_at: datetime
-    # Why it can't go on, until a run has visited every key.
+    # The longest that a change can have waited, of those since the word before.
+    lag_seconds: float
+    # Why it skipped a stretch, which waits for a run that visits every key.
     lapse: str | None = None
+
+    @property
+    def is_recent(self) -> bool:
+        return datetime.now(UTC) - self.seen_at < FOLLOWER_SILENCE
 
 
 class Position(Struct, kw_only=True):

@@ -90,17 +90,32 @@ def why_a_rebuild_is_due(route: Route, live: Generation | None) -> str | None:
     return f"the job's definition changed{changes and f' ({changes})'}"
 
 
+def why_auto_would_not_rebuild(route: Route, live: Generation | None, due: str) -> str | None:
+    undone = live and live.state.undone
+    if _is_edited(route, live) and undone and route.definition.fits(undone.definition):
+        return f"This definition was rolled back, so auto does not rebuild it. {_cure(route, live)}"
+    if live and not route.job.auto_rebuild:
+        return f"A rebuild is due, since {due}, and auto_rebuild is off. {_cure(route, live)}"
+    return None
+
+
 def _rebuild(route: Route, params: RunParams, live: Generation | None, due: str) -> tuple[Mode, str]:
-    is_edited = live and live.state.definition != UNKNOWN and not route.definition.fits(live.state.definition)
-    cure = 'Run with {"mode": "rebuild"}' + (", or revert the change." if is_edited else ".")
     if params.mode is not Mode.AUTO or isinstance(params.scope, Backfill):
         asked = "backfill" if isinstance(params.scope, Backfill) else params.mode
-        raise PermanentError(f"No {asked} can run, since a rebuild is due: {due}. {cure}")
-    if is_edited and live and live.state.undone and route.definition.fits(live.state.undone.definition):
-        raise PermanentError(f"This definition was rolled back, so auto does not rebuild it. {cure}")
-    if live and not route.job.auto_rebuild:
-        raise PermanentError(f"A rebuild is due, since {due}, and auto_rebuild is off. {cure}")
+        raise PermanentError(f"No {asked} can run, since a rebuild is due: {due}. {_cure(route, live)}")
+    if refusal := why_auto_would_not_rebuild(route, live, due):
+        raise PermanentError(refusal)
     return Mode.REBUILD, due
+
+
+def _is_edited(route: Route, live: Generation | None) -> bool:
+    return bool(
+        live and live.state.definition != UNKNOWN and not route.definition.fits(live.state.definition)
+    )
+
+
+def _cure(route: Route, live: Generation | None) -> str:
+    return 'Run with {"mode": "rebuild"}' + (", or revert the change." if _is_edited(route, live) else ".")
 
 
 def _narrowed_mode(route: Route, params: RunParams, live: Generation) -> Mode:

@@ -26,10 +26,13 @@ def check_rejects(route: Route, tally: Tally, margin: int = 0) -> None:
 
 def check_shrink(plan: Plan, removed: int, remaining: int) -> None:
     before = plan.guarded_documents
-    if before and removed > 0 and (remaining <= 0 or removed > most_to_lose(before)):
+    # A follower may have removed others since, a few at a time.
+    earlier = max(0, before - remaining - removed)
+    if before and removed > 0 and (remaining <= 0 or removed + earlier > most_to_lose(before)):
         raise PermanentError(
             f"This run would remove {counted(removed, 'document')}, of the {before:,} that the last "
-            f"successful run left, so it removed none. Check the source. {_IF_RIGHT}"
+            f"successful run left{f' ({earlier:,} are gone already)' if earlier else ''}, so it removed none. "
+            f"Check the source. {_IF_RIGHT}"
         )
 
 

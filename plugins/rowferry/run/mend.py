@@ -58,8 +58,8 @@ class Mender:
         self._generation = generation
         self._may_remove = may_remove
         # A rebuild's generation has no other writer and no readers. In place, its older position repeats
-        # whatever it wrote over.
-        self._is_shared = plan.mode is not Mode.REBUILD
+        # whatever it wrote over, unless a follower keeps storing its own.
+        self._is_shared = plan.mode is not Mode.REBUILD or bool(route.job.follow and not route.index)
         schema = route.pipeline.schema
         self.writer = route.target.writer(
             Load(generation, schema, plan.mode, plan.token, split, route.source.key)

@@ -52,7 +52,7 @@ def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
     for advice in filter(None, [survey.excess, *survey.advice]):
         log.warning("%s", advice)
 
-    rows = sum(split.rows for split in survey.splits)
+    rows = survey.rows
     planned = draft(
         mode=mode,
         scope=scope,
@@ -64,7 +64,7 @@ def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
         before=before and replace(before, state=replace(before.state, described={})),
     )
     if before and not params.allow_shrink:
-        set_guard(route, planned, before, math.inf if survey.fans_out else rows)
+        set_guard(route, planned, before, survey)
     if mode is Mode.REBUILD:
         prune(route, run)
         state = new_state(route, token, run.id, started_at)
@@ -116,7 +116,7 @@ def split_count(job: Job, rows: int) -> int:
     return max(1, min(rows // SMALLEST_SPLIT, rounds * at_once, MOST_SPLITS))
 
 
-def set_guard(route: Route, planned: Plan, before: Generation, rows: float) -> None:
+def set_guard(route: Route, planned: Plan, before: Generation, survey: Survey) -> None:
     if not route.index:
         return
     position = before.position
@@ -125,7 +125,7 @@ def set_guard(route: Route, planned: Plan, before: Generation, rows: float) -> N
     elif before.is_readable:
         planned.guarded_documents = route.index.count(before.name)
     # A run of few rows can't blank many, and need not ask whether a child is empty.
-    if rows > most_to_lose(planned.guarded_documents):
+    if survey.fans_out or survey.rows > most_to_lose(planned.guarded_documents):
         filled = position.filled_children if position else None
         is_same = route.definition.fits(before.state.definition)
         planned.guarded_children = [] if filled is None and not is_same else filled

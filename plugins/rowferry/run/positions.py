@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from rowferry.run.guards import most_to_lose
 from rowferry.run.messages import Plan
 from rowferry.run.route import Route
 from rowferry.state import Generation, Outcome, Position
@@ -19,7 +20,7 @@ def after_rebuild(route: Route, plan: Plan, total: Tally, outcome: Outcome) -> P
         reconciled_at=plan.started_at,
         documents=documents,
         filled_children=sorted(total.filled_children),
-        at_least=(documents or 0) if route.lookup else 0,
+        at_least=_floor(documents or 0, bool(route.job.follow)) if route.lookup else 0,
         rejects=index.ledger(outcome.generation).count_rejects() if index else 0,
         token=plan.token,
         outcome=outcome,
@@ -31,8 +32,13 @@ def after_update(route: Route, plan: Plan, live: Generation, total: Tally, outco
     """Two runs may both read the position and then store theirs. The later store wins, and if it is the
     older position, the next sync only repeats some work."""
     whole = after_rebuild(route, plan, total, outcome)
+    if live.position and (follower := live.position.follower) and follower.is_recent:
+        whole.follower = (
+            follower if follower.lapse is None or not plan.visits_all else replace(follower, lapse=None)
+        )
+        whole.at_least = min(whole.at_least, _floor(whole.documents or 0, is_followed=True))
     if plan.visits_all:
-        return whole
+        return _with_later_progress(plan, live, whole)
     stored = live.position or replace(whole, source=None, origin=[], outcome=None)
     kept = replace(stored, token=plan.token, rejects=min(stored.rejects, whole.rejects))
     if plan.is_backfill or not _goes_on_from(plan, live):
@@ -47,6 +53,23 @@ def after_update(route: Route, plan: Plan, live: Generation, total: Tally, outco
         at_least=max(stored.at_least, whole.at_least),
         rejects=whole.rejects if not stored.rejects or _has_ledger(route, live) else stored.rejects,
     )
+
+
+def after_following(route: Route, live: Generation, reached: Position, total: Tally) -> Position:
+    """It raises what the guard protects, and never lowers it: a mass delete may come a little at a time."""
+    stored, index = live.position, route.index
+    assert stored
+    position = replace(stored, source=reached.source, as_of=reached.as_of, unseen=reached.unseen)
+    if route.lookup:
+        position.origin = route.lookup.origin()
+    if index:
+        position.documents = max(stored.documents or 0, index.count(live.name))
+        position.at_least = min(stored.at_least, _floor(stored.documents or 0, is_followed=True))
+        if not stored.rejects or _has_ledger(route, live):
+            position.rejects = index.ledger(live.name).count_rejects()
+    if stored.filled_children is not None:
+        position.filled_children = sorted({*stored.filled_children, *total.filled_children})
+    return position
 
 
 def is_of_another_database(route: Route, live: Generation) -> bool:
@@ -72,6 +95,19 @@ def losses(route: Route, live: Generation) -> str | None:
     if position.rejects and not _has_ledger(route, live):
         return "the ledger of rejects is gone"
     return None
+
+
+def _floor(documents: int, is_followed: bool) -> int:
+    """A follower deletes without a word, as far as the guard lets it."""
+    return min(documents, max(1, int(documents - most_to_lose(documents)))) if is_followed else documents
+
+
+def _with_later_progress(plan: Plan, live: Generation, whole: Position) -> Position:
+    """A follower has delivered what changed during a reconcile, and need not do so again."""
+    stored = live.position
+    if stored and stored.follower and stored.as_of > whole.as_of and _goes_on_from(plan, live):
+        return replace(whole, source=stored.source, as_of=stored.as_of)
+    return whole
 
 
 def _goes_on_from(plan: Plan, live: Generation) -> bool:

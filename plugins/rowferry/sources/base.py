@@ -64,6 +64,10 @@ class Survey:
     # Whether pages will have marks.
     has_marks: bool = False
 
+    @property
+    def rows(self) -> int:
+        return sum(split.rows for split in self.splits)
+
 
 # Gives the keys of the live documents that bear one of the marks.
 FindMarked = Callable[[Sequence[str]], Iterator[list[Key]]]

@@ -92,7 +92,8 @@ class LoggedChanges:
         cuts = self._cuts(after, until)
         if not (rows := cuts[-1][0]):
             return []
-        splits, share, start, done = [], rows / split_count(rows), after, 0
+        splits: list[Split] = []
+        share, start, done = rows / split_count(rows), after, 0
         for passed, position in cuts:
             if position is until or (passed < rows and passed >= share * (len(splits) + 1)):
                 splits.append(_split(start, position, passed - done))

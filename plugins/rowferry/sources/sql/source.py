@@ -109,6 +109,8 @@ class SqlSource:
                 survey.splits = list_splits(self._given_keys(scope), split_count)
             case TimeWindow():
                 survey.splits = self._clocked(scope).splits(split_count)
+            case Tail(None):
+                pass
             case Changes():
                 self._survey_changes(survey, scope, split_count)
             case _:

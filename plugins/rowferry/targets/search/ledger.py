@@ -68,7 +68,10 @@ class SearchLedger:
         self._has_entries = True
 
     def count_rejects(self) -> int:
-        return self._count(self._rejects)
+        count = self._count(self._rejects)
+        # Another run may have noted the first.
+        self._has_entries = vars(self).get("_has_entries") or count > 0
+        return count
 
     def rejects(self) -> Iterator[Reject]:
         for entries in self._entries():

@@ -10,7 +10,7 @@ from rowferry.sources.sql.watch.catalog import ForeignKey
 
 @dataclass(frozen=True, eq=False)
 class Hop:
-    """From values like those of `given`, to the `select` columns of the rows whose `match` columns equal them."""
+    """From values like those of `given`, to `select` in the rows whose `match` columns equal them."""
 
     # What follows FROM.
     origin: str

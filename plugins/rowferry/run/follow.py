@@ -1,0 +1,221 @@
+"""The follower: a sync, again and again, in one process. It stores its position only now and then."""
+
+import logging
+import secrets
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from rowferry.errors import PermanentError, patiently
+from rowferry.modes import Mode
+from rowferry.run.choice import refuse_unsupported, why_a_rebuild_is_due, why_auto_would_not_rebuild
+from rowferry.run.current import name_of
+from rowferry.run.messages import Plan
+from rowferry.run.plan import set_guard
+from rowferry.run.positions import after_following, why_no_sync_will_do
+from rowferry.run.route import Route
+from rowferry.run.tick import deliver
+from rowferry.run.wording import counts
+from rowferry.scopes import Tail
+from rowferry.sources.base import LapseError, TablesChangedError
+from rowferry.state import Follower, Generation, Position
+from rowferry.tally import Tally
+from rowferry.targets.base import Updatable
+
+log = logging.getLogger(__name__)
+
+# In seconds: how often the log is asked, the alias is looked at, and the position is stored.
+LOG_PACE = 0.2
+LOOK_PACE = 2.0
+BUSY_STORE_PACE, IDLE_STORE_PACE = 10.0, 30.0
+
+
+class Host(Protocol):
+    """What the follower runs in: a task of Airflow, or a terminal."""
+
+    def wants_stop(self) -> bool:
+        """Asked often, also in the middle of a backlog."""
+
+    def is_outdated(self) -> bool:
+        """Whether a new follower should take over, since the job may have been edited."""
+
+    def repair(self) -> None:
+        """See that the job runs in mode auto. Asked again and again until that has had its effect."""
+
+    def report(self, delivered: Tally, lag_seconds: float) -> None: ...
+
+
+class _StoppedError(Exception):
+    pass
+
+
+def follow(route: Route, host: Host) -> None:
+    """Until the host wants it to stop, or finds it outdated."""
+    route.source.check()
+    route.target.check(None)
+    refuse_unsupported(Mode.SYNC, route.modes)
+    pace = route.job.follow.total_seconds() if isinstance(route.job.follow, timedelta) else LOG_PACE
+    follower, due = _Follower(route, host), 0.0
+    try:
+        while not (host.wants_stop() or host.is_outdated()):
+            if (now := time.monotonic()) >= due:
+                due = now + pace
+                patiently(follower.turn)
+            time.sleep(min(max(0.0, due - time.monotonic()), LOG_PACE))
+    except _StoppedError:
+        pass
+    follower.store()
+
+
+class _Follower:
+    def __init__(self, route: Route, host: Host) -> None:
+        self._route = route
+        self._host = host
+        self._name = f"follow-{secrets.token_hex(4)}"
+        # As the target last showed it. None while there is nothing to follow into.
+        self._live: Generation | None = None
+        # How far this follower has come, which is past the stored position.
+        self._reached: Position | None = None
+        # Set while a stretch has been skipped. The stored position then stays before it.
+        self._lapse: str | None = None
+        self._said = ""
+        self._unstored = Tally()
+        self._lag = 0.0
+        self._looked_at = self._stored_at = -IDLE_STORE_PACE
+
+    def turn(self) -> None:
+        if time.monotonic() - self._looked_at >= LOOK_PACE:
+            self._look()
+        live = self._live
+        try:
+            self._tick()
+        except LapseError as lapse:
+            self._skip_ahead(str(lapse))
+        except TablesChangedError:
+            self._start_anew()
+        except PermanentError:
+            if name_of(self._route.target.live()) == name_of(live):
+                raise
+            self._start_anew()
+        is_busy = self._unstored.read or self._unstored.deleted
+        if time.monotonic() - self._stored_at >= (BUSY_STORE_PACE if is_busy else IDLE_STORE_PACE):
+            self.store()
+
+    def store(self) -> None:
+        """A run that stores its position between this read and this write is undone, and will be repeated."""
+        route, total = self._route, self._unstored
+        if not (self._live and self._reached and isinstance(route.target, Updatable)):
+            return
+        if route.index and (total.written or total.deleted):
+            route.index.refresh(self._live.name)
+        live = route.target.live()
+        if not (live and live.position and self._goes_on_in(live)):
+            self._looked_at = -LOOK_PACE
+            return
+        note = Follower(datetime.now(UTC), round(self._lag, 3), self._lapse)
+        reached = live.position if self._lapse else self._reached
+        token = f"{self._name}-{time.time():.0f}" if total.written or total.deleted else live.position.token
+        live.position = replace(after_following(route, live, reached, total), token=token, follower=note)
+        route.target.store_position(live.name, live.position)
+        if total.read or total.deleted:
+            log.info("Followed: %s; %.1f s behind.", counts(total), self._lag)
+        self._host.report(total, (note.seen_at - reached.as_of).total_seconds() if self._lapse else self._lag)
+        self._live, self._unstored, self._lag, self._stored_at = live, Tally(), 0.0, time.monotonic()
+        if not self._lapse and why_no_sync_will_do(route, live):
+            self._start_anew()
+
+    def _look(self) -> None:
+        """Other runs move the alias and the position. Going back to theirs only repeats work."""
+        live = self._route.target.live()
+        if live and self._goes_on_in(live):
+            self._live = live
+        else:
+            self._take_up(live)
+        if self._lapse:
+            self._host.repair()
+        self._looked_at = time.monotonic()
+
+    def _goes_on_in(self, live: Generation) -> bool:
+        def stamp(generation: Generation) -> tuple[object, ...]:
+            state, position = generation.state, generation.position
+            return generation.name, generation.ailment, state.published_at, position and position.source
+
+        return self._live is not None and stamp(live) == stamp(self._live)
+
+    def _take_up(self, live: Generation | None) -> None:
+        route, was = self._route, self._live
+        if self._lapse or not (live and was and live.state.published_at == was.state.published_at):
+            route.reopen_source()
+        self._live, self._reached, self._lapse = None, None, None
+        if live is None and not (route.index and route.index.last_published()):
+            self._say("Waiting for the first rebuild.")
+        elif due := why_a_rebuild_is_due(route, live):
+            refusal = why_auto_would_not_rebuild(route, live, due)
+            self._say(f"Waiting. {refusal}" if refusal else f"Waiting for a run of the job, since {due}.")
+            if not refusal:
+                self._host.repair()
+        elif live and (lapse := why_no_sync_will_do(route, live)):
+            self._say(f"Waiting for a run that visits every key, since {lapse}.")
+            self._host.repair()
+        elif live:
+            self._say(f"Following into {live.name}.")
+            self._live, self._reached = live, live.position
+
+    def _tick(self) -> None:
+        route, live, reached = self._route, self._live, self._reached
+        if not (live and reached):
+            return
+        began, scope = datetime.now(UTC), Tail(reached.source)
+        survey = route.source.survey(scope, lambda _: 1)
+        if survey.splits:
+            plan = Plan(
+                token=self._name,
+                run=self._name,
+                started_at=began,
+                mode=Mode.SYNC,
+                scope=scope,
+                allow_shrink=False,
+                definition=live.state.definition,
+                generation=live.name,
+                position=survey.position,
+                splits=1,
+                before=live,
+            )
+            set_guard(route, plan, live, survey)
+            total = deliver(route, plan, survey.splits, self._stop_if_asked)
+            self._unstored.add_briefly(total)
+            if total.read or total.deleted:
+                self._lag = max(self._lag, (datetime.now(UTC) - reached.as_of).total_seconds())
+        self._reached = replace(reached, source=survey.position, as_of=began, unseen=survey.unseen)
+
+    def _skip_ahead(self, lapse: str) -> None:
+        """Readers need not wait for the reconcile to see what changes from now on."""
+        route, live, reached = self._route, self._live, self._reached
+        assert live and reached
+        self._say(f"Asking for a run that visits every key, since {lapse}.")
+        route.reopen_source()
+        if why_a_rebuild_is_due(route, live):
+            self._start_anew()
+            return
+        survey = route.source.survey(Tail(None), lambda _: 1)
+        if route.index and survey.has_marks:
+            route.index.keep_marks(live.name)
+        is_first, self._lapse = not self._lapse, self._lapse or lapse
+        self._reached = replace(reached, source=survey.position, as_of=datetime.now(UTC))
+        if is_first:
+            self.store()
+        self._looked_at = -LOOK_PACE
+
+    def _start_anew(self) -> None:
+        self._live, self._looked_at = None, -LOOK_PACE
+
+    def _stop_if_asked(self) -> None:
+        if self._host.wants_stop():
+            raise _StoppedError
+
+    def _say(self, state: str) -> None:
+        if state != self._said:
+            log.info("%s", state)
+        self._said = state
