@@ -20,7 +20,7 @@ FORMAT = 2
 # The definition of a generation whose state was lost.
 UNKNOWN = ""
 # A follower that has said nothing for this long has stopped.
-FOLLOWER_SILENCE = timedelta(minutes=2)
+FOLLOWER_SILENCE = timedelta(seconds=75)
 
 
 class Outcome(Struct, kw_only=True):
@@ -74,6 +74,10 @@ class Follower(Struct):
     def is_recent(self) -> bool:
         return datetime.now(UTC) - self.seen_at < FOLLOWER_SILENCE
 
+    @property
+    def is_keeping_up(self) -> bool:
+        return self.is_recent and not self.lapse
+
 
 class Position(Struct, kw_only=True):
     # Everything that the source held at this position is in the generation. None if that is not known.
@@ -94,6 +98,13 @@ class Position(Struct, kw_only=True):
     # Changes that no sync sees, in words.
     unseen: list[str] = []
     follower: Follower | None = None
+
+    @property
+    def lag_seconds(self) -> float:
+        """How long a change may wait now. A follower stores its position less often than it delivers."""
+        if self.follower and self.follower.is_keeping_up:
+            return self.follower.lag_seconds
+        return max(0.0, (datetime.now(UTC) - self.as_of).total_seconds())
 
     def to_json(self) -> bytes:
         return to_json(self)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,15 @@ log = logging.getLogger(__name__)
 
 # Early, so that Airflow's backfills can reach any time that a table may hold.
 START_DATE = datetime(2000, 1, 1, tzinfo=UTC)
+_FOLLOWERS_DAG_OPTIONS = {"tags", "access_control", "is_paused_upon_creation", "on_failure_callback"}
+_FOLLOWERS_TASK_OPTIONS = {
+    "owner",
+    "queue",
+    "executor",
+    "executor_config",
+    "run_as_user",
+    "on_failure_callback",
+}
 TASK_DEFAULTS = {"retries": 3, "retry_delay": timedelta(seconds=10)}
 
 
@@ -33,15 +42,22 @@ def build_dags(include: str | Path | None = None) -> dict[str, DAG]:
     files = {_dag_id(name): paths for name, paths in folder.job_files().items()}
     if not files:
         log.warning("No job files in %s. Add one, or set ROWFERRY_INCLUDE.", folder.folder / "jobs")
-    return {
-        dag_id: _dag_or_broken(paths[0].stem, partial(load_job, paths), folder)
+    built = [
+        _dags_or_broken(paths[0].stem, partial(load_job, paths), folder, files)
         for dag_id, paths in files.items()
-        if wanted in (None, dag_id)
-    }
+        if wanted in (None, dag_id, dag_id + operators.FOLLOW_SUFFIX)
+    ]
+    return {dag.dag_id: dag for dags in built for dag in dags}
 
 
 def build_dag(name: str, job: Mapping[str, Any], include: str | Path | None = None) -> DAG:
-    return _dag_or_broken(name, partial(parse_job, job, "the job given to build_dag"), _include(include))
+    read = partial(parse_job, job, "the job given to build_dag")
+    dag, *followers = _dags_or_broken(name, read, _include(include), ())
+    for follower in followers:
+        # Airflow finds a DAG that was used in a `with` block, although no variable holds it.
+        with follower:
+            pass
+    return dag
 
 
 def _include(given: str | Path | None) -> Include:
@@ -54,19 +70,24 @@ def _dag_id(name: str) -> str:
     return re.sub(r"[^\w.-]|\.(?=\.)", "_", name)[:250]
 
 
-def _dag_or_broken(name: str, read: Callable[[], Job], include: Include) -> DAG:
+def _dags_or_broken(name: str, read: Callable[[], Job], include: Include, taken: Container[str]) -> list[DAG]:
     """Never raises: one error in a DAG file would take every job of that file off the schedule."""
     try:
         if name != _dag_id(name):
             raise RowferryError(f"its name is no valid DAG id. Name it '{_dag_id(name)}'.")
-        return _dag(operators.NamedJob(name, read(), include))
+        named, follower = operators.NamedJob(name, read(), include), name + operators.FOLLOW_SUFFIX
+        if named.job.follow and follower in taken:
+            raise RowferryError(
+                f"its follower needs the DAG id of the job '{follower}'. Rename one of the two."
+            )
+        return [_dag(named), *([_follower(named)] if named.job.follow else [])]
     except RowferryError as error:
         message = f"Job '{name}': {error}"
     except Exception as error:
         message = f"Job '{name}': Airflow refuses it ({error}). Correct the keys under `airflow`."
     dag = DAG(_dag_id(name), schedule=None, tags={"rowferry", "broken"}, description=message[:2000])
     operators.BrokenJobOperator(task_id="broken", message=message, retries=0, dag=dag)
-    return dag
+    return [dag]
 
 
 def _dag(named: operators.NamedJob) -> DAG:
@@ -100,6 +121,28 @@ def _dag(named: operators.NamedJob) -> DAG:
     publish = operators.PublishOperator(task_id="publish", outlets=[operators.asset_of(named.name)], **common)
     load >> verify >> publish
     dag.validate()
+    return dag
+
+
+def _follower(named: operators.NamedJob) -> DAG:
+    """It takes the job's settings, less those that would end it, or hold a pool's slot for ever."""
+    given = named.job.airflow
+    for_dag, for_task = (
+        options.for_dag(given.dag, named.include),
+        options.for_tasks(given.tasks, named.include),
+    )
+    on_the_dag = {name: for_dag[name] for name in for_dag.keys() & _FOLLOWERS_DAG_OPTIONS}
+    on_the_task = {name: for_task[name] for name in for_task.keys() & _FOLLOWERS_TASK_OPTIONS}
+    dag = DAG(
+        named.name + operators.FOLLOW_SUFFIX,
+        description=f"Delivers the changes of the job {named.name} as they come. Pause it to stop it.",
+        schedule="@continuous",
+        start_date=START_DATE,
+        catchup=False,
+        max_active_runs=1,
+        **on_the_dag | {"tags": {"rowferry", "follower", *on_the_dag.get("tags", ())}},
+    )
+    operators.FollowOperator(task_id="follow", named_job=named, retries=0, dag=dag, **on_the_task)
     return dag
 
 

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 PLAN_KEY = "plan"
 CHECKPOINT_KEY = "rowferry_checkpoint"
+FOLLOWER_KEY = "rowferry_follower"
+FOLLOW_SUFFIX = ".follow"
 LONGEST_LABEL = 250
 _COUNTED = ("read", "written", "unchanged", "rejected", "deleted", "missing", "stale")
 _TIMED = ("seconds", "read_seconds", "transform_seconds", "target_seconds")
@@ -109,7 +111,7 @@ class VerifyOperator(_Step):
             total = Tally()
             for split in splits:
                 total.add_briefly(split.tally)
-            _emit_metrics(route.name, plan, total)
+            emit_counts(route.name, plan.mode.value, total)
             raise
 
 
@@ -123,8 +125,15 @@ class PublishOperator(_Step):
         counts = {name: getattr(outcome.total, name) for name in _COUNTED}
         event = {"mode": outcome.mode.value, "generation": outcome.generation, **counts}
         context["outlet_events"][asset_of(route.name)].extra = event
-        _emit_metrics(route.name, plan, outcome.total)
+        emit_counts(route.name, plan.mode.value, outcome.total)
         return outcome
+
+
+class FollowOperator(_Step):
+    def step(self, route: "Route", context: Context) -> None:
+        from rowferry.airflow.follower import TaskHost
+
+        TaskHost(context, route).run()
 
 
 class BrokenJobOperator(BaseOperator):
@@ -182,10 +191,10 @@ def _pull(context: Context, task_id: str, key: str) -> Any:
     return value
 
 
-def _emit_metrics(job: str, plan: Plan, total: Tally) -> None:
+def emit_counts(job: str, mode: str, total: Tally) -> None:
     from airflow.sdk.observability import stats
 
-    tags = {"job": job, "mode": plan.mode.value}
+    tags = {"job": job, "mode": mode}
     for name in _COUNTED:
         stats.incr(f"rowferry.{job}.{name}", getattr(total, name), tags=tags)
     for name in _TIMED:

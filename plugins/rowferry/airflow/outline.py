@@ -24,12 +24,15 @@ class Outline(Struct, frozen=True):
     target: End
     is_index: bool
     cron: str | None = None
+    follows: bool = False
 
 
 def outline(job: Job) -> str:
     ends = _end(job.source), _end(job.target)
     cron = job.schedule if isinstance(job.schedule, str) else None
-    return msgspec.json.encode(Outline(*ends, isinstance(job.target, SearchTargetSpec), cron)).decode()
+    return msgspec.json.encode(
+        Outline(*ends, isinstance(job.target, SearchTargetSpec), cron, bool(job.follow))
+    ).decode()
 
 
 def _end(spec: Spec) -> End:

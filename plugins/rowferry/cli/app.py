@@ -1,6 +1,6 @@
 """The commands and their options. Each imports its work late, so that `--help` is quick."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,6 +39,15 @@ def _time(text: str) -> datetime:
         return datetime.fromisoformat(text)
     except ValueError:
         raise typer.BadParameter(f"write a time like 2026-01-31 or 2026-01-31T08:00, not {text!r}.") from None
+
+
+def _duration(text: str) -> timedelta:
+    from rowferry.job.base import as_duration
+
+    try:
+        return as_duration(float(text) if text.isdecimal() else text)
+    except (ValueError, OverflowError) as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def _version(asked: bool) -> None:
@@ -180,12 +189,32 @@ def run(
 
 
 @app.command()
-def status(name: AnyName = None, as_json: Json = False, include: Folder = None) -> None:
+def follow(name: Name, include: Folder = None) -> None:
+    """Deliver a job's changes as they come, until Ctrl-C.
+
+    The DAG NAME.follow does the same under Airflow.
+    """
+    from rowferry.cli.follow import follow_job
+    from rowferry.cli.jobs import find_include
+
+    follow_job(find_include(include), name)
+
+
+@app.command()
+def status(
+    name: AnyName = None,
+    max_age: Annotated[
+        timedelta | None,
+        Option(parser=_duration, metavar="DURATION", help="Exit with 1 if a job is staler, such as 5m."),
+    ] = None,
+    as_json: Json = False,
+    include: Folder = None,
+) -> None:
     """Show how fresh and how complete each job's target is."""
     from rowferry.cli.jobs import find_include
     from rowferry.cli.status import show_status
 
-    raise typer.Exit(0 if show_status(find_include(include), name, as_json) else 1)
+    raise typer.Exit(0 if show_status(find_include(include), name, max_age, as_json) else 1)
 
 
 @app.command()

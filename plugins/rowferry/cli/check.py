@@ -74,6 +74,10 @@ def _check_files(include: Include, job: Job, finding: Finding) -> None:
             include.function(step.python)
     if job.airflow.dag or job.airflow.tasks:
         standalone.check_options(finding.job, job, include)
+    if job.follow and not job.schedule:
+        finding.advice.append(
+            "It has no `schedule`, so no reconcile will ever prove what the follower delivers."
+        )
     # Only advice: the other job may come from `build_dag`.
     if isinstance(job.schedule, After) and job.schedule.after not in (names := include.job_files()):
         after = job.schedule.after

@@ -1,6 +1,6 @@
 """`rowferry status`: a line for each job, or all about one."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 from rich.cells import cell_len
@@ -12,11 +12,11 @@ from rowferry.job.include import Include
 from rowferry.run.status import Status, status
 from rowferry.run.wording import counts
 
-_HEADINGS = ("JOB", "DOCUMENTS", "WATERMARK", "RECONCILED", "REJECTS", "LAST RUN", "LIVE GENERATION")
+_HEADINGS = ("JOB", "DOCUMENTS", "FRESH AS OF", "LAG", "RECONCILED", "REJECTS", "LAST RUN", "LIVE GENERATION")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
-def show_status(include: Include, wanted: str | None, as_json: bool) -> bool:
+def show_status(include: Include, wanted: str | None, max_age: timedelta | None, as_json: bool) -> bool:
     """One job's broken file or unreachable target does not hide the others."""
     found: dict[str, Status] = {}
     errors: dict[str, str] = {}
@@ -25,16 +25,22 @@ def show_status(include: Include, wanted: str | None, as_json: bool) -> bool:
         try:
             with open_job(include, name) as route:
                 found[name] = status(route)
-            if problems := found[name].problems:
+            if problems := found[name].problems + _staleness(found[name], max_age):
                 errors[name] = f"Job '{name}': {' '.join(problems)}"
         except RowferryError as error:
             errors[name] = output.explained(error)
     if as_json:
-        empty = dict.fromkeys(Status.__struct_encode_fields__) | {"problems": list[str]()}
+        empty = dict.fromkeys(Status.__struct_encode_fields__) | {
+            "problems": list[str](),
+            "unseen": list[str](),
+        }
         known = {name: msgspec.to_builtins(one) for name, one in found.items()}
         output.say_json([known.get(name, empty) | {"job": name, "error": errors.get(name)} for name in names])
     elif wanted is None:
-        _show_table([_row(found[name]) if name in found else [name, *"-" * 5, "(error)"] for name in names])
+        _show_table([_row(found[name]) if name in found else [name, *"-" * 6, "(error)"] for name in names])
+        for one in found.values():
+            if one.unseen:
+                output.say(f"{one.job}: waiting for a reconcile: {'; '.join(one.unseen)}.", "yellow")
     elif found:
         _show_details(*found.values())
     for message in errors.values():
@@ -44,7 +50,7 @@ def show_status(include: Include, wanted: str | None, as_json: bool) -> bool:
 
 def _row(one: Status) -> list[str]:
     last_run = f"{one.outcome.mode}, {_ago(one.outcome.finished_at)}" if one.outcome else "-"
-    times = [_ago(one.watermark), _ago(one.reconciled_at)]
+    times = [_ago(one.fresh_as_of), _lag(one), _ago(one.reconciled_at)]
     return [
         one.job,
         _number(one.documents),
@@ -72,7 +78,8 @@ def _show_details(one: Status) -> None:
         "Live generation": one.generation,
         "Generation before": one.previous,
         "Documents": None if one.documents is None else _number(one.documents),
-        "Watermark": _when(one.watermark),
+        "Watermark" if one.watermark else "Fresh as of": _when(one.fresh_as_of),
+        "Follower": _following(one),
         "Last reconcile": _when(one.reconciled_at),
         "Rejects": None if one.rejects is None else _number(one.rejects),
         "Last run": outcome and f"{outcome.mode}, {_when(outcome.finished_at)}",
@@ -82,8 +89,31 @@ def _show_details(one: Status) -> None:
     for label, text in lines.items():
         if text:
             output.say(f"  {label:<19}{text}")
+    for unseen in one.unseen:
+        output.say(f"  Waits for a reconcile: {unseen}.", "yellow")
     for sample in outcome.total.samples.get("rejected", ()) if outcome else ():
         output.say(f"  Rejected {sample}", "yellow")
+
+
+def _staleness(one: Status, max_age: timedelta | None) -> list[str]:
+    if max_age is None or (one.fresh_as_of and datetime.now(UTC) - one.fresh_as_of <= max_age):
+        return []
+    since = f"It was last known to be fresh {_ago(one.fresh_as_of)}" if one.fresh_as_of else "Nothing is live"
+    return [f"{since}, which --max-age does not allow."]
+
+
+def _lag(one: Status) -> str:
+    return f"{one.lag_seconds:.1f} s" if one.follower and one.follower.is_keeping_up else "-"
+
+
+def _following(one: Status) -> str | None:
+    if not (follower := one.follower):
+        return None
+    if not follower.is_recent:
+        return f"silent since {_when(follower.seen_at)}"
+    if follower.lapse:
+        return f"waits for a run that visits all rows, since {follower.lapse}"
+    return f"{_lag(one)} behind, as it said {_ago(follower.seen_at)}"
 
 
 def _number(number: int | None) -> str:

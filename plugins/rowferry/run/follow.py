@@ -7,11 +7,15 @@ from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
 from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
 from rowferry.errors import PermanentError, patiently
+from rowferry.job.params import RunParams
+from rowferry.json_text import to_json
 from rowferry.modes import Mode
 from rowferry.run.choice import refuse_unsupported, why_a_rebuild_is_due, why_auto_would_not_rebuild
 from rowferry.run.current import name_of
+from rowferry.run.local import run_here
 from rowferry.run.messages import Plan
 from rowferry.run.plan import set_guard
 from rowferry.run.positions import after_following, why_no_sync_will_do
@@ -20,7 +24,7 @@ from rowferry.run.tick import deliver
 from rowferry.run.wording import counts
 from rowferry.scopes import Tail
 from rowferry.sources.base import LapseError, TablesChangedError
-from rowferry.state import Follower, Generation, Position
+from rowferry.state import Follower, Generation, Outcome, Position
 from rowferry.tally import Tally
 from rowferry.targets.base import Updatable
 
@@ -41,10 +45,10 @@ class Host(Protocol):
     def is_outdated(self) -> bool:
         """Whether a new follower should take over, since the job may have been edited."""
 
-    def repair(self) -> None:
-        """See that the job runs in mode auto. Asked again and again until that has had its effect."""
+    def repair(self, route: Route, cause: str) -> None:
+        """See that the job runs in mode auto. Asked again and again, with one `cause`, until that helps."""
 
-    def report(self, delivered: Tally, lag_seconds: float) -> None: ...
+    def report(self, job: str, delivered: Tally, position: Position) -> None: ...
 
 
 class _StoppedError(Exception):
@@ -67,6 +71,15 @@ def follow(route: Route, host: Host) -> None:
     except _StoppedError:
         pass
     follower.store()
+
+
+def repair_here(route: Route, host: Host) -> Outcome:
+    return run_here(route, RunParams(), lambda splits: [lambda _: _stop_if_asked(host)] * len(splits))
+
+
+def _stop_if_asked(host: Host) -> None:
+    if host.wants_stop():
+        raise _StoppedError
 
 
 class _Follower:
@@ -121,7 +134,7 @@ class _Follower:
         route.target.store_position(live.name, live.position)
         if total.read or total.deleted:
             log.info("Followed: %s; %.1f s behind.", counts(total), self._lag)
-        self._host.report(total, (note.seen_at - reached.as_of).total_seconds() if self._lapse else self._lag)
+        self._host.report(route.name, total, live.position)
         self._live, self._unstored, self._lag, self._stored_at = live, Tally(), 0.0, time.monotonic()
         if not self._lapse and why_no_sync_will_do(route, live):
             self._start_anew()
@@ -134,7 +147,7 @@ class _Follower:
         else:
             self._take_up(live)
         if self._lapse:
-            self._host.repair()
+            self._ask_for_a_run(live)
         self._looked_at = time.monotonic()
 
     def _goes_on_in(self, live: Generation) -> bool:
@@ -155,10 +168,10 @@ class _Follower:
             refusal = why_auto_would_not_rebuild(route, live, due)
             self._say(f"Waiting. {refusal}" if refusal else f"Waiting for a run of the job, since {due}.")
             if not refusal:
-                self._host.repair()
+                self._ask_for_a_run(live)
         elif live and (lapse := why_no_sync_will_do(route, live)):
             self._say(f"Waiting for a run that visits every key, since {lapse}.")
-            self._host.repair()
+            self._ask_for_a_run(live)
         elif live:
             self._say(f"Following into {live.name}.")
             self._live, self._reached = live, live.position
@@ -184,7 +197,7 @@ class _Follower:
                 before=live,
             )
             set_guard(route, plan, live, survey)
-            total = deliver(route, plan, survey.splits, self._stop_if_asked)
+            total = deliver(route, plan, survey.splits, lambda: _stop_if_asked(self._host))
             self._unstored.add_briefly(total)
             if total.read or total.deleted:
                 self._lag = max(self._lag, (datetime.now(UTC) - reached.as_of).total_seconds())
@@ -208,12 +221,12 @@ class _Follower:
             self.store()
         self._looked_at = -LOOK_PACE
 
+    def _ask_for_a_run(self, live: Generation | None) -> None:
+        cause = [self._route.definition.digest, name_of(live), live and live.position and live.position.as_of]
+        self._host.repair(self._route, xxh3_64_hexdigest(to_json(cause)))
+
     def _start_anew(self) -> None:
         self._live, self._looked_at = None, -LOOK_PACE
-
-    def _stop_if_asked(self) -> None:
-        if self._host.wants_stop():
-            raise _StoppedError
 
     def _say(self, state: str) -> None:
         if state != self._said:

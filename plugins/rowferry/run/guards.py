@@ -31,8 +31,8 @@ def check_shrink(plan: Plan, removed: int, remaining: int) -> None:
     if before and removed > 0 and (remaining <= 0 or removed + earlier > most_to_lose(before)):
         raise PermanentError(
             f"This run would remove {counted(removed, 'document')}, of the {before:,} that the last "
-            f"successful run left{f' ({earlier:,} are gone already)' if earlier else ''}, so it removed none. "
-            f"Check the source. {_IF_RIGHT}"
+            f"successful run left{f' ({earlier:,} are gone already)' if earlier else ''}, so it removed "
+            f"none. Check the source. {_IF_RIGHT}"
         )
 
 

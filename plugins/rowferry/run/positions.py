@@ -32,7 +32,7 @@ def after_update(route: Route, plan: Plan, live: Generation, total: Tally, outco
     """Two runs may both read the position and then store theirs. The later store wins, and if it is the
     older position, the next sync only repeats some work."""
     whole = after_rebuild(route, plan, total, outcome)
-    if live.position and (follower := live.position.follower) and follower.is_recent:
+    if live.position and (follower := live.position.follower) and (route.job.follow or follower.is_recent):
         whole.follower = (
             follower if follower.lapse is None or not plan.visits_all else replace(follower, lapse=None)
         )

@@ -4,10 +4,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from rowferry.run.positions import losses
 from rowferry.run.route import Route
-from rowferry.state import Outcome
+from rowferry.state import Follower, Outcome
 
 
 class Status(Struct, kw_only=True):
@@ -22,6 +23,12 @@ class Status(Struct, kw_only=True):
     position: Any = None
     watermark: datetime | None = None
     watermark_age_seconds: float | None = None
+    # All that a sync can see, of what the source held at this time, has arrived.
+    fresh_as_of: datetime | None = None
+    lag_seconds: float | None = None
+    follower: Follower | None = None
+    # Changes that wait for the next run that visits all rows.
+    unseen: list[str] = []
     # When all rows were last visited, by a rebuild or a reconcile.
     reconciled_at: datetime | None = None
     rejects: int | None = None
@@ -46,7 +53,14 @@ def status(route: Route) -> Status:
             position.reconciled_at,
             position.outcome,
         )
-        if watermark := _as_time(position.source):
+        watermark = _as_time(position.source)
+        found.fresh_as_of, found.follower, found.unseen = (
+            watermark or position.as_of,
+            position.follower,
+            position.unseen,
+        )
+        found.lag_seconds = round(replace(position, as_of=found.fresh_as_of).lag_seconds, 3)
+        if watermark:
             found.watermark = watermark
             found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - watermark).total_seconds())
     if index and not found.problems:

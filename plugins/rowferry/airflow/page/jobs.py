@@ -14,10 +14,11 @@ from sqlalchemy.orm import Session
 
 from rowferry.airflow.outline import Outline
 from rowferry.airflow.page.engines import Answer, Index, Question, ask
-from rowferry.airflow.page.runs import RunView, recent_runs, view_of
+from rowferry.airflow.page.runs import RunView, last_followed, recent_runs, view_of
 from rowferry.airflow.page.schedule import is_overdue
 from rowferry.modes import Mode
 from rowferry.run.status import Status, status
+from rowferry.state import Follower, Position
 
 RUNS_IN_THE_STRIP = 14
 
@@ -35,6 +36,8 @@ class JobView:
     history: list[DagRun]
     last: RunView | None
     last_delivery: RunView | None
+    # What the follower last told Airflow.
+    followed: Position | None
 
     @property
     def answer(self) -> Answer[Status]:
@@ -48,9 +51,25 @@ class JobView:
     def fresh_as_of(self) -> datetime | None:
         """Everything that the source held at this time has arrived."""
         if live := self.answer.value:
-            return live.watermark or (live.outcome.finished_at if live.outcome else None)
+            return live.fresh_as_of
         plan = self.last_delivery.plan if self.last_delivery else None
-        return plan.started_at if plan and plan.mode is not Mode.ROLLBACK else None
+        times = [plan.started_at] if plan and plan.mode is not Mode.ROLLBACK else []
+        return max(times + ([self.followed.as_of] if self.followed else []), default=None)
+
+    @property
+    def follower(self) -> Follower | None:
+        known = self.answer.value or self.followed
+        return known.follower if known else None
+
+    @property
+    def is_not_followed(self) -> bool:
+        is_wanted = self.outline and self.outline.follows and self.fresh_as_of
+        return bool(is_wanted) and not (self.follower and self.follower.is_keeping_up)
+
+    @property
+    def unseen(self) -> list[str]:
+        known = self.answer.value or (self.last_delivery and self.last_delivery.plan)
+        return known.unseen if known else []
 
     @property
     def documents(self) -> int | None:
@@ -85,7 +104,7 @@ class JobView:
     @property
     def needs_attention(self) -> bool:
         has_failed = self.last is not None and self.last.state == "failed"
-        return bool(self.problem or has_failed or self.is_overdue or self.rejects)
+        return bool(self.problem or has_failed or self.is_overdue or self.is_not_followed or self.rejects)
 
 
 def job_names(session: Session) -> list[str]:
@@ -123,6 +142,7 @@ def _job(session: Session, name: str) -> JobView | None:
         history=history,
         last=view_of(session, begun[0]) if begun else None,
         last_delivery=next(filter(_moved_the_state, (view_of(session, run) for run in successes)), None),
+        followed=last_followed(session, name) if outline and outline.follows else None,
     )
 
 

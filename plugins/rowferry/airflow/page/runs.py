@@ -11,11 +11,11 @@ from airflow.state import TaskScope, get_state_backend
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from rowferry.airflow.operators import CHECKPOINT_KEY, PLAN_KEY
+from rowferry.airflow.operators import CHECKPOINT_KEY, FOLLOW_SUFFIX, FOLLOWER_KEY, PLAN_KEY
 from rowferry.run.checkpoint import Checkpoint
 from rowferry.run.messages import Plan, SplitResult
 from rowferry.sources.base import Split
-from rowferry.state import Outcome
+from rowferry.state import Outcome, Position
 from rowferry.tally import Tally
 
 T = TypeVar("T")
@@ -105,6 +105,15 @@ def splits_of(
         tally = progress.tally if progress and progress.token == plan.token else Tally()
         views.append(SplitView(number, split.label, state, split.rows, tally))
     return views
+
+
+def last_followed(session: Session, job: str) -> Position | None:
+    # The newest run may have said nothing yet.
+    for run in recent_runs(session, job + FOLLOW_SUFFIX, most=2):
+        scope = TaskScope(run.dag_id, run.run_id, "follow", -1)
+        if position := _read(get_state_backend().get(scope, FOLLOWER_KEY, session=session), Position):
+            return position
+    return None
 
 
 def _xcoms(session: Session, run: DagRun, task_id: str, key: str, kind: type[T]) -> dict[int, T]:

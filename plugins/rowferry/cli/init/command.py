@@ -21,6 +21,7 @@ from rowferry.job.json_schema import FILE_NAME, job_schema
 from rowferry.job.loader import parse_text
 from rowferry.run.route import Route
 from rowferry.run.wording import counted
+from rowferry.sources.sql.binlog.log import Log
 from rowferry.sources.sql.mysql import MySql
 
 _ENGINES = {"solr": "solr", "elasticsearch": "elasticsearch", "opensearch": "elasticsearch"}
@@ -52,8 +53,12 @@ def write_job(include: Include, request: Request) -> None:
         # Solr's `id` is the document id, which only the whole key equals.
         draft = draft_of(catalog, root, {"id"} if engine == "solr" and key != ["id"] else set())
         given_key = [] if key == list(root.profile.origin.primary_key) else key
-        text = str(JobText(request.name, request.source, request.target, engine, given_key, draft, db.quote))
-        warnings = list(_warnings(catalog, draft, key))
+        with closing(Log(connections, request.source, db)) as log:
+            obstacles = log.problems()
+        job = JobText(
+            request.name, request.source, request.target, engine, given_key, draft, db.quote, not obstacles
+        )
+        text, warnings = str(job), list(_warnings(catalog, draft, key, obstacles))
 
     with closing(Route(request.name, parse_text(text, "the new job"), connections, include)) as route:
         schema = route.pipeline.schema
@@ -64,7 +69,7 @@ def write_job(include: Include, request: Request) -> None:
     _create(path, text)
     if not (schema_file := path.with_name(FILE_NAME)).exists():
         _create(schema_file, job_schema())
-    _report(path, request.name, draft)
+    _report(path, request.name, draft, job.binlog)
     for warning in warnings:
         output.warn(warning)
 
@@ -102,11 +107,14 @@ def _key(profile: Profile, given: Sequence[str]) -> list[str]:
     return key
 
 
-def _warnings(catalog: Catalog, draft: Draft, key: Sequence[str]) -> Iterator[str]:
+def _warnings(catalog: Catalog, draft: Draft, key: Sequence[str], obstacles: list[str]) -> Iterator[str]:
     profile = draft.node.profile
+    if obstacles:
+        lead = "With `binlog: true`, runs would see every change, deletions included. That takes this:"
+        yield "\n  ".join([lead, *obstacles])
     for column in filter(names.is_secret, key):
         yield f"The key '{column}' looks like a secret, and is part of each document's id. Set another `key`."
-    if draft.updated_at and catalog.is_null_by_default(profile.table, draft.updated_at):
+    if obstacles and draft.updated_at and catalog.is_null_by_default(profile.table, draft.updated_at):
         yield (
             f"'{draft.updated_at}' is NULL by default. A new row that leaves it so is indexed by the next "
             "reconcile, not by the next sync."
@@ -138,13 +146,15 @@ def _exists(path: Path) -> PermanentError:
     )
 
 
-def _report(path: Path, name: str, root: Draft) -> None:
+def _report(path: Path, name: str, root: Draft, binlog: bool) -> None:
     output.say(f"Wrote {output.short(path)}.", "bold green")
     output.say(f"  Each row of {root.table} becomes a document with {counted(len(root.columns), 'column')}.")
     for field, child in root.children.items():
         tables = dict.fromkeys(member.table for member in child.family())
         output.say(f"  The field {field} comes from {', '.join(tables)}.")
-    if root.updated_at:
+    if binlog:
+        output.say("  Runs find changed and deleted rows in the binary log.")
+    elif root.updated_at:
         output.say(f"  Runs find changed rows by {root.updated_at}.")
     else:
         output.say("  No column tells when a row changed, so each run compares every row.")

@@ -24,6 +24,7 @@ class JobText:
     key: Sequence[str]
     root: Draft
     quote: Callable[[str], str]
+    binlog: bool
 
     def __str__(self) -> str:
         return "\n".join([*self._head(), "", *self._source(), "", *self._target(), ""])
@@ -34,6 +35,8 @@ class JobText:
         yield f"# After an edit, `rowferry preview {self.name}` shows the documents."
         yield ""
         yield _line('# schedule: "*/10 * * * *"', "without a schedule, the DAG runs when triggered")
+        if self.binlog:
+            yield _line("# follow: true", "a second DAG delivers changes as they are committed")
 
     def _source(self) -> Iterator[str]:
         root = self.root
@@ -44,7 +47,9 @@ class JobText:
             yield from _listed("  key: ", map(scalar, self.key))
         yield from self._columns(root, "  ")
         yield _line('  # where: "..."', "SQL that picks the rows to index")
-        if root.updated_at:
+        if self.binlog:
+            yield _line("  binlog: true", "runs learn from MySQL's binary log what changed")
+        elif root.updated_at:
             yield _line(f"  updated_at: {scalar(root.updated_at)}", "lets a run read only what changed")
         else:
             yield _line("  # updated_at: ...", "none found, so each run compares every row")
@@ -76,7 +81,7 @@ class JobText:
         if child.value:
             yield _line(f"{pad}value: {scalar(child.value)}", "just this, not an object" * is_first)
         yield from self._columns(child, pad)
-        if child.updated_at:
+        if child.updated_at and not self.binlog:
             yield f"{pad}updated_at: {scalar(child.updated_at)}"
         yield from self._children(child, pad)
 

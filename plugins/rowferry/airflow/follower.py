@@ -1,0 +1,93 @@
+"""The follower as a task. Its DAG starts another run whenever one ends."""
+
+import logging
+import time
+from pathlib import Path
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import DagRunTriggerException
+
+from rowferry.airflow.operators import FOLLOWER_KEY, emit_counts
+from rowferry.run.edits import Edits
+from rowferry.run.follow import follow, repair_here
+from rowferry.run.messages import as_json
+from rowferry.run.route import Route
+from rowferry.state import Position
+from rowferry.tally import Tally
+
+log = logging.getLogger(__name__)
+
+ASK_SECONDS = 2.0
+# A new run takes up code that no file here shows to have changed, as in a DAG bundle with versions.
+LONGEST_SECONDS = 3600.0
+# Between two runs of the job that are started for one cause.
+REPAIR_SECONDS = 600
+PAUSE_AFTER_FAILURE_SECONDS = 30.0
+
+
+class TaskHost:
+    def __init__(self, context: Context, route: Route) -> None:
+        self._context, self._task = context, context["ti"]
+        self._route = route
+        self._began = self._asked_at = time.monotonic()
+        # Only `airflow dags test` runs a paused DAG. It gets what has changed so far, and then its end.
+        self._is_a_test = self._is_paused(self._task.dag_id)
+        self._was_paused = False
+
+    def run(self) -> None:
+        try:
+            self._edits = Edits(self._route, Path(self._context["dag"].fileloc))
+            follow(self._route, self)
+        except DagRunTriggerException:
+            raise
+        except Exception as error:
+            log.error("%s The next run starts in %.0f s.", error, PAUSE_AFTER_FAILURE_SECONDS)
+            until = time.monotonic() + PAUSE_AFTER_FAILURE_SECONDS
+            while time.monotonic() < until and not (self._is_a_test or self.wants_stop()):
+                time.sleep(ASK_SECONDS)
+            raise
+
+    def wants_stop(self) -> bool:
+        """Pausing a DAG does not stop its running task."""
+        if not self._is_a_test and time.monotonic() - self._asked_at >= ASK_SECONDS:
+            self._was_paused, self._asked_at = self._is_paused(self._task.dag_id), time.monotonic()
+        return self._was_paused
+
+    def is_outdated(self) -> bool:
+        longest = ASK_SECONDS if self._is_a_test else LONGEST_SECONDS
+        return time.monotonic() - self._began > longest or self._edits.have_come()
+
+    def repair(self, route: Route, cause: str) -> None:
+        """The job's own DAG has splits and retries. Starting it ends this run, and the next one goes on."""
+        job = route.name
+        if self._is_a_test or self._is_paused(job):
+            repair_here(route, self)
+            return
+        run_id = f"follow__{cause}_{int(time.time() // REPAIR_SECONDS)}"
+        if self._task.get_dr_count(job, states=["queued", "running"]) or self._task.get_dr_count(
+            job, run_ids=[run_id]
+        ):
+            return
+        raise DagRunTriggerException(
+            trigger_dag_id=job,
+            dag_run_id=run_id,
+            conf=None,
+            reset_dag_run=False,
+            skip_when_already_exists=True,
+            wait_for_completion=False,
+            allowed_states=[],
+            failed_states=[],
+            poke_interval=0,
+            deferrable=False,
+        )
+
+    def report(self, job: str, delivered: Tally, position: Position) -> None:
+        from airflow.sdk.observability import stats
+
+        emit_counts(job, "follow", delivered)
+        stats.gauge(f"rowferry.{job}.lag_seconds", position.lag_seconds, tags={"job": job})
+        # For the page, which can't read the state of every target.
+        self._context["task_state_store"].set(FOLLOWER_KEY, as_json(position))
+
+    def _is_paused(self, dag_id: str) -> bool:
+        return bool(self._task.get_dag(dag_id).is_paused)

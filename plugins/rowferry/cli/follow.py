@@ -1,0 +1,62 @@
+"""`rowferry follow`: the follower in a terminal."""
+
+import logging
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from rowferry.cli import output
+from rowferry.cli.jobs import open_job
+from rowferry.job.include import Include
+from rowferry.run.edits import Edits
+from rowferry.run.follow import follow, repair_here
+from rowferry.run.route import Route
+from rowferry.run.wording import counts
+from rowferry.state import Position
+from rowferry.tally import Tally
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM)
+
+
+class _Terminal:
+    def __init__(self, route: Route) -> None:
+        self._edits = Edits(route)
+        self._is_stopped = False
+        for number in _STOPPING:
+            signal.signal(number, self._stop)
+
+    def wants_stop(self) -> bool:
+        return self._is_stopped
+
+    def is_outdated(self) -> bool:
+        return self._edits.have_come()
+
+    def repair(self, route: Route, cause: str) -> None:
+        outcome = repair_here(route, self)
+        output.say(f"{route.name}: {outcome.mode} done: {counts(outcome.total)}.")
+
+    def report(self, job: str, delivered: Tally, position: Position) -> None:
+        """The follower's log says it all."""
+
+    def _stop(self, *_: object) -> None:
+        """A second signal does not wait for a server that is down."""
+        self._is_stopped = True
+        for number in _STOPPING:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def follow_job(include: Include, name: str) -> None:
+    logging.getLogger("rowferry.run.follow").setLevel(logging.INFO)
+    with open_job(include, name) as route:
+        terminal = _Terminal(route)
+        follow(route, terminal)
+    if not terminal.wants_stop():
+        output.say("The job was edited, and is read again.")
+        _start_again()
+
+
+def _start_again() -> NoReturn:
+    """Only a new process takes up an edited Python step."""
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
