@@ -133,6 +133,7 @@ def _follower(named: operators.NamedJob) -> DAG:
     )
     on_the_dag = {name: for_dag[name] for name in for_dag.keys() & _FOLLOWERS_DAG_OPTIONS}
     on_the_task = {name: for_task[name] for name in for_task.keys() & _FOLLOWERS_TASK_OPTIONS}
+    on_the_dag["tags"] = {"rowferry", "follower", *on_the_dag.get("tags", ())}
     dag = DAG(
         named.name + operators.FOLLOW_SUFFIX,
         description=f"Delivers the changes of the job {named.name} as they come. Pause it to stop it.",
@@ -140,7 +141,7 @@ def _follower(named: operators.NamedJob) -> DAG:
         start_date=START_DATE,
         catchup=False,
         max_active_runs=1,
-        **on_the_dag | {"tags": {"rowferry", "follower", *on_the_dag.get("tags", ())}},
+        **on_the_dag,
     )
     operators.FollowOperator(task_id="follow", named_job=named, retries=0, dag=dag, **on_the_task)
     return dag

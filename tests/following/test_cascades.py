@@ -1,0 +1,156 @@
+"""MySQL does not log what a foreign key cascades. It arrives anyway, without a visit to every key."""
+
+import random
+
+import MySQLdb
+import pytest
+
+from tests.support.following import is_right, synced
+
+opensearch = pytest.mark.engines("opensearch")
+WHO = {"who": {"table": "actor", "join": {"id": "actor_id"}, "one": True, "value": "name"}}
+FILMS = {
+    "table": "film",
+    "binlog": True,
+    "children": {"cast": {"table": "role", "join": {"film_id": "id"}, "value": "who", "children": WHO}},
+}
+
+
+@pytest.fixture
+def films(db):
+    db.run("""CREATE TABLE film (id INT PRIMARY KEY); CREATE TABLE actor (id INT PRIMARY KEY, name VARCHAR(9));
+        CREATE TABLE role (film_id INT, actor_id INT, PRIMARY KEY (film_id, actor_id),
+            FOREIGN KEY (actor_id) REFERENCES actor (id) ON DELETE CASCADE);
+        INSERT INTO film VALUES (1), (2), (3); INSERT INTO actor VALUES (1, 'a'), (2, 'b');
+        INSERT INTO role VALUES (1, 1), (1, 2), (2, 2)""")
+
+
+def test_a_cascade_that_erases_the_way_to_the_root(db, films, ferry, engine, name):
+    ferry.define(FILMS).run()
+    db.run("DELETE FROM actor WHERE id = 1")
+    assert synced(ferry).read == 1
+    assert engine.documents(name)["1"]["cast"] == ["b"]
+
+
+def test_a_generation_that_was_built_without_the_log_gains_its_marks(db, films, ferry, engine, name):
+    first = ferry.define(FILMS | {"binlog": False}).run()
+    assert ferry.define(FILMS).run().generation == first.generation
+    db.run("DELETE FROM actor WHERE id = 2")
+    assert synced(ferry).written == 2
+
+
+@opensearch
+def test_a_cascade_that_can_add_documents_becomes_a_reconcile(db, films, ferry, engine, name):
+    ferry.define(
+        {"table": "film", "binlog": True, "where": "NOT EXISTS (SELECT 1 FROM role WHERE film_id = film.id)"}
+    ).run()
+    db.run("DELETE FROM actor WHERE id = 2")
+    assert ferry.run().mode == "reconcile"
+    assert sorted(engine.documents(name)) == ["2", "3"]
+
+
+# Each table's columns after its id, and the table that each refers to. Three are outside the job.
+TABLES = {
+    "region": {"parent": "region"},
+    "shop": {"region": "region"},
+    "brand": {"region": "region"},
+    "tag": {"parent": "tag"},
+    "maker": {},
+    "product": {"shop": "shop", "brand": "brand"},
+    "link": {"product": "product", "tag": "tag"},
+    "variant": {"product": "product", "maker": "maker"},
+    "stock": {"variant": "variant", "shop": "shop"},
+}
+PRODUCTS = {
+    "table": "product",
+    "binlog": True,
+    "children": {
+        "made_by": {"table": "brand", "join": {"id": "brand"}, "one": True},
+        "tags": {
+            "table": "link",
+            "join": {"product": "id"},
+            "children": {"t": {"table": "tag", "join": {"id": "tag"}}},
+        },
+        "variants": {
+            "table": "variant",
+            "join": {"product": "id"},
+            "children": {"stocks": {"sql": "stocks.sql", "join": {"variant": "id"}}},
+        },
+    },
+}
+RULES = ["CASCADE", "CASCADE", "CASCADE", "SET NULL", "RESTRICT"]
+
+
+class Writer:
+    def __init__(self, db, seed):
+        self._db, self._random = db, random.Random(seed)
+        self._is_text = {table: self._random.random() < 0.3 for table in TABLES}
+        for table, references in TABLES.items():
+            columns = [f"id {self._type(table)} PRIMARY KEY", "v INT"]
+            for column, parent in references.items():
+                rules = "ON DELETE {} ON UPDATE {}".format(*self._random.choices(RULES, k=2))
+                columns += [
+                    f"{column} {self._type(parent)}, FOREIGN KEY ({column}) REFERENCES {parent} (id) {rules}"
+                ]
+            db.run(f"CREATE TABLE {table} ({', '.join(columns)})")
+        self.refill()
+
+    def refill(self):
+        for table in TABLES:
+            for _ in range(12 - self._db.run(f"SELECT COUNT(*) FROM {table}")[0][0]):
+                values = [self._new(table), 0, *map(self._old, TABLES[table].values())]
+                self._try(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(values))})", values)
+
+    def change(self):
+        table = self._random.choice(list(TABLES))
+        column, parent = self._random.choice(
+            [("id", None), ("id", None), ("v", None), *TABLES[table].items()]
+        )
+        value = (
+            self._old(parent)
+            if parent
+            else self._new(table)
+            if column == "id"
+            else self._random.randrange(99)
+        )
+        if self._random.random() < 0.4:
+            self._try(f"DELETE FROM {table} WHERE id = %s", [self._old(table)])
+        else:
+            self._try(f"UPDATE {table} SET {column} = %s WHERE id = %s", [value, self._old(table)])
+
+    def _type(self, table):
+        return "VARCHAR(9)" if self._is_text[table] else "INT"
+
+    def _new(self, table):
+        number = self._random.randrange(10_000)
+        return f"k{number}" if self._is_text[table] else number
+
+    def _old(self, table):
+        """Text in either case, which a foreign key takes for the same."""
+        id = self._random.choice(
+            [id for (id,) in self._db.run(f"SELECT id FROM {table} ORDER BY id")] or [None]
+        )
+        return id.upper() if isinstance(id, str) and self._random.random() < 0.5 else id
+
+    def _try(self, statement, values):
+        try:
+            self._db.run(statement, values)
+        except MySQLdb.IntegrityError:
+            return
+
+
+@opensearch
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 24))]
+)
+def test_random_changes_under_random_foreign_keys(db, ferry, seed):
+    writer = Writer(db, seed)
+    ferry.write("sql/stocks.sql", "SELECT variant, COUNT(*) n, SUM(v) total FROM stock GROUP BY variant")
+    ferry.define(PRODUCTS).run()
+    assert is_right(ferry)
+    for round in range(12):
+        for _ in range(1 + round % 4 * 2):
+            writer.change()
+        if round % 2:
+            writer.refill()
+        synced(ferry, allow_shrink=True)
