@@ -11,7 +11,7 @@ the reader before any row that it has shaped.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rowferry.errors import PermanentError
@@ -25,14 +25,10 @@ from rowferry.sources.sql.fragments import Sql, sql
 _COLUMNS = """SELECT COLUMN_NAME, ORDINAL_POSITION, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME,
         IF(DATA_TYPE = 'char' AND @@sql_mode LIKE '%%PAD_CHAR%%', CHARACTER_MAXIMUM_LENGTH, 0)
     FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s"""
-# The catalog has a question mark for an emoji, and a deleted row's label may be in no other row. But a
-# recursive query's column takes the type of its first part, and an ENUM takes a number for its label.
-_LABELS = """WITH RECURSIVE labels (label, n) AS (
-        SELECT c, 0 FROM (SELECT 1) a LEFT JOIN (SELECT {column} AS c FROM {table} LIMIT 0) b ON TRUE
-        UNION ALL
-        SELECT j.n, j.n FROM labels, JSON_TABLE('{numbers}', '$[*]' COLUMNS (n INT PATH '$')) j
-        WHERE labels.n = 0)
-    SELECT label FROM labels WHERE n > 0 ORDER BY n"""
+# Bytes that are no text are given in hexadecimal.
+_LABEL = re.compile(r"(x?)'((?:[^']|'')*)'")
+_ESCAPES = {"''": "'", "\\\\": "\\", "\\n": "\n", "\\r": "\r", "\\0": "\0"}
+_BEYOND_THE_CATALOG = ("utf8mb4", "utf16", "utf16le", "utf32", "gb18030")
 
 
 class Declared(NamedTuple):
@@ -44,8 +40,8 @@ class Declared(NamedTuple):
     charset: str | None
     # The length to which SELECT fills a CHAR with spaces; 0 in all usual SQL modes.
     padded_to: int
-    # Of an ENUM, by number.
-    labels: Sequence[str | bytes] = ()
+    # Of an ENUM, by number; None for one that is unknown.
+    labels: Sequence[str | bytes | None] = ()
 
 
 class Layout(NamedTuple):
@@ -108,18 +104,23 @@ class Layouts:
                 return f"the table {table} has no column {name} that the login may read"
             declared, full = columns[name.lower()]
             if declared.type == cells.ENUM:
-                try:
-                    declared = declared._replace(labels=self._labels(quoted, declared, full))
-                except PermanentError as error:
-                    return f"the labels of {table}.{name} can't be read ({error})"
+                declared = declared._replace(labels=list(self._labels(quoted, declared, full)))
             wanted.append(declared)
         return Layout(wanted, types, self._may_read_all(quoted))
 
-    def _labels(self, table: str, column: Declared, full_type: str) -> list[str | bytes]:
-        numbers = list(range(1, len(re.findall(r"'(?:[^']|'')*'", full_type)) + 1))
-        query = _LABELS.format(column=self._db.quote(column.name), table=table, numbers=numbers)
+    def _labels(self, table: str, column: Declared, full_type: str) -> Iterator[str | bytes | None]:
         # Number 0 stands for a wrong value.
-        return ["" if column.charset else b"", *(row[0] for row in self._db.rows(sql(query), planning=True))]
+        for number, (is_hex, quoted) in enumerate([("", ""), *_LABEL.findall(full_type)]):
+            label = re.sub(r"''|\\[\\nr0]", lambda escape: _ESCAPES[escape[0]], quoted)
+            if not column.charset:
+                yield bytes.fromhex(label) if is_hex else label.encode()
+            elif "?" in label and column.charset in _BEYOND_THE_CATALOG:
+                # The catalog has a question mark for an emoji. Only a row can tell which it is.
+                name = self._db.quote(column.name)
+                found = self._db.rows(sql(f"SELECT {name} FROM {table} WHERE {name} = {number} LIMIT 1"))
+                yield found[0][0] if found else None
+            else:
+                yield label
 
     def _may_read_all(self, table: str) -> bool:
         # This also waits for DDL that has reached the catalog but not yet the log, as on a MyISAM table.

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from rowferry.connections import Connections
-from rowferry.errors import TransientError
+from rowferry.errors import PermanentError, TransientError
 from rowferry.sources.sql.binlog import settings
 from rowferry.sources.sql.binlog.end import End
 from rowferry.sources.sql.binlog.gtids import GtidSet
@@ -43,7 +43,10 @@ class Log:
 
     def end(self) -> LogPosition:
         """The end of the log. A SELECT that starts after this call sees everything before it."""
-        return self._end.position()
+        try:
+            return self._end.position()
+        except PermanentError as error:
+            raise PermanentError(" ".join(self.problems()) or str(error)) from None
 
     def read(
         self, after: LogPosition, until: LogPosition, wanted: Mapping[Table, Sequence[str]]

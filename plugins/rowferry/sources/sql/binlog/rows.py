@@ -1,6 +1,7 @@
 """Cuts the wanted columns out of row events, and steps over the rest."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from rowferry.sources.sql.binlog import cells, events
@@ -151,11 +152,16 @@ class RowCutter:
             return lambda data: texts[data].rstrip(" ").ljust(column.padded_to)
         return texts.__getitem__
 
+    def _label(self, column: Declared, data: bytes) -> str | bytes:
+        if (label := column.labels[int.from_bytes(data, "little")]) is None:
+            raise CannotTellError(f"no row tells how a label of {self._table}.{column.name} is spelt")
+        return label
+
     def _decoder(self, column: Declared) -> Decode | None:
         """None for text, which is decoded in batches."""
         cell = self._logged[column.at]
         if cell.type == cells.ENUM:
-            return lambda data: column.labels[int.from_bytes(data, "little")]
+            return partial(self._label, column)
         if cell.type in (cells.STRING, cells.VARCHAR, cells.BLOB):
             # The log leaves out the zeros that fill a BINARY.
             return None if column.charset else lambda data: data.ljust(cell.width, b"\0")
