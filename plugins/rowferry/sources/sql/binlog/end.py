@@ -47,7 +47,9 @@ class End:
                 break
             if self._last and status.place.is_before(self._last.place):
                 self.forget()
-            found = self._once_visible(status, began + WAIT_SECONDS)
+            # `db` may have reached another server before the wait, or during it.
+            is_same = self._server.fresh_facts() == facts
+            found = self._once_visible(status, began + WAIT_SECONDS) if is_same else None
             if self._server.fresh_facts() != facts:
                 self.forget()
             elif found:

@@ -102,6 +102,11 @@ class Log:
                 raise
             # The connection may have broken at any time since the last read.
             yield from self._start(after, until, reader.wanted)
+        except CannotTellError:
+            if not has_given:
+                # To an open stream, MySQL reports a reset as an I/O error.
+                self._checked(after)
+            raise
 
     def _start(
         self, after: LogPosition, until: LogPosition, wanted: Mapping[Table, Sequence[str]]
