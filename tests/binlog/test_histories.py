@@ -156,6 +156,7 @@ def test_an_address_that_leads_to_two_servers(replicated, replica, watch):
         watcher.read()
 
 
+@pytest.mark.slow
 def test_a_replica_that_does_not_log_what_it_applies(watch):
     server = shared_server(gtids=True)
     with PrivateServer(log_replica_updates="OFF") as replica:

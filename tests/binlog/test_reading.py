@@ -1,10 +1,13 @@
 """Rows, transactions and positions."""
 
+import contextlib
 import tracemalloc
 
 import msgspec
+import MySQLdb
 import pytest
 
+from rowferry.errors import TransientError
 from rowferry.sources.sql.binlog.log import CannotTellError, LogPosition, Passed
 from tests.binlog.watcher import insert, inserted, pairs
 from tests.support.replication import wait_until
@@ -87,6 +90,22 @@ def test_a_killed_connection_is_replaced(db, watcher):
     assert watcher.changes() == inserted(2)
     watcher.log.close()
     wait_until(lambda: not streams(db))
+
+
+def test_a_connection_lost_inside_a_transaction_is_an_error_that_a_retry_mends(db, watcher):
+    db.run("CREATE TABLE wide (id INT PRIMARY KEY, text MEDIUMTEXT)")
+    watcher.want(wide=["id"])
+    watcher.mark()
+    # More than the sockets' buffers hold.
+    db.fill("wide", 200, "n, REPEAT('x', 200000)")
+    reading = watcher.log.read(watcher.position, watcher.log.end(), watcher.wanted)
+    assert pairs([next(reading)]) == [(None, (1,))]
+    for id in streams(db):
+        with contextlib.suppress(MySQLdb.OperationalError):  # it has just ended
+            db.run(f"KILL {id}")
+    with pytest.raises(TransientError, match="lost while reading the log"):
+        list(reading)
+    assert watcher.changes() == [(None, (id,)) for id in range(1, 201)]
 
 
 def test_two_readers_do_not_end_each_other(db, watcher, watch):
@@ -209,13 +228,12 @@ def test_a_minimal_image_serves_only_if_it_has_the_wanted_columns(db, watcher):
 @compressed_or_not
 def test_a_row_larger_than_a_packet(db, watcher, compression):
     db.run("CREATE TABLE big (data LONGBLOB, id INT PRIMARY KEY); CREATE TABLE noise (data BLOB)")
-    db.fill("noise", 1100, "RANDOM_BYTES(1024)")
+    db.fill("noise", 3000, "RANDOM_BYTES(1024)")
     watcher.mark()
     watcher.want(big=["id"])
-    # At this level the compressor does not look back as far as the noise repeats.
-    db.run(f"""SET binlog_transaction_compression = {compression}, group_concat_max_len = 1 << 30,
-            binlog_transaction_compression_level_zstd = 1;
-        INSERT INTO big SELECT REPEAT(GROUP_CONCAT(data), 16), 1 FROM noise; INSERT INTO big VALUES ('', 2)""")
+    # The compressor does not look back as far as the noise repeats.
+    db.run(f"""SET binlog_transaction_compression = {compression}, group_concat_max_len = 1 << 30;
+        INSERT INTO big SELECT REPEAT(GROUP_CONCAT(data), 6), 1 FROM noise; INSERT INTO big VALUES ('', 2)""")
     assert watcher.log.bytes_between(watcher.position, watcher.log.end()) > 1 << 24
     assert watcher.changes() == [(None, (1,)), (None, (2,))]
 

@@ -44,7 +44,9 @@ def mariadb(tmp_path):
         try:
             wait_until(is_up)
             login = {"conn_type": "mysql", "login": "any", "password": "", "extra": {}}
-            yield SimpleNamespace(name="shop", connection=login | {"host": HOST, "port": port, "schema": "shop"})
+            yield SimpleNamespace(
+                name="shop", connection=login | {"host": HOST, "port": port, "schema": "shop"}
+            )
         finally:
             process.kill()
 

@@ -92,18 +92,20 @@ class Log:
     def _go_on(
         self, stream: Stream, reader: Reader, after: LogPosition, until: LogPosition
     ) -> Iterator[Changed | Passed]:
-        self._stream, has_given = None, False
+        self._stream = None
+        # None inside a transaction, where a new start would give rows twice.
+        passed: LogPosition | None = after
         try:
             for item in self._pass(stream, reader, after, until):
-                has_given = True
+                passed = item.position if isinstance(item, Passed) else None
                 yield item
         except TransientError:
-            if has_given:
+            if not passed:
                 raise
-            # The connection may have broken at any time since the last read.
-            yield from self._start(after, until, reader.wanted)
+            # The connection may have broken at any time since the last read, with some events on their way.
+            yield from self._start(passed, until, reader.wanted)
         except CannotTellError:
-            if not has_given:
+            if passed is after:
                 # To an open stream, MySQL reports a reset as an I/O error.
                 self._checked(after)
             raise
