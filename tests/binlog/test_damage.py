@@ -12,7 +12,8 @@ from tests.binlog.watcher import pairs
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))]
 WORK = """INSERT INTO t VALUES (1, 'é', 1.5, NOW(3), 'b', '[1]'), (2, NULL, NULL, NULL, NULL, NULL);
-    UPDATE t SET id = id + 10; CREATE TABLE other (n INT); BEGIN; INSERT INTO other VALUES (1); DELETE FROM t; COMMIT;
+    UPDATE t SET id = id + 10; CREATE TABLE other (n INT);
+    BEGIN; INSERT INTO other VALUES (1); DELETE FROM t; COMMIT;
     XA START 'a'; INSERT INTO t (id) VALUES (3); XA END 'a'; XA PREPARE 'a'; XA COMMIT 'a';
     SET binlog_transaction_compression = ON; INSERT INTO t (id, text) VALUES (4, REPEAT('x', 99))"""
 
@@ -20,7 +21,8 @@ WORK = """INSERT INTO t VALUES (1, 'é', 1.5, NOW(3), 'b', '[1]'), (2, NULL, NUL
 class Stretch:
     def __init__(self, db, server, watch):
         db.run(
-            "CREATE TABLE t (id INT, text VARCHAR(99), d DECIMAL(9, 2), at DATETIME(3), e ENUM('a', 'b'), j JSON)"
+            """CREATE TABLE t (id INT, text VARCHAR(99), d DECIMAL(9, 2), at DATETIME(3),
+            e ENUM('a', 'b'), j JSON)"""
         )
         self._watcher = watcher = watch(db, extra={"ssl_mode": "DISABLED"})
         watcher.want(t=["id", "text", "d", "at", "e"])

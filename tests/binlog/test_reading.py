@@ -151,10 +151,12 @@ def test_rollbacks_and_tables_without_transactions(db, watcher):
 def test_triggers_are_logged_and_cascades_and_unlogged_sessions_are_not(db, watcher):
     db.run("""CREATE TABLE parent (id INT PRIMARY KEY);
         ALTER TABLE item ADD FOREIGN KEY (parent_id) REFERENCES parent (id) ON DELETE CASCADE;
-        CREATE TRIGGER adds AFTER INSERT ON parent FOR EACH ROW INSERT INTO item VALUES (NEW.id, NEW.id, 0)""")
+        CREATE TRIGGER adds AFTER INSERT ON parent FOR EACH ROW
+            INSERT INTO item VALUES (NEW.id, NEW.id, 0)""")
     watcher.mark()
     db.run(
-        "INSERT INTO parent VALUES (1); DELETE FROM parent; SET sql_log_bin = 0; INSERT INTO parent VALUES (2)"
+        """INSERT INTO parent VALUES (1); DELETE FROM parent;
+        SET sql_log_bin = 0; INSERT INTO parent VALUES (2)"""
     )
     assert watcher.changes() == inserted(1)
 
@@ -216,7 +218,8 @@ def test_a_minimal_image_serves_only_if_it_has_the_wanted_columns(db, watcher):
     insert(db, 1)
     start = watcher.mark()
     db.run(
-        "SET binlog_row_image = MINIMAL; UPDATE item SET parent_id = 2; UPDATE item SET id = 5; DELETE FROM item"
+        """SET binlog_row_image = MINIMAL;
+        UPDATE item SET parent_id = 2; UPDATE item SET id = 5; DELETE FROM item"""
     )
     with pytest.raises(CannotTellError, match="item was logged without its column parent_id"):
         watcher.read()

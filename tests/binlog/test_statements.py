@@ -7,7 +7,8 @@ from tests.binlog.watcher import ITEM, insert, inserted
 from tests.support.replication import PrivateServer
 
 AS_TEXT = "SET binlog_format = STATEMENT;"
-PARTS = "ALTER TABLE item PARTITION BY RANGE (id) (PARTITION a VALUES LESS THAN (9), PARTITION b VALUES LESS THAN (99))"
+PARTS = """ALTER TABLE item PARTITION BY RANGE (id)
+    (PARTITION a VALUES LESS THAN (9), PARTITION b VALUES LESS THAN (99))"""
 TWIN = "CREATE TABLE twin LIKE item"
 # What comes before the position, what after it, and the reason.
 DOUBTFUL = [
@@ -43,7 +44,8 @@ DOUBTFUL = [
         "logged as a statement",
     ),
 ]
-HARMLESS = """CREATE TABLE items (item INT COMMENT 'DROP TABLE item'); TRUNCATE items; CREATE TABLE twin LIKE item;
+HARMLESS = """CREATE TABLE items (item INT COMMENT 'DROP TABLE item'); TRUNCATE items;
+    CREATE TABLE twin LIKE item;
     ALTER TABLE twin ADD item INT, ADD FOREIGN KEY (n) REFERENCES item (id); RENAME TABLE twin TO `item``s`;
     CREATE TABLE copy AS SELECT * FROM item; DROP TABLE copy, items;
     CREATE INDEX a ON item (n); ALTER TABLE item DROP INDEX a, ADD UNIQUE b (n, id), ADD INDEX ((n + 1));

@@ -165,5 +165,5 @@ def test_a_type_that_is_no_key_is_refused(db, watcher, declared):
     watcher.mark()
     watcher.want(t=["c"])
     db.run("INSERT INTO t VALUES (NULL)")
-    with pytest.raises(CannotTellError, match="t.c has a type that can't serve as a key"):
+    with pytest.raises(CannotTellError, match=r"t\.c has a type that can't serve as a key"):
         watcher.read()
