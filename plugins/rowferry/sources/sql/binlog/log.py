@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from rowferry.connections import Connections
-from rowferry.errors import TransientError
+from rowferry.errors import PermanentError, TransientError
 from rowferry.sources.sql.binlog import settings
 from rowferry.sources.sql.binlog.end import End
 from rowferry.sources.sql.binlog.gtids import GtidSet
@@ -43,7 +43,10 @@ class Log:
 
     def end(self) -> LogPosition:
         """The end of the log. A SELECT that starts after this call sees everything before it."""
-        return self._end.position()
+        try:
+            return self._end.position()
+        except PermanentError as error:
+            raise PermanentError(" ".join(self.problems()) or str(error)) from None
 
     def read(
         self, after: LogPosition, until: LogPosition, wanted: Mapping[Table, Sequence[str]]
@@ -89,16 +92,23 @@ class Log:
     def _go_on(
         self, stream: Stream, reader: Reader, after: LogPosition, until: LogPosition
     ) -> Iterator[Changed | Passed]:
-        self._stream, has_given = None, False
+        self._stream = None
+        # None inside a transaction, where a new start would give rows twice.
+        passed: LogPosition | None = after
         try:
             for item in self._pass(stream, reader, after, until):
-                has_given = True
+                passed = item.position if isinstance(item, Passed) else None
                 yield item
         except TransientError:
-            if has_given:
+            if not passed:
                 raise
-            # The connection may have broken at any time since the last read.
-            yield from self._start(after, until, reader.wanted)
+            # The connection may have broken at any time since the last read, with some events on their way.
+            yield from self._start(passed, until, reader.wanted)
+        except CannotTellError:
+            if passed is after:
+                # To an open stream, MySQL reports a reset as an I/O error.
+                self._checked(after)
+            raise
 
     def _start(
         self, after: LogPosition, until: LogPosition, wanted: Mapping[Table, Sequence[str]]
