@@ -18,7 +18,8 @@ FILMS = {
 
 @pytest.fixture
 def films(db):
-    db.run("""CREATE TABLE film (id INT PRIMARY KEY); CREATE TABLE actor (id INT PRIMARY KEY, name VARCHAR(9));
+    db.run("""CREATE TABLE film (id INT PRIMARY KEY);
+        CREATE TABLE actor (id INT PRIMARY KEY, name VARCHAR(9));
         CREATE TABLE role (film_id INT, actor_id INT, PRIMARY KEY (film_id, actor_id),
             FOREIGN KEY (actor_id) REFERENCES actor (id) ON DELETE CASCADE);
         INSERT INTO film VALUES (1), (2), (3); INSERT INTO actor VALUES (1, 'a'), (2, 'b');

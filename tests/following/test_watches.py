@@ -21,10 +21,13 @@ TRACED = {
     "joined": "SELECT r.product p_id, a.name n FROM review r JOIN author a ON a.id = r.author",
     "outer": "SELECT p.id p_id, a.name n FROM p LEFT JOIN review r ON r.product = p.id "
     "LEFT JOIN author a ON a.id = r.author",
-    "with": "WITH good AS (SELECT * FROM review WHERE stars > 1) SELECT product p_id, SUM(stars) n FROM good GROUP BY 1",
+    "with": "WITH good AS (SELECT * FROM review WHERE stars > 1) SELECT product p_id, SUM(stars) n "
+    "FROM good GROUP BY 1",
     "union": "SELECT product p_id, stars n FROM review UNION ALL SELECT id, v FROM p",
-    "subquery": "SELECT product p_id, (SELECT name FROM author WHERE author.id = review.author) n FROM review",
-    "listed": "SELECT product p_id, stars n FROM review WHERE author IN (SELECT id FROM author WHERE name < 'z')",
+    "subquery": "SELECT product p_id, (SELECT name FROM author WHERE author.id = review.author) n "
+    "FROM review",
+    "listed": "SELECT product p_id, stars n FROM review WHERE author IN (SELECT id FROM author "
+    "WHERE name < 'z')",
     "window": "SELECT product p_id, RANK() OVER (PARTITION BY product ORDER BY stars) n FROM review",
     "view": "SELECT p_id, n FROM named",
 }
@@ -40,10 +43,14 @@ UNTRACED = {
 
 @pytest.fixture(autouse=True)
 def shop(db):
-    db.run("""CREATE TABLE p (id INT PRIMARY KEY, v INT); CREATE TABLE author (id INT PRIMARY KEY, name VARCHAR(9));
-        CREATE TABLE review (id INT PRIMARY KEY, product INT, author INT, stars INT, KEY (product), KEY (author));
-        INSERT INTO author VALUES (1, 'a'), (2, 'b'); INSERT INTO review VALUES (1,1,1,3), (2,1,1,4), (3,2,2,5);
-        CREATE VIEW named AS SELECT r.product p_id, a.name n FROM review r JOIN author a ON a.id = r.author""")
+    db.run("""CREATE TABLE p (id INT PRIMARY KEY, v INT);
+        CREATE TABLE author (id INT PRIMARY KEY, name VARCHAR(9));
+        CREATE TABLE review (id INT PRIMARY KEY, product INT, author INT, stars INT, KEY (product),
+        KEY (author));
+        INSERT INTO author VALUES (1, 'a'), (2, 'b'); INSERT INTO review VALUES (1,1,1,3), (2,1,1,4),
+        (3,2,2,5);
+        CREATE VIEW named AS SELECT r.product p_id, a.name n FROM review r JOIN author a
+        ON a.id = r.author""")
     db.fill("p", 20, "n, 0")
 
 
@@ -71,7 +78,8 @@ def test_a_query_is_traced(db, ferry, form):
 
 def test_subqueries_in_a_tables_columns_and_filter_are_traced(db, ferry):
     count = {"reviews": "(SELECT COUNT(*) FROM review WHERE product = p.id)"}
-    unloved = "NOT EXISTS (SELECT 1 FROM review r JOIN author a ON a.id = r.author WHERE r.product = p.id AND a.name = 'a')"
+    unloved = "NOT EXISTS (SELECT 1 FROM review r JOIN author a ON a.id = r.author "
+    "WHERE r.product = p.id AND a.name = 'a')"
     follows_every_change(
         db, ferry.define({"table": "p", "binlog": True, "columns": ["v", count], "where": unloved})
     )

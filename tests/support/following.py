@@ -5,6 +5,9 @@ import time
 
 from rowferry.run.follow import follow, repair_here
 
+KIDS = {"kids": {"table": "c", "join": {"p_id": "id"}, "value": "id"}}
+FAMILY = {"table": "p", "binlog": True, "children": KIDS}
+
 
 def is_right(ferry):
     """By an audit that needs no excuse."""

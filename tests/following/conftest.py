@@ -1,0 +1,16 @@
+import pytest
+
+from rowferry.run import follow
+
+
+@pytest.fixture(autouse=True)
+def quick_paces(monkeypatch):
+    for pace, seconds in {"LOG": 0.05, "LOOK": 0.2, "BUSY_STORE": 0.5}.items():
+        monkeypatch.setattr(follow, f"{pace}_PACE", seconds)
+
+
+@pytest.fixture
+def family(db):
+    db.run("""CREATE TABLE p (id INT PRIMARY KEY, v INT);
+        CREATE TABLE c (id INT PRIMARY KEY, p_id INT, KEY (p_id)); INSERT INTO c VALUES (7, 1)""")
+    db.fill("p", 5, "n, 0")
