@@ -17,7 +17,7 @@ x-airflow-image: &airflow-image
 services:
   mysql:
     image: mysql:8.4
-    command: [--skip-log-bin, --innodb-buffer-pool-size=768M, --innodb-flush-log-at-trx-commit=2]
+    command: [--innodb-buffer-pool-size=768M, --innodb-flush-log-at-trx-commit=2]
     environment:
       MYSQL_RANDOM_ROOT_PASSWORD: "yes"
       MYSQL_DATABASE: demo

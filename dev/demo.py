@@ -1,9 +1,10 @@
-"""Load both example jobs into real servers, search what arrived, then change some rows and sync."""
+"""Load both example jobs into real servers, search what arrived, then follow two changes."""
 
 import json
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 from urllib.parse import urlencode
@@ -17,6 +18,7 @@ from dev.stack.ports import HOST, port
 from dev.stack.service import get_json
 
 HITS_SHOWN = 3
+PATIENCE_SECONDS = 60
 
 
 def run_job(name: str) -> None:
@@ -64,15 +66,43 @@ def show_hits(total: int, documents: list[dict[str, Any]]) -> None:
         say(f"  {json.dumps(document, ensure_ascii=False)}")
 
 
-def rename_some_products() -> str:
-    """Returns a word that only their new names hold."""
-    word = f"edition{time.strftime('%H%M%S')}"
-    change = f"UPDATE product SET name = 'Kettle {word}' WHERE status = 'active' ORDER BY id LIMIT 3"
+def follow_two_changes() -> None:
+    """A change in a child's table, and a deletion: no `updated_at` of a product shows either."""
+    say("\n$ rowferry follow catalogue &")
+    command, word = (
+        [sys.executable, "-m", "rowferry", "follow", "catalogue"],
+        f"edition{time.strftime('%H%M%S')}",
+    )
+    with subprocess.Popen(command, env=stack.airflow_env(), stderr=subprocess.PIPE, text=True) as follower:
+        try:
+            assert follower.stderr
+            say(follower.stderr.readline().strip())
+            id = found("reviews.stars:*")[0]["id"]
+            change = f"UPDATE review SET body = 'Love the {word}' WHERE product_id = {id} LIMIT 1"
+            time_until(change, lambda: bool(found(f"reviews.body:{word}")))
+            time_until(f"DELETE FROM product WHERE id = {id}", lambda: not found(f"id:{id}"))
+        finally:
+            follower.terminate()
+
+
+def found(query: str) -> list[dict[str, Any]]:
+    answer = get_json(
+        port("solr"), f"/solr/catalogue/select?{urlencode({'q': query, 'fl': 'id', 'rows': 1})}"
+    )
+    return list((answer or sys.exit("solr did not answer a search."))["response"]["docs"])
+
+
+def time_until(change: str, has_shown: Callable[[], bool]) -> None:
     say(f"\nmysql> {change};")
     with closing(connect(stack.connection("mysql"))) as database:
         database.cursor().execute(change)
         database.commit()
-    return word
+    began = time.monotonic()
+    while not has_shown():
+        if time.monotonic() - began > PATIENCE_SECONDS:
+            sys.exit(f"The change did not show in {PATIENCE_SECONDS} s.")
+        time.sleep(0.02)
+    say(f"A search showed it after {time.monotonic() - began:.1f} s.")
 
 
 def show_products(query: str) -> None:
@@ -93,9 +123,7 @@ def main() -> None:
     rows = search("opensearch", "/wide/_search", q="title:lantern", _source="id,title", size=HITS_SHOWN)
     show_hits(rows["hits"]["total"]["value"], [hit["_source"] for hit in rows["hits"]["hits"]])
 
-    word = rename_some_products()
-    run_job("catalogue")
-    show_products(f"name:{word}")
+    follow_two_changes()
     say(f"\nDone in {time.monotonic() - began:.0f} s. `make up` adds Airflow's UI.")
 
 

@@ -2,13 +2,15 @@
 # For the smallest useful job, see wide.yaml.
 
 # schedule: "*/10 * * * *"      # without a schedule, the DAG runs when triggered
+follow: true                    # a second DAG, catalogue.follow, delivers changes as they are committed
 
 source:
   conn_id: mysql                # an Airflow connection; its schema is the database
   table: product                # one document for each row
   key: id
   where: "status = 'active'"    # a product that gets hidden leaves the index
-  updated_at: updated_at        # here and on each child: lets a run send only what changed
+  binlog: true                  # runs learn from MySQL's binary log what changed, deletions included
+  updated_at: updated_at        # here and on each child: for backfills by time, and servers without the log
   changed: [catalogue/reviewed_products.sql]   # changes that a query finds, here for `rating`
   columns:
     - id

@@ -27,6 +27,7 @@ JOBS = {
     "refused": {"target": {"fields": {"name": "long"}}},
     "mended": {"target": {"fields": {"name": "long"}}},
     "narrowed": {},
+    "followed": {"follow": True},
     "daily": {"schedule": "0 0 * * *"},
 }
 SHOPS = {"shop_opensearch": "elasticsearch", "shop_solr": "solr"}
@@ -53,11 +54,11 @@ class Site:
     def names(self, job):
         return {int(id): fields["name"] for id, fields in self.engine.documents(self.alias(job)).items()}
 
-    def metrics(self, job):
+    def metrics(self, job, last="target_seconds"):
         """The StatsD lines of a job's first run, less their prefix."""
         prefix = f"airflow.rowferry.{job}."
         self.statsd.settimeout(30)
-        while not any(line.startswith(f"{prefix}target_seconds:") for line in self.heard):
+        while not any(line.startswith(f"{prefix}{last}:") for line in self.heard):
             self.heard += self.statsd.recv(65536).decode().splitlines()
         return {line.removeprefix(prefix) for line in self.heard if line.startswith(prefix)}
 
@@ -73,7 +74,12 @@ class Site:
 def item_job(name, alias, more):
     target = {"type": "elasticsearch", "conn_id": "elasticsearch", "name": alias} | more.get("target", {})
     return more | {
-        "source": {"conn_id": "source", "table": name, "updated_at": "updated_at"},
+        "source": {
+            "conn_id": "source",
+            "table": name,
+            "updated_at": "updated_at",
+            "binlog": "follow" in more,
+        },
         "target": target,
         "airflow": {"tasks": QUICK_RETRIES | more.get("airflow", {}).get("tasks", {})},
     }
@@ -101,7 +107,7 @@ def site(tmp_path_factory):
             "AIRFLOW__METRICS__STATSD_ON": "True",
             "AIRFLOW__METRICS__STATSD_HOST": HOST,
             "AIRFLOW__METRICS__STATSD_PORT": str(statsd.getsockname()[1]),
-            "AIRFLOW__METRICS__METRICS_ALLOW_LIST": r"^rowferry\.(leader|refused)\.",
+            "AIRFLOW__METRICS__METRICS_ALLOW_LIST": r"^rowferry\.(leader|refused|followed)\.",
         }
         try:
             with scheduler(env) as airflow:

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from dev import stack
+from dev.airflow_api import wait_for
 from dev.paths import ROOT
 
 pytestmark = pytest.mark.engines("opensearch")
@@ -152,3 +153,21 @@ def test_a_killed_rebuilds_generation_goes_with_the_next_run_and_a_running_ones_
         process.kill()
     ferry.run("reconcile")
     assert (len(while_running), engine.generations(name)) == (2, live)
+
+
+def test_follow_takes_up_an_edit_and_ends_cleanly(connected, tmp_path, db, engine, name):
+    path = tmp_path / f"include/jobs/{name}.yaml"
+    path.parent.mkdir(parents=True)
+    path.write_text(job := (JOB % name).replace("table: item", "table: item, binlog: true"))
+    rowferry(connected, "run", name)
+    with subprocess.Popen([*COMMAND, "follow", name], env=connected, stderr=subprocess.PIPE) as follower:
+        try:
+            db.run("DELETE FROM item WHERE id = 1")
+            wait_for(lambda: engine.count(name) == 49, "the deletion")
+            path.write_text(job + "transform: [{drop: [name]}]")
+            wait_for(lambda: "name" not in engine.documents(name)["2"], "the edited job's rebuild")
+            db.run("DELETE FROM item WHERE id = 2")
+            wait_for(lambda: engine.count(name) == 48, "a deletion in the new generation")
+        finally:
+            follower.send_signal(signal.SIGINT)
+        assert follower.wait(60) == 0, follower.stderr.read()

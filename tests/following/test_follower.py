@@ -45,10 +45,11 @@ def test_an_idle_follower_writes_nothing(db, job, proxy, monkeypatch):
     monkeypatch.setattr(follow._Follower, "turn", lambda self: turns.append(turn(self)))
     with Following(job) as follower:
         follower.until(lambda: turns)
-        proxy.requests.clear()
+        methods = set()
+        proxy.rule = lambda request: (methods.add(request.method), request.forward())[1]
         db.run("INSERT INTO other VALUES (1)")
         follower.until(lambda: len(turns) > 12)
-        assert {request.method for request in proxy.requests} == {"GET"}
+        assert methods == {"GET"}
 
 
 @pytest.mark.slow_on_solr
