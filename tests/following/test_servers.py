@@ -55,7 +55,7 @@ def test_the_documented_grants_do_and_a_missing_one_is_named(db, ferry, name):
         with pytest.raises(PermanentError, match=f"SELECT on {db.name}.owner"):
             ferry.define(FAMILY).run()
         db.run(f"GRANT SELECT ON owner TO {name}")
-        with pytest.raises(PermanentError, match="GRANT REPLICATION SLAVE, REPLICATION CLIENT ON"):
+        with pytest.raises(PermanentError, match="GRANT REPLICATION CLIENT, REPLICATION SLAVE ON"):
             ferry.run()
         db.run(f"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {name}")
         ferry.run()

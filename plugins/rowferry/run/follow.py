@@ -3,6 +3,8 @@
 import logging
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
@@ -101,22 +103,33 @@ class _Follower:
     def turn(self) -> None:
         if time.monotonic() - self._looked_at >= LOOK_PACE:
             self._look()
-        live = self._live
-        try:
-            self._tick()
-        except LapseError as lapse:
-            self._skip_ahead(str(lapse))
-        except TablesChangedError:
-            self._start_anew()
-        except PermanentError:
-            if name_of(self._route.target.live()) == name_of(live):
-                raise
-            self._start_anew()
+        with self._unless_overtaken():
+            try:
+                self._tick()
+            except LapseError as lapse:
+                self._skip_ahead(str(lapse))
         is_busy = self._unstored.read or self._unstored.deleted
         if time.monotonic() - self._stored_at >= (BUSY_STORE_PACE if is_busy else IDLE_STORE_PACE):
             self.store()
 
     def store(self) -> None:
+        with self._unless_overtaken():
+            self._store()
+
+    @contextmanager
+    def _unless_overtaken(self) -> Iterator[None]:
+        """A failure is none if the generation or the tables were changed under the follower."""
+        written_to = name_of(self._live)
+        try:
+            yield
+        except TablesChangedError:
+            self._start_anew()
+        except PermanentError:
+            if name_of(self._route.target.live()) == written_to:
+                raise
+            self._start_anew()
+
+    def _store(self) -> None:
         """A run that stores its position between this read and this write is undone, and will be repeated."""
         route, total = self._route, self._unstored
         if not (self._live and self._reached and isinstance(route.target, Updatable)):

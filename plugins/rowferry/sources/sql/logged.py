@@ -14,6 +14,7 @@ from rowferry.keys import Key
 from rowferry.scopes import Changes, Tail
 from rowferry.sources.base import FindMarked, LapseError, Page, Split, Survey
 from rowferry.sources.sql.binlog.log import CannotTellError, Changed, Log, LogPosition, Passed
+from rowferry.sources.sql.fragments import sql
 from rowferry.sources.sql.mysql import MySql
 from rowferry.sources.sql.pages import Mark, Pager
 from rowferry.sources.sql.relation import Context
@@ -51,7 +52,7 @@ class LoggedChanges:
         """Without `find_marked` the target is no index, and has no reconcile either."""
         assert isinstance(context.db, MySql)
         self._log = Log(connections, root.spec.conn_id, context.db)
-        self._root = root
+        self._db, self._root = context.db, root
         self._is_for_an_index = find_marked is not None
         catalog = Catalog(context.db, context.zone)
         self.watches = Watches(root, catalog, can_mark=self._is_for_an_index)
@@ -124,6 +125,11 @@ class LoggedChanges:
             found.update(some)
         self._passed = start, end, found
         return found.intersection(keys)
+
+    def marks(self) -> list[str]:
+        """With GTIDs, a replica is the database that it copies. The log then tells whether it has all."""
+        executed = self._db.rows(sql("SELECT IF(@@gtid_mode = 'ON', @@GLOBAL.gtid_executed, '')"))[0][0]
+        return [self._db.mark_on(part.partition(":")[0].strip()) for part in executed.split(",") if part]
 
     def close(self) -> None:
         self._log.close()

@@ -67,9 +67,11 @@ class MySql(Session):
 
     def marks(self) -> list[str]:
         # The server's own id stays when it is reached by another address; the address, after a failover.
-        schema = self._connections.get(self._conn_id).schema
         ids = self.rows(sql("SHOW VARIABLES LIKE 'server_uuid'"))
-        return super().marks() + [repr([uuid, schema]) for _, uuid in ids]
+        return super().marks() + [self.mark_on(uuid) for _, uuid in ids]
+
+    def mark_on(self, server_uuid: str) -> str:
+        return repr([server_uuid, self._connections.get(self._conn_id).schema])
 
     def take_bytes_read(self) -> int:
         sent = int(self.rows(sql("SHOW SESSION STATUS LIKE 'Bytes_sent'"))[0][1])

@@ -161,7 +161,8 @@ class SqlSource:
         return not self._witnesses[child]
 
     def origin(self) -> list[str]:
-        return [xxh3_64_hexdigest(mark.encode()) for mark in self._db.marks()]
+        marks = self._db.marks() + (self._logged.marks() if self._logged else [])
+        return [xxh3_64_hexdigest(mark.encode()) for mark in dict.fromkeys(marks)]
 
     def find_marked_with(self, find: FindMarked) -> None:
         self._find_marked = find
