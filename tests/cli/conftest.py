@@ -72,6 +72,15 @@ def offline(tmp_path, name, monkeypatch):
 
 
 @pytest.fixture
+def without_the_log(rowferry, db, name):
+    """The source's login may only select."""
+    db.run(f"CREATE USER {name} IDENTIFIED BY 'secret'; GRANT SELECT ON {db.name}.* TO {name}")
+    rowferry.connections.fields["source"] = db.connection | {"login": name, "password": "secret"}
+    yield
+    db.run(f"DROP USER {name}")
+
+
+@pytest.fixture
 def rowferry(offline, db, engine):
     offline.connections.fields |= {"source": db.connection, "target": engine.connection}
     return offline

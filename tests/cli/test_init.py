@@ -251,6 +251,7 @@ def test_a_copy_of_the_table_is_not_followed(rowferry, db):
 
 
 @one_engine
+@pytest.mark.usefixtures("without_the_log")
 def test_a_clock_on_a_child_alone_does_not_make_runs_sync(rowferry, db, name):
     db.run(
         """CREATE TABLE kind (id INT PRIMARY KEY, name CHAR(9), updated_at TIMESTAMP);
@@ -315,6 +316,7 @@ def test_wrong_arguments_write_nothing(rowferry, db):
 
 
 @one_engine
+@pytest.mark.usefixtures("without_the_log")
 def test_a_name_that_is_someone_elses_index_is_pointed_out(rowferry, db, engine, name):
     db.run("CREATE TABLE t (id INT PRIMARY KEY, updated_at DATETIME)")
     engine.create(name)
@@ -323,6 +325,7 @@ def test_a_name_that_is_someone_elses_index_is_pointed_out(rowferry, db, engine,
 
     assert "The job can't run yet" in warnings
     assert "'updated_at' is NULL by default" in warnings
+    assert "With `binlog: true`" in warnings and "GRANT REPLICATION" in warnings
 
 
 def test_which_names_look_like_secrets():
@@ -342,3 +345,13 @@ def test_which_names_tell_of_change():
 
     assert [name for name in clocks.split() if not names.tells_of_change(name, "wp_posts")] == []
     assert [name for name in others.split() if names.tells_of_change(name, "wp_posts")] == []
+
+
+@pytest.mark.engines("opensearch")
+def test_the_log_is_turned_on_where_it_can_be_read(rowferry, db, name):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+    assert "in the binary log" in rowferry.init("t").stdout
+    rowferry("run", name)
+    db.run("DELETE FROM t WHERE id = 1")
+    report = rowferry.json("run", name)
+    assert (report["mode"], report["total"]["deleted"]) == ("sync", 1)

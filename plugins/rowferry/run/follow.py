@@ -103,7 +103,7 @@ class _Follower:
     def turn(self) -> None:
         if time.monotonic() - self._looked_at >= LOOK_PACE:
             self._look()
-        with self._unless_overtaken():
+        with self._unless_overtaken(self._live):
             try:
                 self._tick()
             except LapseError as lapse:
@@ -113,19 +113,18 @@ class _Follower:
             self.store()
 
     def store(self) -> None:
-        with self._unless_overtaken():
+        with self._unless_overtaken(self._live):
             self._store()
 
     @contextmanager
-    def _unless_overtaken(self) -> Iterator[None]:
+    def _unless_overtaken(self, live: Generation | None) -> Iterator[None]:
         """A failure is none if the generation or the tables were changed under the follower."""
-        written_to = name_of(self._live)
         try:
             yield
         except TablesChangedError:
             self._start_anew()
         except PermanentError:
-            if name_of(self._route.target.live()) == written_to:
+            if name_of(self._route.target.live()) == name_of(live):
                 raise
             self._start_anew()
 
@@ -155,12 +154,13 @@ class _Follower:
     def _look(self) -> None:
         """Other runs move the alias and the position. Going back to theirs only repeats work."""
         live = self._route.target.live()
-        if live and self._goes_on_in(live):
-            self._live = live
-        else:
-            self._take_up(live)
-        if self._lapse:
-            self._ask_for_a_run(live)
+        with self._unless_overtaken(live):
+            if live and self._goes_on_in(live):
+                self._live = live
+            else:
+                self._take_up(live)
+            if self._lapse:
+                self._ask_for_a_run(live)
         self._looked_at = time.monotonic()
 
     def _goes_on_in(self, live: Generation) -> bool:

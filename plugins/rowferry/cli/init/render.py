@@ -49,9 +49,10 @@ class JobText:
         yield _line('  # where: "..."', "SQL that picks the rows to index")
         if self.binlog:
             yield _line("  binlog: true", "runs learn from MySQL's binary log what changed")
-        elif root.updated_at:
-            yield _line(f"  updated_at: {scalar(root.updated_at)}", "lets a run read only what changed")
-        else:
+        if root.updated_at:
+            use = "for backfills by time" if self.binlog else "lets a run read only what changed"
+            yield _line(f"  updated_at: {scalar(root.updated_at)}", use)
+        elif not self.binlog:
             yield _line("  # updated_at: ...", "none found, so each run compares every row")
         if any("datetime" in draft.node.profile.types.values() for draft in root.family()):
             yield _line("  timezone: UTC", "the zone that DATETIME columns are written in")
@@ -81,7 +82,7 @@ class JobText:
         if child.value:
             yield _line(f"{pad}value: {scalar(child.value)}", "just this, not an object" * is_first)
         yield from self._columns(child, pad)
-        if child.updated_at and not self.binlog:
+        if child.updated_at:
             yield f"{pad}updated_at: {scalar(child.updated_at)}"
         yield from self._children(child, pad)
 
