@@ -2,18 +2,11 @@
 
 import contextlib
 import json
+import random
 from dataclasses import dataclass
 from functools import partial
 
 import pytest
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    rule,
-    run_state_machine_as_test,
-)
 
 from rowferry.errors import PermanentError
 from rowferry.run import checkpoint
@@ -24,8 +17,7 @@ SCHEMA = f"""
 CREATE TABLE brand (id INT PRIMARY KEY, name VARCHAR(9), {AT});
 CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(9), shown BOOL, brand_id INT, {AT});
 CREATE TABLE tag (id INT PRIMARY KEY, item_id INT, name VARCHAR(9), {AT})"""
-START = """DELETE FROM brand; DELETE FROM item; DELETE FROM tag;
-INSERT INTO brand (id, name) VALUES (1, 'a'), (2, 'b');
+START = """INSERT INTO brand (id, name) VALUES (1, 'a'), (2, 'b');
 INSERT INTO item (id, name, shown, brand_id)
     VALUES (1, 'a', 1, 1), (2, 'b', 1, 1), (4, 'c', 1, 2), (6, 'a', 0, 2);
 INSERT INTO tag (id, item_id, name) VALUES (1, 1, 'a'), (2, 1, 'b'), (3, 4, 'c')"""
@@ -56,8 +48,18 @@ CHANGED_SINCE = """SELECT id FROM item WHERE at >= %(since)s
     OR id IN (SELECT item_id FROM tag WHERE at >= %(since)s)"""
 
 MODES = ["sync", "reconcile", "rebuild", "keys", "range"]
-keys, brands = st.integers(1, 7), st.integers(1, 3)
-names = st.sampled_from(["a", "b", "c", ""])
+keys, brands, names, either = range(1, 8), range(1, 4), ["a", "b", "c", ""], [False, True]
+RULES = []
+
+
+def rule(weight=1, **choices):
+    """A step of the model, with the values that each of its arguments may take."""
+
+    def add(step):
+        RULES.extend([(step, choices)] * weight)
+        return step
+
+    return add
 
 
 class StoppedError(Exception):
@@ -74,20 +76,15 @@ class UnderWay:
     upheavals: int
 
 
-class Convergence(RuleBasedStateMachine):
+class Convergence:
     def __init__(self, db, ferry, engine):
-        super().__init__()
         self.db, self.ferry, self.engine = db, ferry, engine
         self.under_way = []
         # Counts the changes of the definition, and of what is live, that rightly fail a run under way.
         self.upheavals = 0
+        self.has_log, self.tampered = ferry.job["source"]["binlog"], set()
 
-    @initialize()
-    def start(self):
-        self.db.run(START)
-        self.reconcile()
-
-    @rule(id=keys, name=names | st.none(), shown=st.booleans(), brand=brands)
+    @rule(id=keys, name=[*names, None], shown=either, brand=brands)
     def write_item(self, id, name, shown, brand):
         self.change(
             "REPLACE INTO item (id, name, shown, brand_id) VALUES (%s, %s, %s, %s)", (id, name, shown, brand)
@@ -105,7 +102,7 @@ class Convergence(RuleBasedStateMachine):
     def write_or_move_tag(self, id, item, name):
         self.change("REPLACE INTO tag (id, item_id, name) VALUES (%s, %s, %s)", (id, item, name))
 
-    @rule(table=st.sampled_from(["item", "tag", "brand"]), id=keys)
+    @rule(table=["item", "tag", "brand"], id=keys)
     def delete(self, table, id):
         self.change(f"DELETE FROM {table} WHERE id = {id}")
 
@@ -113,7 +110,7 @@ class Convergence(RuleBasedStateMachine):
     def change_key(self, old, new):
         self.change(f"UPDATE IGNORE item SET id = {new} WHERE id = {old}")
 
-    @rule(type=st.sampled_from(["INT", "BIGINT", "VARCHAR(9)"]))
+    @rule(type=["INT", "BIGINT", "VARCHAR(9)"])
     def retype_a_join_column(self, type):
         self.db.run(f"ALTER TABLE tag MODIFY item_id {type}")
 
@@ -124,20 +121,21 @@ class Convergence(RuleBasedStateMachine):
 
     @rule()
     def change_the_definition(self):
-        self.ferry.job["source"] = SOURCE | {"where": self.ferry.job["source"]["where"] + " AND 1"}
+        self.ferry.job["source"] |= {"where": self.ferry.job["source"]["where"] + " AND 1"}
         self.upheavals += 1
         assert self.run("auto").mode == "rebuild"
         assert self.held() == self.wanted()
 
-    @rule(id=keys.map(str) | st.sampled_from(["01", "stray"]), remove=st.booleans())
+    @rule(id=[*map(str, keys), "01", "stray"], remove=either)
     def tamper(self, id, remove):
         if remove:
             self.engine.delete(self.ferry.name, id)
         else:
             self.engine.put(self.ferry.name, id, {"name": "forged"})
         self.forgive({id})
+        self.tampered.add(id)
 
-    @rule(damage=st.sampled_from(["alias", "live", "state", "position", "read-only"]))
+    @rule(damage=["alias", "live", "state", "position", "read-only"])
     def damage_the_engine(self, damage):
         live = self.ferry.live().name
         {
@@ -153,9 +151,8 @@ class Convergence(RuleBasedStateMachine):
         self.run("rebuild" if damage == "read-only" else "auto")
         assert (self.held(), self.ferry.status().problems) == (self.wanted(), [])
 
-    @rule(mode=st.sampled_from(MODES), low=keys)
+    @rule(3, mode=MODES, low=keys)
     def begin_a_run(self, mode, low):
-        # No preconditions: Hypothesis wants them to depend on its own choices alone.
         if len(self.under_way) == 3:
             self.go_on(low, 3)
         inside = [str(id) for id in range(low, low + 3)]
@@ -167,7 +164,7 @@ class Convergence(RuleBasedStateMachine):
         loads = [partial(run.load, number) for number in range(len(run.splits))]
         self.under_way.append(UnderWay(run, [*loads, run.verify, run.publish], owed, self.upheavals))
 
-    @rule(which=st.integers(0, 2), tasks=st.integers(1, 3))
+    @rule(4, which=range(0, 3), tasks=range(1, 4))
     def go_on(self, which, tasks):
         if not self.under_way:
             self.begin_a_run(MODES[which + tasks - 1], 2 * tasks)
@@ -214,10 +211,12 @@ class Convergence(RuleBasedStateMachine):
 
     @rule()
     def audit(self):
+        if self.has_log:
+            self.sync()
         held, wanted = self.held(), self.wanted()
         differing = {id for id in held | wanted if held.get(id) != wanted.get(id)}
         # The watermark's own second counts as changed.
-        excused = self.owed_by_a_sync(whole_second=True)
+        excused = set() if self.has_log else self.owed_by_a_sync(whole_second=True)
         with (
             pytest.raises(PermanentError, match="audit found")
             if differing - excused
@@ -226,7 +225,7 @@ class Convergence(RuleBasedStateMachine):
             assert self.run("audit").total.waiting == len(differing)
         assert self.held() == held
 
-    @rule(low=keys, span=st.integers(0, 3), listed=st.booleans())
+    @rule(low=keys, span=range(0, 4), listed=either)
     def backfill(self, low, span, listed):
         before, inside = self.held(), [str(id) for id in range(low, low + span + 1)]
         self.run("auto", **({"keys": inside} if listed else {"from_key": low, "to_key": low + span}))
@@ -236,10 +235,10 @@ class Convergence(RuleBasedStateMachine):
         assert {id: self.held().get(id) for id in untouched} == {id: before[id] for id in untouched}
 
     @rule(
-        mode=st.sampled_from(["sync", "reconcile", "rebuild"]),
-        pages=st.integers(1, 3),
+        mode=["sync", "reconcile", "rebuild"],
+        pages=range(1, 4),
         gone=keys,
-        resume=st.booleans(),
+        resume=either,
     )
     def interrupt(self, mode, pages, gone, resume):
         before = self.ferry.live()
@@ -257,7 +256,7 @@ class Convergence(RuleBasedStateMachine):
         if resume:
             run.finish()
 
-    def teardown(self):
+    def finish(self):
         while self.under_way:
             self.go_on(0, 3)
         self.reconcile()
@@ -283,6 +282,8 @@ class Convergence(RuleBasedStateMachine):
             one.owed -= ids
 
     def owed_by_a_sync(self, whole_second=False):
+        if self.has_log:
+            return set(map(str, keys)) - self.tampered
         position = self.ferry.live().position
         if not (position and position.source):
             return set()
@@ -303,21 +304,20 @@ class Convergence(RuleBasedStateMachine):
         return {str(id): self.engine.form(str(id), json.loads(text)) for id, text in self.db.run(DOCUMENTS)}
 
 
-@pytest.mark.parametrize("scale", [1, pytest.param(4, marks=pytest.mark.slow)])
-def test_the_index_converges(db, ferry, engine, monkeypatch, scale):
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 3))]
+
+
+@pytest.mark.slow_on_solr
+@pytest.mark.parametrize("binlog", [False, True], ids=["clocks", "log"])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_index_converges(db, ferry, engine, monkeypatch, caplog, seed, binlog):
+    caplog.set_level("ERROR")
     monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
-    db.run(SCHEMA)
-    ferry.define(SOURCE, lookback=0, splits=2, page_size=2).run()
-    # A Solr generation takes seconds to make.
-    examples = scale * (2 if engine.type == "solr" else 8)
-    run_state_machine_as_test(
-        lambda: Convergence(db, ferry, engine),
-        settings=settings(
-            max_examples=examples,
-            stateful_step_count=30,
-            derandomize=True,
-            deadline=None,
-            phases=[Phase.generate],
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
+    db.run(f"{SCHEMA}; {START}")
+    ferry.define(SOURCE | {"binlog": binlog}, lookback=0, splits=2, page_size=2).run()
+    model, chance = Convergence(db, ferry, engine), random.Random(seed * 2 + binlog)
+    for step, choices in chance.choices(RULES, k=40):
+        chosen = {name: chance.choice(values) for name, values in choices.items()}
+        print(step.__name__, chosen)
+        step(model, **chosen)
+    model.finish()

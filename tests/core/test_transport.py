@@ -91,7 +91,7 @@ def test_a_starting_node_that_knows_no_collection_yet_is_waited_for(db, rows, fe
     proxy.rule = refuse_each_first_try
     total = ferry.run("reconcile").total
     assert (total.written, total.deleted, engine.count(name)) == (1, 1, 20)
-    assert {path.split("?")[0].split("/")[3] for path, _ in refused} == {"select", "update"}
+    assert {path.split("?")[0].split("/")[3] for path, _ in refused} == {"get", "select", "update"}
 
 
 def test_an_oversized_request_is_split(db, rows, ferry, proxy, engine, name):

@@ -110,6 +110,12 @@ class StandInCursor(SimpleNamespace):
             for about in self.result.description
         ]
 
+    def fetchmany(self, _size):
+        return self.fetchall()
+
+    def close(self):
+        pass
+
     def fetchall(self):
         converters = [self.handler(self, about) or (lambda value: value) for about in self.description]
         return [

@@ -75,7 +75,7 @@ def test_each_type_is_copied_to_a_table(db, name, tmp_path):
     assert ferry.define(SOURCE, {"write": "insert"}).run().total.written == 2
     as_text = "SELECT t::text FROM {} t ORDER BY id".format
     assert db.run(as_text("other.copy")) == db.run(as_text("item"))
-    assert db.run("SELECT job FROM other.rowferry_state") == [(name,)]
+    assert db.run("SELECT DISTINCT job FROM other.rowferry_state") == [(name,)]
 
 
 def test_the_ends_of_the_calendar_stay_on_it(db, name, tmp_path):

@@ -200,7 +200,7 @@ def test_a_failed_run_leaves_the_report_as_it_was_and_nothing_else(job):
     assert (sheet(ferry), visible(ferry), spilled(ferry)) == ([("inverse",), (0.5,)], ["r.xlsx"], [])
 
 
-@pytest.mark.parametrize("dies_after", ["_deliver", "promote"])
+@pytest.mark.parametrize("dies_after", ["_deliver", "_write_file"])
 def test_a_publish_that_died_is_finished_by_its_retry(job, monkeypatch, dies_after):
     ferry = job([{"k": "a"}], **COUNT)
     run = ferry.start().load().verify()
