@@ -1,1 +1,1 @@
-"""Rebuilds and syncs under a real scheduler, while faults are injected. See docs/faults.md."""
+"""Runs of one job, under a real scheduler and beside it, while faults are injected. See docs/faults.md."""

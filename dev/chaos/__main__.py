@@ -1,50 +1,49 @@
 """`make chaos`: run every engine's lane under one scheduler, and report."""
 
 import argparse
+import logging
 import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from random import Random
 
 from dev import stack
 from dev.airflow_api import QUICK_SETTINGS, scheduler
-from dev.chaos.faults import FULL, SHORT, Kind, deal
-from dev.chaos.lane import MOST_REDONE, Lane, Outcome
+from dev.chaos.faults import FULL, SHORT, Kind
+from dev.chaos.inspector import Outcome
+from dev.chaos.lane import MOST_REDONE, Lane
 from dev.chaos.servers import private_servers
+from dev.chaos.site import Site
 from dev.paths import DEV
 from dev.stack.commands import say
 
 ENGINES = ("opensearch", "solr")
-ROUNDS, SPARE_ROUNDS = 3, 2
+ROUNDS = 3
 
 
 def play(engines: list[str], counts: dict[Kind, int], rounds: int, seed: int, home: Path) -> list[Outcome]:
     include = home / "include"
-    with private_servers("mysql", *engines) as servers, ThreadPoolExecutor() as pool:
-        lanes = [Lane(servers["mysql"], servers[engine], include, seed) for engine in engines]
+    with private_servers(engines) as servers, ThreadPoolExecutor() as pool:
+        lanes = [Lane(Site(mysql, search, include), counts, rounds, seed) for mysql, search in servers]
         env = stack.airflow_env(home) | QUICK_SETTINGS | {"ROWFERRY_INCLUDE": str(include)}
         for lane in lanes:
-            lane.write_job()
-            env |= lane.connections()
-        prepared = pool.map(Lane.prepare, lanes)
+            env |= lane.write_job()
+        # While Airflow starts.
+        alone = pool.map(Lane.play_alone, lanes)
         with scheduler(env) as airflow:
-            list(prepared)
-
-            def play_lane(lane: Lane) -> None:
-                lane.play(airflow, deal(counts, rounds, Random(f"{seed} {lane.name}")), SPARE_ROUNDS)
-
+            list(alone)
             with ThreadPoolExecutor() as players:
-                list(players.map(play_lane, lanes))
+                list(players.map(lambda lane: lane.play(airflow), lanes))
     return [lane.outcome for lane in lanes]
 
 
 def print_table(engines: list[str], outcomes: list[Outcome]) -> None:
     rows = {str(kind): [outcome.faults[kind] for outcome in outcomes] for kind in Kind} | {
         "faults in all": [outcome.faults.total() for outcome in outcomes],
-        "runs": [outcome.runs for outcome in outcomes],
+        "runs under Airflow": [outcome.runs for outcome in outcomes],
         "task retries": [outcome.retries for outcome in outcomes],
+        "commands that status named": [outcome.cures for outcome in outcomes],
         "changes by the writer": [outcome.changes for outcome in outcomes],
         "answers to the reader": [outcome.polls for outcome in outcomes],
         f"most documents redone by a retry (limit {MOST_REDONE})": [one.most_redone for one in outcomes],
@@ -64,6 +63,8 @@ def main() -> None:
     engines = [given.engine] if given.engine else list(ENGINES)
     counts, rounds = (SHORT, 1) if given.short else (FULL, ROUNDS)
     home, began = given.home.resolve() / "airflow", time.monotonic()
+    # The runs in this process warn of every retry.
+    logging.getLogger("rowferry").setLevel(logging.ERROR)
     shutil.rmtree(home, ignore_errors=True)
     say(f"Seed {given.seed}. Task logs go to {home / 'logs'}.")
 

@@ -1,11 +1,12 @@
-"""Which faults there are, and the seeded order in which they strike."""
+"""Which faults there are, where each may strike, and the seeded order in which they do."""
 
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import product
 from random import Random
+from typing import NamedTuple
 
 MODES = ("rebuild", "sync", "reconcile")
-STAGES = ("plan", "load", "verify", "publish")
 
 
 class Kind(StrEnum):
@@ -14,36 +15,109 @@ class Kind(StrEnum):
     KILL_LOAD = "load killed"
     KILL_VERIFY = "verify killed"
     KILL_PUBLISH = "publish killed"
-    KILL_AFTER_SWAP = "publish killed between the swap and the state"
+    KILL_BEFORE_SWAP = "publish killed between the state and the swap"
+    KILL_AFTER_SWAP = "publish killed just after the swap"
+
     KILL_CONNECTIONS = "MySQL connections killed"
     RESTART_MYSQL = "MySQL restarted"
     RESTART_ENGINE = "engine restarted"
     STORM_429 = "storm of 429"
     STORM_503 = "storm of 503"
     STALL = "stall"
+    LOSE_REQUEST = "request lost"
     LOSE_ANSWER = "answer lost after the write"
-    READ_ONLY = "index turned read-only"
+    REFUSE_WRITE = "index read-only for one write"
+
+    OTHER_SYNC = "overlapping sync"
+    OTHER_BACKFILL = "overlapping backfill"
+    OTHER_RECONCILE = "overlapping reconcile"
+    OTHER_REBUILD = "overlapping rebuild"
+
+    TOGGLE_INDEX = "MySQL index added or dropped"
+    TOGGLE_COLUMN = "unlisted column added or dropped"
+    RETYPE_JOIN = "join column retyped"
+    REWRITE_TABLE = "table rewritten"
+    SWAP_TABLE = "table swapped for a copy"
+
+    DELETE_DOCUMENTS = "documents deleted"
+    OVERWRITE_DOCUMENT = "document overwritten"
+    ADD_ORPHAN = "document without a row added"
+    DROP_LEDGER = "ledger dropped"
+    LOSE_POSITION = "position note lost"
+    BLOCK_PREVIOUS = "old generation read-only"
+
+    LOSE_STATE = "state note lost"
+    DROP_LIVE = "live generation deleted"
+    BLOCK_LIVE = "live generation read-only"
+    REMOVE_ALIAS = "alias removed"
 
 
-# For each engine.
-FULL = {
-    **dict.fromkeys(Kind, 3),
-    **dict.fromkeys((Kind.KILL_LOAD, Kind.KILL_CONNECTIONS, Kind.STORM_429, Kind.STORM_503), 5),
-    **dict.fromkeys((Kind.RESTART_MYSQL, Kind.RESTART_ENGINE), 1),
-    Kind.STALL: 5,
-    Kind.LOSE_ANSWER: 8,
+# They last until someone runs the command that `status` names. In this order, there is always a generation
+# to fall back on.
+BREAKDOWNS = (Kind.LOSE_STATE, Kind.DROP_LIVE, Kind.BLOCK_LIVE, Kind.REMOVE_ALIAS)
+
+
+class Place(NamedTuple):
+    mode: str
+    stage: str
+
+
+class Share(NamedTuple):
+    # For each engine, in the full drill.
+    times: int
+    # Taken in turn. The first is the short drill's, and is sure to make the request that the kind waits for.
+    places: list[Place]
+
+
+def _at(modes: str, stages: str) -> list[Place]:
+    return [Place(mode, stage) for stage, mode in product(stages.split(), modes.split())]
+
+
+_ALL = " ".join(MODES)
+# The modes that promise to visit every key, and so to mend damage that was done before `verify`.
+_WHOLE = "rebuild reconcile"
+_LOADS = _at(_ALL, "load")
+_ANYWHERE = _LOADS + _at(_ALL, "verify publish plan") + _at(_WHOLE, "load load")
+
+SHARES = {
+    Kind.KILL_PLAN: Share(3, _at("sync reconcile rebuild", "plan")),
+    Kind.KILL_AFTER_CREATE: Share(2, _at("rebuild", "plan")),
+    Kind.KILL_LOAD: Share(5, _at("rebuild sync rebuild reconcile", "load")),
+    Kind.KILL_VERIFY: Share(3, _at("reconcile rebuild sync", "verify")),
+    Kind.KILL_PUBLISH: Share(3, _at("sync reconcile rebuild", "publish")),
+    Kind.KILL_BEFORE_SWAP: Share(2, _at("rebuild", "publish")),
+    Kind.KILL_AFTER_SWAP: Share(2, _at("rebuild", "publish")),
+    Kind.KILL_CONNECTIONS: Share(54, _LOADS + _at(_WHOLE, "load") + _at(_ALL, "verify")),
+    Kind.RESTART_MYSQL: Share(1, _LOADS),
+    Kind.RESTART_ENGINE: Share(1, _LOADS),
+    Kind.STORM_429: Share(48, _ANYWHERE),
+    Kind.STORM_503: Share(48, _ANYWHERE),
+    Kind.STALL: Share(48, _ANYWHERE),
+    Kind.LOSE_REQUEST: Share(48, _ANYWHERE),
+    Kind.LOSE_ANSWER: Share(48, _at("rebuild", "load load load load publish") + _at(_ALL, "publish")),
+    Kind.REFUSE_WRITE: Share(3, _at("rebuild sync rebuild", "load")),
+    Kind.OTHER_SYNC: Share(16, _ANYWHERE),
+    Kind.OTHER_BACKFILL: Share(32, _ANYWHERE),
+    Kind.OTHER_RECONCILE: Share(9, _at(_ALL, "load verify publish")),
+    Kind.OTHER_REBUILD: Share(4, _at("reconcile rebuild sync", "load") + _at("sync", "publish")),
+    Kind.TOGGLE_INDEX: Share(20, _ANYWHERE),
+    Kind.TOGGLE_COLUMN: Share(16, _ANYWHERE),
+    Kind.RETYPE_JOIN: Share(6, _at("reconcile rebuild sync", "load verify")),
+    Kind.REWRITE_TABLE: Share(12, _ANYWHERE),
+    Kind.SWAP_TABLE: Share(16, _ANYWHERE),
+    Kind.DELETE_DOCUMENTS: Share(18, _at("reconcile rebuild", "load")),
+    Kind.OVERWRITE_DOCUMENT: Share(15, _at("reconcile reconcile sync", "load")),
+    Kind.ADD_ORPHAN: Share(16, _at(_WHOLE, "load")),
+    Kind.DROP_LEDGER: Share(3, _at("reconcile rebuild", "load")),
+    Kind.LOSE_POSITION: Share(6, _at("reconcile sync rebuild", "load verify")),
+    Kind.BLOCK_PREVIOUS: Share(2, _at("rebuild", "plan")),
+    **dict.fromkeys(BREAKDOWNS, Share(3, _at("sync reconcile rebuild", "load"))),
 }
+FULL = {kind: share.times for kind, share in SHARES.items()}
 SHORT = dict.fromkeys(Kind, 1)
 
-_ONLY_IN_REBUILDS = (Kind.KILL_AFTER_CREATE, Kind.KILL_AFTER_SWAP)
-_STAGE = {
-    **dict.fromkeys((Kind.KILL_PLAN, Kind.KILL_AFTER_CREATE), "plan"),
-    **dict.fromkeys((Kind.KILL_LOAD, Kind.KILL_CONNECTIONS, Kind.RESTART_MYSQL, Kind.READ_ONLY), "load"),
-    Kind.KILL_VERIFY: "verify",
-    **dict.fromkeys((Kind.KILL_PUBLISH, Kind.KILL_AFTER_SWAP), "publish"),
-}
-# Kinds that wait for a request of one sort, of which a stage may make very few.
-_CHOOSY = (*_ONLY_IN_REBUILDS, Kind.LOSE_ANSWER, Kind.READ_ONLY)
+# Kinds that wait for a request which a run makes once.
+AT_ONE_REQUEST = (Kind.KILL_AFTER_CREATE, Kind.KILL_BEFORE_SWAP, Kind.KILL_AFTER_SWAP)
 
 
 @dataclass(eq=False)
@@ -53,30 +127,38 @@ class Fault:
     stage: str
     # The stage's fitting requests that pass before the fault strikes.
     spared: int
-    # From 0 to 1: the length of a storm or a stall, or which of two ways the fault takes.
+    # From 0 to 1: the length of a storm or a stall, or which of several ways the fault takes.
     size: float
+
+    @property
+    def modes(self) -> list[str]:
+        return [place.mode for place in SHARES[self.kind].places]
+
+    def move_to(self, mode: str, random: Random) -> None:
+        """Its request never came, so it strikes early in another run."""
+        self.mode, self.stage = SHARES[self.kind].places[self.modes.index(mode)]
+        self.spared = random.choice(_spared(self.kind, mode, self.stage)) // 2
 
 
 def deal(counts: dict[Kind, int], rounds: int, random: Random) -> list[list[Fault]]:
-    """Each round's faults. Those of one kind are spread over the rounds and, where they can be, the modes."""
+    """Each round's faults. Those of one kind are spread over the rounds and over its places."""
     dealt: list[list[Fault]] = [[] for _ in range(rounds)]
     for kind, count in counts.items():
-        first_round, first_mode = random.randrange(rounds), random.randrange(len(MODES))
-        for number in range(count):
-            mode = MODES[(first_mode + number + number // rounds) % len(MODES)]
-            # A killed rebuild shows best how much is redone.
-            if kind in _ONLY_IN_REBUILDS or (kind is Kind.KILL_LOAD and number % 2 == 0):
-                mode = "rebuild"
-            stage = _STAGE.get(kind) or random.choice((*STAGES, "load", "load"))
+        places, first_round = SHARES[kind].places, random.randrange(rounds)
+        sizes = random.sample([(number + 0.5) / count for number in range(count)], count)
+        for number, size in enumerate(sizes):
+            mode, stage = places[number % len(places)]
             spared = random.choice(_spared(kind, mode, stage))
-            size = (number + 0.5) / count
-            dealt[(first_round + number) % rounds].append(Fault(kind, mode, stage, spared, size))
+            # The second term keeps a mode from always meeting the same round.
+            at = (first_round + number + number // rounds) % rounds
+            dealt[at].append(Fault(kind, mode, stage, spared, size))
     return dealt
 
 
 def _spared(kind: Kind, mode: str, stage: str) -> range:
-    if (mode, stage) == ("rebuild", "load"):
-        return range(20 if kind is Kind.KILL_LOAD else 2, 32)
-    if kind in _CHOOSY:
-        return range(1 if kind in _ONLY_IN_REBUILDS else 2)
-    return range(3 if stage == "verify" else 6)
+    if kind in (*AT_ONE_REQUEST, *BREAKDOWNS):
+        return range(1)
+    if stage == "load" and mode != "sync":
+        # A late kill shows best how much is redone, and a rebuild that is overtaken makes no more requests.
+        return range(30 if kind in (Kind.KILL_LOAD, Kind.OTHER_REBUILD) else 2, 42)
+    return range(2 if kind in (Kind.LOSE_ANSWER, Kind.REFUSE_WRITE) else 8)

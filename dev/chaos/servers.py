@@ -18,9 +18,9 @@ QUICK_START = dict.fromkeys(("OPENSEARCH_JAVA_OPTS", "SOLR_OPTS"), "-XX:TieredSt
 
 
 class Server:
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, lane: str) -> None:
         self.kind = kind
-        name, port = f"chaos-{os.getpid()}-{kind}", cache(lambda _: ports.spare_port())
+        name, port = f"chaos-{os.getpid()}-{lane}-{kind}", cache(lambda _: ports.spare_port())
         if kind == "mysql":
             service = mysql.define(name, "8.4", port, programs=kind)
         elif kind == "solr":
@@ -33,8 +33,6 @@ class Server:
         # No packages: it runs the programs of the stack's own service.
         self._service = replace(service, packages=(), env={**service.env, **QUICK_START})
         self.connection = dict(service.connection)
-        # Held all through a restart, and by whoever needs the server to stay up.
-        self.steady = threading.Lock()
         self._starts = 0
         self._is_up = False
 
@@ -50,13 +48,12 @@ class Server:
         self._is_up = True
 
     def restart(self, stopped: threading.Event) -> None:
-        with self.steady:
-            self._is_up = False
-            try:
-                supervision.remove(self._service.name)
-            finally:
-                stopped.set()
-            self.start()
+        self._is_up = False
+        try:
+            supervision.remove(self._service.name)
+        finally:
+            stopped.set()
+        self.start()
 
     def remove(self) -> None:
         supervision.kill(self._service.name)
@@ -64,12 +61,14 @@ class Server:
 
 
 @contextmanager
-def private_servers(*kinds: str) -> Iterator[dict[str, Server]]:
-    servers = {kind: Server(kind) for kind in kinds}
+def private_servers(engines: list[str]) -> Iterator[list[tuple[Server, Server]]]:
+    """Each engine with a MySQL of its own, so that one lane's restart is no fault in another."""
+    pairs = [(Server("mysql", engine), Server(engine, engine)) for engine in engines]
+    servers = [server for pair in pairs for server in pair]
     try:
         with ThreadPoolExecutor() as pool:
-            list(pool.map(Server.start, servers.values()))
-        yield servers
+            list(pool.map(Server.start, servers))
+        yield pairs
     finally:
-        for server in servers.values():
+        for server in servers:
             server.remove()

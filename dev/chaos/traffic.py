@@ -1,47 +1,20 @@
-"""What a request to a search engine does, and which task sent it."""
+"""What a request to a search engine does."""
 
 import json
-from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 import psutil
-
-from dev.airflow_api import DagRun
 
 _SOLR_CHANGES = ("UPLOAD", "CREATE", "CREATEALIAS", "MODIFYCOLLECTION", "DELETE")
 
 
 class Sender(NamedTuple):
     stage: str
-    split: int
-    attempt: int
-    process: psutil.Process
-
-
-class Senders:
-    def __init__(self, run: DagRun) -> None:
-        self._run = run
-        self._by_port: dict[int, Sender] = {}
-
-    def of(self, request: Any) -> Sender | None:
-        """None if the task has died since."""
-        known = self._by_port.get(request.client_port)
-        if not (known and known.process.is_running()):
-            self._by_port.pop(request.client_port, None)
-            self._learn_ports()
-        return self._by_port.get(request.client_port)
-
-    def _learn_ports(self) -> None:
-        for task in self._run.airflow.all(
-            f"{self._run.path}/taskInstances", "task_instances", state="running"
-        ):
-            with suppress(psutil.Error):
-                process = psutil.Process(task["pid"])
-                sender = Sender(task["task_id"], task["map_index"], task["try_number"], process)
-                self._by_port |= {
-                    one.laddr.port: sender for one in process.net_connections("tcp4") if one.laddr
-                }
+    split: int = 0
+    attempt: int = 1
+    # None for a run in the drill's own process.
+    process: psutil.Process | None = None
 
 
 def changes_something(request: Any) -> bool:
@@ -62,12 +35,20 @@ def creates_an_index(request: Any) -> bool:
     return is_index or _solr_action(request) == "CREATE"
 
 
-def swaps_the_alias(request: Any) -> bool:
-    return bool(request.path == "/_aliases" or _solr_action(request) == "CREATEALIAS")
+def compares(request: Any) -> bool:
+    """Whether it asks a generation for the fingerprints of some documents."""
+    path = urlsplit(request.path).path
+    return bool(path.endswith(("/_mget", "/get")) and "_ledger" not in path)
 
 
-def generation_of(bulk: Any) -> str:
-    return str(bulk.path.removeprefix("/solr").split("/")[1].removesuffix("_write"))
+def compared_ids(request: Any) -> list[str]:
+    if request.path.startswith("/solr/"):
+        return parse_qs(request.body.decode())["id"]
+    return list(json.loads(request.body)["ids"])
+
+
+def generation_of(request: Any) -> str:
+    return str(request.path.removeprefix("/solr").split("/")[1].removesuffix("_write"))
 
 
 def accepted_ids(bulk: Any, status: int, answer: bytes) -> list[str]:

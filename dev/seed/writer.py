@@ -16,6 +16,7 @@ _TRANSIENT_ERRORS = {
     1205,  # lock wait timeout
     1213,  # deadlock
     1317,  # the statement was killed
+    1412,  # a table was rewritten during the transaction
     1927,  # the connection was killed (MariaDB)
     2002,  # cannot connect
     2003,

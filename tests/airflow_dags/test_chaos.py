@@ -18,6 +18,6 @@ def test_every_kind_of_fault_is_survived(service, tmp_path, monkeypatch):
     assert f"Every check held through {sum(SHORT.values())} faults" in result.stdout
 
 
-def test_the_full_run_has_a_hundred_faults_of_every_kind_between_two_engines():
+def test_the_full_run_has_a_thousand_faults_of_every_kind_between_two_engines():
     assert set(FULL) == set(Kind)
-    assert 2 * sum(FULL.values()) >= 100
+    assert 2 * sum(FULL.values()) >= 1000

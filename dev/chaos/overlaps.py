@@ -1,0 +1,48 @@
+"""Other runs of the same job, as from a terminal. Each has a change of its own to deliver."""
+
+import traceback
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import cycle
+from typing import Any
+
+from dev.chaos.site import PROBES, Site
+from dev.stack.commands import say
+
+MOST_AT_ONCE = 3
+
+
+class Overlaps:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._probes = cycle(PROBES)
+        self._pool = ThreadPoolExecutor(MOST_AT_ONCE)
+        self._runs: list[Future[str | None]] = []
+
+    def start(self, mode: str, size: float) -> Future[str | None] | None:
+        """None if it could not start at once. `mode` may also be "backfill"."""
+        if sum(not run.done() for run in self._runs) >= MOST_AT_ONCE:
+            return None
+        probe = next(self._probes)
+        self._site.rename(probe, quietly=mode != "sync")
+        params: dict[str, Any] = {"mode": mode}
+        if mode == "backfill":
+            is_list = int(size * 100) % 2
+            params = {"keys": [probe, *range(1, 20)]} if is_list else {"from_key": probe, "to_key": 40}
+        self._runs.append(self._pool.submit(self._run, params))
+        return self._runs[-1]
+
+    def wait(self) -> None:
+        wait(self._runs)
+
+    def take_failures(self) -> list[str]:
+        """Waits for every run."""
+        runs, self._runs = self._runs, []
+        return [failure for run in runs if (failure := run.result())]
+
+    def _run(self, params: dict[str, Any]) -> str | None:
+        try:
+            self._site.ferry().run(**params)
+        except Exception as error:
+            say(traceback.format_exc())
+            return f"{params.get('mode', 'backfill')}: {error}"
+        return None
