@@ -21,7 +21,7 @@ class Damage:
     def delete_documents(self, index: str) -> bool:
         candidates = [str(id) for id in self._random.sample(range(1, PRODUCTS), 100)]
         victims = self._held(index, candidates)[:MOST_DELETED]
-        if index == self._live():
+        if index == self._site.live():
             self.deleted.update(victims)
         for id in victims:
             if self._engine.type == "solr":
@@ -45,17 +45,17 @@ class Damage:
         return is_there
 
     def lose_position(self) -> bool:
-        live = self._site.ferry().live()
-        if live.position:
-            self._engine.overwrite_note(live.name, "rowferry_position", None)
-        return bool(live.position)
+        live = self._site.live()
+        if is_there := bool(self._engine.note(live, "rowferry_position")):
+            self._engine.overwrite_note(live, "rowferry_position", None)
+        return is_there
 
     def lose_state(self) -> bool:
-        self._engine.overwrite_note(self._live(), "rowferry", None)
+        self._engine.overwrite_note(self._site.live(), "rowferry", None)
         return True
 
     def drop_live(self) -> bool:
-        self._engine.drop(self._live())
+        self._engine.drop(self._site.live())
         return True
 
     def remove_alias(self) -> bool:
@@ -63,18 +63,15 @@ class Damage:
         return True
 
     def block_live(self) -> bool:
-        return self._block(self._live())
+        return self._block(self._site.live())
 
     def block_previous(self) -> bool:
-        return self._block(self._site.ferry().live().state.previous)
+        return self._block(self._site.previous())
 
     def lift_blocks(self) -> None:
         while self._blocked:
             with suppress(AssertionError):  # it was pruned
                 self._engine.block(self._blocked.pop(), is_on=False)
-
-    def _live(self) -> str:
-        return str(self._engine.live(self._site.name))
 
     def _block(self, index: str | None) -> bool:
         if not index or index in self._blocked:

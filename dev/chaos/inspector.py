@@ -1,4 +1,4 @@
-"""What must be true after a run, and the figures of one engine's drill."""
+"""What must be true after a run. The checks ask MySQL and the engine, and take no word of Rowferry's."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -57,7 +57,7 @@ class Inspector:
         newer = range(newest + 1, newest + 10_000)
         orphans = [id for id in held.keys() - before.keys() - now.keys() if int(id) not in newer]
         self.require(f"documents without a row after a {mode}", orphans)
-        self.require(f"rejects wrong after a {mode}", self._site.ferry().rejects().keys() ^ {REJECT})
+        self.require(f"rejects wrong after a {mode}", self._site.rejects() ^ {REJECT})
 
     def check_probes(self) -> None:
         """Once every run has ended."""
@@ -70,17 +70,17 @@ class Inspector:
         site = self._site
         differences = set(shop.differences(site.shop, site.engine, site.name))
         self.require(f"differences {when}", differences ^ {f"{REJECT} is missing"})
-        self.require(f"rejects wrong {when}", site.ferry().rejects().keys() ^ {REJECT})
+        self.require(f"rejects wrong {when}", site.rejects() ^ {REJECT})
 
     def check_tidy(self) -> None:
         """`status` is content, and only the live generation, the one before it and the ledger exist."""
-        site, engine, status = self._site, self._site.engine, self._site.ferry().status()
-        self.require("problems in status", status.problems)
+        site, engine = self._site, self._site.engine
+        self.require("problems in status", site.ferry().status().problems)
         found = {f"index {name}": name for name in engine.indexes(site.name)}
         if engine.type == "solr":
             configsets = engine.admin("LIST", api="configs")["configSets"]
             found |= {f"configset {name}": name for name in configsets if name.startswith(site.name)}
-        kept = (status.generation, status.previous, site.ledger)
+        kept = (site.live(), site.previous(), site.ledger)
         self.require("left behind", [what for what, name in found.items() if name not in kept])
 
     def require(self, what: str, offenders: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """One job with servers of its own: all that faults strike, and that checks look at."""
 
+import json
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,20 @@ class Site:
         direct = {f"{self.name}_source": self.shop, self.name: self.search.connection}
         ferry.job, ferry.connections.fields = self.job, self.connections() if is_exposed else direct
         return ferry
+
+    def live(self) -> str:
+        return str(self.engine.live(self.name))
+
+    def previous(self) -> str | None:
+        """The generation that a rollback would go to."""
+        name: str | None = json.loads(self.engine.note(self.live(), "rowferry"))["previous"]
+        return name
+
+    def rejects(self) -> set[str]:
+        """The ids that the ledger lists for the live generation."""
+        entries = self.engine.stored(self.ledger).values() if self.engine.indexes(self.ledger) else ()
+        live = self.live()
+        return {entry["document"] for entry in entries if entry["generation"] == live}
 
     def is_up(self) -> bool:
         return self.mysql.uptime() is not None and self.search.uptime() is not None

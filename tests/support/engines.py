@@ -82,6 +82,9 @@ class Elasticsearch(Engine):
     def block(self, index, kind="read_only", is_on=True):
         self.call("PUT", f"/{index}/_settings", {f"index.blocks.{kind}": is_on or None})
 
+    def note(self, index, note):
+        return self.call("GET", f"/{index}/_mapping")[index]["mappings"]["_meta"].get(note)
+
     def overwrite_note(self, index, note, text):
         """Without a text, the note is removed."""
         meta = self.call("GET", f"/{index}/_mapping")[index]["mappings"]["_meta"] | {note: text}
@@ -155,6 +158,10 @@ class Solr(Engine):
 
     def block(self, index, kind="read_only", is_on=True):
         self.admin("MODIFYCOLLECTION", collection=index, readOnly=json.dumps(is_on))
+
+    def note(self, index, note):
+        status = self.admin("CLUSTERSTATUS", collection=index)["cluster"]["collections"][index]
+        return status.get(f"property.{note}")
 
     def overwrite_note(self, index, note, text):
         self.admin("MODIFYCOLLECTION", collection=index, **{f"property.{note}": text or ""})
