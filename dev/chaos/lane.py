@@ -23,6 +23,8 @@ SPLITS, PAGE, ROWS_A_SECOND = 2, 10, 120
 MOST_REDONE = ROWS_A_SECOND // SPLITS + 4 * PAGE
 RUN_SECONDS = 900
 SPARE_RUNS = 6
+WRITER_PAUSE_SECONDS = 0.25
+CHANGES_TO_RECONCILE = 40
 
 
 class RunFailedError(Exception):
@@ -37,6 +39,7 @@ class Lane:
         self._strikes = Strikes(site, self._random)
         self._inspector = Inspector(site)
         self._writer = CatalogueWriter(site.shop, seed)
+        self._soft_writer = CatalogueWriter(site.shop, seed + 1, hard=False)
         # The faults of this round that are yet to have their run, and those whose request never came in it.
         self._dealt: list[Fault] = []
         self._missed: list[Fault] = []
@@ -62,23 +65,35 @@ class Lane:
 
     def play(self, airflow: Airflow) -> None:
         try:
-            for faults in self._rounds:
+            for number, faults in enumerate(self._rounds):
                 self._dealt = [fault for fault in faults if fault.kind not in BREAKDOWNS]
-                with self._writer.running(pause=0.25):
-                    self._run(airflow, "rebuild")
-                    self._run(airflow, "sync")
-                self._settle(airflow)
+                self._play_round(airflow, is_soft=number % 2 == 1)
             self._play_spare_runs(airflow)
         except (RunFailedError, RowferryError, TimeoutError) as error:
             self._inspector.violate(str(error))
-        self.outcome.changes = self._writer.committed
+        self.outcome.changes = self._writer.committed + self._soft_writer.committed
+
+    def _play_round(self, airflow: Airflow, is_soft: bool) -> None:
+        """In a soft round the writer makes only changes that a sync can see."""
+        with (self._soft_writer if is_soft else self._writer).running(WRITER_PAUSE_SECONDS):
+            self._run(airflow, "rebuild")
+            self._run(airflow, "sync")
+        # A position that has skipped a change shows only now: the reconcile would mend it unseen.
+        before = self._inspector.rows()
+        self._site.ferry().run("sync")
+        self._inspector.check_delivered("sync", before)
+        if is_soft:
+            self._inspector.check_equal("after a sync")
+        for _ in range(CHANGES_TO_RECONCILE):
+            self._writer.step()
+        self._settle(airflow)
 
     def _play_spare_runs(self, airflow: Airflow) -> None:
         for _ in range(SPARE_RUNS):
             if not self._missed:
                 return
             if "reconcile" not in self._missed[0].modes:
-                with self._writer.running(pause=0.25):
+                with self._writer.running(WRITER_PAUSE_SECONDS):
                     self._run(airflow, self._missed[0].modes[0])
             self._settle(airflow)
 
