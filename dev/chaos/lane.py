@@ -1,6 +1,5 @@
 """One engine's drill: its breakdowns, and then its rounds of rebuild, sync and reconcile under Airflow."""
 
-import json
 import time
 from random import Random
 
@@ -45,18 +44,15 @@ class Lane:
         self._missed: list[Fault] = []
         self.outcome = self._inspector.outcome
 
-    def write_job(self) -> dict[str, str]:
-        """Gives the environment in which Airflow finds its connections."""
+    def write_job(self) -> None:
         site = self._site
         paced = {"splits": SPLITS, "page_size": PAGE, "max_rows_per_second": ROWS_A_SECOND}
         # Enough to outlast a restart.
         retries = {"airflow": {"tasks": {"retries": 40, "retry_delay": "1s"}}}
         shop.write_job(site.include, site.name, site.job | paced | retries)
-        return {f"AIRFLOW_CONN_{id.upper()}": json.dumps(fields) for id, fields in site.connections().items()}
 
     def play_alone(self) -> None:
         """The part that needs no Airflow."""
-        self._site.seed()
         self._site.ferry().run()
         for faults in self._rounds:
             for fault in faults:
