@@ -69,6 +69,8 @@ class Follower(Struct):
     lag_seconds: float
     # Why it skipped a stretch, which waits for a run that visits every key.
     lapse: str | None = None
+    # The error that ended it.
+    failure: str | None = None
 
     @property
     def is_recent(self) -> bool:
@@ -76,7 +78,7 @@ class Follower(Struct):
 
     @property
     def is_keeping_up(self) -> bool:
-        return self.is_recent and not self.lapse
+        return self.is_recent and not (self.lapse or self.failure)
 
 
 class Position(Struct, kw_only=True):

@@ -2,6 +2,7 @@ import pytest
 from MySQLdb.cursors import BaseCursor
 
 from rowferry.batch import Batch
+from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.loader import parse_job
 from rowferry.run.route import opened
@@ -22,6 +23,8 @@ class Reader(Ferry):
         with self.route() as route:
             for split in route.source.survey(AllKeys(), lambda _: splits).splits:
                 for page in route.source.pages(AllKeys(), split, None, route.job.page_size):
+                    for reason in page.unfit.values():
+                        raise PermanentError(reason)
                     batch = route.pipeline.apply(Batch(page.records, list(map(route.ids.encode, page.keys))))
                     assert not documents.keys() & set(batch.ids), "a row was read twice"
                     documents |= dict(zip(batch.ids, batch.documents, strict=True))

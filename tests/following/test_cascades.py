@@ -50,6 +50,32 @@ def test_a_cascade_that_can_add_documents_becomes_a_reconcile(db, films, ferry, 
     assert sorted(engine.documents(name)) == ["2", "3"]
 
 
+@pytest.mark.slow_on_solr
+def test_a_reject_whose_marks_never_arrived_goes_with_its_row(db, ferry, engine, name):
+    db.run("""CREATE TABLE s (id INT PRIMARY KEY); INSERT INTO s VALUES (1), (2);
+        CREATE TABLE g (id INT PRIMARY KEY, n CHAR(3), s INT, FOREIGN KEY (s) REFERENCES s (id)
+        ON DELETE CASCADE);
+        INSERT INTO g VALUES (1, '1', 1), (2, '2', 1)""")
+    ferry.define({"table": "g", "binlog": True}, {"fields": {"n": "long"}}, max_rejects=1).run()
+    db.run("UPDATE g SET s = 2, n = 'bad' WHERE id = 2")
+    assert synced(ferry).rejected == 1
+    db.run("DELETE FROM s WHERE id = 2")
+    assert ferry.run("audit").total.known_rejects == 0
+    synced(ferry)
+    assert (list(engine.documents(name)), ferry.rejects()) == (["1"], {})
+
+
+@opensearch
+def test_a_foreign_key_between_enums_of_other_orders(db, ferry):
+    db.run("""CREATE TABLE kind (k ENUM('r', 'q') PRIMARY KEY); INSERT INTO kind VALUES ('r');
+        CREATE TABLE t (id INT PRIMARY KEY, k ENUM('q', 'r'), FOREIGN KEY (k) REFERENCES kind (k)
+        ON DELETE CASCADE);
+        INSERT INTO t VALUES (1, 'q'), (2, NULL)""")
+    ferry.define({"table": "t", "binlog": True}).run()
+    db.run("DELETE FROM kind")
+    assert ferry.run().total.deleted == 1
+
+
 # Each table's columns after its id, and the table that each refers to. Three are outside the job.
 TABLES = {
     "region": {"parent": "region"},

@@ -6,7 +6,7 @@ import pytest
 
 from rowferry.errors import PermanentError
 from rowferry.run import follow
-from tests.support.following import FAMILY, Following, is_right
+from tests.support.following import FAMILY, KIDS, Following, is_right
 
 opensearch = pytest.mark.engines("opensearch")
 
@@ -145,6 +145,7 @@ def test_a_mass_delete_that_trickles_meets_the_guard(db, job, values):
     db.run("DELETE FROM p WHERE id > 160; UPDATE p SET v = 1 WHERE id = 1")
     with Following(job) as follower:
         assert "remove 80 documents, of the 400" in str(follower.failure())
+    assert "remove 80 documents" in job.status().follower.failure
     with pytest.raises(PermanentError, match="160 are gone already"):
         job.run()
     assert (len(values()), values()[1]) == (240, 1)
@@ -161,6 +162,17 @@ def test_a_bad_row_is_a_reject_and_stops_nothing(db, family, ferry, values):
         assert list(ferry.rejects()) == ["1"]
         db.run("UPDATE p SET n = '3' WHERE id = 1")
         follower.until(lambda: not ferry.rejects())
+
+
+@opensearch
+def test_a_second_row_for_one_child_is_a_reject_too(db, family, ferry, values):
+    ferry.define(FAMILY | {"children": {"kid": KIDS["kids"] | {"one": True}}}, follow=True).run()
+    with Following(ferry) as follower:
+        db.run("INSERT INTO c VALUES (8, 1); UPDATE p SET v = 2")
+        follower.until(lambda: values() == {1: 0, 2: 2, 3: 2, 4: 2, 5: 2})
+        assert "more than one row has p_id = '1'" in ferry.rejects()["1"]
+        db.run("DELETE FROM c WHERE id = 7")
+        follower.until(has(values, 1, 2))
 
 
 @opensearch

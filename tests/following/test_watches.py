@@ -38,6 +38,7 @@ UNTRACED = {
     "SELECT product p_id, (SELECT COUNT(*) FROM author) n FROM review": "author",
     "SELECT product p_id, a.name n FROM review r JOIN author a ON a.id > r.author": "author",
     "SELECT product p_id, stars n FROM review WHERE author NOT IN (SELECT id FROM author)": "author",
+    "SELECT product p_id, name n FROM review JOIN author a ON a.id = author /*!50000 OR stars */": "author",
 }
 
 
@@ -99,6 +100,22 @@ def test_a_table_that_cannot_be_traced_safely_is_named(ferry):
     assert [each.partition(" (add")[0] for each in ferry.status().unseen] == [
         f"changes in {table}, which source.children.q{at} reads" for at, table in enumerate(UNTRACED.values())
     ]
+
+
+def test_text_that_a_query_joins_to_a_number(db, ferry):
+    db.run("CREATE TABLE coded (p_id INT, code VARCHAR(9)); INSERT INTO coded VALUES (3, '01'), (4, '2')")
+    with_children(ferry, {"q": "SELECT p_id, name n FROM coded JOIN author ON code = author.id"}).run()
+    db.run("UPDATE author SET name = 'z' WHERE id = 1")
+    assert synced(ferry).written == 1
+
+
+def test_a_merge_table_is_named(db, ferry):
+    db.run(
+        "CREATE TABLE part (p_id INT) ENGINE MyISAM; CREATE TABLE whole (p_id INT) ENGINE MERGE UNION (part)"
+    )
+    children = {"w": {"table": "whole", "join": {"p_id": "id"}}}
+    ferry.define({"table": "p", "binlog": True, "children": children}).run()
+    assert ferry.status().unseen == ["changes in the tables behind whole, which holds no rows itself"]
 
 
 def test_a_stored_function_is_named(db, ferry):

@@ -65,6 +65,7 @@ def _small_pages(route: Route, scope: Scope, survey: Survey, size: int) -> Itera
             for at in range(0, len(page.records) or 1, size):
                 some = slice(at, at + size)
                 small = Page(page.records[some], page.keys and page.keys[some])
+                small.unfit = {n - at: why for n, why in page.unfit.items() if at <= n < at + size}
                 if at == 0:
                     small.gone, small.rejects = page.gone, page.rejects
                 yield small

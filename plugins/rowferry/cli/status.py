@@ -109,6 +109,8 @@ def _lag(one: Status) -> str:
 def _following(one: Status) -> str | None:
     if not (follower := one.follower):
         return None
+    if follower.failure:
+        return f"failed {_ago(follower.seen_at)}: {follower.failure}"
     if not follower.is_recent:
         return f"silent since {_when(follower.seen_at)}"
     if follower.lapse:

@@ -47,7 +47,9 @@ class Auditor:
         for built in build_ids(self._route, list(suspects)):
             differences = compare(self._route, self._generation, built.batch)
             found |= {id: kind for id, kind in differences.items() if id in suspects}
-        known = self._index.ledger(self._generation).rejected_among(list(found))
+        known = self._index.ledger(self._generation).rejected_among(
+            [id for id in found if found[id] is not Difference.EXTRA]
+        )
         # Asked last, so that it sees every change that the recheck saw.
         waiting = self._waiting([id for id in found if id not in known])
         return found | dict.fromkeys(known, "known_rejects") | dict.fromkeys(waiting, "waiting")

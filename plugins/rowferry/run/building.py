@@ -10,7 +10,7 @@ from rowferry.keys import Key
 from rowferry.run.route import Route
 from rowferry.schema import MARKS
 from rowferry.sources.base import Page
-from rowferry.tally import Tally
+from rowferry.tally import Reject, Tally
 
 
 @dataclass
@@ -28,6 +28,11 @@ def to_batch(route: Route, page: Page) -> Batch:
         batch.ids = list(map(route.ids.encode, page.keys or ()))
         batch.absent = list(map(route.ids.encode, page.gone))
     marks = dict(zip(batch.ids, page.marks, strict=False))
+    if page.unfit:
+        keys = page.keys or []
+        batch.rejects += [Reject(route.ids.encode(keys[at]), reason) for at, reason in page.unfit.items()]
+        batch.documents = [record for at, record in enumerate(page.records) if at not in page.unfit]
+        batch.ids = [id for at, id in enumerate(batch.ids) if at not in page.unfit]
     route.pipeline.apply(batch)
     for id, document in zip(batch.ids, batch.documents, strict=True) if marks else ():
         if marks[id]:

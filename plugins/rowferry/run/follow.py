@@ -4,14 +4,14 @@ import logging
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Protocol
 
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from rowferry.errors import PermanentError, patiently
+from rowferry.errors import PermanentError, RowferryError, patiently
 from rowferry.job.params import RunParams
 from rowferry.json_text import to_json
 from rowferry.modes import Mode
@@ -27,7 +27,7 @@ from rowferry.run.wording import counts
 from rowferry.scopes import Tail
 from rowferry.sources.base import LapseError, TablesChangedError
 from rowferry.state import Follower, Generation, Outcome, Position
-from rowferry.tally import Tally
+from rowferry.tally import LONGEST_SAMPLE, Tally
 from rowferry.targets.base import Updatable
 
 log = logging.getLogger(__name__)
@@ -72,6 +72,10 @@ def follow(route: Route, host: Host) -> None:
             time.sleep(min(max(0.0, due - time.monotonic()), LOG_PACE))
     except _StoppedError:
         pass
+    except PermanentError as error:
+        with suppress(RowferryError):
+            follower.store(failure=str(error)[:LONGEST_SAMPLE])
+        raise
     follower.store()
 
 
@@ -112,9 +116,9 @@ class _Follower:
         if time.monotonic() - self._stored_at >= (BUSY_STORE_PACE if is_busy else IDLE_STORE_PACE):
             self.store()
 
-    def store(self) -> None:
+    def store(self, failure: str | None = None) -> None:
         with self._unless_overtaken(self._live):
-            self._store()
+            self._store(failure)
 
     @contextmanager
     def _unless_overtaken(self, live: Generation | None) -> Iterator[None]:
@@ -128,7 +132,7 @@ class _Follower:
                 raise
             self._start_anew()
 
-    def _store(self) -> None:
+    def _store(self, failure: str | None) -> None:
         """A run that stores its position between this read and this write is undone, and will be repeated."""
         route, total = self._route, self._unstored
         if not (self._live and self._reached and isinstance(route.target, Updatable)):
@@ -139,7 +143,7 @@ class _Follower:
         if not (live and live.position and self._goes_on_in(live)):
             self._looked_at = -LOOK_PACE
             return
-        note = Follower(datetime.now(UTC), round(self._lag, 3), self._lapse)
+        note = Follower(datetime.now(UTC), round(self._lag, 3), self._lapse, failure)
         reached = live.position if self._lapse else self._reached
         token = f"{self._name}-{time.time():.0f}" if total.written or total.deleted else live.position.token
         live.position = replace(after_following(route, live, reached, total), token=token, follower=note)
@@ -176,7 +180,7 @@ class _Follower:
             route.reopen_source()
         self._live, self._reached, self._lapse = None, None, None
         if live is None and not (route.index and route.index.last_published()):
-            self._say("Waiting for the first rebuild.")
+            self._say(f"Waiting for the first rebuild: trigger the DAG, or run `rowferry run {route.name}`.")
         elif due := why_a_rebuild_is_due(route, live):
             refusal = why_auto_would_not_rebuild(route, live, due)
             self._say(f"Waiting. {refusal}" if refusal else f"Waiting for a run of the job, since {due}.")

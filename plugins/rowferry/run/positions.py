@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from rowferry.run.guards import most_to_lose
 from rowferry.run.messages import Plan
 from rowferry.run.route import Route
+from rowferry.run.wording import counted
 from rowferry.state import Generation, Outcome, Position
 from rowferry.tally import Tally
 
@@ -33,9 +34,7 @@ def after_update(route: Route, plan: Plan, live: Generation, total: Tally, outco
     older position, the next sync only repeats some work."""
     whole = after_rebuild(route, plan, total, outcome)
     if live.position and (follower := live.position.follower) and (route.job.follow or follower.is_recent):
-        whole.follower = (
-            follower if follower.lapse is None or not plan.visits_all else replace(follower, lapse=None)
-        )
+        whole.follower = replace(follower, lapse=None) if plan.visits_all else follower
         whole.at_least = min(whole.at_least, _floor(whole.documents or 0, is_followed=True))
     if plan.visits_all:
         return _with_later_progress(plan, live, whole)
@@ -91,7 +90,8 @@ def losses(route: Route, live: Generation) -> str | None:
     if not (index and position and live.is_readable):
         return None
     if position.at_least and (count := index.count(live.name)) < position.at_least:
-        return f"{live.name} holds {count:,} documents, but the last run left {position.at_least:,}"
+        left = max(position.at_least, position.documents or 0)
+        return f"{live.name} holds {counted(count, 'document')}, but the last run left {left:,}"
     if position.rejects and not _has_ledger(route, live):
         return "the ledger of rejects is gone"
     return None

@@ -38,6 +38,8 @@ class Page:
     gone: list[Key] = field(default_factory=list)
     # Input that could not be made a record.
     rejects: list[Reject] = field(default_factory=list)
+    # The records that can't be documents, by their places, with the reasons.
+    unfit: dict[int, str] = field(default_factory=dict)
     zero_dates: int = 0
     # For each child that was asked for rows, whether it had any.
     children: dict[str, bool] = field(default_factory=dict)

@@ -140,7 +140,7 @@ class Index(Protocol):
         """Give it the field for marks, if it lacks that."""
 
     def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
-        """The ids that bear one of the marks at this moment."""
+        """The ids that bear one of the marks at this moment, and the rejects, whose marks never arrived."""
 
     def last_published(self) -> Generation | None:
         """The complete generation that was live last, wherever the alias is now."""

@@ -50,7 +50,11 @@ class JobText:
         if self.binlog:
             yield _line("  binlog: true", "runs learn from MySQL's binary log what changed")
         if root.updated_at:
-            use = "for backfills by time" if self.binlog else "lets a run read only what changed"
+            use = (
+                "read beside the log, and for backfills by time"
+                if self.binlog
+                else "lets a run read only what changed"
+            )
             yield _line(f"  updated_at: {scalar(root.updated_at)}", use)
         elif not self.binlog:
             yield _line("  # updated_at: ...", "none found, so each run compares every row")

@@ -81,6 +81,7 @@ class Pager:
         try:
             records = builder.build(root, wanted)
             page = Page(records, keys[:size], zero_dates=builder.zero_dates, children=builder.children)
+            page.unfit = builder.unfit(records)
             if self._mark and wanted:
                 page.marks = self._mark(keys[:size])
         except TooHeavyError:

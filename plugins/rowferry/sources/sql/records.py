@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
-from rowferry.errors import PermanentError
 from rowferry.schema import Kind, Record
 from rowferry.sources.sql.columns import Family, among
 from rowferry.sources.sql.database import Row
@@ -15,6 +14,10 @@ from rowferry.sources.sql.sharing import SharedBytes
 _CONTAINERS = (dict, list)
 
 
+class Unfit(str):
+    """Stands in for a child's value, and says why there is none."""
+
+
 class RecordBuilder:
     """Builds the records of one page."""
 
@@ -22,6 +25,12 @@ class RecordBuilder:
         self.zero_dates = 0
         self.children: dict[str, bool] = {}
         self._shared = shared
+        self._has_unfit = False
+
+    def unfit(self, records: Sequence[Record]) -> dict[int, str]:
+        """The records that can't be documents, by their places, with the reasons."""
+        reasons = map(_first_unfit, records if self._has_unfit else ())
+        return {at: str(reason) for at, reason in enumerate(reasons) if reason}
 
     def build(self, relation: Relation, rows: Sequence[Row]) -> list[Record]:
         names = [column.name for column in relation.shown]
@@ -48,8 +57,10 @@ class RecordBuilder:
             if distinct:
                 self.children[child.place] = bool(rows)
             match_of = itemgetter(*(link.match for link in child.links))
-            rows = _first_rows(child, rows) if child.spec.one or child.by else rows
+            rows, repeated = _first_rows(child, rows) if child.spec.one or child.by else (rows, {})
         groups = _group(child, list(map(match_of, rows)), rows, self._items(child, rows))
+        groups |= {match_of(row): Unfit(f"{child.place}: {reason}") for reason, row in repeated.items()}
+        self._has_unfit |= bool(repeated)
 
         matches = [
             own if link.parent_match is None else [row[link.parent_match] for row in parents]
@@ -95,24 +106,31 @@ def _wanted_values(link: Link, parents: Sequence[Row]) -> list[Any]:
     return list(map(link.column.coerce, values))
 
 
-def _first_rows(child: Child, rows: Sequence[Row]) -> list[Row]:
-    """One row for each parent, or for each parent and name."""
+def _first_rows(child: Child, rows: Sequence[Row]) -> tuple[list[Row], dict[str, Row]]:
+    """One row for each parent, or for each parent and name; and any second rows, by the complaint."""
     positions = [link.match for link in child.links]
     if child.by_position is not None:
         positions.append(child.by_position)
         rows = [row for row in rows if row[child.by_position] is not None]
     slot_of = itemgetter(*positions)
     first: dict[Any, Row] = {}
+    repeated: dict[str, Row] = {}
     for row in rows:
         if first.setdefault(slot_of(row), row) is not row and not child.spec.order_by:
             pairs = [(link.column, row[link.value]) for link in child.links]
             pairs += [(child.by, row[positions[-1]])] if child.by else []
             which = " and ".join(f"{column.name} = {column.to_text(value)!r}" for column, value in pairs)
-            raise PermanentError(
-                f"more than one row has {which}. Add `order_by` to take the first, or remove "
-                f"`{'by' if child.by else 'one'}` to get a list."
+            cure = (
+                f"Add `order_by` to take the first, or remove `{'by' if child.by else 'one'}` to get a list"
             )
-    return list(first.values())
+            repeated[f"more than one row has {which}. {cure}, or delete a row."] = row
+    return list(first.values()), repeated
+
+
+def _first_unfit(value: Any) -> Unfit | None:
+    if type(value) not in _CONTAINERS:
+        return value if type(value) is Unfit else None
+    return next(filter(None, map(_first_unfit, value.values() if type(value) is dict else value)), None)
 
 
 def _group(child: Child, matches: list[Any], rows: Sequence[Row], values: list[Any]) -> dict[Any, Any]:

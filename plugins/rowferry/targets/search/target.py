@@ -173,7 +173,8 @@ class SearchTarget:
 
     def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
         self.documents.show(generation)
-        return self.documents.scan(generation, {MARKS: marks})
+        yield from self.documents.scan(generation, {MARKS: marks})
+        yield from self.ledger(generation).rejected_by_others("")
 
     @property
     def _replicas_note(self) -> dict[Note, str]:

@@ -1,5 +1,6 @@
 """One SELECT, as its sources and the equalities between their columns."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import sqlglot
 from sqlglot import exp
 
+from rowferry.job.sql_text import SQL_TOKEN
 from rowferry.sources.sql.binlog.types import Table
 from rowferry.sources.sql.watch.catalog import Catalog
 
@@ -14,6 +16,9 @@ from rowferry.sources.sql.watch.catalog import Catalog
 Node = Any
 
 _RECURSIVE = "rowferry_recursive"
+# A comment that MySQL runs, from some version on.
+_VERSIONED = re.compile(r"/\*!(\d{5,6})?(.*)\*/", re.DOTALL)
+_OLDEST_SERVER = 80014
 
 
 class UnclearError(Exception):
@@ -154,7 +159,7 @@ class Block:
 def parse(text: str) -> Node:
     """With each name of a WITH clause replaced by its query."""
     try:
-        tree = sqlglot.parse_one(text, read="mysql")
+        tree = sqlglot.parse_one(SQL_TOKEN.sub(_as_mysql_reads, text), read="mysql")
     except sqlglot.errors.SqlglotError:
         raise UnclearError from None
     for clause in reversed(list(tree.find_all(exp.With))):
@@ -179,6 +184,14 @@ def conjuncts(condition: Node) -> list[Node]:
     if isinstance(condition, exp.And):
         return conjuncts(condition.left) + conjuncts(condition.right)
     return [condition] if condition else []
+
+
+def _as_mysql_reads(token: re.Match[str]) -> str:
+    if not (versioned := _VERSIONED.fullmatch(token[0])):
+        return token[0]
+    if int(versioned[1] or 0) > _OLDEST_SERVER:
+        raise UnclearError
+    return f" {versioned[2]} "
 
 
 def _first_with(name: str, sources: list[Source]) -> Place:

@@ -43,6 +43,9 @@ class Cascades:
         for key in self._catalog.cascades(watch.table):
             if not (trigger := _trigger_of(key, watch.trigger)):
                 continue
+            if self._has_other_labels(key):
+                self._add_upstream(key, trigger, _nowhere(key))
+                continue
             if key.parent in chain:
                 # MySQL refuses an update that would cascade back to a table that it has changed.
                 trigger = trigger._replace(columns=())
@@ -61,9 +64,12 @@ class Cascades:
     def _add_marked(
         self, watch: Watch, key: ForeignKey, trigger: Trigger, root: Traced | None, chain: tuple[Table, ...]
     ) -> None:
-        if not self._can_mark or (root and _may_add_documents(root, watch, key, trigger)):
-            reason = f"a foreign key of {key.table.name} may have changed rows that the log does not show"
-            self._add_upstream(key, trigger, ToNowhere(reason))
+        if (
+            not self._can_mark
+            or _is_loose(watch.lead)
+            or (root and _may_add_documents(root, watch, key, trigger))
+        ):
+            self._add_upstream(key, trigger, _nowhere(key))
         elif watch.trigger:
             # Any change of its rows can change the marks.
             self.add(replace(watch, trigger=None), root, chain[:-1])
@@ -84,6 +90,11 @@ class Cascades:
                 self._add_upstream(
                     up, Trigger(up.referenced if up.on_update else (), bool(up.on_delete)), lead
                 )
+
+    def _has_other_labels(self, key: ForeignKey) -> bool:
+        """A foreign key matches ENUMs by their positions."""
+        own = [column.labels for column in self._catalog.columns(key.table, key.columns)]
+        return any(own) and own != [c.labels for c in self._catalog.columns(key.parent, key.referenced)]
 
     def _same_values(self, watch: Watch, key: ForeignKey) -> tuple[str, ...] | None:
         # Text may be spelt otherwise in the two tables, and an id is the exact text.
@@ -112,6 +123,14 @@ def upstream(catalog: Catalog, key: ForeignKey) -> list[ForeignKey]:
         for up in catalog.cascades(key.parent)
         if up.on_delete == CASCADE or not _are_apart(key.referenced, up)
     ]
+
+
+def _nowhere(key: ForeignKey) -> ToNowhere:
+    return ToNowhere(f"a foreign key of {key.table.name} may have changed rows that the log does not show")
+
+
+def _is_loose(lead: Lead) -> bool:
+    return isinstance(lead, Hop) and (lead.is_loose or _is_loose(lead.next))
 
 
 def _trigger_of(key: ForeignKey, wanted: Trigger | None) -> Trigger | None:

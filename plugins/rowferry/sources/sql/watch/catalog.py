@@ -14,7 +14,7 @@ from rowferry.sources.sql.fragments import Sql
 
 CASCADE, SET_NULL = "CASCADE", "SET NULL"
 
-_TABLE = """SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES
+_TABLE = """SELECT TABLE_SCHEMA, TABLE_NAME, UPPER(ENGINE) FROM information_schema.TABLES
     WHERE TABLE_SCHEMA = COALESCE(%s, DATABASE()) AND TABLE_NAME = %s"""
 _VIEW = "SELECT VIEW_DEFINITION FROM information_schema.VIEWS WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s"
 _FUNCTIONS = """SELECT ROUTINE_NAME FROM information_schema.ROUTINES
@@ -52,10 +52,13 @@ class Catalog:
         if schema is None and "." in name:
             schema, name = name.split(".", 1)
         if found := self._rows(_TABLE, schema, name):
-            return Table(*found[0])
+            return Table(*found[0][:2])
         known = [] if schema else [row[0] for row in self._rows("SHOW TABLES")]
         cure = suggest(name, known) if known else f"Grant it SELECT on {schema}.{name}."
         raise PermanentError(f"There is no table '{name}' that the login may read. {cure}")
+
+    def shows_other_tables(self, table: Table) -> bool:
+        return self._rows(_TABLE, *table)[0][2] in ("MRG_MYISAM", "FEDERATED")
 
     def origin(self, source: Table | str) -> Origin:
         """Of a table or view, or of a query's text."""

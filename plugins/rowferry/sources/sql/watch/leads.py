@@ -1,6 +1,6 @@
 """A watch names a table's columns, and where the values that the log gives for them lead."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rowferry.sources.sql.binlog.types import Table
@@ -18,6 +18,8 @@ class Hop:
     match: tuple[Column, ...]
     select: tuple[Column, ...]
     next: "Lead"
+    # It compares text with numbers as MySQL does, and many texts equal one number.
+    is_loose: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,13 @@ def hop(
 ) -> Lead:
     """Equal integers are the same, so no query is needed to learn the ones that were asked for."""
     is_same = [column.sql for column in match] == [column.sql for column in select]
-    return next if is_same and are_integers(*given, *match) else Hop(origin, given, match, select, next)
+    if is_same and are_integers(*given, *match):
+        return next
+    # The server then converts the values as it does the column that they came from.
+    match = tuple(
+        replace(one, placeholder=other.placeholder) for one, other in zip(match, given, strict=True)
+    )
+    return Hop(origin, given, match, select, next)
 
 
 def are_integers(*columns: Column) -> bool:

@@ -12,13 +12,14 @@ from rowferry.errors import PermanentError
 from rowferry.json_text import to_json
 from rowferry.sources.sql.advice import index_if_missing
 from rowferry.sources.sql.binlog.types import Table
-from rowferry.sources.sql.columns import Column, Family
+from rowferry.sources.sql.columns import NUMBERS, TIMES, Column, Family
 from rowferry.sources.sql.relation import Child, Relation
 from rowferry.sources.sql.root import Root
 from rowferry.sources.sql.watch.cascades import Cascades
 from rowferry.sources.sql.watch.catalog import Catalog
 from rowferry.sources.sql.watch.leads import Hop, Lead, ToKeys, ToNowhere, Traced, Trail, Watch, hop
 
+_NUMBER, _TIME = "number", "time"
 _WORD = re.compile(r"[\w$]+")
 
 
@@ -34,6 +35,8 @@ class Watches:
         self.each, self.markings = self._cascades.watches, self._cascades.markings
         for table in self.wanted:
             catalog.table(table.name, table.schema)  # a foreign key may lead to one that is hidden
+            if catalog.shows_other_tables(table):
+                self.unseen.append(f"changes in the tables behind {table.name}, which holds no rows itself")
         if not can_mark:
             self.unseen += dict.fromkeys(
                 f"rows that a foreign key deletes with a row of {watch.table.name}"
@@ -77,7 +80,7 @@ class Watches:
             up = hop(relation.origin.sql, joined, match, anchors, lead)
             if up is not lead and relation.origin.is_table:
                 parents = [link.parent_column for link in child.links]
-                self.advice += index_if_missing(relation, parents, f"each change in {child.place}")
+                self.advice += index_if_missing(relation, parents, "each change in a child")
             self._add(child, up)
 
     def _trace(self, relation: Relation, anchors: tuple[Column, ...]) -> Traced:
@@ -128,25 +131,28 @@ class Watches:
         if any(column.family is Family.INEXACT for columns in givens + matches for column in columns):
             return None
         for at, step in reversed(list(enumerate(trail.steps))):
-            if any(_differ(one, two) for one, two in zip(givens[at], matches[at], strict=True)):
+            kinds = [{*map(_kind, pair)} for pair in zip(givens[at], matches[at], strict=True)]
+            if any(len(both) > 1 and (_NUMBER not in both or _TIME in both) for both in kinds):
                 return None
             lead = hop(catalog.origin(step.origin).sql, givens[at], matches[at], givens[at + 1], lead)
+            if isinstance(lead, Hop) and any(len(both) > 1 for both in kinds):
+                lead = replace(lead, is_loose=True)
         return lead
 
     def _compared_like(self, parents: Column, childs: Column) -> Column:
         """Children are matched in their own collation."""
         is_text = parents.collation or parents.family is Family.BINARY
         if is_text and parents.collation != childs.collation:
-            parents = replace(parents, sql=self._catalog.db.comparable(parents.sql, childs))
-        return replace(parents, placeholder=childs.placeholder)
+            return replace(parents, sql=self._catalog.db.comparable(parents.sql, childs))
+        return parents
 
     def _unseen_in(
         self, relation: Relation, traced: Traced, given: set[Table], anchors: tuple[Column, ...]
     ) -> Iterator[str]:
-        role = ", ".join(f"<its column for {column.name}>" for column in anchors)
+        role = ", ".join(column.name for column in anchors)
         for table in dict.fromkeys(table for table in traced.untraced if table not in given):
-            cure = f"watch: {{{table.name}: {role if len(anchors) == 1 else f'[{role}]'}}}"
-            yield f"changes in {table.name}, which {relation.place} reads (add `{cure}`)"
+            cure = f"add `watch` if each of its rows affects only the {role} that it holds"
+            yield f"changes in {table.name}, which {relation.place} reads ({cure})"
         # Whoever gives `watch` for SQL that can't be read has named its tables.
         for part in () if given else traced.unread:
             yield f"changes in {part} ({relation.place}; name them in `watch`)"
@@ -163,9 +169,11 @@ def _anchors(relation: Relation) -> tuple[Column, ...]:
     return tuple(relation.column(column.name) for column in relation.key.columns)
 
 
-def _differ(one: Column, two: Column) -> bool:
-    texts = (Family.TEXT, Family.BINARY)
-    return one.family in texts and two.family in texts and one.collation != two.collation
+def _kind(column: Column) -> str:
+    """Columns of one kind compare alike."""
+    if column.family in NUMBERS:
+        return _NUMBER
+    return _TIME if column.family in (*TIMES, Family.DURATION) else column.collation or "bytes"
 
 
 def _words(text: str) -> set[str]:
