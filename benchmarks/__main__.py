@@ -9,8 +9,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks import page
+from benchmarks.bench import Bench
+from benchmarks.following.jobs import log_jobs
+from benchmarks.following.table import table as following_table
 from benchmarks.jobs import all_jobs
-from benchmarks.parts import PARTS, Bench
+from benchmarks.parts import PARTS
 from benchmarks.results import Results
 from benchmarks.scheduler import Scheduler
 from benchmarks.sizes import SIZES
@@ -54,8 +57,10 @@ def arguments() -> argparse.Namespace:
     add("--folder", type=Path, default=DEV / "bench", help="where results and Airflow's logs are kept")
     add(
         "--render",
-        action="store_true",
-        help="measure nothing; put the saved results into docs/performance.md",
+        nargs="?",
+        const="all",
+        choices=("all", "following"),
+        help="measure nothing; put the saved results, or only those of following, into docs/performance.md",
     )
     return parser.parse_args()
 
@@ -65,15 +70,16 @@ def main() -> None:
     size, folder = SIZES[given.size], given.folder.resolve()
     results = Results(folder / size.name, append=given.append)
     if given.render:
-        if not results.all():
-            sys.exit(f"{results.folder} holds no results. Measure at this size first.")
-        page.render(results.all(), ROOT / "docs/performance.md")
+        saved, is_all = results.all(), given.render == "all"
+        if not (saved if is_all else following_table(saved)):
+            sys.exit(f"{results.folder} holds no such results. Measure at this size first.")
+        (page.render if is_all else page.render_following)(saved, ROOT / "docs/performance.md")
         return
     # So that a frozen Airflow is thawed and stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     failed = []
     with ExitStack() as cleanup:
-        scheduler = Scheduler(folder / "airflow", all_jobs(size), cleanup)
+        scheduler = Scheduler(folder / "airflow", all_jobs(size) | log_jobs(size), cleanup)
         bench = Bench(size, given.repeats or size.repeats, given.offset_stride, results, scheduler, folder)
         for name in given.only:
             say(f"{name}:")
@@ -85,7 +91,7 @@ def main() -> None:
                 traceback.print_exc()
                 failed.append(name)
             say(f"  ({time.monotonic() - began:.0f} s)")
-    print(table(results.all()))
+    print("\n\n".join(filter(None, (table(results.all()), following_table(results.all())))))
     if failed:
         sys.exit(f"These parts failed: {', '.join(failed)}.")
 

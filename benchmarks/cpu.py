@@ -13,7 +13,7 @@ def processes(service: str) -> list[psutil.Process]:
     return [process for root in roots for process in (root, *root.children(recursive=True))]
 
 
-def _used_by(process: psutil.Process) -> float:
+def used_by(process: psutil.Process) -> float:
     try:
         times = process.cpu_times()
     except psutil.NoSuchProcess:
@@ -27,7 +27,7 @@ def cpu_seconds(*services: str) -> Iterator[dict[str, float]]:
 
     def used() -> dict[str, float]:
         machine = psutil.cpu_times()
-        servers = {f"cpu_{name.split('-')[0]}": sum(map(_used_by, processes(name))) for name in services}
+        servers = {f"cpu_{name.split('-')[0]}": sum(map(used_by, processes(name))) for name in services}
         return servers | {
             "cpu_machine": machine.user + machine.nice + machine.system,
             "cpu_idle": machine.idle,

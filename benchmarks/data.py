@@ -30,9 +30,9 @@ def session(connection: dict[str, Any], *, use_schema: bool = True) -> Iterator[
         yield opened.cursor()
 
 
-def prepare(example: str, rows: int) -> None:
+def prepare(example: str, rows: int, connection: dict[str, Any] | None = None) -> None:
     """Seed the database if need be, and read it into MySQL's memory."""
-    connection = database(example, rows)
+    connection = connection or database(example, rows)
     with session(connection, use_schema=False) as cursor:
         cursor.execute("SELECT @@innodb_buffer_pool_size")
         if rows >= 300_000 and cursor.fetchone()[0] < BUFFER_POOL_BYTES:

@@ -1,5 +1,6 @@
 """The example jobs, pointed at the benchmark's databases and at one engine."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,7 +44,7 @@ class BenchJob:
         return {self.database["schema"]: self.database, f"bench_{self.engine}": stack.connection(self.engine)}
 
     def definition(self) -> dict[str, Any]:
-        job: dict[str, Any] = yaml.safe_load((INCLUDE / "jobs" / f"{self.example}.yaml").read_text())
+        job: dict[str, Any] = yaml.safe_load(without_the_log(self.example))
         job.pop("schedule", None)
         source, target = self.connections()
         job["source"]["conn_id"] = source
@@ -66,6 +67,12 @@ class BenchJob:
         connections = _Connections(self.connections())
         with opened(self.name, parse_job(job, self.name), connections, Include(INCLUDE)) as route:
             yield route
+
+
+def without_the_log(example: str) -> str:
+    """The example's file as a job of one DAG that syncs by `updated_at`. Following has parts of its own."""
+    text = (INCLUDE / "jobs" / f"{example}.yaml").read_text()
+    return re.sub(r"^ *(follow|binlog):.*\n", "", text, flags=re.MULTILINE)
 
 
 def run_job(job: dict[str, Any], include: Path, **connections: dict[str, Any]) -> None:

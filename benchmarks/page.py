@@ -3,10 +3,13 @@
 import re
 from pathlib import Path
 
+from benchmarks.following.table import table as following_table
 from benchmarks.results import BenchmarkError
 from benchmarks.table import ENGINES, Saved, table
 
 START, END = "<!-- results: written by `make bench ARGS='--full --render'` -->", "<!-- end of results -->"
+FOLLOWING_START = "<!-- following: written by `make bench ARGS='--full --render following'` -->"
+FOLLOWING_END = "<!-- end of following -->"
 OURS, OTHERS = "#1f6feb", "#9aa4af"
 BARS = {
     "reconcile": ("Rowferry, reconcile with nothing changed", OURS),
@@ -19,12 +22,25 @@ CATALOGUE_BARS = {"catalogue": BARS["rebuild"], "per_parent": ("A query per pare
 
 
 def render(saved: Saved, page: Path) -> None:
-    parts = re.split(f"{re.escape(START)}.*{re.escape(END)}", page.read_text(), flags=re.DOTALL)
-    if len(parts) != 2:
-        raise BenchmarkError(f"{page} lacks the lines {START} and {END}.")
+    """A section for which nothing is saved keeps its figures."""
+    render_following(saved, page)
+    if not table(saved):
+        return
     chart = page.with_suffix(".png")
     picture = f"![Rows a second, beside the baselines]({chart.name})\n\n" if _draw(saved, chart) else ""
-    page.write_text(f"{parts[0]}{START}\n\n{picture}{table(saved)}\n\n{END}{parts[1]}")
+    _put(picture + table(saved), page, START, END)
+
+
+def render_following(saved: Saved, page: Path) -> None:
+    if figures := following_table(saved):
+        _put(figures, page, FOLLOWING_START, FOLLOWING_END)
+
+
+def _put(figures: str, page: Path, start: str, end: str) -> None:
+    parts = re.split(f"{re.escape(start)}.*{re.escape(end)}", page.read_text(), flags=re.DOTALL)
+    if len(parts) != 2:
+        raise BenchmarkError(f"{page} lacks the lines {start} and {end}.")
+    page.write_text(f"{parts[0]}{start}\n\n{figures}\n\n{end}{parts[1]}")
 
 
 def _draw(saved: Saved, path: Path) -> bool:

@@ -3,65 +3,20 @@
 import pkgutil
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 
 from benchmarks import data, ends, planning, startup
 from benchmarks.baselines import offset_loop, pgsync, query_per_parent
 from benchmarks.baselines.ceiling import Ceiling
-from benchmarks.engines import Indexes
-from benchmarks.jobs import ENGINES, BenchJob, all_jobs
+from benchmarks.bench import Bench
+from benchmarks.following import backlog
+from benchmarks.following import beside_pgsync as both_log_readers
+from benchmarks.following import catalogue as followed_catalogue
+from benchmarks.jobs import ENGINES, all_jobs
 from benchmarks.pairs import Pair
-from benchmarks.results import BenchmarkError, Measurement, Results
-from benchmarks.scheduler import Scheduler, TimedRun
-from benchmarks.sizes import Size
+from benchmarks.results import Measurement
 from dev import stack
-
-
-@dataclass
-class Bench:
-    size: Size
-    repeats: int
-    offset_stride: int
-    results: Results
-    scheduler: Scheduler
-    work: Path
-    warm: set[str] = field(default_factory=set)
-
-    @property
-    def short_repeats(self) -> int:
-        """What takes seconds is noisy and cheap, so the sizes that count repeat it in any case."""
-        return max(self.repeats, self.size.repeats)
-
-    def indexes(self, example: str, rows: int, engine: str) -> Indexes:
-        stack.start("mysql", engine)
-        data.prepare(example, rows)
-        return Indexes(BenchJob(example, rows, engine))
-
-    def warm_up(self, engine: str) -> None:
-        """Warms the engine and Airflow's workers, and then takes the fixed cost."""
-        if engine not in self.warm:
-            with self.indexes("wide", self.size.sample, engine).cleared() as indexes:
-                self.scheduler.run(indexes.job, mode="rebuild")
-                for _ in range(self.short_repeats):
-                    self.save(f"fixed.{engine}", self.scheduler.run(indexes.job, keys=["1"]), read=1)
-            self.warm.add(engine)
-
-    def rebuild(self, name: str, indexes: Indexes, compared: range | None = None) -> None:
-        indexes.drop_all()
-        job, count = indexes.job, indexes.job.documents()
-        run = self.scheduler.run(job, mode="rebuild")
-        self.save(name, run, job.name, indexes.digest(job.name, count, compared), read=count, written=count)
-
-    def save(self, name: str, run: TimedRun, job: str = "", digest: str = "", **expected: int) -> None:
-        counted = {what: getattr(run.total, what) for what in expected}
-        if counted != expected:
-            raise BenchmarkError(f"{name} reported {counted}, not {expected}.")
-        self.results.add(
-            Measurement(name, run.total.read, [run.seconds], run.peak_mb, job, digest, details=run.details)
-        )
 
 
 def seed(bench: Bench) -> None:
@@ -155,6 +110,9 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "pgsync": beside_pgsync,
     "offset": beside_offset,
     "scale": scale,
+    **{f"following.{engine}": partial(followed_catalogue.measure, engine) for engine in ENGINES},
+    "following.pgsync": both_log_readers.measure,
+    **{f"backlog.{engine}": partial(backlog.measure, engine) for engine in ENGINES},
     **{
         f"ends.{module.name}": partial(other_end, module.name)
         for module in pkgutil.iter_modules(ends.__path__)

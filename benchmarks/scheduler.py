@@ -34,6 +34,8 @@ class TimedRun:
     seconds: float
     peak_mb: float
     total: Tally
+    # What the run turned out to be, which may be more than was asked for.
+    mode: str
     details: dict[str, float]
 
 
@@ -47,10 +49,10 @@ class Scheduler:
 
     def run(self, job: BenchJob, **conf: Any) -> TimedRun:
         usage_file = self._home / "usage.jsonl"
-        with self._awake() as airflow:
+        with self.awake() as airflow:
             airflow.unpause(job.name)
             usage_file.write_text("")
-            with cpu_seconds("mysql", job.engine, _service(airflow)) as cpu:
+            with cpu_seconds("mysql", job.engine, service_of(airflow)) as cpu:
                 run = airflow.trigger(job.name, **conf)
                 while not run.has_ended():
                     time.sleep(POLL_SECONDS)
@@ -65,8 +67,15 @@ class Scheduler:
             for name in ("read_seconds", "transform_seconds", "target_seconds")
         }
         return TimedRun(
-            seconds.total_seconds(), max(task["peak_mb"] for task in tasks), report.total, details
+            seconds.total_seconds(),
+            max(task["peak_mb"] for task in tasks),
+            report.total,
+            report.mode.value,
+            details,
         )
+
+    def job_file(self, job: BenchJob) -> Path:
+        return self._home / "include/jobs" / f"{job.name}.yaml"
 
     @cached_property
     def _airflow(self) -> airflow_api.Airflow:
@@ -84,14 +93,14 @@ class Scheduler:
         for job in self._jobs:
             tasks = {"retries": 0, "on_success_callback": "task_probe:note_usage"}
             text = yaml.safe_dump(job.definition() | {"airflow": {"tasks": tasks}}, sort_keys=False)
-            (include / "jobs" / f"{job.name}.yaml").write_text(text)
+            self.job_file(job).write_text(text)
             env |= {f"AIRFLOW_CONN_{id.upper()}": json.dumps(to) for id, to in job.connections().items()}
         airflow = self._cleanup.enter_context(airflow_api.scheduler(env))
         self._cleanup.callback(_signal, airflow, psutil.Process.resume)
         return airflow
 
     @contextmanager
-    def _awake(self) -> Iterator[airflow_api.Airflow]:
+    def awake(self) -> Iterator[airflow_api.Airflow]:
         airflow = self._airflow
         _signal(airflow, psutil.Process.resume)
         try:
@@ -100,11 +109,11 @@ class Scheduler:
             _signal(airflow, psutil.Process.suspend)
 
 
-def _service(airflow: airflow_api.Airflow) -> str:
+def service_of(airflow: airflow_api.Airflow) -> str:
     return f"airflow-{urlsplit(airflow.address).port}"
 
 
 def _signal(airflow: airflow_api.Airflow, send: Callable[[psutil.Process], None]) -> None:
-    for process in processes(_service(airflow)):
+    for process in processes(service_of(airflow)):
         with suppress(psutil.NoSuchProcess):
             send(process)

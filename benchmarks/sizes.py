@@ -16,12 +16,32 @@ class Size:
     parents: int
     ends: int
     repeats: int
+    # Products in the catalogue that is followed.
+    followed: int = 20_000
+    # How long the writer goes on for a figure of delay, and for a step in the search for the highest rate.
+    load_seconds: float = 45
+    step_seconds: float = 8
+    # Longer than the pause between two positions of an idle follower.
+    idle_seconds: float = 32
 
 
 SIZES = {
     size.name: size
     for size in (
-        Size("tiny", wide=2_000, catalogue=200, scale=200, sample=200, parents=50, ends=2_000, repeats=1),
+        Size(
+            "tiny",
+            wide=2_000,
+            catalogue=200,
+            scale=200,
+            sample=200,
+            parents=50,
+            ends=2_000,
+            repeats=1,
+            followed=2_000,
+            load_seconds=6,
+            step_seconds=3,
+            idle_seconds=5,
+        ),
         Size(
             "quick",
             100_000,

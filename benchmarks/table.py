@@ -22,6 +22,11 @@ def table(saved: Saved) -> str:
             list(_ends(saved)),
         ),
     ]
+    return markdown(*tables)
+
+
+def markdown(*tables: tuple[Row, Sequence[Row]]) -> str:
+    """Each is a head and its rows. One without rows is left out."""
     return "\n\n".join(
         "\n".join(f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *rows))
         for head, rows in tables
@@ -57,7 +62,7 @@ def _faster(
         net = other.median / net_seconds(saved, ours, engine)
         beside += f" ({other.note})" if other.note else ""
         ratios = (f"{other.median / ours.median:.2f}x", f"{net:.2f}x")
-        yield work, _time(ours), beside, _time(other), *ratios, _verdict(f"≥ {least}x", net >= least)
+        yield work, shown_time(ours), beside, shown_time(other), *ratios, verdict(f"≥ {least}x", net >= least)
 
 
 def _beside_rebuild(saved: Saved, engine: str, rebuild: Measurement) -> Iterator[Row]:
@@ -67,7 +72,14 @@ def _beside_rebuild(saved: Saved, engine: str, rebuild: Measurement) -> Iterator
         share = net / net_seconds(saved, rebuild, engine)
         ratios = (shown(ours.median / rebuild.median), shown(share))
         work = f"{work}, {ENGINES[engine]}"
-        return work, _time(ours), "Our rebuild", _time(rebuild), *ratios, _verdict(target, share <= most)
+        return (
+            work,
+            shown_time(ours),
+            "Our rebuild",
+            shown_time(rebuild),
+            *ratios,
+            verdict(target, share <= most),
+        )
 
     if ours := saved.get(f"reconcile.{engine}"):
         net = net_seconds(saved, ours, engine)
@@ -87,15 +99,15 @@ def _scale(saved: Saved) -> Iterator[Row]:
     rate = times * net_seconds(saved, small, "opensearch") / net_seconds(saved, large, "opensearch")
     beside = f"{small.rows:,} rows"
     yield (
-        *(f"Rebuild {large.rows:,} wide rows, OpenSearch", _time(large), beside, _time(small)),
+        *(f"Rebuild {large.rows:,} wide rows, OpenSearch", shown_time(large), beside, shown_time(small)),
         *(f"{times * small.median / large.median:.0%} of its rate", f"{rate:.0%} of its rate"),
-        _verdict("within 20%", abs(rate - 1) <= 0.2),
+        verdict("within 20%", abs(rate - 1) <= 0.2),
     )
     growth = large.peak_mb / small.peak_mb - 1
     is_flat = abs(growth) <= 0.1 and large.peak_mb < LARGEST_PEAK_MB
     yield (
         *("The same, peak memory of a task", f"{large.peak_mb:.0f} MB", beside, f"{small.peak_mb:.0f} MB"),
-        *(f"{growth:+.1%}", "", _verdict(f"within 10%, under {LARGEST_PEAK_MB} MB", is_flat)),
+        *(f"{growth:+.1%}", "", verdict(f"within 10%, under {LARGEST_PEAK_MB} MB", is_flat)),
     )
 
 
@@ -113,9 +125,9 @@ def _planning(saved: Saved) -> Iterator[Row]:
             )
             yield (
                 f"Plan {plan.details['splits']:.0f} splits on {label} keys; largest {largest:.2f}x the mean",
-                *(_time(plan), "Our faster rebuild", _time(rebuild)),
+                *(shown_time(plan), "Our faster rebuild", shown_time(rebuild)),
                 *(f"{plan.median / rebuild.median:.1%}", f"{share:.1%}"),
-                _verdict("≤ 1.2x, ≤ 3%", largest <= 1.2 and share <= 0.03),
+                verdict("≤ 1.2x, ≤ 3%", largest <= 1.2 and share <= 0.03),
             )
 
 
@@ -131,7 +143,7 @@ def _costs(saved: Saved) -> Iterator[Row]:
     labels["catalogue.solr"] = "Rebuild the catalogue, Solr"
     for name, label in labels.items():
         if cost := saved.get(name):
-            yield label.format(cost.rows), _time(cost), f"{cost.peak_mb:.0f} MB" if cost.peak_mb else ""
+            yield label.format(cost.rows), shown_time(cost), f"{cost.peak_mb:.0f} MB" if cost.peak_mb else ""
 
 
 def _cpu(saved: Saved) -> Iterator[Row]:
@@ -151,20 +163,20 @@ def _ends(saved: Saved) -> Iterator[Row]:
             work, peak = f"{ours.note} ({ours.rows:,} rows)", f"{ours.peak_mb:.0f} MB"
             yield (
                 work,
-                _time(ours),
+                shown_time(ours),
                 peak,
                 other.note,
-                _time(other) if other.seconds else "",
+                shown_time(other) if other.seconds else "",
                 ratio,
                 ours.target,
             )
 
 
-def _time(measurement: Measurement) -> str:
+def shown_time(measurement: Measurement) -> str:
     seconds, digits = measurement.seconds, 1 if measurement.median >= 3 else 2
     spread = f"{min(seconds):.{digits}f} to {max(seconds):.{digits}f}, {len(seconds)} runs"
     return f"{measurement.median:,.{digits}f} s ({spread if len(seconds) > 1 else '1 run'})"
 
 
-def _verdict(target: str, is_met: bool) -> str:
+def verdict(target: str, is_met: bool) -> str:
     return f"{target}: {'met' if is_met else '**missed**'}"

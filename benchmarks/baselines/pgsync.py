@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from typing import Any
 
 from benchmarks.baselines.settings import UNSAFE_OPENSEARCH, Settings, best, described
 from benchmarks.cpu import cpu_seconds
@@ -39,8 +40,8 @@ def measure(indexes: Indexes, sample: Indexes) -> Measurement:
     )
 
 
-def _load(indexes: Indexes, settings: Settings) -> float:
-    mysql, engine = indexes.job.database, stack.connection("opensearch")
+def environment(mysql: dict[str, Any], settings: Settings) -> dict[str, str]:
+    engine = stack.connection("opensearch")
     env = settings | {
         # The only MySQL driver that it accepts.
         "PG_DRIVER": "pymysql",
@@ -56,12 +57,17 @@ def _load(indexes: Indexes, settings: Settings) -> float:
         "GENERAL_LOGGING_LEVEL": "WARNING",
         "CHECKPOINT_PATH": HOME,
     }
+    return {name: str(value) for name, value in env.items()}
+
+
+def _load(indexes: Indexes, settings: Settings) -> float:
+    mysql = indexes.job.database
     creating = indexes.create_baseline()
     indexes.call("PUT", f"{indexes.baseline}/_settings", json=UNSAFE_OPENSEARCH)
     loaded = subprocess.run(
         [HOME / "bin/python", "-m", "benchmarks.baselines.pgsync_load", mysql["schema"], indexes.baseline],
         cwd=ROOT,
-        env={name: str(value) for name, value in env.items()},
+        env=environment(mysql, settings),
         capture_output=True,
         text=True,
     )

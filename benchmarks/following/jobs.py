@@ -1,0 +1,92 @@
+"""The jobs that read the log. Each has a database of its own, since its measurement changes the data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks import data
+from benchmarks.jobs import ENGINES, BenchJob
+from benchmarks.results import BenchmarkError
+from benchmarks.sizes import Size
+from rowferry.job.params import RunParams
+from rowferry.modes import Mode
+from rowferry.run.local import run_here
+
+
+@dataclass(frozen=True)
+class LogJob(BenchJob):
+    @property
+    def name(self) -> str:
+        return f"bench_log_{self.example}_{self.rows}_{self.engine}"
+
+    @property
+    def database(self) -> dict[str, Any]:
+        return data.database(f"log_{self.example}", self.rows)
+
+    def definition(self) -> dict[str, Any]:
+        job = super().definition()
+        job["source"]["binlog"] = True
+        if self.example == "wide":
+            # So that nothing but the log can tell a sync what has changed.
+            del job["source"]["updated_at"]
+            return job
+        return job | {"follow": True}
+
+    def rebuild(self) -> None:
+        """Not timed, and so without Airflow."""
+        with self.route() as route:
+            run_here(route, RunParams(mode=Mode.REBUILD))
+
+    def audit(self) -> None:
+        with self.route() as route:
+            total = run_here(route, RunParams(mode=Mode.AUDIT)).total
+        # An audit excuses what the next sync would deliver. Here nothing may be left for one.
+        if total.missing or total.stale or total.extra or total.waiting or total.known_rejects:
+            raise BenchmarkError(f"{self.name} differs from its source: {total}")
+
+
+@dataclass(frozen=True)
+class SmallJob(LogJob):
+    """As much of the catalogue as the writer changes, in a form that PGSync builds without plugins."""
+
+    @property
+    def name(self) -> str:
+        return f"bench_log_small_{self.rows}_{self.engine}"
+
+    def definition(self) -> dict[str, Any]:
+        job = super().definition()
+        stock = {"table": "stock", "join": {"variant_id": "id"}, "columns": [{"available": "quantity"}]}
+        of_product = {"join": {"product_id": "id"}}
+        job["source"] = {
+            "conn_id": job["source"]["conn_id"],
+            "table": "product",
+            "binlog": True,
+            "columns": ["id", "sku", "name", "description"],
+            "children": {
+                "variants": of_product
+                | {"table": "variant", "columns": ["sku"], "children": {"stock": stock}},
+                "reviews": of_product | {"table": "review", "columns": ["stars", "body"]},
+            },
+        }
+        job["target"]["fields"] = {"sku": "keyword", "variants.sku": "keyword"}
+        del job["transform"]
+        return job
+
+    def pgsync_nodes(self) -> dict[str, Any]:
+        def node(table: str, *columns: str, **more: Any) -> dict[str, Any]:
+            return {"table": table, "schema": self.database["schema"], "columns": columns, **more}
+
+        many = {"variant": "object", "type": "one_to_many"}
+        stock = node("stock", "quantity", relationship=many, transform={"rename": {"quantity": "available"}})
+        children = [
+            node("variant", "sku", label="variants", relationship=many, children=[stock]),
+            node("review", "stars", "body", label="reviews", relationship=many),
+        ]
+        return node("product", "id", "sku", "name", "description", children=children)
+
+
+def log_jobs(size: Size) -> set[BenchJob]:
+    return {
+        *(LogJob("catalogue", size.followed, engine) for engine in ENGINES),
+        *(LogJob("wide", size.wide, engine) for engine in ENGINES),
+        SmallJob("catalogue", size.followed, "opensearch"),
+    }
