@@ -10,6 +10,9 @@ import pytest
 from benchmarks import data, page
 from benchmarks.baselines import offset_loop
 from benchmarks.engines import Indexes
+from benchmarks.following.load import Delays
+from benchmarks.following.rates import bracket
+from benchmarks.following.table import table as following_table
 from benchmarks.jobs import BenchJob
 from benchmarks.results import BenchmarkError, Measurement, Results
 from benchmarks.table import table
@@ -66,6 +69,45 @@ def test_rendering_again_changes_nothing(tmp_path):
     assert (tmp_path / "performance.png").stat().st_size
 
 
+def test_following_is_rendered_without_losing_the_other_figures(tmp_path):
+    copy = tmp_path / "performance.md"
+    shutil.copy(ROOT / "docs/performance.md", copy)
+    above = copy.read_text().partition(page.FOLLOWING_START)[0]
+    delays = Delays(100, commits=100, seconds=1, each=[0.5] * 98 + [2.5, 9.0])
+    saved = {"following.delay.solr": delays.measurement("following.delay.solr", 2000)}
+    page.render_following(saved | SAVED, copy)
+    page.render(saved, copy)
+    assert copy.read_text().startswith(above)
+    page.render(SAVED, copy)
+    assert "| 100 | 0.50 s | 2.50 s | 9.00 s | ≤ 1 s, ≤ 2 s: **missed** |" in copy.read_text()
+
+
+def test_a_backlog_is_compared_by_its_rate_and_says_what_ran():
+    made = (
+        Measurement("following.backlog.rebuild.solr", 1000, [100.0]),
+        Measurement("following.backlog.all.solr", 1000, [125.0], note="reconcile"),
+        Measurement("following.backlog.half.solr", 500, [100.0], note="sync"),
+    )
+    whole, half = following_table({one.name: one for one in made}).splitlines()[2:]
+    assert "| reconcile |" in whole and whole.endswith("| 0.80x | ≥ 0.7x: met |")
+    assert "| sync |" in half and half.endswith("| 0.50x | ≥ 0.7x: **missed** |")
+
+
+@pytest.mark.parametrize("limit", [3, 50, 70, 5000])
+def test_the_search_closes_in_on_the_highest_rate(limit):
+    low, high = bracket(lambda rate: rate <= limit, 50)
+    assert low <= limit < high <= low * 1.2
+
+
+def test_the_search_ends_when_no_rate_is_sustained():
+    assert bracket(lambda rate: False, 50)[0] == 0
+
+
+def test_the_other_parts_do_not_read_the_log():
+    job = BenchJob("catalogue", 200, "solr").definition()
+    assert "follow" not in job and "binlog" not in job["source"]
+
+
 def test_a_side_that_delivers_another_document_is_refused(tmp_path):
     stack.start("mysql", "opensearch")
     data.prepare("wide", 200)
@@ -95,3 +137,16 @@ def test_every_pair_is_measured_and_delivers_the_same(tmp_path):
     )
     assert len([name for name in saved if name.endswith(".beside")]) == 9
     assert saved["catalogue.solr"].digest == saved["per_parent.solr"].digest != ""
+
+
+def test_following_is_measured_and_audited(tmp_path):
+    parts = "following,backlog"
+    command = [sys.executable, "-m", "benchmarks", "--size=tiny", f"--only={parts}", f"--folder={tmp_path}"]
+    env = os.environ | {"PYTHONPATH": str(ROOT / "plugins")}
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count(": met") + done.stdout.count("**missed**") == 11
+    saved = Results(tmp_path / "tiny").all()
+    for engine in ("opensearch", "solr"):
+        assert saved[f"following.idle.{engine}"].details["writes"] == 0
+        assert saved[f"following.backlog.all.{engine}"].note == "sync"

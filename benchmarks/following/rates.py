@@ -30,10 +30,9 @@ def highest(name: str, load: Load, first: float, seconds: float) -> Measurement:
 
     def is_sustained(rate: float) -> bool:
         steps[rate] = step = load.during(partial(_unless_far_behind, seconds), rate)
-        say(
-            f"    {rate:.0f} a second: made {step.commits / step.seconds:.0f}, p99 {step.percentile(99):.2f} s"
-        )
-        return step.kept_rate and step.percentile(99) <= LIMIT_SECONDS
+        made, slowest = step.commits / step.seconds, step.percentile(99)
+        say(f"    {rate:.0f} a second: {made:.0f} made, 99% within {slowest:.2f} s")
+        return step.kept_rate and slowest <= LIMIT_SECONDS
 
     low, high = bracket(is_sustained, first)
     note = "the writer was the limit" if steps[high].percentile(99) <= LIMIT_SECONDS else ""
