@@ -19,9 +19,9 @@ CLOSE_ENOUGH = 1.2
 def bracket(is_sustained: Callable[[float], bool], first: float) -> tuple[float, float]:
     """The highest rate that was sustained, or 0, and the lowest that was not."""
     low, high, rate = 0.0, math.inf, first
-    while rate >= 1 and high > low * CLOSE_ENOUGH:
+    while high > max(low, 1) * CLOSE_ENOUGH:
         low, high = (rate, high) if is_sustained(rate) else (low, rate)
-        rate = low * FACTOR if high == math.inf else math.sqrt(low * high) or high / FACTOR
+        rate = low * FACTOR if high == math.inf else math.sqrt(low * high) or max(1, high / FACTOR)
     return low, high
 
 
