@@ -14,6 +14,7 @@ from rowferry.state import read_generation
 from rowferry.tally import Tally
 from tests.support import items
 from tests.support.ferry import Ferry
+from tests.support.following import FAMILY, KIDS, synced
 from tests.support.items import KEYWORD, SYNCED, TOO_LONG, in_index, in_source
 from tests.support.released import FORMAT_1, Release
 
@@ -63,6 +64,21 @@ def test_an_index_of_format_1(released, db, ferry, engine, name):
     assert (ferry.run("rollback").generation, engine.count(name, "v:new")) == (first, 0)
     assert (ferry.run().mode, engine.count(name, "v:new"), list(ferry.rejects())) == ("sync", 1, ["4"])
     assert engine.generations(name) == sorted([first, second])
+
+
+@pytest.mark.slow_on_solr
+def test_an_index_of_format_1_follows_cascades_without_a_rebuild(released, db, ferry, engine, name):
+    db.run(
+        """CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE owner LIKE p;
+        CREATE TABLE c (id INT PRIMARY KEY, p_id INT, owner_id INT,
+          FOREIGN KEY (owner_id) REFERENCES owner (id) ON DELETE CASCADE);
+        INSERT INTO p VALUES (1), (2); INSERT INTO owner VALUES (5), (6);
+        INSERT INTO c VALUES (7, 1, 5), (8, 2, 6)"""
+    )
+    generation = released.run(ferry.define({"table": "p", "children": KIDS}), "result = ferry.run().generation")
+    assert ferry.define(FAMILY).run().mode == "reconcile"
+    db.run("DELETE FROM owner WHERE id = 5")
+    assert (synced(ferry).read, engine.count(name, "kids:7"), engine.live(name)) == (1, 0, generation)
 
 
 @pytest.mark.engines("opensearch")

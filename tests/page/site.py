@@ -17,6 +17,7 @@ from dev.stack import airflow_home
 from tests.support.connections import started
 from tests.support.database import Database
 from tests.support.engines import open_engine
+from tests.support.ferry import Ferry
 from tests.support.proxy import FaultProxy
 
 MARKUP = "<img src=x onerror=alert(1)>{{7*7}}"
@@ -30,6 +31,8 @@ class Site:
     password: str
     # Between Airflow and the engine of `films`.
     proxy: FaultProxy | None = None
+    # The job of that name, outside Airflow.
+    followed: Ferry | None = None
 
     def token(self, login):
         body = {"username": login, "password": self.password}
@@ -70,7 +73,7 @@ def site(folder):
         cleanup.callback(database.drop)
         cleanup.callback(open_engine("opensearch").drop_all, name)
         _fill(database)
-        _write_jobs(folder / "include" / "jobs", name)
+        jobs = _write_jobs(folder / "include" / "jobs", name)
         # Ports of our own: one refuses connections, and one takes them and never answers.
         refusing = cleanup.enter_context(socket.socket())
         refusing.bind(("127.0.0.1", 0))
@@ -100,7 +103,9 @@ def site(folder):
         refused.wait()
         # The API server must do without job files.
         (folder / "include" / "jobs" / "silent.yaml").unlink()
-        yield Site(airflow, password, proxy)
+        followed = Ferry("followed", folder / "include", None, None, {})
+        followed.connections.fields, followed.job = connections, jobs["followed"]
+        yield Site(airflow, password, proxy, followed)
 
 
 def _fill(database):
@@ -124,10 +129,13 @@ def _write_jobs(folder, name):
         "slow": job("search", "slow", splits=2, page_size=2, max_rows_per_second=3),
         "refused": job("refusing", "refused"),
         "silent": job("silent", "silent"),
+        "followed": job("search", "followed", follow=True),
         "broken": {MARKUP: 1},
     }
+    jobs["followed"]["source"]["binlog"] = True
     jobs["films"]["target"]["fields"] = {"minutes": "long"}
     jobs["silent"]["source"]["table"] = MARKUP
     folder.mkdir(parents=True)
     for job_name, keys in jobs.items():
         (folder / f"{job_name}.yaml").write_text(yaml.safe_dump(keys))
+    return jobs

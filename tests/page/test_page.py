@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.page.site import ENGINE_PASSWORD, MARKUP, REJECTED, ROWS, words
+from tests.support.following import Following
 
 PAGES = ["/", "/jobs/films", "/jobs/refused", "/jobs/silent", "/jobs/broken"]
 
@@ -33,7 +34,7 @@ def test_there_is_no_address_without_a_login(site, path):
 
 def test_a_user_sees_only_the_dags_that_they_may_read(site):
     page = site.page("/", "guest")
-    assert [words(link) for link in page.select(".name")] == ["broken", "refused", "silent", "slow"]
+    assert [words(link) for link in page.select(".name")] == ["broken", "followed", "refused", "silent", "slow"]
     assert "films" not in str(page)
     assert site.get("/jobs/films", "guest").status_code == 403
     assert site.get("/jobs/slow", "guest").status_code == 200
@@ -50,6 +51,22 @@ def test_a_job_shows_freshness_documents_and_its_last_run(site):
     (run,) = site.airflow.runs("films")
     watermark = run.xcom("plan", key="plan")["position"]
     assert row.select_one(".fresh time")["datetime"][:19] == watermark[:19].replace(" ", "T")
+
+
+def test_a_job_without_the_log_says_what_waits_for_a_reconcile(site):
+    site.shows("/", "#job-films .unseen", "wait for a reconcile")
+    assert "delet" in words(site.page("/jobs/films").select_one("#unseen"))
+
+
+@pytest.mark.slow
+def test_a_follower_shows_its_lag_and_one_that_is_missing_is_flagged(site):
+    ferry = site.followed
+    ferry.run()
+    site.shows("/", "#job-followed .badge", "not following")
+    with Following(ferry):
+        page = site.shows("/", "#job-followed .lag", "following")
+    assert re.fullmatch(r"following, [\d.]+ s behind", words(page.select_one("#job-followed .lag")))
+    assert not page.select("#job-followed .unseen")
 
 
 def test_a_run_shows_each_split_with_progress_and_rate(site):
