@@ -75,7 +75,9 @@ def test_an_index_of_format_1_follows_cascades_without_a_rebuild(released, db, f
         INSERT INTO p VALUES (1), (2); INSERT INTO owner VALUES (5), (6);
         INSERT INTO c VALUES (7, 1, 5), (8, 2, 6)"""
     )
-    generation = released.run(ferry.define({"table": "p", "children": KIDS}), "result = ferry.run().generation")
+    generation = released.run(
+        ferry.define({"table": "p", "children": KIDS}), "result = ferry.run().generation"
+    )
     assert ferry.define(FAMILY).run().mode == "reconcile"
     db.run("DELETE FROM owner WHERE id = 5")
     assert (synced(ferry).read, engine.count(name, "kids:7"), engine.live(name)) == (1, 0, generation)

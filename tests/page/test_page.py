@@ -34,7 +34,13 @@ def test_there_is_no_address_without_a_login(site, path):
 
 def test_a_user_sees_only_the_dags_that_they_may_read(site):
     page = site.page("/", "guest")
-    assert [words(link) for link in page.select(".name")] == ["broken", "followed", "refused", "silent", "slow"]
+    assert [words(link) for link in page.select(".name")] == [
+        "broken",
+        "followed",
+        "refused",
+        "silent",
+        "slow",
+    ]
     assert "films" not in str(page)
     assert site.get("/jobs/films", "guest").status_code == 403
     assert site.get("/jobs/slow", "guest").status_code == 200
