@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from rowferry.sources.sql.binlog import events
+from rowferry.sources.sql.binlog import events, link
 from rowferry.sources.sql.binlog.log import CannotTellError
 from tests.binlog.watcher import pairs
 
@@ -55,7 +55,9 @@ class Stretch:
 
 
 @pytest.fixture
-def stretch(db, server, watch):
+def stretch(db, server, watch, monkeypatch):
+    # A reader's connection lasts for two heartbeats after it left, and these tests make hundreds a second.
+    monkeypatch.setattr(link, "HEARTBEAT_SECONDS", 0.02)
     return Stretch(db, server, watch)
 
 
