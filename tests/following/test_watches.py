@@ -79,8 +79,10 @@ def test_a_query_is_traced(db, ferry, form):
 
 def test_subqueries_in_a_tables_columns_and_filter_are_traced(db, ferry):
     count = {"reviews": "(SELECT COUNT(*) FROM review WHERE product = p.id)"}
-    unloved = "NOT EXISTS (SELECT 1 FROM review r JOIN author a ON a.id = r.author "
-    "WHERE r.product = p.id AND a.name = 'a')"
+    unloved = (
+        "NOT EXISTS (SELECT 1 FROM review r JOIN author a ON a.id = r.author "
+        "WHERE r.product = p.id AND a.name = 'a')"
+    )
     follows_every_change(
         db, ferry.define({"table": "p", "binlog": True, "columns": ["v", count], "where": unloved})
     )
