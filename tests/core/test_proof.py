@@ -1,5 +1,7 @@
 """`verify` proves the index against the source, and mends what it finds."""
 
+import json
+
 import pytest
 
 from rowferry import tally
@@ -8,7 +10,9 @@ from rowferry.run import id_set, load
 from rowferry.run.id_set import IdSet
 from rowferry.sources.sql.keyset import KeyOrder
 from rowferry.sources.sql.pages import Pager
+from rowferry.targets.search.solr import documents as solr_documents
 from tests.support import items
+from tests.support.engines import Solr
 from tests.support.items import KEYWORD, SYNCED, TOO_LONG, in_index, in_source
 from tests.support.proxy import during
 
@@ -37,6 +41,22 @@ def test_a_lost_document_is_found_although_a_stray_one_keeps_the_count(db, ferry
     engine.put(run.plan.generation, "stray", {})
     total = run.verify().publish().total
     assert (total.mended, total.deleted, in_index(engine, name)) == (1, 1, in_source(db))
+
+
+@pytest.mark.parametrize("rows", [20, 21])
+def test_an_index_is_listed_in_several_pages(db, ferry, engine, name, monkeypatch, rows):
+    items.create(db, rows)
+    if isinstance(engine, Solr):
+        monkeypatch.setattr(solr_documents, "_IDS_IN_A_PAGE", 7)
+        monkeypatch.setattr(solr_documents, "IDS_AT_ONCE", 3)
+        ferry.define(SYNCED)
+    else:
+        ferry.write("own.json", json.dumps({"settings": {"max_result_window": 7}, "mappings": {}}))
+        ferry.define(SYNCED, {"schema": "own.json"})
+    run = ferry.start().load()
+    engine.put(run.plan.generation, "stray", {})
+    total = run.verify().publish().total
+    assert (total.mended, total.deleted, total.held) == (0, 1, rows)
 
 
 @opensearch

@@ -16,6 +16,7 @@ from rowferry.targets.search.encoding import FINGERPRINT, Encoded, Encoder
 from rowferry.targets.search.engine import IDS_AT_ONCE, Filters, Fingerprints
 
 _SCROLL = "10m"
+_WINDOW, _DEFAULT_WINDOW = "index.max_result_window", 10_000
 _SEARCH = "allow_partial_search_results=false"
 _IDS_ONLY = "filter_path=_scroll_id,timed_out,_shards,hits.total,hits.hits._id"
 _FINGERPRINTS_ONLY = {"_source": False, "docvalue_fields": [FINGERPRINT]}
@@ -131,8 +132,14 @@ class ElasticsearchDocuments:
     def _search(self, path: str, request: Json) -> Any:
         return patiently(lambda: whole(self._client.call_once("POST", path, request)))
 
+    def _page_size(self, index: str) -> int:
+        """A scan costs less in large pages, but a user's own settings may forbid them."""
+        answer = self._client.call("GET", f"/{index}/_settings/{_WINDOW}?flat_settings=true")
+        windows = [int(about["settings"].get(_WINDOW, _DEFAULT_WINDOW)) for about in answer.values()]
+        return min([_DEFAULT_WINDOW, *windows])
+
     def _scroll(self, index: str, filters: Filters | None, wanted: Json, parts: str) -> Iterator[list[Any]]:
-        request = {"query": _query(filters), "size": IDS_AT_ONCE, "sort": ["_doc"], **wanted}
+        request = {"query": _query(filters), "size": self._page_size(index), "sort": ["_doc"], **wanted}
         answer = self._search(f"/{index}/_search?{_SEARCH}&scroll={_SCROLL}&{parts}", request)
         remaining = answer["hits"]["total"]["value"]
         try:

@@ -12,6 +12,8 @@ from rowferry.targets.search.solr.client import Client
 
 _ONLY_PARENTS = f"*:* -{encoding.IS_CHILD}:true"
 _SEAL = f"id,{FINGERPRINT}"
+# Solr visits every matching document for each page, so the ids of a large collection need large pages.
+_IDS_IN_A_PAGE = 50_000
 
 
 class SolrDocuments:
@@ -45,23 +47,24 @@ class SolrDocuments:
         return int(self._client.search(index, fq=_filter_queries(filters), rows=0)["response"]["numFound"])
 
     def scan(self, index: str, filters: Filters | None = None) -> Iterator[list[str]]:
-        for found in self._scan(index, filters, "id"):
+        for found in self._scan(index, filters, "id", _IDS_IN_A_PAGE):
             yield [document["id"] for document in found]
 
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]:
-        return map(_fingerprints_of, self._scan(index, None, _SEAL))
+        return map(_fingerprints_of, self._scan(index, None, _SEAL, _IDS_IN_A_PAGE))
 
     def search(self, index: str, filters: Filters) -> Iterator[list[Record]]:
-        return self._scan(index, filters, "*")
+        return self._scan(index, filters, "*", IDS_AT_ONCE)
 
-    def _scan(self, index: str, filters: Filters | None, fields: str) -> Iterator[list[Record]]:
-        options = {"fq": _filter_queries(filters), "fl": fields, "sort": "id asc", "rows": IDS_AT_ONCE}
+    def _scan(self, index: str, filters: Filters | None, fields: str, rows: int) -> Iterator[list[Record]]:
+        options = {"fq": _filter_queries(filters), "fl": fields, "sort": "id asc", "rows": rows}
         cursor = "*"
         while True:
             answer = self._client.search(index, cursorMark=cursor, **options)
-            if found := answer["response"]["docs"]:
-                yield found
-            if len(found) < IDS_AT_ONCE:
+            found = answer["response"]["docs"]
+            for at in range(0, len(found), IDS_AT_ONCE):
+                yield found[at : at + IDS_AT_ONCE]
+            if len(found) < rows:
                 return
             cursor = answer["nextCursorMark"]
 
