@@ -71,7 +71,7 @@ class Client:
     def commit(self, collection: str, *, soft: bool = False) -> None:
         self._on_collection(collection, lambda host: self._solr(host, collection).commit(softCommit=soft))
 
-    def search(self, collection: str, **parameters: Any) -> Any:
+    def search(self, collection: str, *, patience: float | None = None, **parameters: Any) -> Any:
         # Set here, since a user's configset may have other defaults. An id may hold `${`.
         parameters |= {"defType": "lucene", "expandMacros": "false", "shards.tolerant": "false"}
 
@@ -81,7 +81,7 @@ class Client:
                 raise TransientError(f"Solr gave partial results for '{collection}'.")
             return answer
 
-        return self._on_collection(collection, ask)
+        return self._on_collection(collection, ask, patience)
 
     def realtime_get(self, collection: str, ids: Sequence[str], fields: str) -> Any:
         # `id` takes an id as it is, and an empty `ids` makes even one answer a list.
@@ -104,7 +104,7 @@ class Client:
         options |= {"timeout": _TIMEOUT}
         return self._on_a_host(lambda host: self._session.request(method, host + path, **options).content)
 
-    def _on_collection(self, collection: str, call: Callable[[str], T]) -> T:
+    def _on_collection(self, collection: str, call: Callable[[str], T], patience: float | None = None) -> T:
         def attempt(host: str) -> T:
             try:
                 return call(host)
@@ -114,7 +114,7 @@ class Client:
                     raise TransientError(str(error)) from None
                 raise
 
-        return patiently(lambda: self._on_a_host(attempt))
+        return patiently(lambda: self._on_a_host(attempt), patience)
 
     def _on_a_host(self, call: Callable[[str], T]) -> T:
         for _ in self._hosts:

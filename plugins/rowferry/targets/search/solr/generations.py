@@ -78,7 +78,12 @@ class SolrGenerations:
         return Found(notes, status.get("configName") == index, Ailment.READ_ONLY if is_read_only else None)
 
     def answers(self, index: str) -> bool:
-        return _is_active(self._client.status(index))
+        # The cluster's state may still call a replica active whose core is gone.
+        try:
+            self._client.search(index, patience=FIRST_CONTACT_SECONDS, rows=0)
+        except TransientError:
+            return False
+        return True
 
     def create(
         self, index: str, schema: Field, notes: Mapping[Note, str], *, is_ledger: bool = False
