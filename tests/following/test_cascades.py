@@ -33,6 +33,24 @@ def test_a_cascade_that_erases_the_way_to_the_root(db, films, ferry, engine, nam
     assert engine.documents(name)["1"]["cast"] == ["b"]
 
 
+@opensearch
+@pytest.mark.parametrize("rule", ["CASCADE", "SET NULL"])
+@pytest.mark.parametrize("synced_between", [False, True])
+def test_a_row_that_gets_another_key_and_is_then_deleted(db, ferry, engine, name, rule, synced_between):
+    db.run(f"""CREATE TABLE shop (id INT PRIMARY KEY); INSERT INTO shop VALUES (1), (2);
+        CREATE TABLE t (id INT PRIMARY KEY, shop INT, FOREIGN KEY (shop) REFERENCES shop (id)
+        ON DELETE {rule} ON UPDATE CASCADE);
+        INSERT INTO t VALUES (1, 1), (2, 2)""")
+    ferry.define({"table": "t", "binlog": True}).run()
+    db.run("UPDATE shop SET id = 3 WHERE id = 1")
+    if synced_between:
+        synced(ferry)
+    db.run("DELETE FROM shop WHERE id = 3")
+    synced(ferry)
+    shops = {id: document.get("shop") for id, document in engine.documents(name).items()}
+    assert shops == ({"2": 2} if rule == "CASCADE" else {"1": None, "2": 2})
+
+
 def test_a_generation_that_was_built_without_the_log_gains_its_marks(db, films, ferry, engine, name):
     first = ferry.define(FILMS | {"binlog": False}).run()
     assert ferry.define(FILMS).run().generation == first.generation
@@ -142,8 +160,11 @@ class Writer:
         )
         if self._random.random() < 0.4:
             self._try(f"DELETE FROM {table} WHERE id = %s", [self._old(table)])
-        else:
-            self._try(f"UPDATE {table} SET {column} = %s WHERE id = %s", [value, self._old(table)])
+            return
+        self._try(f"UPDATE {table} SET {column} = %s WHERE id = %s", [value, self._old(table)])
+        # A second change hides what the first one did.
+        if column != "v" and self._random.random() < 0.4:
+            self._try(f"DELETE FROM {parent or table} WHERE id = %s", [value])
 
     def _type(self, table):
         return "VARCHAR(9)" if self._is_text[table] else "INT"

@@ -81,8 +81,10 @@ class Cascades:
     def _add_upstream(self, key: ForeignKey, trigger: Trigger, lead: ToNowhere | None) -> None:
         above = upstream(self._catalog, key)
         if lead is None:
-            # A row that is given another parent changes the marks.
-            trigger = trigger._replace(columns=(*trigger.columns, *(c for up in above for c in up.columns)))
+            # A row that is given another key or parent changes the marks. It may be deleted before the next
+            # sync, and then only the old marks lead to its documents.
+            own = key.referenced if key.on_update else ()
+            trigger = trigger._replace(columns=(*own, *(c for up in above for c in up.columns)))
         watch = Watch(key.parent, key.referenced, lead or ToMarked(key.parent, key.referenced), trigger)
         if watch not in self.watches:
             self.watches.append(watch)
