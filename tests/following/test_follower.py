@@ -7,6 +7,7 @@ import pytest
 from rowferry.errors import PermanentError
 from rowferry.run import follow
 from tests.support.following import FAMILY, KIDS, Following, is_right
+from tests.support.proxy import during
 
 opensearch = pytest.mark.engines("opensearch")
 
@@ -53,9 +54,19 @@ def test_an_idle_follower_writes_nothing(db, job, proxy, monkeypatch):
 
 
 @pytest.mark.slow_on_solr
-def test_it_waits_for_the_first_rebuild_and_moves_with_the_alias(db, job, values):
+def test_it_waits_for_the_first_rebuild_and_moves_with_the_alias(db, job, values, proxy, monkeypatch):
+    looks, look = [], follow._Follower._look
+    monkeypatch.setattr(follow._Follower, "_look", lambda self: looks.append(look(self)))
+
+    def let_it_look():
+        looks.clear()
+        follower.until(lambda: looks)
+
     with Following(job) as follower:
+        let_it_look()
+        proxy.rule = during(lambda request: request.is_swap, let_it_look)
         first = job.run()
+        assert proxy.rule.has_struck()
         rebuild = job.start("rebuild").load()
         db.run("UPDATE p SET v = 1 WHERE id = 1")
         follower.until(has(values, 1, 1))

@@ -179,8 +179,11 @@ class _Follower:
         if self._lapse or not (live and was and live.state.published_at == was.state.published_at):
             route.reopen_source()
         self._live, self._reached, self._lapse = None, None, None
-        if live is None and not (route.index and route.index.last_published()):
-            self._say(f"Waiting for the first rebuild: trigger the DAG, or run `rowferry run {route.name}`.")
+        for_the_first = f"Waiting for the first rebuild: trigger the DAG, or run `rowferry run {route.name}`."
+        # That rebuild marks its generation as complete before it sets the alias, which is then not lost.
+        is_being_published = self._said == for_the_first
+        if live is None and (is_being_published or not (route.index and route.index.last_published())):
+            self._say(for_the_first)
         elif due := why_a_rebuild_is_due(route, live):
             refusal = why_auto_would_not_rebuild(route, live, due)
             self._say(f"Waiting. {refusal}" if refusal else f"Waiting for a run of the job, since {due}.")
