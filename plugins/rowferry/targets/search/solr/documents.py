@@ -57,10 +57,11 @@ class SolrDocuments:
         return self._scan(index, filters, "*", IDS_AT_ONCE)
 
     def _scan(self, index: str, filters: Filters | None, fields: str, rows: int) -> Iterator[list[Record]]:
-        options = {"fq": _filter_queries(filters), "fl": fields, "sort": "id asc", "rows": rows}
-        cursor = "*"
+        queries, cursor = _filter_queries(filters), "*"
         while True:
-            answer = self._client.search(index, cursorMark=cursor, **options)
+            answer = self._client.search(
+                index, fq=queries, fl=fields, sort="id asc", rows=rows, cursorMark=cursor
+            )
             found = answer["response"]["docs"]
             for at in range(0, len(found), IDS_AT_ONCE):
                 yield found[at : at + IDS_AT_ONCE]
