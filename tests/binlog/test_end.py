@@ -9,6 +9,7 @@ import pytest
 
 from rowferry.errors import TransientError
 from rowferry.sources.sql.binlog import end
+from rowferry.sources.sql.binlog.link import Link
 from rowferry.sources.sql.binlog.log import Passed
 from tests.binlog.watcher import insert, inserted, pairs
 from tests.support.replication import wait_until
@@ -93,6 +94,19 @@ def test_on_a_server_that_always_has_a_commit_under_way(db, server, watcher, gti
         assert db.run(
             "SELECT GTID_SUBTRACT(%s, '') = GTID_SUBTRACT(%s, '')", (position.gtids, ",".join(logged))
         ) == [(1,)]
+
+
+def test_a_listing_that_meets_half_an_event_is_repeated(db, watcher, monkeypatch):
+    start = watcher.log.end().place
+    insert(db, 1)
+    server = watcher.log._server
+    whole, rows, offsets = server.listing(start, 99), Link.rows, [start.offset + 1]
+
+    def once_inside_an_event(link, statement, values):
+        return rows(link, statement, (start.file, offsets.pop(), 99) if offsets else values)
+
+    monkeypatch.setattr(Link, "rows", once_inside_an_event)
+    assert server.listing(start, 99) == whole != offsets == []
 
 
 def test_an_idle_server_is_asked_one_question(db, watcher):

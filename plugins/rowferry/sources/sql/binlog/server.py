@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rowferry.connections import Connections
-from rowferry.errors import PermanentError, TransientError
+from rowferry.errors import PermanentError, TransientError, patiently
 from rowferry.sources.sql.binlog import events
 from rowferry.sources.sql.binlog.gtids import GtidSet
 from rowferry.sources.sql.binlog.link import NO_PRIVILEGE, Link
@@ -19,6 +19,8 @@ from rowferry.sources.sql.mysql import MySql
 
 _FACTS = """SELECT @@server_uuid, CONNECTION_ID(), @@version, @@gtid_mode, @@binlog_order_commits,
     @@lower_case_table_names, @@socket, @@datadir"""
+_CANNOT_LIST = 1220
+_LISTING_PATIENCE_SECONDS = 5.0
 
 
 class Facts(NamedTuple):
@@ -106,7 +108,16 @@ class Server:
         return {file: int(size) for file, size, *_ in self.db.rows(sql("SHOW BINARY LOGS"))}
 
     def listing(self, start: Place, most: int) -> list[Listed]:
-        rows = self._ask_lister("SHOW BINLOG EVENTS IN %s FROM %s LIMIT %s", (*start, most))
+        def attempt() -> Sequence[Sequence[Any]]:
+            try:
+                return self._ask_lister("SHOW BINLOG EVENTS IN %s FROM %s LIMIT %s", (*start, most))
+            except PermanentError as error:
+                # MySQL lists up to the file's last byte, which may be part of an event that it is writing.
+                if f"(error {_CANNOT_LIST})" in str(error):
+                    raise TransientError(str(error)) from None
+                raise
+
+        rows = patiently(attempt, _LISTING_PATIENCE_SECONDS)
         return [Listed(kind, end, info) for _, _, kind, _, end, info in rows]
 
     def try_listing(self) -> None:
