@@ -38,6 +38,7 @@ def test_the_catalogue_example(dags_test, name, db, engine):
 
 
 @pytest.mark.engines("opensearch")
+@pytest.mark.slow
 def test_the_wide_example(dags_test, name, db, engine):
     seed_wide(db.connection, 500)
     result = dags_test("wide")
@@ -53,6 +54,7 @@ def test_the_wide_example(dags_test, name, db, engine):
 
 
 @pytest.mark.engines("opensearch")
+@pytest.mark.slow
 def test_a_failing_job_names_itself_the_cause_and_the_cure(dags_test, name, engine):
     result = dags_test("wide", password="not-the-0ne")
     assert result.returncode != 0

@@ -74,6 +74,7 @@ def test_clearing_a_split_of_a_published_rebuild_says_why_it_cannot_run(site, ki
     assert site.engine.count(site.alias("killed")) == 600
 
 
+@pytest.mark.slow
 def test_a_cap_of_one_gives_one_reader_at_a_time(site):
     site.table("capped", 70)
     run = site.airflow.trigger("capped").succeeds()

@@ -155,6 +155,7 @@ def test_a_killed_rebuilds_generation_goes_with_the_next_run_and_a_running_ones_
     assert (len(while_running), engine.generations(name)) == (2, live)
 
 
+@pytest.mark.slow
 def test_follow_takes_up_an_edit_and_ends_cleanly(connected, tmp_path, db, engine, name):
     path = tmp_path / f"include/jobs/{name}.yaml"
     path.parent.mkdir(parents=True)
