@@ -60,7 +60,11 @@ def version_of(text: str) -> tuple[int, ...]:
 
 
 def is_denial(error: PermanentError) -> bool:
-    return f"(error {NO_PRIVILEGE})" in str(error)
+    return _has_code(error, NO_PRIVILEGE)
+
+
+def _has_code(error: PermanentError, code: int) -> bool:
+    return f"(error {code})" in str(error)
 
 
 class Server:
@@ -113,7 +117,7 @@ class Server:
                 return self._ask_lister("SHOW BINLOG EVENTS IN %s FROM %s LIMIT %s", (*start, most))
             except PermanentError as error:
                 # MySQL lists up to the file's last byte, which may be part of an event that it is writing.
-                if f"(error {_CANNOT_LIST})" in str(error):
+                if _has_code(error, _CANNOT_LIST):
                     raise TransientError(str(error)) from None
                 raise
 
