@@ -29,10 +29,15 @@ class Columns:
     def records(self) -> list[Record]:
         if self.by_field:
             return to_records(list(self.schema.fields), self._lists())
-        return [dict(zip(self.schema.fields, row, strict=True)) for row in self.rows]
+        return rows_to_records(list(self.schema.fields), self.rows)
 
     def _lists(self) -> list[Sequence[Any]]:
         return [values if isinstance(values, Sequence) else values.to_pylist() for values in self.by_field]
+
+
+def rows_to_records(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Record]:
+    """Values beyond the last name are left out. A comprehension would take half as long again."""
+    return list(map(dict, map(zip, repeat(names), rows)))
 
 
 def to_records(names: Sequence[str], columns: Sequence[Sequence[Any]]) -> list[Record]:

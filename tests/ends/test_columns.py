@@ -24,7 +24,7 @@ def ferry(name, tmp_path):
     return Ferry(name, tmp_path, None, None, {})
 
 
-def as_records(route, *arguments):
+def as_records(route, *arguments, in_columns=False):
     return route.source.pages(*arguments)
 
 
@@ -48,7 +48,7 @@ def compare(ferry, source, target, page_size):
             cursor = None
             # Each page is read as after a crash, from the cursor that the other way gave.
             for expected in list(as_records(route, AllKeys(), split, None, page_size)):
-                page = next(route.pages(AllKeys(), split, cursor, page_size))
+                page = next(route.pages(AllKeys(), split, cursor, page_size, in_columns=route.takes_columns))
                 assert (page.cursor, page.rejects) == (expected.cursor, expected.rejects)
                 assert page.size == len(expected.records)
                 in_columns.append(page.columns is not None)
@@ -193,4 +193,5 @@ def test_what_looks_at_rows_gets_records(ferry, more):
     ferry.job = {"source": {"type": "files", "path": "in.csv"}, "target": PARQUET} | more
     with ferry.route() as route:
         (split,) = route.source.survey(AllKeys(), lambda _: 1).splits
-        assert [page.records for page in route.pages(AllKeys(), split, None, 9)] == [[{"k": "1", "s": "a"}]]
+        pages = route.pages(AllKeys(), split, None, 9, in_columns=route.takes_columns)
+        assert [page.records for page in pages] == [[{"k": "1", "s": "a"}]]

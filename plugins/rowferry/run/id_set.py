@@ -1,6 +1,7 @@
 """Sets of ids that may be too large for memory."""
 
 import marshal
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,17 +12,26 @@ from xxhash import xxh32_intdigest
 _BUCKETS = 1024
 _MOST_IN_MEMORY = 100_000
 IDS_IN_A_CHUNK = 2000
+# The last version of marshal's format that does not look for repeated objects, which takes time.
+_WITHOUT_REFERENCES = 2
+
+# Where a list of ids lies in the file, and its size.
+_Piece = tuple[int, int]
 
 
 class IdSet:
-    """Ids lie in buckets by their hash, so two sets can be compared a bucket at a time."""
+    """Ids are sorted into buckets by their hash, so two sets can be compared a bucket at a time.
+
+    That waits until they are asked for. Two sets that were given the same ids never need it.
+    """
 
     def __init__(self, chunks: Iterable[Iterable[str]] = ()) -> None:
-        self._fresh: list[list[str]] = [[] for _ in range(_BUCKETS)]
-        self._fresh_count = 0
+        self._digest = 0
+        self._fresh: list[str] = []
+        self._fresh_buckets: list[list[str]] = []
         self._file = tempfile.SpooledTemporaryFile(max_size=1)  # noqa: SIM115  (closed with the set)
-        # Where each bucket's pieces lie in the file, and their sizes.
-        self._pieces: list[list[tuple[int, int]]] = [[] for _ in range(_BUCKETS)]
+        self._unsorted: list[_Piece] = []
+        self._pieces: list[list[_Piece]] = [[] for _ in range(_BUCKETS)]
         for ids in chunks:
             self.add(ids)
 
@@ -29,16 +39,14 @@ class IdSet:
         self._file.close()
 
     def add(self, ids: Iterable[str]) -> None:
-        fresh = self._fresh
-        for id in ids:
-            fresh[hash(id) % _BUCKETS].append(id)
-            self._fresh_count += 1
-        if self._fresh_count >= _MOST_IN_MEMORY:
-            self._file.seek(0, 2)
-            for pieces, bucket in zip(self._pieces, fresh, strict=True):
-                pieces.append((self._file.tell(), self._file.write(marshal.dumps(bucket))))
-                bucket.clear()
-            self._fresh_count = 0
+        listed = list(ids)
+        # With the count, since an empty id hashes to 0.
+        self._digest += sum(map(hash, listed)) + len(listed)
+        self._fresh += listed
+        self._fresh_buckets = []
+        if len(self._fresh) >= _MOST_IN_MEMORY:
+            self._unsorted.append(self._write(self._fresh))
+            self._fresh = []
 
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(map(self._bucket, range(_BUCKETS)))
@@ -52,7 +60,8 @@ class IdSet:
     def differences(self, other: "IdSet") -> tuple["IdSet", "IdSet"]:
         """The ids that only this set has, and those that only the other has."""
         only_ours, only_theirs = IdSet(), IdSet()
-        for number in range(_BUCKETS):
+        # Sums of 64-bit hashes: as sure as a fingerprint.
+        for number in range(_BUCKETS) if self._digest != other._digest else ():
             if (ours := self._bucket(number)) != (theirs := other._bucket(number)):
                 only_ours.add(ours - theirs)
                 only_theirs.add(theirs - ours)
@@ -73,11 +82,28 @@ class IdSet:
         return set(self._listed(number))
 
     def _listed(self, number: int) -> list[str]:
-        ids = list(self._fresh[number])
-        for start, size in self._pieces[number]:
-            self._file.seek(start)
-            ids += marshal.loads(self._file.read(size))
-        return ids
+        while self._unsorted:
+            for pieces, bucket in zip(
+                self._pieces, _in_buckets(self._read(self._unsorted.pop())), strict=True
+            ):
+                pieces.append(self._write(bucket))
+        self._fresh_buckets = self._fresh_buckets or _in_buckets(self._fresh)
+        return list(chain(self._fresh_buckets[number], *map(self._read, self._pieces[number])))
+
+    def _write(self, ids: list[str]) -> _Piece:
+        return self._file.seek(0, os.SEEK_END), self._file.write(marshal.dumps(ids, _WITHOUT_REFERENCES))
+
+    def _read(self, piece: _Piece) -> list[str]:
+        start, size = piece
+        self._file.seek(start)
+        return list(marshal.loads(self._file.read(size)))
+
+
+def _in_buckets(ids: list[str]) -> list[list[str]]:
+    buckets: list[list[str]] = [[] for _ in range(_BUCKETS)]
+    for id in ids:
+        buckets[hash(id) % _BUCKETS].append(id)
+    return buckets
 
 
 def digest_of(ids: Iterable[str]) -> int:

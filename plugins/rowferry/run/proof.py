@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rowferry.errors import PermanentError, patiently
 from rowferry.run.building import keys_of
 from rowferry.run.id_set import IDS_IN_A_CHUNK, IdSet
-from rowferry.run.recall import id_in, sealed_id
+from rowferry.run.recall import id_in, sealed_ids
 from rowferry.run.route import Route
 from rowferry.run.wording import counted
 from rowferry.scopes import AllKeys, KeyRange, Scope
@@ -43,7 +43,7 @@ def find_gaps(route: Route, scope: Scope, generation: str, noted: IdSet | None =
         ids, seals = IdSet(), IdSet()
         for found in index.fingerprints(generation):
             ids.add(found)
-            seals.add(map(sealed_id, found, found.values()))
+            seals.add(sealed_ids(found, found.values()))
         return ids, IdSet(map(id_in, some) for some in (noted - seals).chunks())
 
     with ThreadPoolExecutor(1) as pool:

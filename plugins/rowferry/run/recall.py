@@ -10,6 +10,7 @@ A note says what a row gives, never what the index holds. So it can be lost, but
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -27,6 +28,7 @@ from rowferry.run.id_set import IdSet
 from rowferry.run.messages import Plan, SplitResult
 from rowferry.run.positions import losses
 from rowferry.run.route import Route
+from rowferry.schema import Kind
 from rowferry.sources.base import Page
 from rowferry.targets.base import Memos
 
@@ -75,25 +77,40 @@ class Recall:
             yield built
 
     def _unknown_part(self, page: Page) -> Page:
+        """As records, whichever form the page has."""
         self._digests, self._known = {}, {}
-        if not (self._memos and page.keys) or page.unfit:
-            return page
-        ids, seed = list(map(self._route.ids.encode, page.keys)), self._seed
-        rows = zip(ids, page.records, page.marks or [[]] * len(ids), strict=True)
-        try:
-            digests = self._digests = {row[0]: _digest(row, seed) for row in rows}
-        except (TypeError, ValueError, OverflowError):
+        ids = list(map(self._route.ids.encode, page.keys or ()))
+        if self._memos and ids and not page.unfit:
             # Such as a JSON number of more than 64 bits.
+            with suppress(TypeError, ValueError, OverflowError):
+                self._digests = dict(zip(ids, _digests(ids, page, self._seed), strict=True))
+            self._known = self._look_up(self._memos)
+        if self._known and len(self._known) == page.size:
+            return replace(page, keys=[], records=[], marks=[], columns=None)
+        if page.columns:
+            page = replace(page, records=page.columns.records(), columns=None)
+        if not self._known:
             return page
-        seals: dict[int, int] = {}
-        for _, old_digests, fingerprints in _notes(self._memos.about(_anchors(ids))):
-            seals.update(zip(old_digests, fingerprints, strict=False))
-        known = self._known = {id: seals[digest] for id, digest in digests.items() if digest in seals}
-        for id in self._rejected & known.keys():
-            del known[id]
-        rest = [at for at, id in enumerate(ids) if id not in known]
+        rest = [at for at, id in enumerate(ids) if id not in self._known]
         keys, records, marks = (_picked(each, rest) for each in (page.keys, page.records, page.marks))
         return replace(page, keys=keys, records=records, marks=marks)
+
+    def _look_up(self, memos: Memos) -> dict[str, int]:
+        """The fingerprints of the rows that read as a note has them."""
+        digests, seals = self._digests, dict[int, int]()
+
+        def consult(ids: list[str]) -> None:
+            for _, old_digests, fingerprints in _notes(memos.about(_anchors(ids))):
+                seals.update(zip(old_digests, fingerprints, strict=False))
+
+        # The two ends mostly lead to all of a page's notes, and the engine pays for each id that it is asked.
+        ids = list(digests)
+        consult(ids[:_ANCHOR_EVERY] + ids[_ANCHOR_EVERY:][-_ANCHOR_EVERY:])
+        consult([id for id in ids[_ANCHOR_EVERY:-_ANCHOR_EVERY] if digests[id] not in seals])
+        known = {id: seals[digest] for id, digest in digests.items() if digest in seals}
+        for id in self._rejected & known.keys():
+            del known[id]
+        return known
 
     def _note(self, memos: Memos, built: Built) -> None:
         seals = self._known | self._index.seals(self._route.pipeline.schema, built.batch)
@@ -119,21 +136,29 @@ def noted_seals(memos: Memos, splits: Sequence[SplitResult]) -> IdSet | None:
         for note in memos.get(split.token, places):
             digest += xxh32_intdigest(note)
             for ids, _, fingerprints in _notes([note]):
-                seals.add(map(sealed_id, ids, fingerprints))
+                seals.add(sealed_ids(ids, fingerprints))
     return seals if digest == sum(split.tally.noted_digest for split in splits) else None
 
 
-def sealed_id(id: str, fingerprint: int | None) -> str:
-    return f"{fingerprint} {id}"
+def sealed_ids(ids: Iterable[str], fingerprints: Iterable[int | None]) -> list[str]:
+    return [f"{fingerprint} {id}" for id, fingerprint in zip(ids, fingerprints, strict=False)]
 
 
 def id_in(sealed: str) -> str:
     return sealed.partition(" ")[2]
 
 
-def _digest(row: object, seed: int) -> int:
-    """Either form alone confuses values: MessagePack a decimal with its text, and JSON a NaN with null."""
-    return xxh3_64_intdigest(_pack(row) + to_json(row), seed)
+def _digests(ids: list[str], page: Page, seed: int) -> list[int]:
+    """Either form alone confuses values: MessagePack a decimal with its text, and JSON a NaN with null.
+
+    The first is enough for columns whose values have one type each.
+    """
+    if page.columns and all(field.kind is not Kind.JSON for _, field in page.columns.schema.walk()):
+        seed = xxh3_64_intdigest(_pack(list(page.columns.schema.fields)), seed)
+        return [xxh3_64_intdigest(_pack(row), seed) for row in zip(ids, page.columns.each_row(), strict=True)]
+    records = page.columns.records() if page.columns else page.records
+    rows = zip(ids, records, page.marks or [[]] * len(ids), strict=True)
+    return [xxh3_64_intdigest(_pack(row) + to_json(row), seed) for row in rows]
 
 
 def _notes(packed: Iterable[bytes]) -> Iterator[_Note]:
@@ -148,7 +173,7 @@ def _anchors(ids: list[str]) -> list[str]:
     return [xxh3_64_hexdigest(id.encode()) for id in ids]
 
 
-def _picked(items: list[Any], places: list[int]) -> list[Any]:
+def _picked(items: list[Any] | None, places: list[int]) -> list[Any]:
     return [items[at] for at in places] if items else []
 
 

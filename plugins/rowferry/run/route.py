@@ -92,17 +92,19 @@ class Route:
         modes = self.source.modes & self.target.modes
         return modes if self.comparable_ends else modes - _NEED_COMPARING
 
-    def pages(self, scope: Scope, split: Split, cursor: Any, page_size: int) -> Iterator[Page]:
-        """The source's pages: in columns, if both ends can do with those and no step needs a record."""
-        source, target = self.source, self.target
-        if (
-            isinstance(source, OffersColumns)
-            and isinstance(target, TakesColumns)
-            and self.pipeline.is_idle
-            and target.takes_columns(self.pipeline.schema)
-        ):
-            return source.pages_in_columns(scope, split, cursor, page_size)
-        return source.pages(scope, split, cursor, page_size)
+    @property
+    def takes_columns(self) -> bool:
+        """Whether the target can do with columns, and no step needs a record."""
+        target, pipeline = self.target, self.pipeline
+        return isinstance(target, TakesColumns) and pipeline.is_idle and target.takes_columns(pipeline.schema)
+
+    def pages(
+        self, scope: Scope, split: Split, cursor: Any, size: int, *, in_columns: bool
+    ) -> Iterator[Page]:
+        """A page may come as records although columns were asked for."""
+        if in_columns and isinstance(self.source, OffersColumns):
+            return self.source.pages_in_columns(scope, split, cursor, size)
+        return self.source.pages(scope, split, cursor, size)
 
     def _marked(self, marks: Sequence[str]) -> Iterator[list[Key]]:
         index, live = self.index, self.target.live()

@@ -23,7 +23,8 @@ def read(
     route: Route, plan: Plan, split: Split, cursor: Any, recall: Recall | None = None
 ) -> Iterator[Built]:
     throttle = Throttle(route.job, max(1, plan.splits))
-    pages = route.pages(plan.scope, split, cursor, throttle.page_size)
+    in_columns = bool(recall) or route.takes_columns
+    pages = route.pages(plan.scope, split, cursor, throttle.page_size, in_columns=in_columns)
     for built in recall.build(pages) if recall else build(route, pages):
         rows = max(built.tally.read, len(built.batch.ids) + len(built.batch.absent))
         yield built

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum, auto
+from itertools import chain
 from typing import Any
 
 from rowferry.schema import Field
@@ -84,6 +85,8 @@ class Column:
         return Sql(self.placeholder, (value,))
 
     def to_text(self, value: Any) -> str:
+        if type(value) is str:
+            return value
         if isinstance(value, bytes):
             return value.hex()
         if isinstance(value, float) and self.decode:
@@ -137,5 +140,5 @@ def among(columns: Sequence[Column], rows: Collection[Sequence[Any]]) -> Sql:
     one = ", ".join(column.placeholder for column in columns)
     if len(columns) > 1:
         names, one = f"({names})", f"({one})"
-    listed = Sql(",".join([one] * len(rows)), tuple(value for row in rows for value in row))
+    listed = Sql(",".join([one] * len(rows)), tuple(chain.from_iterable(rows)))
     return sql(names, " IN (", syntax.before_rows if len(columns) > 1 else "", listed, ")")

@@ -284,7 +284,11 @@ class MySql(Session):
 
     def _send(self, query: Sql, planning: bool) -> Any:
         cursor = self._connection.cursor()
-        cursor.execute(query.text, query.values)
+        if set(map(type, query.values)) == {int}:
+            # What the driver would send, without its three calls for each of a page's thousands of keys.
+            cursor.execute(query.text % query.values)
+        else:
+            cursor.execute(query.text, query.values)
         self._notes = self._connection.show_warnings() if self._connection.warning_count() else ()
         if not planning:
             refuse_changed_values(self._notes)

@@ -1,10 +1,12 @@
 """From fetched rows to records, with their children attached: one query for each child."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
-from rowferry.columns import Columns
+from rowferry.columns import Columns, rows_to_records
 from rowferry.schema import Kind, Record
 from rowferry.sources.sql.columns import Column, Family, among
 from rowferry.sources.sql.database import Row
@@ -12,7 +14,7 @@ from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.relation import Child, Link, Relation
 from rowferry.sources.sql.sharing import SharedBytes
 
-_CONTAINERS = (dict, list)
+_CONTAINERS = frozenset({dict, list})
 
 
 class Unfit(str):
@@ -34,8 +36,7 @@ class RecordBuilder:
         return {at: str(reason) for at, reason in enumerate(reasons) if reason}
 
     def build(self, relation: Relation, rows: Sequence[Row]) -> list[Record]:
-        names = [column.name for column in relation.shown]
-        records = [dict(zip(names, row, strict=False)) for row in rows]
+        records = rows_to_records([column.name for column in relation.shown], rows)
         for at, column in enumerate(relation.shown):
             if column.decode:
                 name = column.name
@@ -91,16 +92,7 @@ class RecordBuilder:
         missing: Any = child.spec.default if child.spec.one or child.by else []
         each_match = matches[0] if len(matches) == 1 else list(zip(*matches, strict=True))
         self._shared.add(groups, each_match)
-        fields, taken = [], set()
-        for match in each_match:
-            value = groups.get(match, missing)
-            # Steps change records in place, so no two parents may share a list or an object.
-            if type(value) in _CONTAINERS:
-                if value is missing or match in taken:
-                    value = _copy(value)
-                taken.add(match)
-            fields.append(value)
-        return fields
+        return _unshared(list(map(groups.get, each_match, repeat(missing))), missing)
 
     def _items(self, child: Child, rows: Sequence[Row]) -> list[Any]:
         """What each row gives its parent. A single value needs no record around it."""
@@ -137,12 +129,14 @@ def _wanted_values(link: Link, parents: Sequence[Row]) -> list[Any]:
     return list(map(link.column.coerce, values))
 
 
-def _first_rows(child: Child, rows: Sequence[Row]) -> tuple[list[Row], dict[str, Row]]:
+def _first_rows(child: Child, rows: Sequence[Row]) -> tuple[Sequence[Row], dict[str, Row]]:
     """One row for each parent, or for each parent and name; and any second rows, by the complaint."""
     positions = [link.match for link in child.links]
     if child.by_position is not None:
         positions.append(child.by_position)
     slot_of = itemgetter(*positions)
+    if len(set(map(slot_of, rows))) == len(rows):
+        return rows, {}
     first: dict[Any, Row] = {}
     repeated: dict[str, Row] = {}
     for row in rows:
@@ -182,9 +176,29 @@ def _group(child: Child, matches: list[Any], rows: Sequence[Row], values: list[A
     return groups
 
 
+def _unshared(values: list[Any], default: Any) -> list[Any]:
+    """Steps change records in place, so no two parents may share a list or an object."""
+    if _CONTAINERS.isdisjoint(map(type, values)):
+        return values
+    # For each that has been handed out, what makes a copy of it.
+    copiers = {id(default): _copier(default)} if type(default) in _CONTAINERS else {}
+    seen: set[int] = set()
+    for at, value in enumerate(values):
+        if copier := copiers.get(identity := id(value)):
+            values[at] = copier()
+        elif identity not in seen:
+            seen.add(identity)
+        elif type(value) in _CONTAINERS:
+            values[at] = copiers.setdefault(identity, _copier(value))()
+    return values
+
+
+def _copier(value: Any) -> Callable[[], Any]:
+    is_flat = _CONTAINERS.isdisjoint(map(type, value.values() if type(value) is dict else value))
+    return value.copy if is_flat else partial(_copy, value)
+
+
 def _copy(value: Any) -> Any:
     if type(value) is dict:
         return {key: _copy(item) if type(item) in _CONTAINERS else item for key, item in value.items()}
-    if type(value) is list:
-        return [_copy(item) for item in value]
-    return value
+    return [_copy(item) if type(item) in _CONTAINERS else item for item in value]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from rowferry.errors import PermanentError
@@ -49,7 +50,7 @@ class Root(Relation):
 
     def every_key(self, origin: str) -> Iterator[list[Key]]:
         for rows in self.db.stream(sql(f"SELECT {self.key.select} FROM {origin}", where(self.filter))):
-            if any(None in row for row in rows):
+            if None in chain.from_iterable(rows):
                 raise self.bad_key(None)
             yield self.key.texts(rows)
 

@@ -15,6 +15,7 @@ IS_CHILD = "rowferry_child"
 DOUBLE_DIGITS = 15
 LONG_LIMIT = 2**63
 _LISTS = (list, tuple, set)
+_MOST_NAMES_FROM_DATA = 100
 
 
 def fits_a_double(field: Field) -> bool:
@@ -35,7 +36,17 @@ class _Style(NamedTuple):
 class _Shape:
     """A field, prepared for flattening many documents."""
 
-    __slots__ = ("any", "children", "field", "is_flattened", "is_json", "many", "style", "untouched")
+    __slots__ = (
+        "_names",
+        "any",
+        "children",
+        "field",
+        "is_flattened",
+        "is_json",
+        "many",
+        "style",
+        "untouched",
+    )
 
     def __init__(self, field: Field, many: bool, style: _Style) -> None:
         self.style = style
@@ -55,7 +66,36 @@ class _Shape:
             self.untouched = bool
         elif field.kind is Kind.LONG:
             self.untouched = int
+        self._names: dict[str, _Names] = {}
 
+    def names(self, prefix: str) -> "_Names":
+        if (names := self._names.get(prefix)) is None:
+            names = _Names(prefix, self)
+            if len(self._names) < _MOST_NAMES_FROM_DATA:
+                self._names[prefix] = names
+        return names
+
+
+class _Names(dict[str, "_Route"]):
+    """What becomes of each key of the records under one prefix. Joining and hashing a name takes time."""
+
+    def __init__(self, prefix: str, shape: _Shape) -> None:
+        self._prefix = prefix
+        self._shape = shape
+
+    def __missing__(self, key: str) -> "_Route":
+        name, shape = self._prefix + key, self._shape
+        child = shape.children.get(key) or shape.any or _unlisted(name)
+        inner = child.names(f"{name}.") if child.is_flattened else None
+        route = (name, None if name == shape.style.key else child, child.untouched, child.many, inner)
+        if key in shape.children or len(self) < _MOST_NAMES_FROM_DATA:
+            self[key] = route
+        return route
+
+
+# The flat name, its shape (None for the id, which is written already), two of that shape's attributes, and
+# the names within a flattened object.
+_Route = tuple[str, _Shape | None, type | None, bool, _Names | None]
 
 _UNTYPED = _Shape(Field(Kind.TEXT), True, _Style())
 _OURS = _Shape(Field(Kind.LONG), False, _Style())
@@ -68,7 +108,7 @@ def encoder(
     adapt: Callable[[Record], Record] | None = None,
 ) -> Encoder:
     key = declared.key if declared else "id"
-    shape = _Shape(schema, False, _Style(key, plain_children, checks_range=adapt is None))
+    names = _Names("", _Shape(schema, False, _Style(key, plain_children, checks_range=adapt is None)))
     has_key = key in schema.fields
     refuse_merged_names = merge_guard(schema)
 
@@ -82,33 +122,33 @@ def encoder(
         if refuse_merged_names:
             refuse_merged_names(document)
         flat: Record = {key: id}
-        _add_fields(flat, "", document, shape)
+        _add_fields(flat, document, names)
         return sealed(id, adapt(flat) if adapt else flat)
 
     return encode
 
 
-def _add_fields(flat: Record, prefix: str, record: Record, shape: _Shape) -> None:
+def _add_fields(flat: Record, record: Record, names: _Names) -> None:
     """The common values are handled here, without a call for each; `_add_value` can handle any."""
-    children, id_name = shape.children, shape.style.key
     for key, value in record.items():
-        if value is None or (name := prefix + key) == id_name:
+        if value is None:
             continue
-        child, given = children.get(key) or shape.any or _unlisted(name), type(value)
-        if given is child.untouched and (given is not int or -LONG_LIMIT <= value < LONG_LIMIT):
-            if not child.many:
+        name, child, untouched, many, inner = names[key]
+        if child is None:
+            continue
+        if (given := type(value)) is untouched and (given is not int or -LONG_LIMIT <= value < LONG_LIMIT):
+            if not many:
                 flat[name] = value
             elif name in flat:
                 flat[name].append(value)
             else:
                 flat[name] = [value]
-        elif given is dict and child.is_flattened:
-            _add_fields(flat, name + ".", value, child)
-        elif given is list and child.is_flattened:
-            inner = name + "."
+        elif given is dict and inner is not None:
+            _add_fields(flat, value, inner)
+        elif given is list and inner is not None:
             for item in value:
                 if type(item) is dict:
-                    _add_fields(flat, inner, item, child)
+                    _add_fields(flat, item, inner)
                 elif item is not None:
                     _add_value(flat, name, item, child, is_item=True)
         else:
@@ -128,7 +168,7 @@ def _add_child(flat: Record, name: str, record: Record, shape: _Shape) -> None:
         key: str(record[key]) if is_plain else f"{flat[key]}/{name}#{len(siblings)}",
         IS_CHILD: True,
     }
-    _add_fields(child, "" if is_plain else f"{name}.", record, shape)
+    _add_fields(child, record, shape.names("" if is_plain else f"{name}."))
     siblings.append(child)
 
 
@@ -144,10 +184,10 @@ def _add_value(flat: Record, name: str, value: Any, shape: _Shape, is_item: bool
         _add_child(flat, name, value, shape)
     elif isinstance(value, dict) and not shape.is_json and field.kind is not Kind.POINT:
         # Never sent as an object, which Solr would take for an atomic update.
-        _add_fields(flat, f"{name}.", value, shape)
+        _add_fields(flat, value, shape.names(f"{name}."))
     else:
         if shape.is_json and isinstance(value, dict):
-            _add_fields(flat, f"{name}.", {key: value.get(key) for key in shape.children}, shape)
+            _add_fields(flat, {key: value.get(key) for key in shape.children}, shape.names(f"{name}."))
         stored = _scalar(name, value, shape)
         if shape.many or is_item:
             flat.setdefault(name, []).append(stored)
