@@ -19,6 +19,8 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
     # In place of `documents`, for a target that takes columns.
     columns: Columns | None = None
+    # The fingerprints of those documents that the target can hold, if they were worked out already.
+    seals: dict[str, int] | None = None
 
     @property
     def size(self) -> int:

@@ -15,6 +15,10 @@ PATIENCE_SECONDS = 90.0
 FIRST_CONTACT_SECONDS = 2.0
 
 
+# What a user's own Python may raise. Its `sys.exit(0)` must not pass for the end of a good run.
+USERS_FAILURES = (Exception, SystemExit)
+
+
 class RowferryError(Exception):
     """A failure whose message names the cause and the cure."""
 

@@ -245,6 +245,7 @@ def test_splits_load_side_by_side_and_leave_no_process(connected, db, engine, na
 
     assert "Traceback" not in said
     assert process.returncode == {"finishes": 0, "ctrl-c": 130, "the command dies": -9}.get(end, 1)
+    assert ("stopped before it had finished" in said) == (end == "ctrl-c")
     assert ("lack of memory" in said) == (end == "a worker dies")
     if end == "finishes":
         assert len(documents := engine.documents(name)) == 50

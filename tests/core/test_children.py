@@ -231,3 +231,15 @@ def test_many_gives_a_list_for_each_name(db, ferry, engine, name):
     whole = {kind: [{"name": each} for each in reversed(names)] for kind, names in lists.items()}
     wanted = {"1": {"id": 1, "terms": lists, "whole": whole}, "2": {"id": 2}}
     assert engine.documents(name) == {id: engine.form(id, document) for id, document in wanted.items()}
+
+
+@pytest.mark.engines("opensearch")
+@pytest.mark.parametrize("origin", [{"table": "line"}, {"sql": "lines.sql"}])
+def test_rows_that_order_by_leaves_equal_come_in_one_order_on_every_page(db, ferry, engine, name, origin):
+    db.run(f"""CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (1), (2);
+        CREATE TABLE line (n INT PRIMARY KEY, p_id INT, rank_ INT, KEY (p_id, rank_, n DESC));
+        INSERT INTO line VALUES {", ".join(f"({n}, {n % 2 + 1}, {n // 10})" for n in range(20))}""")
+    ferry.write("sql/lines.sql", "SELECT n, p_id, rank_ FROM line")
+    child = {"join": {"p_id": "id"}, "columns": ["n", {"kind": "99"}], "order_by": "rank_ -- not unique"}
+    ferry.define({"table": "p", "children": {"lines": origin | child}}, page_size=1).run()
+    assert [line["n"] for line in engine.documents(name)["1"]["lines"]] == list(range(0, 20, 2))

@@ -32,6 +32,15 @@ def test_sets_of_ids_that_lie_on_disk(monkeypatch):
     assert [len(chunk) for chunk in left.chunks()] == [2000, 2000, 500]
 
 
+@pytest.mark.parametrize("more", [[], [""], ["x"], ["1", "1"]])
+def test_sets_of_ids_differ_by_exactly_what_was_added(monkeypatch, more):
+    monkeypatch.setattr(id_set, "_MOST_IN_MEMORY", 3)
+    left, right = IdSet([id] for id in "1234567"), IdSet(["7654", "321"])
+    assert len(left) == 7
+    left.add(more)
+    assert [sorted(only) for only in left.differences(right)] == [sorted({*more} - {"1"}), []]
+
+
 @pytest.mark.parametrize("mode", ["rebuild", "reconcile"])
 def test_a_lost_document_is_found_although_a_stray_one_keeps_the_count(db, ferry, engine, name, mode):
     items.create(db, 20)

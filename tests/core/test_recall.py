@@ -61,6 +61,26 @@ def test_only_what_has_changed_on_either_side_is_built(job, db, engine, name, bu
     assert job.run("audit").total.unchanged == len(built) == 199
 
 
+@pytest.mark.parametrize("page_size", [7, 40, 200])
+@pytest.mark.engines("opensearch")
+def test_rows_in_columns_find_their_notes_wherever_pages_end(
+    ferry, db, engine, name, built, monkeypatch, page_size
+):
+    monkeypatch.setattr(recall, "FEWEST_ROWS", 0)
+    monkeypatch.setattr(recall, "_ANCHOR_EVERY", 4)
+    items.create(db, 200)
+    ferry.define(items.SYNCED, splits=2, page_size=30).run()
+    ferry.run("reconcile")
+    built.clear()
+
+    db.run("UPDATE t SET v = 'Old' WHERE id = 3; UPDATE t SET v = NULL WHERE id = 90")
+    swap(engine, name, "70", "71")
+    total = ferry.define(items.SYNCED, splits=1, page_size=page_size).run("reconcile").total
+
+    assert (built, total.written, total.unchanged) == ({"3", "90", "70", "71"}, 4, 196)
+    assert ferry.run("audit").total.unchanged == 200
+
+
 def test_a_json_number_that_becomes_its_text_is_written(ferry, db, monkeypatch):
     monkeypatch.setattr(recall, "FEWEST_ROWS", 0)
     db.run("CREATE TABLE t (id INT PRIMARY KEY, j JSON); INSERT INTO t VALUES (1, JSON_OBJECT('p', 1.5))")

@@ -167,6 +167,56 @@ def test_a_table_with_children_keeps_its_types(job, db):
     ]
 
 
+def wide_decimals(job, db, values, **section):
+    db.run(f"""CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, k INT DEFAULT 1, a DECIMAL(65, 30));
+        INSERT INTO t (a) VALUES ({"), (".join(values)})""")
+    ferry = job([], path="out/r.csv", more={"page_size": 2}, **section)
+    ferry.connections.fields["source"] = db.connection
+    ferry.job["source"] = {"conn_id": "source", "table": "t"}
+    return ferry
+
+
+@pytest.mark.parametrize(
+    "reduction",
+    [
+        {"aggregate": {"least": "min(a)", "most": "max(a)"}},
+        {"reduce": "ends"},
+    ],
+)
+def test_a_wide_decimal_stays_a_number_when_one_value_is_large(job, db, reduction):
+    python = "def ends(key, records):\n    a = [r['a'] for r in records if r['a'] is not None]\n"
+    python += "    yield {'k': key, 'least': min(a), 'most': max(a)}"
+    values = ["9", "-1", "-2.25", "NULL", "0", "1000000000", "10"]
+    ferry = wide_decimals(job, db, values, python=python, group_by="k", **reduction)
+    ferry.run()
+    assert text_rows(ferry)[1:] == [["1", "-2.25", "1000000000.00"]]
+
+
+def test_decimals_of_over_38_digits_can_be_grouped_by_and_not_computed_with(job, db):
+    long = f"{'9' * 35}.{'1' * 30}"
+    ferry = wide_decimals(job, db, ["0", "0", "0", long], group_by="a", aggregate={"n": "count(*)"})
+    ferry.run()
+    assert text_rows(ferry)[1:] == [[f"0.{'0' * 30}", "3"], [long, "1"]]
+    ferry.job["target"] |= {"group_by": "k", "aggregate": {"most": "max(a)"}}
+    with pytest.raises(PermanentError, match=r"'a' holds decimals that need more than the 38 digits.*CAST"):
+        ferry.run()
+
+
+def test_a_wide_decimal_in_a_child_is_not_rounded(job, db):
+    ferry = wide_decimals(job, db, [f"0.{'1' * 30}"], group_by="k", aggregate={"a": "max(same[1].a)"})
+    ferry.job["source"] |= {"columns": ["k"], "children": {"same": {"table": "t", "join": {"id": "id"}}}}
+    ferry.run()
+    assert text_rows(ferry)[1:] == [["1", f"0.{'1' * 30}"]]
+
+
+@pytest.mark.parametrize("where", ["step", "reduce", "import"])
+def test_python_that_exits_fails_the_run(job, where):
+    python = "import sys\ndef leave(*_):\n    sys.exit(0)\n" + ("leave()" if where == "import" else "")
+    ferry = job([{"k": 1}], python, "leave" if where == "step" else None, group_by="k", reduce="leave")
+    with pytest.raises(PermanentError, match=r"SystemExit: 0|SystemExit for the key"):
+        ferry.run()
+
+
 def test_no_records_give_the_headings_alone(job):
     ferry = job([{"k": 1}], "def none(records):\n    return []", "none", **COUNT)
     ferry.run()

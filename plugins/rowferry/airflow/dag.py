@@ -16,7 +16,7 @@ from rowferry.airflow.documentation import describe
 from rowferry.airflow.options import START_DATE
 from rowferry.airflow.outline import outline
 from rowferry.airflow.rehearsal import rehearse
-from rowferry.errors import RowferryError
+from rowferry.errors import USERS_FAILURES, RowferryError
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job, parse_job
 from rowferry.job.model import Job
@@ -107,7 +107,7 @@ def _dags_or_broken(
     except RowferryError as error:
         message = f"Job '{name}': {error}"
     # A callback's module may end the process when it is imported.
-    except (Exception, SystemExit) as error:
+    except USERS_FAILURES as error:
         message = f"Job '{name}': Airflow refuses it ({_cause(error)}). Correct the keys under `airflow`."
     return [broken.stand_in(_dag_id(name), message, remains(), include)]
 

@@ -12,5 +12,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # As with Ctrl-C, a rebuild that is stopped removes its unfinished generation.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _interrupt)
     app(prog_name="rowferry")
+
+
+def _interrupt(number: int, _: object) -> None:
+    raise KeyboardInterrupt(number)

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work late, so that `--help` is quick."""
 
+import signal
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,6 +21,9 @@ class _Commands(TyperGroup):
         except RowferryError as error:
             output.error(error)
             raise typer.Exit(1) from None
+        except KeyboardInterrupt as interruption:
+            output.error("The command was stopped before it had finished.")
+            raise typer.Exit(128 + next(iter(interruption.args), signal.SIGINT)) from None
 
 
 app = typer.Typer(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rowferry.errors import PermanentError
+from rowferry.errors import USERS_FAILURES, PermanentError
 from rowferry.job.sql_text import SQL_TOKEN
 
 LARGEST_FILE = 1_000_000
@@ -58,7 +58,7 @@ class Include:
             sys.path.append(str(self.folder))
         try:
             function: Callable[..., Any] = pkgutil.resolve_name(import_path)
-        except Exception as error:
+        except USERS_FAILURES as error:
             raise PermanentError(
                 f"Can't import '{import_path}' ({type(error).__name__}: {error}). Check the name, and put "
                 f"the module in {self.folder}, dags/ or plugins/."

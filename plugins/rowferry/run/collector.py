@@ -1,13 +1,18 @@
-"""The garbage collector's setting, for those who own a process and run jobs in it."""
+"""How memory is taken back, for those who own a process and run jobs in it."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_LARGEST_KEPT_BLOCK = 8_000_000
+
 
 @contextmanager
 def seldom_collecting() -> Iterator[None]:
     """A page has many objects and no cycles, so the usual threshold makes the collector walk them in vain."""
+    # Once glibc has seen a block this large freed, it keeps smaller ones for the next page. Or it would hand
+    # each page's buffers back to the kernel, and fault them in again.
+    bytes(_LARGEST_KEPT_BLOCK)
     usual = gc.get_threshold()
     gc.set_threshold(100_000)
     try:

@@ -141,8 +141,8 @@ def _add_the_index(route: Route, live: Generation | None, batch: Batch, told: Ex
     elif told.differences:
         told.mended_by = Mode.REBUILD
         told.outlook = (
-            "Its fingerprint is right, so it was changed in the index, or on its way in. Only a rebuild "
-            "sends it again."
+            "Its fingerprint is right, so it was changed in the index, or on its way in. A rebuild "
+            "sends it again, and so does a run with its key once you have deleted it from the index."
         )
     if told.finding is not Finding.BUILT:
         return

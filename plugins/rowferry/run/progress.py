@@ -13,6 +13,8 @@ from rowferry.tally import Tally
 
 log = logging.getLogger(__name__)
 
+# The first pages say little about the rate.
+SECONDS_BEFORE_A_LINE = 2
 SECONDS_BETWEEN_LINES = 10
 
 
@@ -21,7 +23,7 @@ class Progress:
         self._split = split
         self._read_before = read_before
         self._began = time.monotonic()
-        self._next_line_at = self._began
+        self._next_line_at = self._began + SECONDS_BEFORE_A_LINE
 
     def log(self, tally: Tally) -> None:
         now = time.monotonic()

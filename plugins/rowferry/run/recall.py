@@ -113,7 +113,8 @@ class Recall:
         return known
 
     def _note(self, memos: Memos, built: Built) -> None:
-        seals = self._known | self._index.seals(self._route.pipeline.schema, built.batch)
+        built.batch.seals = self._index.seals(self._route.pipeline.schema, built.batch)
+        seals = self._known | built.batch.seals
         note = _pack((list(seals), [self._digests[id] for id in seals], list(seals.values())))
         ids = list(self._digests)
         anchors = _anchors([*ids[::_ANCHOR_EVERY], ids[-1]])

@@ -8,7 +8,7 @@ from typing import Any
 
 from xxhash import xxh3_128_hexdigest
 
-from rowferry.errors import PermanentError, RowferryError, TransientError, patiently
+from rowferry.errors import USERS_FAILURES, PermanentError, RowferryError, TransientError, patiently
 from rowferry.job.include import Include
 from rowferry.job.steps import EmbedSpec
 from rowferry.json_text import to_json
@@ -74,7 +74,7 @@ class Embedder:
             vectors = list(answer) if isinstance(answer, Iterable) else []
         except RowferryError:
             raise
-        except Exception as error:
+        except USERS_FAILURES as error:
             said = f"{self._name} raised {type(error).__name__}: {error}."
             if _may_pass(error):
                 raise TransientError(said) from error
@@ -87,7 +87,7 @@ class Embedder:
         return vectors
 
 
-def _may_pass(error: Exception) -> bool:
+def _may_pass(error: BaseException) -> bool:
     """HTTP clients and the vendors' libraries share no base class, but they do share these names."""
     holders = (error, getattr(error, "response", None))
     statuses = [

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from rowferry.batch import Batch
-from rowferry.errors import PermanentError, RowferryError, TransientError
+from rowferry.errors import USERS_FAILURES, PermanentError, RowferryError, TransientError
 from rowferry.schema import Field, Record
 from rowferry.transform.steps import Step
 
@@ -31,7 +31,7 @@ def _call(name: str, function: Callable[[list[Record]], Any], documents: list[Re
         kept = list(result) if isinstance(result, Iterable) else [result]
     except RowferryError:
         raise
-    except Exception as error:
+    except USERS_FAILURES as error:
         # A step is deterministic, so only trouble with something that it calls can pass.
         family = TransientError if isinstance(error, ConnectionError | TimeoutError) else PermanentError
         raise family(f"The step {name} raised {type(error).__name__}: {error}. Correct the step.") from error

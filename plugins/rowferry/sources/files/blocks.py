@@ -49,7 +49,7 @@ class Framing:
 
     def whole(self, data: bytes, at: int, most: int) -> int:
         """The end of the whole records that follow `at`, `most` of them at most."""
-        end = repeated(rb"[^\n]*+\n", most)(data, at)
+        end = repeated(rb"(?-s:.*+)\n", most)(data, at)
         if end > at and not _has_bare_return(data, at, end):
             return end
         return repeated(_LINE.pattern, most)(data, at)

@@ -196,7 +196,10 @@ class Child(Relation):
             self.links = [self._link(name, parent, parent_name) for name, parent_name in spec.join.items()]
             self.by = self.column(spec.by) if spec.by else None
             self.by_position = self.position(self.by.select) if self.by else None
-            self.order = spec.order_by or self._default_order()
+            # The definition holds this part alone, so that the rest can change without a rebuild.
+            self._stated_order = spec.order_by or self._default_order()
+            ties = self._ties() if spec.order_by else []
+            self.order = f"{self._stated_order}\n, {', '.join(ties)}" if ties else self._stated_order
             self.value = self._value_name()
             # Wrong SQL fails now, and not in every split.
             self.db.rows(sql(self.select(self.filter), f" ORDER BY {self.order}\n", self.db.limit(0)))
@@ -209,7 +212,7 @@ class Child(Relation):
         return one if self.spec.one else replace(one, many=True)
 
     def definition(self) -> dict[str, Any]:
-        return super().definition() | {"order": self.order}
+        return super().definition() | {"order": self._stated_order}
 
     def _default_names(self) -> Sequence[str]:
         return [name for name in self.origin.names if name.lower() != (self.spec.by or "").lower()]
@@ -256,9 +259,21 @@ class Child(Relation):
     def _default_order(self) -> str:
         if self.origin.primary_key:
             return ", ".join(map(self._qualified, self.origin.primary_key))
+        wanted = [(name, self._qualified(name)) for name in self.origin.names]
+        return ", ".join(self._order_terms(self.db.describe(self.origin, wanted, self._zone)))
+
+    def _ties(self) -> list[str]:
+        """Rows that `order_by` leaves equal would come in another order on each page that asks for them."""
+        if self.origin.primary_key:
+            return [self._default_order()]
+        joined = [link.parent_column for child in self.children.values() for link in child.links]
+        # Some servers can't sort by a large value, which may be why the job has an `order_by`.
+        small = [column for column in (*self.shown, *joined) if not column.is_large]
+        # A computed column goes by its name, since ORDER BY would take a constant for a place in the list.
+        computed = [self.db.quote(column.name) for column in small if not self.stored_name(column)]
+        return self._order_terms([column for column in small if self.stored_name(column)]) + computed
+
+    def _order_terms(self, columns: Sequence[Column]) -> list[str]:
         # Text that compares equal may still differ, so its bytes break ties.
-        columns = self.db.describe(
-            self.origin, [(n, self._qualified(n)) for n in self.origin.names], self._zone
-        )
         ties = [self.db.as_bytes(column.sql) for column in columns if column.collation]
-        return ", ".join([column.order_term or column.select for column in columns] + ties)
+        return [column.order_term or column.select for column in columns] + ties

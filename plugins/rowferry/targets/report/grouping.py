@@ -1,6 +1,7 @@
 """The shuffle and the reduce. DuckDB groups and sorts the spilled records, on disk if it must."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,9 +13,10 @@ import duckdb
 import pyarrow as pa
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, Expression, SQLExpression
 
-from rowferry.errors import PermanentError, RowferryError, TransientError, suggest
+from rowferry.errors import USERS_FAILURES, PermanentError, RowferryError, TransientError, suggest
 from rowferry.job.report import ReportTargetSpec
 from rowferry.schema import RESERVED_PREFIX, Record
+from rowferry.targets.report import wide_decimals
 
 Reduce = Callable[[Any, Iterator[Record]], Iterable[Record] | None]
 
@@ -74,6 +76,17 @@ def aggregation(records: DuckDBPyRelation, spec: ReportTargetSpec) -> DuckDBPyRe
     return groups.order(", ".join(map(_quoted, spec.group_by)))
 
 
+def with_numbers(records: DuckDBPyRelation, wide: Iterable[str], spec: ReportTargetSpec) -> DuckDBPyRelation:
+    """As text, 9 would be more than 10. So a decimal stays text only where no aggregate names it."""
+    sql = " ".join((spec.aggregate or {}).values())
+    for name in sorted(wide):
+        if (mended := wide_decimals.as_numbers(records, _quoted(name))) is not None:
+            records = mended
+        elif re.search(rf"(?<!\w)({re.escape(_quoted(name)[1:-1])}|columns)(?!\w)", sql, re.IGNORECASE):
+            raise wide_decimals.too_wide(name)
+    return records
+
+
 def aggregated(records: DuckDBPyRelation, spec: ReportTargetSpec) -> Iterator[Record]:
     for batch in _batches(aggregation(records, spec)):
         yield from batch.to_pylist()
@@ -90,7 +103,7 @@ def reduced(records: DuckDBPyRelation, spec: ReportTargetSpec, function: Reduce)
                 yield row
         except (RowferryError, duckdb.Error):
             raise
-        except Exception as error:
+        except USERS_FAILURES as error:
             family = TransientError if isinstance(error, ConnectionError | TimeoutError) else PermanentError
             raise family(
                 f"{spec.reduce} raised {type(error).__name__} for the key {repr(key)[:200]}: {error}. "
@@ -139,4 +152,5 @@ def _quoted(name: str) -> str:
 
 
 def _first_line(error: Exception) -> str:
-    return " ".join(str(error).split("\n")[:2]).strip().rstrip(".")[:500]
+    text = " ".join(str(error).split("\n")[:2]).partition("Candidate functions:")[0]
+    return text.strip().rstrip(".")[:500]

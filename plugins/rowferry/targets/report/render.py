@@ -49,6 +49,7 @@ def _rows(spilled: Location, spec: ReportTargetSpec, include: Include, scratch: 
         records = database.read_parquet(
             list(map(glob.escape, files)), union_by_name=True, hive_partitioning=False
         )
+        records = grouping.with_numbers(records, {name for split in splits for name in split.wide}, spec)
         if spec.reduce:
             yield from grouping.reduced(records, spec, include.function(spec.reduce))
         else:

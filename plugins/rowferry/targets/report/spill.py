@@ -7,7 +7,6 @@ from itertools import chain
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rowferry.batch import Batch
@@ -19,10 +18,10 @@ from rowferry.schema import Field, Record
 from rowferry.tally import Reject, Tally
 from rowferry.targets.base import Load
 from rowferry.targets.report.grouping import PLACE
+from rowferry.targets.report.wide_decimals import narrowed
 
 BYTES_IN_A_FILE = 16_000_000
 _RECORDS_IN_A_SPLIT = 2**40
-_MOST_DIGITS = 38
 
 
 class Manifest(msgspec.Struct):
@@ -30,6 +29,8 @@ class Manifest(msgspec.Struct):
     records: int = 0
     # Also those that were not worth spilling.
     fields: set[str] = set()
+    # Decimals that some file holds as text.
+    wide: set[str] = set()
 
 
 def manifests(folder: Location) -> list[Manifest]:
@@ -45,7 +46,7 @@ def used_part(schema: Field, spec: ReportTargetSpec) -> Field:
 
 def spillable(table: pa.Table, rows: int = 0, first_place: int = 0) -> pa.Table:
     """A table without columns does not know its number of rows."""
-    columns = {name: _for_duckdb(table[name]) for name in table.column_names}
+    columns = {name: narrowed(name, table[name]) for name in table.column_names}
     if len({name.lower() for name in columns}) < len(columns):
         raise PermanentError(f"DuckDB ignores case, and so confuses some of {list(columns)}. Rename one.")
     return pa.table(columns | {PLACE: pa.arange(first_place, first_place + rows)})
@@ -110,7 +111,9 @@ class SpillWriter:
         self._keep(table, len(records), tally)
 
     def _keep(self, table: pa.Table, rows: int, tally: Tally) -> None:
+        decimals = [field.name for field in table.schema if pa.types.is_decimal256(field.type)]
         table = spillable(table, rows, self._split * _RECORDS_IN_A_SPLIT + self._manifest.records)
+        self._manifest.wide |= {name for name in decimals if pa.types.is_string(table[name].type)}
         self._waiting[table.schema].append(table)
         self._waiting_bytes += table.nbytes
         self._manifest.records += rows
@@ -136,13 +139,3 @@ def _may_use(spec: ReportTargetSpec, field: str) -> bool:
         return True
     sql = " ".join([*spec.group_by, *spec.aggregate.values()]).lower().replace('"', "")
     return field.lower().replace('"', "") in sql or "columns" in sql
-
-
-def _for_duckdb(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """DuckDB would read a wider decimal as a double, and round it."""
-    if not pa.types.is_decimal256(column.type):
-        return column
-    try:
-        return pc.cast(column, pa.decimal128(_MOST_DIGITS, min(column.type.scale, _MOST_DIGITS)))
-    except pa.ArrowInvalid:
-        return pc.cast(column, pa.string())

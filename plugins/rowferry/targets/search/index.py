@@ -75,8 +75,8 @@ class SearchIndex(ABC):
         return {id: fingerprint for id, fingerprint, _ in documents}
 
     def differences(self, generation: str, schema: Field, batch: Batch) -> dict[str, Difference]:
-        documents, rejects = bulk.encode(self.encoder(schema), batch)
-        wanted = {id: fingerprint for id, fingerprint, _ in documents} | {id: "none" for id, _ in rejects}
+        seals = self.seals(schema, batch) if batch.seals is None else batch.seals
+        wanted = {id: seals.get(id, "none") for id in batch.ids} | {id: "none" for id, _ in batch.rejects}
         present = self.documents.fingerprints(generation, [*wanted, *batch.absent])
         return {id: Difference.EXTRA for id in batch.absent if id in present} | {
             id: Difference.STALE if id in present else Difference.MISSING
