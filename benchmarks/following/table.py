@@ -11,17 +11,17 @@ SIDES = {"ours": "Rowferry", "pgsync": "PGSync"}
 
 def table(saved: Saved) -> str:
     delays = ("Commit to searchable", "Commits timed", "Median", "99th percentile", "Longest")
-    idle = ("Idle follower", "Its task", "All of Airflow", "MySQL", "Engine", "Writes", "Positions")
+    idle = ("Idle follower", "Its task", "All of Airflow", "MySQL", "Engine", "Writes", "Positions stored")
     return markdown(
         (delays, list(_delays(saved))),
-        (("Hand-over between two runs", "Longest wait of a commit"), list(_gaps(saved))),
+        (("One follower hands over to the next", "Longest wait of a commit"), list(_gaps(saved))),
         (("Beside PGSync, OpenSearch", *SIDES.values()), list(_beside_pgsync(saved))),
         (idle, list(_idle(saved))),
     )
 
 
 def backlogs(saved: Saved) -> str:
-    head = ("Backlog of wide rows", "Ran as", "Time", "Memory", "A rebuild", "Times as fast")
+    head = ("Backlog of wide rows", "Ran as", "Time", "Memory", "A rebuild", "Rate, times a rebuild's")
     return markdown((head, list(_backlogs(saved))))
 
 
@@ -62,7 +62,7 @@ def _delay(delay: Measurement) -> str:
 
 
 def _rate(rate: Measurement) -> str:
-    beyond = rate.note or f"not {rate.details['failed_rate']:,.0f}"
+    beyond = rate.note or f"it fell behind at {rate.details['failed_rate']:,.0f}"
     return f"{rate.details['rate']:,.0f} a second ({beyond})"
 
 
