@@ -37,7 +37,7 @@ REFUSED = {
     "executor": ("tasks", {"executor": "CeleryExecutor"}, "'CeleryExecutor' is not in Airflow's setting"),
     "policy": ("tasks", {"retries": 51}, "too many retries"),
     "one_callback": ("tasks", {"on_failure_callback": ["alerts:nope", "alerts:page"]}, "alerts:nope"),
-    "exiting": ("tasks", {"on_retry_callback": "leaving:now"}, "Airflow refuses it"),
+    "exiting": ("tasks", {"on_retry_callback": "leaving:now"}, "'leaving:now' (SystemExit: 1)"),
     "rights": ("dag", {"access_control": {"Op": ["can_raed"]}}, "Did you mean 'can_read'?"),
     "nul": ("dag", {"description": "a\0b"}, "NUL"),
 }

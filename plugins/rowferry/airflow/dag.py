@@ -106,7 +106,7 @@ def _dags_or_broken(
         return _dags(named)
     except RowferryError as error:
         message = f"Job '{name}': {error}"
-    # A callback's module may end the process when it is imported.
+    # A cluster policy is the user's own Python, and may end the process.
     except USERS_FAILURES as error:
         message = f"Job '{name}': Airflow refuses it ({_cause(error)}). Correct the keys under `airflow`."
     return [broken.stand_in(_dag_id(name), message, remains(), include)]
