@@ -74,6 +74,8 @@ def main() -> None:
             if not stamp.exists() or stamp.read_text() != wanted:
                 install()
                 stamp.write_text(wanted)
+        # As pip would. Where PYTHONDONTWRITEBYTECODE is set, each command and task would compile it anew.
+        run(PYTHON_BIN / "python", "-m", "compileall", "-q", "plugins/rowferry")
 
 
 if __name__ == "__main__":
