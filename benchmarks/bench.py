@@ -15,7 +15,7 @@ from benchmarks.results import BenchmarkError, Measurement, Results
 from benchmarks.scheduler import Scheduler, TimedRun
 from benchmarks.sizes import Size
 from dev import stack
-from rowferry.state import Outcome
+from rowferry.state.records import Outcome
 
 
 class Runner(Protocol):

@@ -21,7 +21,7 @@ from benchmarks.jobs import INCLUDE, BenchJob
 from benchmarks.results import BenchmarkError
 from dev import airflow_api, stack
 from dev.stack.commands import say
-from rowferry.state import Outcome
+from rowferry.state.records import Outcome
 from rowferry.tally import Tally
 
 # Rare, since each look takes CPU from the run. The time comes from Airflow's own record.

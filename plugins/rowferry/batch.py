@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rowferry.columns import Columns
 from rowferry.schema import Record
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Batch:
     # Ids that should have no document: their row is gone, or a step dropped it.
     absent: list[str] = field(default_factory=list)
     # Input that never became a document.
-    rejects: list[Reject] = field(default_factory=list)
+    rejects: list[Rejection] = field(default_factory=list)
     # In place of `documents`, for a target that takes columns.
     columns: Columns | None = None
     # The fingerprints of those documents that the target can hold, if they were worked out already.
@@ -48,7 +48,7 @@ class Batch:
         """Make rejects of the documents at these places. The lists are replaced, so a copy keeps its own."""
         if not reasons:
             return
-        rejects = [Reject(self.ids[at] if self.ids else "?", reason) for at, reason in reasons.items()]
+        rejects = [Rejection(self.ids[at] if self.ids else "?", reason) for at, reason in reasons.items()]
         self.rejects = self.rejects + rejects
         self.documents = [document for at, document in enumerate(self.documents) if at not in reasons]
         self.ids = [id for at, id in enumerate(self.ids) if at not in reasons]

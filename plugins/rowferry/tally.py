@@ -25,7 +25,7 @@ _EFFECTS = (
 _WAITING = ("deletions_waiting", "blankings_waiting", "waiting_ids", "emptied_children")
 
 
-class Reject(NamedTuple):
+class Rejection(NamedTuple):
     id: str
     reason: str
 
@@ -78,7 +78,7 @@ class Tally(Struct, omit_defaults=True):
         setattr(self, name, getattr(self, name) + len(listed))
         self._sample(name, listed)
 
-    def reject(self, rejects: Iterable[Reject]) -> None:
+    def reject(self, rejects: Iterable[Rejection]) -> None:
         listed = list(rejects)
         self.count("rejected", (f"{id[:100]}: {reason}" for id, reason in listed))
         self.rejected_ids += [id for id, _ in listed]

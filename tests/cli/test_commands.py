@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from rowferry.run.reasons import MOST_REASONS, OTHER_REASONS, grouped
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from tests.support.proxy import FaultProxy
 
 one_engine = pytest.mark.engines("opensearch")
@@ -219,7 +219,7 @@ def test_the_engines_own_reasons_are_grouped_whatever_the_id_and_value(rowferry,
 def test_endless_different_reasons_make_a_bounded_list():
     words = (f"reason x{n % 400}x" for n in range(5000))
 
-    groups = grouped((Reject(str(n), reason) for n, reason in enumerate(words)), ids_per_reason=2)
+    groups = grouped((Rejection(str(n), reason) for n, reason in enumerate(words)), ids_per_reason=2)
 
     assert (len(groups), groups[0].reason) == (MOST_REASONS + 1, OTHER_REASONS)
     assert sum(group.count for group in groups) == 5000

@@ -10,7 +10,7 @@ from rowferry.run.messages import Plan, Run, SplitResult
 from rowferry.run.publish import publish
 from rowferry.run.verify import verify
 from rowferry.sources.base import Split
-from rowferry.state import read_generation
+from rowferry.state.migrations import read_generation
 from rowferry.tally import Tally
 from tests.support import items
 from tests.support.ferry import Ferry

@@ -13,7 +13,7 @@ from rowferry.run.edits import Edits
 from rowferry.run.follow import follow, repair_here
 from rowferry.run.messages import as_json
 from rowferry.run.route import Route
-from rowferry.state import Position
+from rowferry.state.records import Position
 from rowferry.tally import Tally
 
 log = logging.getLogger(__name__)

@@ -25,7 +25,7 @@ from rowferry.run.review import review_schema
 from rowferry.run.route import Route
 from rowferry.run.wording import counted
 from rowferry.scopes import AllKeys
-from rowferry.state import Generation
+from rowferry.state.records import Generation
 
 MOST_SPLITS_SHOWN = 20
 

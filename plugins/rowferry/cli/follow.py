@@ -13,7 +13,7 @@ from rowferry.run.edits import Edits
 from rowferry.run.follow import follow, repair_here
 from rowferry.run.route import Route
 from rowferry.run.wording import counts
-from rowferry.state import Position
+from rowferry.state.records import Position
 from rowferry.tally import Tally
 
 _STOPPING = (signal.SIGINT, signal.SIGTERM)

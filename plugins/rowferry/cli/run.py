@@ -15,7 +15,7 @@ from rowferry.run.collector import seldom_collecting
 from rowferry.run.local import run_here
 from rowferry.run.wording import counts
 from rowferry.sources.base import Split
-from rowferry.state import Outcome
+from rowferry.state.records import Outcome
 
 
 def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> None:

@@ -12,7 +12,7 @@ from rowferry.run.mend import compare
 from rowferry.run.route import Route
 from rowferry.scopes import Changes
 from rowferry.sources.base import LapseError
-from rowferry.state import Generation
+from rowferry.state.records import Generation
 from rowferry.tally import Tally
 from rowferry.targets.base import Difference
 

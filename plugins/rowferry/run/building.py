@@ -10,7 +10,7 @@ from rowferry.keys import Key
 from rowferry.run.route import Route
 from rowferry.schema import MARKS
 from rowferry.sources.base import Page
-from rowferry.tally import Reject, Tally
+from rowferry.tally import Rejection, Tally
 
 
 @dataclass
@@ -30,7 +30,7 @@ def to_batch(route: Route, page: Page) -> Batch:
     marks = dict(zip(batch.ids, page.marks, strict=False))
     if page.unfit:
         keys = page.keys or []
-        batch.rejects += [Reject(route.ids.encode(keys[at]), reason) for at, reason in page.unfit.items()]
+        batch.rejects += [Rejection(route.ids.encode(keys[at]), reason) for at, reason in page.unfit.items()]
         batch.documents = [record for at, record in enumerate(page.records) if at not in page.unfit]
         batch.ids = [id for at, id in enumerate(batch.ids) if at not in page.unfit]
     route.pipeline.apply(batch)

@@ -21,7 +21,7 @@ from rowferry.run.mend import Mender
 from rowferry.run.messages import Plan
 from rowferry.run.route import Route
 from rowferry.run.wording import counted
-from rowferry.state import Generation
+from rowferry.state.records import Generation
 from rowferry.tally import Tally
 
 log = logging.getLogger(__name__)

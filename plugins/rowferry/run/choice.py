@@ -11,7 +11,7 @@ from rowferry.run.positions import another_database, is_of_another_database, why
 from rowferry.run.route import Route
 from rowferry.scopes import AllKeys, Backfill, Changes, Scope, TimeWindow
 from rowferry.sources.base import NEEDS_CLOCKS, LapseError, Survey
-from rowferry.state import UNKNOWN, Generation
+from rowferry.state.records import UNKNOWN, Generation
 
 _NEEDS = {
     Mode.SYNC: "Set `binlog`, `updated_at` or `changed` on the source, or use another mode.",

@@ -9,7 +9,7 @@ from rowferry.errors import PermanentError
 from rowferry.run.messages import Plan
 from rowferry.run.route import Route
 from rowferry.sources.base import TablesChangedError
-from rowferry.state import Generation
+from rowferry.state.records import Generation
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -19,7 +19,7 @@ from rowferry.run.positions import why_no_sync_will_do
 from rowferry.run.route import Route
 from rowferry.scopes import Changes
 from rowferry.sources.base import LapseError, Page
-from rowferry.state import Generation
+from rowferry.state.records import Generation
 from rowferry.targets.base import Difference
 
 

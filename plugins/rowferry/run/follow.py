@@ -26,7 +26,7 @@ from rowferry.run.tick import deliver
 from rowferry.run.wording import counts
 from rowferry.scopes import Tail
 from rowferry.sources.base import LapseError, TablesChangedError
-from rowferry.state import Follower, Generation, Outcome, Position
+from rowferry.state.records import Follower, Generation, Outcome, Position
 from rowferry.tally import LONGEST_SAMPLE, Tally
 from rowferry.targets.base import Updatable
 

@@ -20,7 +20,7 @@ from rowferry.run.route import Route
 from rowferry.run.walk import mend_pages, read
 from rowferry.run.wording import summary
 from rowferry.sources.base import LapseError, Split, TablesChangedError
-from rowferry.state import Generation
+from rowferry.state.records import Generation
 from rowferry.tally import Tally
 
 log = logging.getLogger(__name__)

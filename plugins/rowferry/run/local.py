@@ -16,7 +16,7 @@ from rowferry.run.publish import publish
 from rowferry.run.route import Route
 from rowferry.run.verify import verify
 from rowferry.sources.base import Split
-from rowferry.state import Outcome
+from rowferry.state.records import Outcome
 from rowferry.tally import Tally
 
 

@@ -11,7 +11,8 @@ from msgspec import Struct
 from rowferry.json_text import to_json
 from rowferry.modes import Mode
 from rowferry.scopes import AllKeys, Backfill, Changes, KeyList, KeyRange, Scope, TimeWindow
-from rowferry.state import Generation, converted
+from rowferry.state.migrations import converted
+from rowferry.state.records import Generation
 from rowferry.tally import Tally
 
 

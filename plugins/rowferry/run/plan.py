@@ -26,7 +26,7 @@ from rowferry.run.route import Route
 from rowferry.run.wording import counted
 from rowferry.scopes import AllKeys, Scope
 from rowferry.sources.base import Split, Survey
-from rowferry.state import Generation, State
+from rowferry.state.records import Generation, State
 from rowferry.targets.base import MOST_REJECTS_IN_PLACE, Updatable
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from rowferry.run.guards import most_to_lose
 from rowferry.run.messages import Plan
 from rowferry.run.route import Route
 from rowferry.run.wording import counted
-from rowferry.state import Generation, Outcome, Position
+from rowferry.state.records import Generation, Outcome, Position
 from rowferry.tally import Tally
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from rowferry.run.messages import SplitResult
 from rowferry.run.wording import counted, counts, summary
 from rowferry.sources.base import Split
-from rowferry.state import Outcome
+from rowferry.state.records import Outcome
 from rowferry.tally import Tally
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from rowferry.run import presence
 from rowferry.run.current import supersedes
 from rowferry.run.messages import Run
 from rowferry.run.route import Route
-from rowferry.state import Generation
+from rowferry.state.records import Generation
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from rowferry.run.progress import log_outcome
 from rowferry.run.pruning import prune
 from rowferry.run.route import Route
 from rowferry.run.verify import verify
-from rowferry.state import Generation, Outcome, Undone
+from rowferry.state.records import Generation, Outcome, Undone
 from rowferry.tally import Tally
 from rowferry.targets.base import Updatable
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from rowferry.json_text import to_json
 from rowferry.run.route import Route
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from rowferry.targets.base import Index
 
 MOST_REASONS = 100
@@ -62,7 +62,7 @@ def count_rejects(route: Route, generation: str) -> int:
     return route.index.ledger(generation).count_rejects() if route.index else 0
 
 
-def _rejects(route: Route, generation: str | None) -> Iterable[Reject]:
+def _rejects(route: Route, generation: str | None) -> Iterable[Rejection]:
     target = route.target
     if not isinstance(target, Index):
         return []
@@ -71,7 +71,7 @@ def _rejects(route: Route, generation: str | None) -> Iterable[Reject]:
     return target.ledger(generation).rejects() if generation else []
 
 
-def grouped(rejects: Iterable[Reject], ids_per_reason: int = IDS_PER_REASON) -> list[RejectGroup]:
+def grouped(rejects: Iterable[Rejection], ids_per_reason: int = IDS_PER_REASON) -> list[RejectGroup]:
     """The commonest reason first. Memory does not grow with the number of rejects."""
     groups: dict[str, RejectGroup] = {}
     for id, reason in rejects:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rowferry.modes import Mode
 from rowferry.run.positions import losses
 from rowferry.run.route import Route
-from rowferry.state import Follower, Outcome
+from rowferry.state.records import Follower, Outcome
 
 
 class Status(Struct, kw_only=True):

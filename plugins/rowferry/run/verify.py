@@ -20,7 +20,7 @@ from rowferry.run.walk import mend_pages, read
 from rowferry.run.wording import counted, summary
 from rowferry.scopes import AllKeys
 from rowferry.sources.base import LapseError
-from rowferry.state import Generation
+from rowferry.state.records import Generation
 from rowferry.tally import Tally
 from rowferry.targets.base import Updatable
 

@@ -12,7 +12,7 @@ from rowferry.keys import Key, KeyPart
 from rowferry.modes import Mode
 from rowferry.schema import Field, Record
 from rowferry.scopes import KeyRange, Scope
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 
 NEEDS_CLOCKS = (
     "since/until, and so Airflow's backfills, need `updated_at` or `changed` on the source. "
@@ -38,7 +38,7 @@ class Page:
     # Keys that were visited and have no record any more.
     gone: list[Key] = field(default_factory=list)
     # Input that could not be made a record.
-    rejects: list[Reject] = field(default_factory=list)
+    rejects: list[Rejection] = field(default_factory=list)
     # The records that can't be documents, by their places, with the reasons.
     unfit: dict[int, str] = field(default_factory=dict)
     zero_dates: int = 0

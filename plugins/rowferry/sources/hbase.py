@@ -20,7 +20,7 @@ from rowferry.modes import Mode
 from rowferry.schema import Field, Kind, Record
 from rowferry.scopes import Scope
 from rowferry.sources.base import Page, Split, Survey
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 
 SAMPLED_ROWS = 1000
 # Up to here the row keys are counted, for splits of equal size. Past it, regions are the splits.
@@ -134,7 +134,7 @@ class HBaseSource:
                 page.records.append(self._record(key, row))
                 keys.append(key)
             except ValueError as error:
-                page.rejects.append(Reject(id, str(error)))
+                page.rejects.append(Rejection(id, str(error)))
         return page
 
     def _record(self, key: Key, row: Row) -> Record:

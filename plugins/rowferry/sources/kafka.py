@@ -23,7 +23,7 @@ from rowferry.modes import Mode
 from rowferry.schema import Field, Kind, Record
 from rowferry.scopes import Changes, Scope
 from rowferry.sources.base import Page, Split, Survey
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +154,9 @@ class KafkaSource:
                 elif record is not None:
                     newest[(f"{topic_id}:{message.partition()}:{message.offset()}",)] = record
             except ValueError as error:
-                rejects.append(Reject(f"{self._name}[{message.partition()}]@{message.offset()}", str(error)))
+                rejects.append(
+                    Rejection(f"{self._name}[{message.partition()}]@{message.offset()}", str(error))
+                )
         present = {key: record for key, record in newest.items() if record is not None}
         gone = [key for key in newest if key not in present]
         return Page(list(present.values()), list(present), cursor, gone, rejects)

@@ -9,8 +9,8 @@ from rowferry.batch import Batch
 from rowferry.keys import KeyPart
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, Position, State
-from rowferry.tally import Reject, Tally
+from rowferry.state.records import Generation, Position, State
+from rowferry.tally import Rejection, Tally
 
 MOST_REJECTS_IN_PLACE = 5000
 
@@ -149,7 +149,7 @@ class Ledger(Protocol):
 
     def count_rejects(self) -> int: ...
 
-    def rejects(self) -> Iterator[Reject]: ...
+    def rejects(self) -> Iterator[Rejection]: ...
 
     def rejected_by_others(self, token: str) -> Iterator[list[str]]:
         """The ids that another plan than this one noted last."""
@@ -191,7 +191,7 @@ class Index(Protocol):
     def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
         """For each of the batch's ids that it holds, by the values themselves. It fetches whole documents."""
 
-    def unsendable(self, schema: Field, batch: Batch) -> list[Reject]:
+    def unsendable(self, schema: Field, batch: Batch) -> list[Rejection]:
         """What would be rejected before it is sent."""
 
     def review(self, schema: Field) -> Review: ...

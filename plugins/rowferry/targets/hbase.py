@@ -14,7 +14,7 @@ from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.json_text import to_json
 from rowferry.schema import ANY_NAME, Field, Kind, Record
-from rowferry.tally import Reject, Tally
+from rowferry.tally import Rejection, Tally
 from rowferry.targets.base import Load, Writer
 from rowferry.targets.in_place import DRAFT, LIVE, POSITION, STATE_STORE, InPlaceTarget
 
@@ -94,7 +94,7 @@ class HBaseWriter:
             try:
                 changes[_row_key(id)] = self._cells(document)
             except (ValueError, TypeError, OverflowError, RecursionError) as error:
-                rejects.append(Reject(id, str(error)))
+                rejects.append(Rejection(id, str(error)))
         gone = [key for id in batch.absent if 0 < len(key := id.encode()) <= LONGEST_ROW_KEY]
         changes |= {key: {self._family: None} for key in gone}
         for request in _requests(changes):
@@ -118,12 +118,12 @@ class HBaseWriter:
             raise ValueError("every field is NULL, and HBase holds no row without a cell; add a key column")
         return {**self._no_cells, **cells}
 
-    def _send_or_halve(self, changes: Sequence[Change]) -> list[Reject]:
+    def _send_or_halve(self, changes: Sequence[Change]) -> list[Rejection]:
         try:
             self._hbase.change(self._table, changes)
         except TooLargeError as error:
             if len(changes) == 1:
-                return [Reject(changes[0][0].decode(), f"{error}; see hbase.client.keyvalue.maxsize")]
+                return [Rejection(changes[0][0].decode(), f"{error}; see hbase.client.keyvalue.maxsize")]
             half = len(changes) // 2
             return self._send_or_halve(changes[:half]) + self._send_or_halve(changes[half:])
         return []

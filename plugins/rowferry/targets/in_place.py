@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, Position, State, read_generation
+from rowferry.state.migrations import read_generation
+from rowferry.state.records import Generation, Position, State
 from rowferry.tally import Tally
 
 STATE_STORE = "rowferry_state"

@@ -11,7 +11,7 @@ from rowferry.job.kafka import KafkaTargetSpec
 from rowferry.job.model import Job
 from rowferry.json_text import json_objects, to_json
 from rowferry.schema import Field
-from rowferry.tally import Reject, Tally
+from rowferry.tally import Rejection, Tally
 from rowferry.targets.base import Load, Writer
 from rowferry.targets.in_place import STATE_STORE, InPlaceTarget
 
@@ -105,11 +105,11 @@ class KafkaWriter:
             try:
                 entries.append((id.encode(), to_json(document)))
             except (ValueError, TypeError, OverflowError, RecursionError) as error:
-                rejects.append(Reject(id, str(error)))
+                rejects.append(Rejection(id, str(error)))
         tally = Tally(written=len(entries), deleted=len(batch.absent))
         entries += [(id.encode(), None) for id in batch.absent]
         for key, value in self._kafka.send(self._topic, entries):
-            rejects.append(Reject(key.decode(), f"{len(key) + len(value or b''):,} bytes {_TOO_LARGE}"))
+            rejects.append(Rejection(key.decode(), f"{len(key) + len(value or b''):,} bytes {_TOO_LARGE}"))
             tally.written -= value is not None
             tally.deleted -= value is None
         tally.reject(rejects)

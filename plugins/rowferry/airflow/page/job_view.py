@@ -15,7 +15,7 @@ from rowferry.airflow.page.runs import RunView
 from rowferry.airflow.page.schedule import is_overdue, never_comes
 from rowferry.modes import Mode
 from rowferry.run.status import Status, after_a_rollback
-from rowferry.state import Follower, Position
+from rowferry.state.records import Follower, Position
 
 
 @dataclass(frozen=True)

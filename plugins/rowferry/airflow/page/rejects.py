@@ -8,7 +8,7 @@ from rowferry.airflow.page.job_view import JobView
 from rowferry.airflow.page.questions import Answer
 from rowferry.airflow.page.runs import RunView, SplitView
 from rowferry.run.reasons import RejectGroup, grouped, rejects_by_reason
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Rejects:
 def rejects_of(job: JobView, run: RunView | None, splits: list[SplitView]) -> Rejects:
     rejected = sum(split.tally.rejected for split in splits)
     samples = [sample for split in splits for sample in split.tally.samples.get("rejected", ())]
-    own = grouped(Reject(*sample.partition(": ")[::2]) for sample in samples)
+    own = grouped(Rejection(*sample.partition(": ")[::2]) for sample in samples)
     plan = run.plan if run else None
     # A split that stops a rebuild for its rejects starts over, and keeps no count of them.
     is_stopped = bool(run and plan and plan.builds_anew and any(split.state == "failed" for split in splits))

@@ -18,7 +18,7 @@ from rowferry.run.checkpoint import Checkpoint
 from rowferry.run.messages import Plan, SplitResult
 from rowferry.scopes import Backfill
 from rowferry.sources.base import Split
-from rowferry.state import Outcome, Position
+from rowferry.state.records import Outcome, Position
 from rowferry.tally import Tally
 
 T = TypeVar("T")

@@ -22,7 +22,7 @@ from rowferry.schema import Field, Kind, Record
 from rowferry.sources.base import Page
 from rowferry.sources.files.reader import MalformedError, keys_of, require_fields
 from rowferry.sources.files.text import place_name
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 
 _PAGE_BYTES = 16_000_000
 _KINDS = [
@@ -101,7 +101,7 @@ class ParquetReader:
         except (MalformedError, ValueError, OverflowError) as error:
             page = Page([], [] if self._spec.key else None, end)
             if len(batch) == 1:
-                page.rejects.append(Reject(place_name(file, f"row {end}"), str(error)))
+                page.rejects.append(Rejection(place_name(file, f"row {end}"), str(error)))
                 return page
         for at in range(len(batch)):
             one = self._page(file, batch.slice(at, 1), columns, end - len(batch) + at + 1)

@@ -14,7 +14,7 @@ from rowferry.schema import Field, Kind, Record
 from rowferry.sources.base import Page
 from rowferry.sources.files.blocks import Block, Framing, TextFile, count_lines
 from rowferry.sources.files.reader import MalformedError, keys_of
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 
 Parser = Callable[[str], list[Record] | Columns]
 
@@ -156,8 +156,8 @@ def unreadable(file: TextFile, place: int, reason: object) -> PermanentError:
     return PermanentError(f"{file.location} line {file.line_at(place)}: {reason}.")
 
 
-def _reject(file: Location, line: int, reason: str) -> Reject:
-    return Reject(place_name(file, f"line {line}"), reason)
+def _reject(file: Location, line: int, reason: str) -> Rejection:
+    return Rejection(place_name(file, f"line {line}"), reason)
 
 
 def place_name(file: Location, place: str) -> str:

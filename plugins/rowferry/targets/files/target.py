@@ -15,7 +15,8 @@ from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, State, read_generation
+from rowferry.state.migrations import read_generation
+from rowferry.state.records import Generation, State
 from rowferry.tally import Tally
 from rowferry.targets.base import Load, Writer
 from rowferry.targets.files.encoders import open_encoder, suffix_of

@@ -9,7 +9,7 @@ from rowferry.formats.arrow import UnfitError, columns_to_table
 from rowferry.formats.filesystem import Location
 from rowferry.formats.values import to_text
 from rowferry.schema import Record
-from rowferry.tally import Reject, Tally
+from rowferry.tally import Rejection, Tally
 from rowferry.targets.files.encoders import Encoder
 
 
@@ -48,14 +48,14 @@ class PartWriter:
         self._draft.move_to(self._part)
         count_file(self._part).write(b"%d" % self._rows)
 
-    def _encode(self, records: list[Record], rejects: list[Reject]) -> list[Any]:
+    def _encode(self, records: list[Record], rejects: list[Rejection]) -> list[Any]:
         """Halves what can't be encoded, until the records at fault stand alone."""
         try:
             return [self._encoder.encode(records)] if records else []
         except UnfitError as error:
             if half := len(records) // 2:
                 return self._encode(records[:half], rejects) + self._encode(records[half:], rejects)
-            rejects.append(Reject(_name_of(records[0]), str(error)))
+            rejects.append(Rejection(_name_of(records[0]), str(error)))
             return []
 
     def _abandon(self) -> None:

@@ -15,7 +15,7 @@ from rowferry.formats.arrow import UnfitError, columns_to_table, to_table
 from rowferry.formats.filesystem import Location
 from rowferry.job.report import ReportTargetSpec
 from rowferry.schema import Field, Record
-from rowferry.tally import Reject, Tally
+from rowferry.tally import Rejection, Tally
 from rowferry.targets.base import Load
 from rowferry.targets.report.grouping import PLACE
 from rowferry.targets.report.wide_decimals import narrowed
@@ -105,7 +105,7 @@ class SpillWriter:
                 self._add(records[half:], tally)
             else:
                 tally.reject(
-                    [Reject(f"split {self._split}, after {self._manifest.records:,} records", str(error))]
+                    [Rejection(f"split {self._split}, after {self._manifest.records:,} records", str(error))]
                 )
             return
         self._keep(table, len(records), tally)

@@ -22,7 +22,8 @@ from rowferry.job.model import Job
 from rowferry.job.report import SUFFIXES, ReportTargetSpec
 from rowferry.modes import Mode
 from rowferry.schema import Field
-from rowferry.state import Generation, State, read_generation
+from rowferry.state.migrations import read_generation
+from rowferry.state.records import Generation, State
 from rowferry.tally import Tally
 from rowferry.targets.base import Load, Target, Writer
 from rowferry.targets.report import grouping, spill

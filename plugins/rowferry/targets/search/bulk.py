@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rowferry.batch import Batch
 from rowferry.errors import RefusedError
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from rowferry.targets.search.encoding import Encoded, Encoder
 from rowferry.targets.search.engine import Documents, Fingerprints
 
@@ -16,26 +16,26 @@ _PASSED_OVER = (
 )
 
 
-def encode(encoder: Encoder, batch: Batch) -> tuple[list[Encoded], list[Reject]]:
+def encode(encoder: Encoder, batch: Batch) -> tuple[list[Encoded], list[Rejection]]:
     encoded, rejects = [], list(batch.rejects)
     for id, document in zip(batch.ids, batch.documents, strict=True):
         try:
             encoded.append(encoder(id, document))
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
-            rejects.append(Reject(id, str(error)))
+            rejects.append(Rejection(id, str(error)))
     return encoded, rejects
 
 
-def send(engine: Documents, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+def send(engine: Documents, index: str, documents: Sequence[Encoded]) -> list[Rejection]:
     return [reject for request in _requests(documents) for reject in _send_or_halve(engine, index, request)]
 
 
-def send_and_read_back(engine: Documents, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+def send_and_read_back(engine: Documents, index: str, documents: Sequence[Encoded]) -> list[Rejection]:
     """Someone else's ingest pipeline or update chain may pass a write over without a word.
 
     Another run may also write just after this one, but not the same thing after each of several tries.
     """
-    rejects: list[Reject] = []
+    rejects: list[Rejection] = []
     first: Fingerprints | None = None
     for _ in range(_TRIES):
         rejects += (refused := send(engine, index, documents))
@@ -47,7 +47,7 @@ def send_and_read_back(engine: Documents, index: str, documents: Sequence[Encode
             for each in documents
             if each.id not in refused_ids and first.get(each.id) == held.get(each.id) != each.fingerprint
         ]
-    return rejects + [Reject(each.id, _PASSED_OVER) for each in documents]
+    return rejects + [Rejection(each.id, _PASSED_OVER) for each in documents]
 
 
 def _requests(documents: Sequence[Encoded]) -> Iterator[Sequence[Encoded]]:
@@ -61,7 +61,7 @@ def _requests(documents: Sequence[Encoded]) -> Iterator[Sequence[Encoded]]:
         yield documents[start:]
 
 
-def _send_or_halve(engine: Documents, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+def _send_or_halve(engine: Documents, index: str, documents: Sequence[Encoded]) -> list[Rejection]:
     try:
         return engine.send(index, documents)
     except RefusedError as error:
@@ -69,6 +69,6 @@ def _send_or_halve(engine: Documents, index: str, documents: Sequence[Encoded]) 
             raise
         if len(documents) == 1:
             size = f"{len(documents[0].body):,} bytes are more than the server takes in one request"
-            return [Reject(documents[0].id, size if error.status == _TOO_LARGE else error.reason)]
+            return [Rejection(documents[0].id, size if error.status == _TOO_LARGE else error.reason)]
     half = len(documents) // 2
     return _send_or_halve(engine, index, documents[:half]) + _send_or_halve(engine, index, documents[half:])

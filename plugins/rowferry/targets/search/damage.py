@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from rowferry.state import UNKNOWN, Ailment
+from rowferry.state.records import UNKNOWN, Ailment
 from rowferry.targets.search.engine import Note
 from rowferry.targets.search.lineage import Lineage
 from rowferry.targets.search.naming import Naming

@@ -5,8 +5,8 @@ from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
 from rowferry.schema import Field, Record
-from rowferry.state import Ailment
-from rowferry.tally import Reject
+from rowferry.state.records import Ailment
+from rowferry.tally import Rejection
 from rowferry.targets.base import Hit, Review, Wanted
 from rowferry.targets.search.analysis import Synonyms
 from rowferry.targets.search.encoding import Encoded, Encoder
@@ -54,7 +54,7 @@ class Documents(Protocol):
     def encoder(self, schema: Field) -> Encoder:
         """For an index that is laid out from this schema alone, such as the ledger."""
 
-    def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+    def send(self, index: str, documents: Sequence[Encoded]) -> list[Rejection]:
         """One request. Raises RefusedError if the engine refuses it whole."""
 
     def delete(self, index: str, ids: Collection[str]) -> None: ...

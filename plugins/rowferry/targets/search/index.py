@@ -8,7 +8,7 @@ from rowferry.errors import PermanentError
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.modes import Mode
 from rowferry.schema import ANY_NAME, RESERVED_PREFIX, Field
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from rowferry.targets.base import Diff, Difference, Hit, Load, Memos, Review, Wanted, Writer
 from rowferry.targets.search import bulk
 from rowferry.targets.search.diff import diff
@@ -92,7 +92,7 @@ class SearchIndex(ABC):
             for id, held in self.documents.get(generation, batch.visited, reading.fields).items()
         }
 
-    def unsendable(self, schema: Field, batch: Batch) -> list[Reject]:
+    def unsendable(self, schema: Field, batch: Batch) -> list[Rejection]:
         return bulk.encode(self.encoder(schema), batch)[1]
 
     def find_hits(self, wanted: Wanted, limit: int) -> list[Hit]:

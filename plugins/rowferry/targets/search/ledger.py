@@ -10,7 +10,7 @@ from xxhash import xxh3_128_hexdigest
 from rowferry.errors import PermanentError, RefusedError, SuppressStatus, TransientError, patiently
 from rowferry.json_text import to_json
 from rowferry.schema import Field, Kind, Record
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from rowferry.targets.search import bulk
 from rowferry.targets.search.engine import Documents, Filters, Fingerprints, Generations, Note
 
@@ -44,7 +44,7 @@ class SearchLedger:
     def is_there(self) -> bool:
         return self._generations.find(self._index) is not None
 
-    def note_rejects(self, token: str, rejects: Iterable[Reject]) -> None:
+    def note_rejects(self, token: str, rejects: Iterable[Rejection]) -> None:
         if entries := {id: {"token": token, "document": id, "reason": why} for id, why in rejects}:
             self.put(_KIND, entries, shows=True)
             self._has_entries = True
@@ -85,9 +85,9 @@ class SearchLedger:
         self._has_entries = vars(self).get("_has_entries") or count > 0
         return count
 
-    def rejects(self) -> Iterator[Reject]:
+    def rejects(self) -> Iterator[Rejection]:
         for entries in self._entries():
-            yield from (Reject(entry["document"], entry["reason"]) for entry in entries)
+            yield from (Rejection(entry["document"], entry["reason"]) for entry in entries)
 
     def rejected_by_others(self, token: str) -> Iterator[list[str]]:
         for entries in self._entries():

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from rowferry.errors import PermanentError
-from rowferry.state import UNKNOWN, DamagedStateError, Generation, read_generation, unknown_state
+from rowferry.state.migrations import DamagedStateError, read_generation
+from rowferry.state.records import UNKNOWN, Generation, unknown_state
 from rowferry.targets.search.engine import Aliases, Found, Generations, Note
 
 _TIME = "%Y%m%d%H%M%S"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rowferry.errors import PermanentError
 from rowferry.json_text import to_json
-from rowferry.state import Generation, unknown_state
+from rowferry.state.records import Generation, unknown_state
 from rowferry.targets.search.engine import Holders, Note
 from rowferry.targets.search.lineage import Lineage
 

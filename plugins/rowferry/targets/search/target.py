@@ -16,7 +16,7 @@ from rowferry.job.targets import SearchTargetSpec
 from rowferry.json_text import to_json
 from rowferry.modes import Mode
 from rowferry.schema import MARKS, Field
-from rowferry.state import Generation, Position, State
+from rowferry.state.records import Generation, Position, State
 from rowferry.tally import Tally
 from rowferry.targets.search import damage
 from rowferry.targets.search.engine import HELD_BACK, Existing, Filters, Note

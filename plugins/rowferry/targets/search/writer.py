@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from rowferry.batch import Batch
-from rowferry.tally import Reject, Tally
+from rowferry.tally import Rejection, Tally
 from rowferry.targets.base import Ledger, Load
 from rowferry.targets.search import bulk
 from rowferry.targets.search.encoding import Encoded, Encoder
 from rowferry.targets.search.engine import Documents
 
-Send = Callable[[Documents, str, Sequence[Encoded]], list[Reject]]
+Send = Callable[[Documents, str, Sequence[Encoded]], list[Rejection]]
 
 
 class Notebook(Ledger, Protocol):
     """A ledger, as a writer needs it."""
 
-    def note_rejects(self, token: str, rejects: Iterable[Reject]) -> None: ...
+    def note_rejects(self, token: str, rejects: Iterable[Rejection]) -> None: ...
 
     def flush(self) -> None: ...
 

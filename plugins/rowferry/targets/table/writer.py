@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from rowferry.batch import Batch
 from rowferry.errors import RefusedError
 from rowferry.schema import Record
-from rowferry.tally import Reject, Tally
+from rowferry.tally import Rejection, Tally
 from rowferry.targets.table.deleter import Deleter
 from rowferry.targets.table.layout import Layout
 from rowferry.targets.table.server import Destination, Row, Server
@@ -45,7 +45,7 @@ class TableWriter:
         for fields, positions in self._groups(batch.documents):
             failed = self._put(fields, [batch.documents[at] for at in positions])
             tally.written += len(positions) - len(failed)
-            tally.reject(Reject(self._name(batch, positions[at]), failed[at]) for at in sorted(failed))
+            tally.reject(Rejection(self._name(batch, positions[at]), failed[at]) for at in sorted(failed))
         return tally
 
     def finish(self) -> None:
@@ -89,7 +89,7 @@ class TableWriter:
         deleted = self._isolating(
             partial(deleter.delete, self._server), keys, [at for at, key in enumerate(keys) if key], failed
         )
-        tally.reject(Reject(ids[at], f"can't be deleted: {reason}") for at, reason in failed.items())
+        tally.reject(Rejection(ids[at], f"can't be deleted: {reason}") for at, reason in failed.items())
         return deleted
 
     def _isolating(

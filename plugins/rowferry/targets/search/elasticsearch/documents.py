@@ -16,7 +16,7 @@ from rowferry.errors import (
 )
 from rowferry.json_text import to_json
 from rowferry.schema import Field, Record
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from rowferry.targets.base import Hit, Wanted
 from rowferry.targets.search.cluster import is_transient
 from rowferry.targets.search.elasticsearch import encoding, finding
@@ -51,7 +51,7 @@ class ElasticsearchDocuments:
     def encoder(self, schema: Field) -> Encoder:
         return encoding.encoder(schema)
 
-    def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+    def send(self, index: str, documents: Sequence[Encoded]) -> list[Rejection]:
         # A bulk to a missing index would create it; one to a missing alias fails.
         path = f"/{write_alias(index)}/_bulk?require_alias=true&"
         with SuppressStatus(404):
@@ -138,11 +138,11 @@ class ElasticsearchDocuments:
         answers = zip(ids, self._client.read(attempt), strict=True)
         return {id: answer.get("_source", {}) for id, answer in answers if answer["found"]}
 
-    def _index(self, path: str, documents: Sequence[Encoded]) -> list[Reject]:
+    def _index(self, path: str, documents: Sequence[Encoded]) -> list[Rejection]:
         lines = {id: b'{"index":{"_id":%b}}\n%b\n' % (to_json(id), body) for id, _, body in documents}
         return self._bulk(path, lines)
 
-    def _bulk(self, path: str, lines: dict[str, bytes]) -> list[Reject]:
+    def _bulk(self, path: str, lines: dict[str, bytes]) -> list[Rejection]:
         rejects = []
 
         def attempt() -> None:
@@ -161,7 +161,7 @@ class ElasticsearchDocuments:
                         continue
                     if status in (401, 403, 404) or "index_closed" in reason:
                         raise self._client.failure(403 if status == 400 else status, reason)
-                    rejects.append(Reject(id, reason[:500]))
+                    rejects.append(Rejection(id, reason[:500]))
                 del lines[id]
             if overload:
                 raise overload

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from rowferry.errors import FIRST_CONTACT_SECONDS, PermanentError, RefusedError, SuppressStatus, patiently
 from rowferry.json_text import to_json
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from rowferry.targets.search.elasticsearch import derived_source
 from rowferry.targets.search.elasticsearch.client import Client, whole
 from rowferry.targets.search.elasticsearch.documents import ROUTED, ElasticsearchDocuments, query_of
@@ -91,7 +91,7 @@ class ExistingIndex(ElasticsearchDocuments):
     def close(self) -> None:
         self._client.close()
 
-    def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+    def send(self, index: str, documents: Sequence[Encoded]) -> list[Rejection]:
         """This would create an index that is gone, but the comparison just before fails on that."""
         return self._index(f"/{index}/_bulk?", documents)
 

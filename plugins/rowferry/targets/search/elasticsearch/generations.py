@@ -13,7 +13,7 @@ from rowferry.errors import (
 )
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.schema import MARKS, Field
-from rowferry.state import Ailment
+from rowferry.state.records import Ailment
 from rowferry.targets.search.elasticsearch import derived_source, mapping, replicas
 from rowferry.targets.search.elasticsearch.aliases import TEMPLATE_ALIASES
 from rowferry.targets.search.elasticsearch.client import Client, whole, write_alias

@@ -11,7 +11,7 @@ import msgspec
 
 from rowferry.connections import Shelf
 from rowferry.json_text import to_json
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from rowferry.targets.base import MOST_REJECTS_IN_PLACE
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class ShelvedLedger:
     def is_there(self) -> bool:
         return self._read() is not None
 
-    def note_rejects(self, token: str, rejects: Iterable[Reject]) -> None:
+    def note_rejects(self, token: str, rejects: Iterable[Rejection]) -> None:
         with self._lock:
             for id, reason in rejects:
                 if len(self._changes) < 2 * MOST_REJECTS_IN_PLACE:
@@ -51,8 +51,8 @@ class ShelvedLedger:
     def count_rejects(self) -> int:
         return len(self.entries())
 
-    def rejects(self) -> Iterator[Reject]:
-        return (Reject(id, reason) for id, (_, reason) in self.entries().items())
+    def rejects(self) -> Iterator[Rejection]:
+        return (Rejection(id, reason) for id, (_, reason) in self.entries().items())
 
     def rejected_by_others(self, token: str) -> Iterator[list[str]]:
         yield [id for id, (noted_by, _) in self.entries().items() if noted_by != token]

@@ -9,7 +9,8 @@ from xxhash import xxh32_hexdigest
 from rowferry.connections import Shelf
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.json_text import to_json
-from rowferry.state import UNKNOWN, DamagedStateError, Generation, Position, State, read_generation
+from rowferry.state.migrations import DamagedStateError, read_generation
+from rowferry.state.records import UNKNOWN, Generation, Position, State
 from rowferry.targets.search.in_place.ledger import ShelvedLedger
 
 T = TypeVar("T")

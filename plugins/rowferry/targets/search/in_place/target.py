@@ -11,7 +11,7 @@ from rowferry.id_shapes import matcher
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.modes import Mode
 from rowferry.schema import MARKS, Field
-from rowferry.state import Generation, Position, State, unknown_state
+from rowferry.state.records import Generation, Position, State, unknown_state
 from rowferry.tally import Tally
 from rowferry.targets.base import Load, Writer
 from rowferry.targets.search.encoding import OWNER, Encoder

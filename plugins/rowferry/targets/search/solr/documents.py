@@ -5,7 +5,7 @@ from typing import Any
 
 from rowferry.json_text import to_json
 from rowferry.schema import Field, Record
-from rowferry.tally import Reject
+from rowferry.tally import Rejection
 from rowferry.targets.base import Hit, Wanted
 from rowferry.targets.search.encoding import FINGERPRINT, Encoded, Encoder
 from rowferry.targets.search.engine import IDS_AT_ONCE, NOT, Filters, Fingerprints
@@ -27,9 +27,9 @@ class SolrDocuments:
     def unique_key(self, index: str) -> str:
         return self._client.schemas.of(index).key
 
-    def send(self, index: str, documents: Sequence[Encoded]) -> list[Reject]:
+    def send(self, index: str, documents: Sequence[Encoded]) -> list[Rejection]:
         errors = self._client.update(index, b"[%b]" % b",".join([document.body for document in documents]))
-        return [Reject(error["id"], error["message"][:500]) for error in errors]
+        return [Rejection(error["id"], error["message"][:500]) for error in errors]
 
     def delete(self, index: str, ids: Collection[str]) -> None:
         if possible := self._possible(index, ids):

@@ -15,7 +15,7 @@ from rowferry.errors import (
 )
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.schema import MARKS, Field
-from rowferry.state import Ailment
+from rowferry.state.records import Ailment
 from rowferry.targets.search.engine import HELD_BACK, Found, Note
 from rowferry.targets.search.solr import configset, creation, managed, replicas, zookeeper
 from rowferry.targets.search.solr.client import PROPERTY, Client

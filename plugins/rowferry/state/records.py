@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from rowferry.errors import PermanentError
 from rowferry.json_text import to_json
 from rowferry.modes import Mode
 from rowferry.tally import Tally
@@ -142,51 +141,3 @@ class Generation(Struct):
         """What pruning spares while this one is live: itself, and its neighbours for a rollback."""
         undone = self.state.undone
         return {name for name in (self.name, self.state.previous, undone and undone.generation) if name}
-
-
-class DamagedStateError(PermanentError):
-    pass
-
-
-def read_generation(
-    name: str, state: str | bytes, position: str | bytes | None = None, stored_on: str | None = None
-) -> Generation:
-    """From any format. A position that can't be read is one that is not known."""
-    try:
-        generation = converted(name, msgspec.json.decode(state, type=dict), stored_on or name)
-    except (msgspec.MsgspecError, TypeError, KeyError) as error:
-        raise DamagedStateError(
-            f"Rowferry's state on '{stored_on or name}' is damaged ({error}). Restore it, or delete "
-            f"'{stored_on or name}' and rebuild."
-        ) from None
-    if position:
-        try:
-            generation.position = msgspec.json.decode(position, type=Position)
-        except msgspec.MsgspecError:
-            generation.position = None
-    return generation
-
-
-def converted(name: str, stored: dict[str, Any], stored_on: str) -> Generation:
-    if stored.get("format", 0) > FORMAT:
-        raise PermanentError(
-            f"'{stored_on}' has state of format {stored['format']}, from a newer Rowferry. "
-            "Upgrade Rowferry on this machine."
-        )
-    if stored.get("format", 1) == 1:
-        stored = _from_format_1(stored)
-    return msgspec.convert({"name": name, "state": stored, "position": stored.get("position")}, Generation)
-
-
-def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    """It held the position too, and had a report once it was published."""
-    if not (report := stored.get("report")):
-        return stored | {"position": None}
-    position = {
-        "source": stored.get("position"),
-        "as_of": stored["reconciled_at"],
-        "reconciled_at": stored["reconciled_at"],
-        "token": stored["token"],
-        "outcome": report,
-    }
-    return stored | {"published_at": report["finished_at"], "position": position}
