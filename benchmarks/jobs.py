@@ -14,12 +14,12 @@ from benchmarks.sizes import Size
 from dev import stack
 from dev.paths import ROOT
 from rowferry.connections import Connection, Shelf
+from rowferry.core.route import Route, opened
 from rowferry.job.include import Include
 from rowferry.job.loader import parse_job
 from rowferry.job.params import RunParams
 from rowferry.modes import Mode
 from rowferry.run.local import run_here
-from rowferry.run.route import Route, opened
 
 INCLUDE = ROOT / "include"
 ENGINES = ("opensearch", "solr")

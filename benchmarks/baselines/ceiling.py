@@ -8,7 +8,7 @@ from benchmarks.baselines.settings import UNSAFE_OPENSEARCH, Settings, best, des
 from benchmarks.cpu import cpu_seconds
 from benchmarks.engines import Indexes
 from benchmarks.results import Measurement
-from rowferry.run.building import to_batch
+from rowferry.core.documents import to_batch
 from rowferry.scopes import AllKeys
 from rowferry.targets.search.target import SearchTarget
 

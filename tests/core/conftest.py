@@ -2,10 +2,10 @@ import pytest
 from MySQLdb.cursors import BaseCursor
 
 from rowferry.batch import Batch
+from rowferry.core.route import opened
 from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.loader import parse_job
-from rowferry.run.route import opened
 from rowferry.scopes import AllKeys
 from tests.support.ferry import Ferry
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from rowferry import tally
+from rowferry import id_set, tally
 from rowferry.errors import PermanentError
-from rowferry.run import id_set, load
-from rowferry.run.id_set import IdSet
+from rowferry.id_set import IdSet
+from rowferry.run import load
 from rowferry.sources.sql.keyset import KeyOrder
 from rowferry.sources.sql.pages import Pager
 from rowferry.targets.search.solr import documents as solr_documents

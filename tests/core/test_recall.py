@@ -2,7 +2,8 @@
 
 import pytest
 
-from rowferry.run import building, recall
+from rowferry.core import documents as building
+from rowferry.run import recall
 from tests.support import items
 
 pytestmark = pytest.mark.slow_on_solr

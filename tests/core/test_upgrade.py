@@ -3,10 +3,10 @@
 import msgspec
 import pytest
 
+from rowferry.core.messages import Plan, Run, SplitResult
 from rowferry.errors import PermanentError
 from rowferry.run.checkpoint import MemoryStore
 from rowferry.run.load import load
-from rowferry.run.messages import Plan, Run, SplitResult
 from rowferry.run.publish import publish
 from rowferry.run.verify import verify
 from rowferry.sources.base import Split

@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 
 from rowferry.columns import Columns
-from rowferry.run.route import Route
+from rowferry.core.route import Route
 from rowferry.scopes import AllKeys
 from tests.ends import test_postgres_values as postgres
 from tests.ends.kits.kafka import topic_named

@@ -11,7 +11,7 @@ from rowferry.airflow.page import questions
 from rowferry.airflow.page.health import EndedRun, standing_failures, whole_runs
 from rowferry.airflow.page.questions import Answer, ask_once
 from rowferry.airflow.page.rendering import render_list
-from rowferry.run.wording import keys_of
+from rowferry.core.wording import keys_of
 from rowferry.scopes import KeyList, KeyRange, TimeWindow
 
 CONFS = {

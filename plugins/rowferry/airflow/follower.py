@@ -9,10 +9,10 @@ from airflow.sdk import Context
 from rowferry.airflow import compat
 from rowferry.airflow.compat import DagRunTriggerException
 from rowferry.airflow.operators import FOLLOWER_KEY, emit_counts
+from rowferry.core.messages import as_json
+from rowferry.core.route import Route
 from rowferry.run.edits import Edits
 from rowferry.run.follow import follow, repair_here
-from rowferry.run.messages import as_json
-from rowferry.run.route import Route
 from rowferry.state.records import Position
 from rowferry.tally import Tally
 

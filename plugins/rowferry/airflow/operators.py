@@ -12,17 +12,17 @@ from airflow.sdk.exceptions import AirflowRuntimeError
 
 from rowferry.airflow import compat
 from rowferry.airflow.compat import AirflowFailException
+from rowferry.core.messages import Plan, Run, SplitResult, Verdict, as_json
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
 from rowferry.run.collector import seldom_collecting
-from rowferry.run.messages import Plan, Run, SplitResult, Verdict, as_json
 from rowferry.scopes import Backfill
 from rowferry.tally import Tally
 
 if TYPE_CHECKING:
-    from rowferry.run.route import Route
+    from rowferry.core.route import Route
 
 PLAN_KEY = "plan"
 FAILURE_KEY = "failure"
@@ -71,7 +71,7 @@ class _Step(BaseOperator):
     @contextmanager
     def _route(self) -> Iterator["Route"]:
         from rowferry.airflow.connections import AirflowConnections
-        from rowferry.run.route import opened
+        from rowferry.core.route import opened
 
         named = self.named_job
         try:

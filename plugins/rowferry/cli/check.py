@@ -11,6 +11,8 @@ from rowferry.cli import output
 from rowferry.cli.claims import Claims
 from rowferry.cli.floors import refuse_old_servers
 from rowferry.cli.jobs import job_names, open_job, read_job
+from rowferry.core.route import Route
+from rowferry.core.wording import counted
 from rowferry.errors import PermanentError, RowferryError, suggest
 from rowferry.job.include import Include
 from rowferry.job.model import After, Job
@@ -22,8 +24,6 @@ from rowferry.run.choice import choose, why_a_rebuild_is_due
 from rowferry.run.plan import check_ends, needs_no_rebuild, new_state, survey_of
 from rowferry.run.proof import first_takings, refuse_repeated_ids
 from rowferry.run.review import review_schema
-from rowferry.run.route import Route
-from rowferry.run.wording import counted
 from rowferry.scopes import AllKeys
 from rowferry.state.records import Generation
 

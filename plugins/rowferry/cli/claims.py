@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
-from rowferry.run.route import Route
 from rowferry.targets.search.in_place.claim import refuse_overlap
 
 # A connection, and a name in its engine.

@@ -8,11 +8,11 @@ from typing import NoReturn
 
 from rowferry.cli import output
 from rowferry.cli.jobs import open_job
+from rowferry.core.route import Route
+from rowferry.core.wording import counts
 from rowferry.job.include import Include
 from rowferry.run.edits import Edits
 from rowferry.run.follow import follow, repair_here
-from rowferry.run.route import Route
-from rowferry.run.wording import counts
 from rowferry.state.records import Position
 from rowferry.tally import Tally
 

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rowferry.airflow import standalone
+from rowferry.core.route import Route, opened
 from rowferry.errors import PermanentError, suggest
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job
 from rowferry.job.model import Job
-from rowferry.run.route import Route, opened
 
 
 def find_include(given: Path | None) -> Include:

@@ -8,12 +8,12 @@ from msgspec import Struct, field
 
 from rowferry.batch import Batch
 from rowferry.cli import output
+from rowferry.core.documents import to_batch
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.json_text import from_json
 from rowferry.passages import embedded_fields, passages_in
-from rowferry.run.building import to_batch
-from rowferry.run.route import Route
 from rowferry.scopes import AllKeys, KeyList
 from rowferry.sources.base import Lookup, Page
 from rowferry.targets.search.encoding import EMBEDDED, FINGERPRINT, OWNER

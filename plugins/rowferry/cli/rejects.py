@@ -1,10 +1,10 @@
 """`rowferry rejects`."""
 
 from rowferry.cli import output
+from rowferry.core.route import Route
+from rowferry.core.wording import counted
 from rowferry.errors import PermanentError
 from rowferry.run.reasons import rejects_by_reason
-from rowferry.run.route import Route
-from rowferry.run.wording import counted
 from rowferry.targets.base import Index
 
 

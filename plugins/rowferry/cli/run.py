@@ -7,13 +7,13 @@ from rich import progress
 
 from rowferry.cli import output
 from rowferry.cli.jobs import open_job
+from rowferry.core.wording import counts
 from rowferry.job.include import Include
 from rowferry.job.params import RunParams
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.modes import Mode
 from rowferry.run.collector import seldom_collecting
 from rowferry.run.local import run_here
-from rowferry.run.wording import counts
 from rowferry.sources.base import Split
 from rowferry.state.records import Outcome
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rowferry.cli import output
-from rowferry.run.route import Route
+from rowferry.core.route import Route
 from rowferry.run.search import search
 from rowferry.targets.base import Hit
 

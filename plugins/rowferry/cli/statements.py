@@ -1,6 +1,6 @@
 """The queries that read one page of a SQL source, with `?` for each bound value."""
 
-from rowferry.run.route import Route
+from rowferry.core.route import Route
 from rowferry.sources.sql.fragments import sql
 from rowferry.sources.sql.records import child_query
 from rowferry.sources.sql.relation import Child

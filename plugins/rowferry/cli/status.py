@@ -7,10 +7,10 @@ from rich.cells import cell_len
 
 from rowferry.cli import output
 from rowferry.cli.jobs import job_names, open_job
+from rowferry.core.wording import counts
 from rowferry.errors import RowferryError
 from rowferry.job.include import Include
 from rowferry.run.status import Status, after_a_rollback, status
-from rowferry.run.wording import counts
 
 _HEADINGS = ("JOB", "DOCUMENTS", "FRESH AS OF", "LAG", "RECONCILED", "REJECTS", "LAST RUN", "LIVE GENERATION")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))

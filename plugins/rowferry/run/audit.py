@@ -5,11 +5,11 @@ import time
 from collections import Counter
 from collections.abc import Collection
 
+from rowferry.core.documents import Built, build_ids, keys_of
+from rowferry.core.mend import compare
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.modes import Mode
-from rowferry.run.building import Built, build_ids, keys_of
-from rowferry.run.mend import compare
-from rowferry.run.route import Route
 from rowferry.scopes import Changes
 from rowferry.sources.base import LapseError
 from rowferry.state.records import Generation

@@ -14,13 +14,13 @@ import logging
 
 from msgspec.structs import replace
 
+from rowferry.core.mend import Mender
+from rowferry.core.messages import Plan
+from rowferry.core.route import Route
+from rowferry.core.wording import counted
 from rowferry.errors import patiently
+from rowferry.id_set import IdSet
 from rowferry.modes import Mode
-from rowferry.run.id_set import IdSet
-from rowferry.run.mend import Mender
-from rowferry.run.messages import Plan
-from rowferry.run.route import Route
-from rowferry.run.wording import counted
 from rowferry.state.records import Generation
 from rowferry.tally import Tally
 

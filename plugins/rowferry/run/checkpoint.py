@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
-from rowferry.run.messages import as_json
+from rowferry.core.messages import as_json
 from rowferry.tally import Tally
 
 # Storing costs a request to Airflow, so fast pages share one.

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.job.params import RunParams
 from rowferry.modes import Mode
 from rowferry.run.positions import another_database, is_of_another_database, why_no_sync_will_do
-from rowferry.run.route import Route
 from rowferry.scopes import AllKeys, Backfill, Changes, Scope, TimeWindow
 from rowferry.sources.base import NEEDS_CLOCKS, LapseError, Survey
 from rowferry.state.records import UNKNOWN, Generation

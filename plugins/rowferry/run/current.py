@@ -5,9 +5,9 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TypeVar
 
+from rowferry.core.messages import Plan
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
-from rowferry.run.messages import Plan
-from rowferry.run.route import Route
 from rowferry.sources.base import TablesChangedError
 from rowferry.state.records import Generation
 

@@ -4,8 +4,8 @@ import sys
 import time
 from pathlib import Path
 
+from rowferry.core.route import Route
 from rowferry.job.sources import SqlSourceSpec
-from rowferry.run.route import Route
 
 LOOK_SECONDS = 2.0
 

@@ -7,16 +7,16 @@ from typing import Any
 from msgspec import Struct
 
 from rowferry.batch import Batch
+from rowferry.core.documents import keys_of, to_batch
+from rowferry.core.mend import compare
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.id_shapes import matcher
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.modes import Mode
 from rowferry.passages import embedded_fields
-from rowferry.run.building import keys_of, to_batch
 from rowferry.run.choice import why_a_rebuild_is_due, why_auto_would_not_rebuild
-from rowferry.run.mend import compare
 from rowferry.run.positions import why_no_sync_will_do
-from rowferry.run.route import Route
 from rowferry.scopes import Changes
 from rowferry.sources.base import LapseError, Page
 from rowferry.state.records import Generation

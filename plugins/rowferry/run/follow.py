@@ -11,6 +11,9 @@ from typing import Protocol
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from rowferry.core.messages import Plan
+from rowferry.core.route import Route
+from rowferry.core.wording import counts
 from rowferry.errors import PermanentError, RowferryError, patiently
 from rowferry.job.params import RunParams
 from rowferry.json_text import to_json
@@ -18,12 +21,9 @@ from rowferry.modes import Mode
 from rowferry.run.choice import refuse_unsupported, why_a_rebuild_is_due, why_auto_would_not_rebuild
 from rowferry.run.current import name_of
 from rowferry.run.local import run_here
-from rowferry.run.messages import Plan
 from rowferry.run.plan import set_guard
 from rowferry.run.positions import after_following, why_no_sync_will_do
-from rowferry.run.route import Route
 from rowferry.run.tick import deliver
-from rowferry.run.wording import counts
 from rowferry.scopes import Tail
 from rowferry.sources.base import LapseError, TablesChangedError
 from rowferry.state.records import Follower, Generation, Outcome, Position

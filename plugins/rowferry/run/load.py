@@ -5,20 +5,20 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from rowferry.core.documents import Built
+from rowferry.core.guard import check_rejects
+from rowferry.core.mend import Mender
+from rowferry.core.messages import Plan, SplitResult
+from rowferry.core.route import Route
+from rowferry.core.wording import summary
 from rowferry.errors import PermanentError
 from rowferry.modes import Mode
 from rowferry.run.audit import Auditor
-from rowferry.run.building import Built
 from rowferry.run.checkpoint import Keeper, Store
 from rowferry.run.current import on_current
-from rowferry.run.guards import check_rejects
-from rowferry.run.mend import Mender
-from rowferry.run.messages import Plan, SplitResult
 from rowferry.run.progress import Progress
 from rowferry.run.recall import Recall
-from rowferry.run.route import Route
 from rowferry.run.walk import mend_pages, read
-from rowferry.run.wording import summary
 from rowferry.sources.base import LapseError, Split, TablesChangedError
 from rowferry.state.records import Generation
 from rowferry.tally import Tally

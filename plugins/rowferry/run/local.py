@@ -3,17 +3,17 @@
 import contextlib
 from collections.abc import Sequence
 
+from rowferry.core.messages import Plan, Run, SplitResult
+from rowferry.core.route import Route
 from rowferry.errors import RowferryError
 from rowferry.job.params import RunParams
 from rowferry.run import presence
 from rowferry.run.checkpoint import MemoryStore
 from rowferry.run.load import load
-from rowferry.run.messages import Plan, Run, SplitResult
 from rowferry.run.plan import plan
 from rowferry.run.processes import Watcher, load_side_by_side
 from rowferry.run.pruning import prune
 from rowferry.run.publish import publish
-from rowferry.run.route import Route
 from rowferry.run.verify import verify
 from rowferry.sources.base import Split
 from rowferry.state.records import Outcome

@@ -9,21 +9,21 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
+from rowferry.core.guard import check_shrink, most_to_lose
+from rowferry.core.messages import Plan, Run
+from rowferry.core.route import Route
+from rowferry.core.wording import counted
 from rowferry.errors import PermanentError, patiently
+from rowferry.id_set import IDS_IN_A_CHUNK
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
 from rowferry.modes import Mode
 from rowferry.run import recall
 from rowferry.run.choice import choose, refuse_unsupported
-from rowferry.run.guards import check_shrink, most_to_lose
-from rowferry.run.id_set import IDS_IN_A_CHUNK
-from rowferry.run.messages import Plan, Run
 from rowferry.run.positions import is_of_another_database
 from rowferry.run.proof import refuse_repeated_ids, without_rows
 from rowferry.run.pruning import prune
 from rowferry.run.review import review_schema
-from rowferry.run.route import Route
-from rowferry.run.wording import counted
 from rowferry.scopes import AllKeys, Scope
 from rowferry.sources.base import Split, Survey
 from rowferry.state.records import Generation, State

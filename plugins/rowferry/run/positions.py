@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from rowferry.run.guards import most_to_lose
-from rowferry.run.messages import Plan
-from rowferry.run.route import Route
-from rowferry.run.wording import counted
+from rowferry.core.guard import most_to_lose
+from rowferry.core.messages import Plan
+from rowferry.core.route import Route
+from rowferry.core.wording import counted
 from rowferry.state.records import Generation, Outcome, Position
 from rowferry.tally import Tally
 

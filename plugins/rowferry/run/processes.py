@@ -10,11 +10,11 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing
 from dataclasses import replace
 
+from rowferry.core.messages import Plan, SplitResult
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.run.checkpoint import MemoryStore
 from rowferry.run.load import load
-from rowferry.run.messages import Plan, SplitResult
-from rowferry.run.route import Route
 from rowferry.sources.base import Split
 from rowferry.tally import Tally
 

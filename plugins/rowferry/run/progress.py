@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 from datetime import timedelta
 
-from rowferry.run.messages import SplitResult
-from rowferry.run.wording import counted, counts, summary
+from rowferry.core.messages import SplitResult
+from rowferry.core.wording import counted, counts, summary
 from rowferry.sources.base import Split
 from rowferry.state.records import Outcome
 from rowferry.tally import Tally

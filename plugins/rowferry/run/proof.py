@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import NamedTuple
 
+from rowferry.core.documents import keys_of
+from rowferry.core.route import Route
+from rowferry.core.wording import counted
 from rowferry.errors import PermanentError, patiently
-from rowferry.run.building import keys_of
-from rowferry.run.id_set import IDS_IN_A_CHUNK, IdSet
+from rowferry.id_set import IDS_IN_A_CHUNK, IdSet
 from rowferry.run.recall import id_in, sealed_ids
-from rowferry.run.route import Route
-from rowferry.run.wording import counted
 from rowferry.scopes import AllKeys, KeyRange, Scope
 
 # A row that comes and goes may be missed by a lookup and seen by a listing, but not this often.

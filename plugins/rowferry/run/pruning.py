@@ -3,10 +3,10 @@
 import logging
 from datetime import UTC, datetime, timedelta
 
+from rowferry.core.messages import Run
+from rowferry.core.route import Route
 from rowferry.run import presence
 from rowferry.run.current import supersedes
-from rowferry.run.messages import Run
-from rowferry.run.route import Route
 from rowferry.state.records import Generation
 
 log = logging.getLogger(__name__)

@@ -5,16 +5,16 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from rowferry.core.messages import Plan, Run, Verdict
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.modes import Mode
 from rowferry.run.catch_up import catch_up
 from rowferry.run.current import name_of, on_current, refuse_moved_ends
-from rowferry.run.messages import Plan, Run, Verdict
 from rowferry.run.plan import new_state
 from rowferry.run.positions import after_rebuild, after_update
 from rowferry.run.progress import log_outcome
 from rowferry.run.pruning import prune
-from rowferry.run.route import Route
 from rowferry.run.verify import verify
 from rowferry.state.records import Generation, Outcome, Undone
 from rowferry.tally import Tally

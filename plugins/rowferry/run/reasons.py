@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 from msgspec import Struct, field
 
+from rowferry.core.route import Route
 from rowferry.json_text import to_json
-from rowferry.run.route import Route
 from rowferry.tally import Rejection
 from rowferry.targets.base import Index
 

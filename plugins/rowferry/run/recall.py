@@ -20,14 +20,14 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_64_intdigest, xxh32_intdigest
 
+from rowferry.core.documents import Built, build
+from rowferry.core.messages import Plan, SplitResult
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
+from rowferry.id_set import IdSet
 from rowferry.json_text import to_json
 from rowferry.modes import Mode
-from rowferry.run.building import Built, build
-from rowferry.run.id_set import IdSet
-from rowferry.run.messages import Plan, SplitResult
 from rowferry.run.positions import losses
-from rowferry.run.route import Route
 from rowferry.schema import Kind
 from rowferry.sources.base import Page
 from rowferry.targets.base import Memos

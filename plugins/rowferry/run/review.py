@@ -1,7 +1,7 @@
 """Whether the job's fields fit the user's own schema."""
 
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
-from rowferry.run.route import Route
 from rowferry.sources.base import Survey
 
 

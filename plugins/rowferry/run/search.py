@@ -1,8 +1,8 @@
 """A search of a job's documents, as a reader would make it."""
 
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.passages import embedded_fields
-from rowferry.run.route import Route
 from rowferry.schema import RESERVED_PREFIX
 from rowferry.targets.base import Hit, Near
 

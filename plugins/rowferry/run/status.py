@@ -6,9 +6,9 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from rowferry.core.route import Route
 from rowferry.modes import Mode
 from rowferry.run.positions import losses
-from rowferry.run.route import Route
 from rowferry.state.records import Follower, Outcome
 
 

@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from rowferry.run.guards import check_blanking, check_shrink
-from rowferry.run.id_set import IdSet
-from rowferry.run.mend import Mender
-from rowferry.run.messages import Plan
-from rowferry.run.route import Route
+from rowferry.core.guard import check_blanking, check_shrink
+from rowferry.core.mend import Mender
+from rowferry.core.messages import Plan
+from rowferry.core.route import Route
+from rowferry.id_set import IdSet
 from rowferry.run.walk import mend_pages, read
 from rowferry.sources.base import Split
 from rowferry.tally import Tally

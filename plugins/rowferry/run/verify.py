@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from rowferry.core.guard import check_blanking, check_rejects, check_shrink
+from rowferry.core.mend import Mender
+from rowferry.core.messages import Plan, SplitResult, Verdict
+from rowferry.core.route import Route
+from rowferry.core.wording import counted, summary
 from rowferry.errors import PermanentError, TransientError, patiently
+from rowferry.id_set import IdSet, digest_of
 from rowferry.modes import Mode
 from rowferry.run.audit import Auditor, refuse_differences
 from rowferry.run.current import on_current
-from rowferry.run.guards import check_blanking, check_rejects, check_shrink
-from rowferry.run.id_set import IdSet, digest_of
-from rowferry.run.mend import Mender
-from rowferry.run.messages import Plan, SplitResult, Verdict
 from rowferry.run.proof import Gaps, find_gaps, refuse_unreachable
 from rowferry.run.recall import noted_seals
-from rowferry.run.route import Route
 from rowferry.run.walk import mend_pages, read
-from rowferry.run.wording import counted, summary
 from rowferry.scopes import AllKeys
 from rowferry.sources.base import LapseError
 from rowferry.state.records import Generation

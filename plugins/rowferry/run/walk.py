@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from rowferry.run.building import Built, build
-from rowferry.run.mend import Mender, Sent
-from rowferry.run.messages import Plan
+from rowferry.core.documents import Built, build
+from rowferry.core.mend import Mender, Sent
+from rowferry.core.messages import Plan
+from rowferry.core.route import Route
 from rowferry.run.recall import Recall
-from rowferry.run.route import Route
 from rowferry.run.throttle import Throttle
 from rowferry.sources.base import Split
 from rowferry.tally import Tally

@@ -14,11 +14,11 @@ from rowferry.airflow.outline import End
 from rowferry.airflow.page.questions import Answer, Question, ask_once
 from rowferry.airflow.shelves import DatabaseShelf
 from rowferry.connections import Connection, Shelf
+from rowferry.core.route import Route
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
-from rowferry.run.route import Route
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

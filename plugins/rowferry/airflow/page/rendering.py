@@ -9,7 +9,7 @@ import humanize
 import jinja2
 from markupsafe import Markup
 
-from rowferry.run.wording import counts, keys_of
+from rowferry.core.wording import counts, keys_of
 
 log = logging.getLogger(__name__)
 

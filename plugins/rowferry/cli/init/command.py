@@ -15,11 +15,11 @@ from rowferry.cli.init.render import JobText, by_reason
 from rowferry.cli.init.tree import grow
 from rowferry.cli.init.variations import add_variations
 from rowferry.cli.like import Like, like
+from rowferry.core.route import Route
+from rowferry.core.wording import counted
 from rowferry.errors import PermanentError, RowferryError, suggest
 from rowferry.job.include import Include
 from rowferry.job.loader import parse_text
-from rowferry.run.route import Route
-from rowferry.run.wording import counted
 from rowferry.sources.sql.binlog.log import Log
 from rowferry.sources.sql.mysql import MySql
 from rowferry.targets.search import fit

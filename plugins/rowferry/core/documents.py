@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rowferry.batch import Batch
+from rowferry.core.route import Route
 from rowferry.keys import Key
-from rowferry.run.route import Route
 from rowferry.schema import MARKS
 from rowferry.sources.base import Page
 from rowferry.tally import Rejection, Tally

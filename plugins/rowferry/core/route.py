@@ -7,14 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from rowferry.connections import Connections
+from rowferry.core.definition import Definition
 from rowferry.errors import PermanentError, RowferryError, TransientError, patiently
+from rowferry.id_set import IdSet
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.keys import Ids, Key
 from rowferry.modes import Mode
-from rowferry.run.definition import Definition
-from rowferry.run.id_set import IdSet
 from rowferry.schema import Field
 from rowferry.scopes import Scope
 from rowferry.sources import open_source

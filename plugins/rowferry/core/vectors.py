@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from rowferry.batch import Batch
+from rowferry.core.route import Route
 from rowferry.errors import SuppressStatus
 from rowferry.passages import embedded_fields, passages_in
-from rowferry.run.route import Route
 from rowferry.tally import Tally
 from rowferry.transform.embed import give_vectors
 

@@ -1,9 +1,9 @@
 """The limits on what one run may reject, remove and blank."""
 
+from rowferry.core.messages import Plan
+from rowferry.core.route import Route
+from rowferry.core.wording import counted
 from rowferry.errors import PermanentError
-from rowferry.run.messages import Plan
-from rowferry.run.route import Route
-from rowferry.run.wording import counted
 from rowferry.tally import Tally
 
 FEW_DOCUMENTS = 100

@@ -21,12 +21,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rowferry.batch import Batch
+from rowferry.core.documents import Built, build_ids
+from rowferry.core.messages import Plan
+from rowferry.core.route import Route
+from rowferry.core.vectors import with_vectors
+from rowferry.id_set import digest_of
 from rowferry.modes import Mode
-from rowferry.run.building import Built, build_ids
-from rowferry.run.embedding import with_vectors
-from rowferry.run.id_set import digest_of
-from rowferry.run.messages import Plan
-from rowferry.run.route import Route
 from rowferry.scopes import AllKeys
 from rowferry.tally import Tally
 from rowferry.targets.base import Difference, Load
