@@ -42,6 +42,7 @@ class Batch:
             [self.ids[at] for at in kept],
             [id for id in self.absent if id in ids],
             [reject for reject in self.rejects if reject.id in ids],
+            seals=self.seals,
         )
 
     def reject(self, reasons: Mapping[int, str]) -> None:

@@ -32,8 +32,7 @@ class IdSet:
         self._file = tempfile.SpooledTemporaryFile(max_size=1)  # noqa: SIM115  (closed with the set)
         self._unsorted: list[_Piece] = []
         self._pieces: list[list[_Piece]] = [[] for _ in range(_BUCKETS)]
-        for ids in chunks:
-            self.add(ids)
+        self.update(chunks)
 
     def __del__(self) -> None:
         self._file.close()
@@ -48,11 +47,18 @@ class IdSet:
             self._unsorted.append(self._write(self._fresh))
             self._fresh = []
 
+    def update(self, chunks: Iterable[Iterable[str]]) -> None:
+        for ids in chunks:
+            self.add(ids)
+
     def __iter__(self) -> Iterator[str]:
         return chain.from_iterable(map(self._bucket, range(_BUCKETS)))
 
     def __len__(self) -> int:
         return sum(len(self._bucket(number)) for number in range(_BUCKETS))
+
+    def __bool__(self) -> bool:
+        return bool(self._fresh or self._unsorted or any(self._pieces))
 
     def __sub__(self, other: "IdSet") -> "IdSet":
         return self.differences(other)[0]
@@ -73,9 +79,9 @@ class IdSet:
             if len(ids := self._listed(number)) > len(set(ids)):
                 yield from (id for id, count in Counter(ids).items() if count > 1)
 
-    def chunks(self) -> Iterator[list[str]]:
-        ids = iter(self)
-        while chunk := list(islice(ids, IDS_IN_A_CHUNK)):
+    def chunks(self, size: int = IDS_IN_A_CHUNK) -> Iterator[list[str]]:
+        ids = iter(self if self else ())
+        while chunk := list(islice(ids, size)):
             yield chunk
 
     def _bucket(self, number: int) -> set[str]:

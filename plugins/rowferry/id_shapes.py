@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from string import Formatter
 
 _PATTERNS = {"integer": "0|-?[1-9][0-9]*", "date": "[0-9]{4}-[0-9]{2}-[0-9]{2}", "text": ".*"}
 
 
+@cache
 def matcher(shape: str) -> Callable[[str], object]:
     return re.compile(_pattern(shape), re.DOTALL).fullmatch
 
 
+@cache
 def shared_id(one: str, other: str) -> str | None:
     """An id that both shapes give, if there is one."""
     from greenery import parse

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -19,6 +20,7 @@ _EFFECTS = (
     "embedded",
     "rejected",
     "rejected_ids",
+    "conflicts",
     "samples",
     "filled_children",
 )
@@ -44,6 +46,8 @@ class Tally(Struct, omit_defaults=True):
     mended: int = 0
     # Documents that the target is known to hold.
     held: int = 0
+    # Documents of an earlier loader that have no row, and stay.
+    leftovers: int = 0
     # An audit's findings, and the differences that it excuses.
     missing: int = 0
     stale: int = 0
@@ -63,6 +67,10 @@ class Tally(Struct, omit_defaults=True):
     blankings_waiting: int = 0
     waiting_ids: list[str] = []
     rejected_ids: list[str] = []
+    # Rejects that wait for another row to give up a unique value.
+    conflicts: int = 0
+    # A page's rejects, on their way from the writer to the store.
+    unstored: list[Rejection] = []
     # The sum of the hashes of the ids that steps dropped.
     dropped_digest: int = 0
     # How many pages a reconcile has left notes about, and the sum of those notes' hashes.
@@ -82,10 +90,13 @@ class Tally(Struct, omit_defaults=True):
         listed = list(rejects)
         self.count("rejected", (f"{id[:100]}: {reason}" for id, reason in listed))
         self.rejected_ids += [id for id, _ in listed]
+        self.unstored += listed
 
-    def forget_rejects(self) -> None:
-        self.rejected, self.rejected_ids = 0, []
+    def set_rejects(self, count: int, first: Iterable[Rejection]) -> None:
+        """Replace what was counted on the way with what stands at the end."""
         self.samples.pop("rejected", None)
+        self._sample("rejected", [f"{id[:100]}: {reason}" for id, reason in islice(first, SAMPLE_SIZE)])
+        self.rejected, self.rejected_ids, self.conflicts = count, [], 0
 
     def revise(self, ids: set[str], again: "Tally") -> None:
         """These ids were counted before, and have now been written again."""

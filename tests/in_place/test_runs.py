@@ -3,7 +3,6 @@
 import pytest
 
 from rowferry.errors import PermanentError
-from rowferry.run.proof import first_takings
 from tests.in_place.conftest import OTHERS, SOURCE, TARGET, everywhere, opensearch, quickly
 from tests.support import existing, items
 from tests.support.following import Following

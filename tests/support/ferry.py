@@ -68,7 +68,7 @@ class Ferry:
 
     def rejects(self):
         with self.route() as route:
-            return dict(route.target.ledger(route.target.live().name).rejects())
+            return dict(route.rejects(route.target.live().name).all())
 
 
 class SteppedRun:

@@ -1,7 +1,6 @@
 """`rowferry check`: what is wrong with each job, and what a run of it would do."""
 
 import re
-from datetime import UTC, datetime
 from textwrap import indent
 
 from msgspec import Struct, field
@@ -11,8 +10,9 @@ from rowferry.cli import output
 from rowferry.cli.claims import Claims
 from rowferry.cli.floors import refuse_old_servers
 from rowferry.cli.jobs import job_names, open_job, read_job
+from rowferry.core.ownership import as_leftovers, left_without_rows
 from rowferry.core.route import Route
-from rowferry.core.wording import counted
+from rowferry.core.wording import about_leftovers, counted
 from rowferry.errors import PermanentError, RowferryError, suggest
 from rowferry.job.include import Include
 from rowferry.job.model import After, Job
@@ -21,9 +21,9 @@ from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.synonyms import read_synonyms
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.run.choice import choose, why_a_rebuild_is_due
-from rowferry.run.plan import check_ends, needs_no_rebuild, new_state, survey_of
-from rowferry.run.proof import first_takings, refuse_repeated_ids
-from rowferry.run.review import review_schema
+from rowferry.run.plan import check_ends, survey_of
+from rowferry.run.proof import repeated_ids
+from rowferry.run.review import review
 from rowferry.scopes import AllKeys
 from rowferry.state.records import Generation
 
@@ -104,29 +104,24 @@ def _check_servers(route: Route, finding: Finding) -> None:
     refuse_old_servers(route.job, route.connections)
     check_ends(route)
     survey = survey_of(route, AllKeys())
-    refuse_repeated_ids(route)
     finding.splits = [PlannedSplit(split.label, split.rows) for split in survey.splits]
-    finding.advice += survey.advice + review_schema(route, survey)
+    finding.advice += survey.advice + review(route, survey)
     if isinstance(route.job.source, SqlSourceSpec):
         from rowferry.cli.statements import page_statements
 
         finding.sql = page_statements(route)
     live = route.target.live()
+    if repeated := repeated_ids(route, is_first_load=bool(route.generational and not live)):
+        finding.advice.append(f"Two shards yield the id {repeated[0]!r}. Each such id is a reject.")
     if route.index:
-        finding.advice += route.index.problems()
-        # A run first points the alias at this one again.
-        if (
-            not live
-            and (last := route.index.last_published())
-            and route.definition.fits(last.state.definition)
-        ):
-            live = Generation(last.name, last.state)
-    if route.guest:
-        finding.advice += route.guest.advice()
-        if not live and (takings := first_takings(route)):
-            finding.advice.append(takings)
-        if not live and needs_no_rebuild(route, RunParams()):
-            live = Generation("", new_state(route, "", "", datetime.now(UTC)))
+        finding.advice += route.index.problems() + route.index.advice()
+    # A run first points the alias at this one again.
+    last = route.aliased.last_published() if route.aliased and not live else None
+    if last and route.definition.fits(last.state.definition):
+        live = Generation(last.name, last.state)
+    stored = live.position.leftovers if live and live.position else None
+    if leftovers := as_leftovers(left_without_rows(route)) if route.lookup else stored:
+        finding.advice.append(about_leftovers(route.name, leftovers))
     if survey.excess:
         if why_a_rebuild_is_due(route, live):
             raise PermanentError(survey.excess)

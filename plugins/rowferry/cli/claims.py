@@ -6,7 +6,7 @@ from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
-from rowferry.targets.search.in_place.claim import refuse_overlap
+from rowferry.targets.search.in_place.owner_tag import refuse_overlap
 
 # A connection, and a name in its engine.
 Place = tuple[str, str]

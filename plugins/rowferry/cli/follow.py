@@ -33,8 +33,8 @@ class _Terminal:
         return self._edits.have_come()
 
     def repair(self, route: Route, cause: str) -> None:
-        outcome = repair_here(route, self)
-        output.say(f"{route.name}: {outcome.mode} done: {counts(outcome.total)}.")
+        if outcome := repair_here(route, self):
+            output.say(f"{route.name}: {outcome.mode} done: {counts(outcome.total)}.")
 
     def report(self, job: str, delivered: Tally, position: Position) -> None:
         """The follower's log says it all."""

@@ -10,12 +10,15 @@ from rowferry.batch import Batch
 from rowferry.cli import output
 from rowferry.core.documents import to_batch
 from rowferry.core.route import Route
+from rowferry.core.vectors import with_vectors
 from rowferry.errors import PermanentError
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.json_text import from_json
 from rowferry.passages import embedded_fields, passages_in
+from rowferry.schema import MARKS
 from rowferry.scopes import AllKeys, KeyList
 from rowferry.sources.base import Lookup, Page
+from rowferry.tally import Tally
 from rowferry.targets.search.encoding import EMBEDDED, FINGERPRINT, OWNER
 
 # Steps may drop every row, and a preview should not read the whole source to learn that.
@@ -96,8 +99,10 @@ def _add(preview: Preview, route: Route, batch: Batch) -> None:
                 document[name] = {"the vector of": passage.text}
             preview.documents.append(Shown(id, document))
     else:
+        batch = with_vectors(route, [], batch, Tally())
+        rejects = batch.rejects
         preview.documents += [
-            Shown(batch.ids[at] if batch.ids else None, document)
+            Shown(batch.ids[at] if batch.ids else None, {n: v for n, v in document.items() if n != MARKS})
             for at, document in enumerate(batch.documents)
         ]
     preview.rejects += [reject._asdict() for reject in rejects]

@@ -5,18 +5,17 @@ from rowferry.core.route import Route
 from rowferry.core.wording import counted
 from rowferry.errors import PermanentError
 from rowferry.run.reasons import rejects_by_reason
-from rowferry.targets.base import Index
 
 
 def show_rejects(route: Route, generation: str | None, limit: int, as_json: bool) -> None:
     target = route.target
-    if not isinstance(target, Index):
+    if not route.updatable:
         raise PermanentError(
-            f"Only a search target keeps its rejects. `rowferry status {route.name}` shows the first few "
+            f"Files and reports keep no rejects. `rowferry status {route.name}` shows the first few "
             "of the last run."
         )
     target.check(None)
-    if generation and target.find(generation) is None:
+    if generation and not (route.generational and route.generational.find(generation)):
         raise PermanentError(f"There is no generation '{generation}'. A later run may have pruned it.")
     groups = rejects_by_reason(route, generation, limit)
     if as_json:

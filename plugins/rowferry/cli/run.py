@@ -20,6 +20,7 @@ from rowferry.state.records import Outcome
 
 def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> None:
     with open_job(include, name) as route, seldom_collecting():
+        has_alias, keeps_rejects = bool(route.aliased), bool(route.updatable)
         if output.err.is_terminal:
             with _Bar() as bar:
                 outcome = run_here(route, params, bar.watch, may_fork=True)
@@ -32,11 +33,11 @@ def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> No
         output.say_json(outcome.in_full())
         return
     _show(route.name, outcome)
-    if isinstance(target := route.job.target, SearchTargetSpec):
-        if outcome.mode in (Mode.REBUILD, Mode.ROLLBACK) and not target.in_place:
-            output.say(f"The alias '{target.name}' now leads to {outcome.generation}.")
-        if outcome.total.rejected:
-            output.say(f"`rowferry rejects {route.name}` lists the rejects by reason.")
+    has_moved = has_alias and outcome.mode in (Mode.REBUILD, Mode.ROLLBACK)
+    if has_moved and isinstance(target := route.job.target, SearchTargetSpec):
+        output.say(f"The alias '{target.name}' now leads to {outcome.generation}.")
+    if outcome.total.rejected and keeps_rejects:
+        output.say(f"`rowferry rejects {route.name}` lists the rejects by reason.")
 
 
 def _is_progress(record: logging.LogRecord) -> bool:

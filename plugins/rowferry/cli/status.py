@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from rowferry.cli import output
 from rowferry.cli.jobs import job_names, open_job
-from rowferry.core.wording import counts
+from rowferry.core.wording import about_leftovers, counts
 from rowferry.errors import RowferryError
 from rowferry.job.include import Include
 from rowferry.run.status import Status, after_a_rollback, status
@@ -42,6 +42,8 @@ def show_status(include: Include, wanted: str | None, max_age: timedelta | None,
     elif wanted is None:
         _show_table([_row(found[name]) if name in found else [name, *"-" * 6, "(error)"] for name in names])
         for one in found.values():
+            if one.leftovers:
+                output.say(f"{one.job}: {about_leftovers(one.job, one.leftovers)}", "yellow")
             if one.unseen:
                 output.say(f"{one.job}: waiting for a reconcile: {'; '.join(one.unseen)}.", "yellow")
     elif found:
@@ -94,6 +96,8 @@ def _show_details(one: Status) -> None:
             output.say(f"  {label:<19}{text}")
     if advice := after_a_rollback(one):
         output.say(f"  {advice}", "yellow")
+    if one.leftovers:
+        output.say(f"  {about_leftovers(one.job, one.leftovers)}", "yellow")
     for unseen in one.unseen:
         output.say(f"  Waits for a reconcile: {unseen}.", "yellow")
     for sample in outcome.total.samples.get("rejected", ()) if outcome else ():

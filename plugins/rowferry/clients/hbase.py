@@ -1,6 +1,7 @@
 """HBase through its Thrift gateway. Every call stands alone, so it can be repeated on a new connection."""
 
 import re
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
@@ -38,6 +39,8 @@ class HBase:
         self._place = f"{connection.host}:{connection.port or DEFAULT_PORT}"
         self._link = _unopened(connection)
         self._given = connection
+        # A writer's thread and the task's own share the one link.
+        self._lock = threading.Lock()
 
     def table_names(self, at_once: bool = False) -> list[str]:
         names = self._ask(lambda link: link.tables(), FIRST_CONTACT_SECONDS if at_once else None)
@@ -72,6 +75,13 @@ class HBase:
 
     def row(self, table: str, key: bytes) -> Mapping[bytes, bytes]:
         return self._ask(lambda link: dict(link.table(table).row(key)))
+
+    def rows(self, table: str, keys: Sequence[bytes], columns: Sequence[bytes]) -> list[Row]:
+        return self._ask(lambda link: list(link.table(table).rows(list(keys), list(columns))))
+
+    def add(self, table: str, key: bytes, column: bytes, amount: int) -> None:
+        """Add to a counter. If the answer is lost, the amount may be added twice."""
+        self._ask(lambda link: link.table(table).counter_inc(key, column, amount))
 
     def scan(self, table: str, columns: Sequence[bytes], start: bytes, stop: bytes, limit: int) -> list[Row]:
         """The first rows from `start`, short of `stop` unless that is empty; fewer if they are large."""
@@ -128,7 +138,8 @@ class HBase:
                 self._link = _unopened(self._given)
                 raise self._failure(error) from None
 
-        return patiently(once, seconds)
+        with self._lock:
+            return patiently(once, seconds)
 
     def _failure(self, error: Exception) -> Exception:
         message = getattr(error, "message", None) or str(error)

@@ -7,6 +7,8 @@ from typing import Any
 
 from rowferry.batch import Batch
 from rowferry.core.route import Route
+from rowferry.errors import patiently
+from rowferry.id_set import IdSet
 from rowferry.keys import Key
 from rowferry.schema import MARKS
 from rowferry.sources.base import Page
@@ -20,6 +22,8 @@ class Built:
     cursor: Any = None
     # The children that had no row for any of these documents.
     unmatched: set[str] = field(default_factory=set)
+    # Roughly; 0 if unknown.
+    size_in_bytes: int = 0
 
 
 def to_batch(route: Route, page: Page) -> Batch:
@@ -49,7 +53,9 @@ def build(route: Route, pages: Iterable[Page]) -> Iterator[Built]:
         tally.dropped = max(0, tally.read - batch.size - len(batch.rejects))
         tally.filled_children = {child for child, had_rows in page.children.items() if had_rows}
         tally.read_seconds, tally.transform_seconds = read_at - began, time.monotonic() - read_at
-        yield Built(batch, tally, page.cursor, page.children.keys() - tally.filled_children)
+        yield Built(
+            batch, tally, page.cursor, page.children.keys() - tally.filled_children, page.size_in_bytes
+        )
         began = time.monotonic()
 
 
@@ -63,3 +69,17 @@ def build_ids(route: Route, ids: Sequence[str]) -> Iterator[Built]:
 
 def keys_of(route: Route, ids: Iterable[str]) -> list[Key]:
     return [key for key in map(route.ids.decode, ids) if key is not None]
+
+
+def without_rows(route: Route, ids: list[str]) -> list[str]:
+    """Return the ids that no row encodes to exactly."""
+    assert route.lookup
+    found = set(map(route.ids.encode, route.lookup.existing(keys_of(route, ids))))
+    return [id for id in ids if id not in found]
+
+
+def every_id(route: Route) -> IdSet:
+    """Return the id of each row, from one statement that shares nothing with the paging."""
+    source = route.lookup
+    assert source
+    return patiently(lambda: IdSet(map(route.ids.encode, keys) for keys in source.every_key()))

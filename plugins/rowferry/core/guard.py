@@ -1,45 +1,159 @@
-"""The limits on what one run may reject, remove and blank."""
+"""The guard against mass loss, and the baseline that it measures from.
 
-from rowferry.core.messages import Plan
+The baseline is what the last successful run left. It is stored with the position, so neither a refused run
+nor a follower that deletes a little at a time can lower it.
+"""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from rowferry.core.messages import Baseline, Plan
 from rowferry.core.route import Route
 from rowferry.core.wording import counted
 from rowferry.errors import PermanentError
+from rowferry.sources.base import Survey
+from rowferry.state.records import Generation, Position
 from rowferry.tally import Tally
 
 FEW_DOCUMENTS = 100
 _IF_RIGHT = 'If that is right, run again with {"allow_shrink": true}.'
 
 
-def most_to_lose(documents: int) -> float:
+class GuardError(PermanentError):
+    """The guard refuses. Nothing has been removed or blanked."""
+
+
+class Loss(NamedTuple):
+    """What readers would lose. Only documents that are there, and would really change, count."""
+
+    removed: int = 0
+    # Of those, the ones under ids that the job no longer gives. New ids may have taken their place.
+    renamed: int = 0
+    blanked: int = 0
+    emptied_children: frozenset[str] = frozenset()
+
+
+class Guard:
+    def __init__(self, route: Route, plan: Plan, generation: str, at_least: int | None = None) -> None:
+        """A follower gives `at_least`, what the target is known to hold. Its floor is low already."""
+        self._route = route
+        self._plan = plan
+        self._generation = generation
+        self._at_least = at_least
+        # What `take_over` adopts from an earlier loader, beside the job's own documents.
+        self.adopted = 0
+
+    def approve(self, loss: Loss) -> None:
+        """Raise GuardError, or else prepare for the loss."""
+        before = self._plan.baseline.documents
+        if before and loss.blanked > max_loss(before):
+            raise GuardError(
+                f"The table of {' and '.join(sorted(loss.emptied_children))} has no rows any more. This run "
+                f"would blank that in {counted(loss.blanked, 'document')}, so it did in none. Check the "
+                f"table. {_IF_RIGHT}"
+            )
+        if not loss.removed:
+            return
+        is_in_doubt = self._refusal(loss, (self._at_least or 0) - loss.removed)
+        if is_in_doubt and (refusal := self._refusal(loss, self._count() + self.adopted - loss.removed)):
+            raise refusal
+        if self._at_least is None:
+            self.lower_floor(loss.removed)
+
+    def foresee(self, removed: int, remaining: int) -> None:
+        """Raise GuardError if such a loss would be refused."""
+        if removed > 0 and (refusal := self._refusal(Loss(removed), remaining)):
+            raise refusal
+
+    def lower_floor(self, removed: int) -> None:
+        """Lower the stored minimum count before deleting, so that other runs do not report a loss."""
+        target, live = self._route.updatable, removed and self._route.target.live()
+        if target and live and live.name == self._generation and (position := live.position):
+            fewer = max(0, position.at_least - removed)
+            target.store_position(live.name, replace(position, at_least=fewer, token=f"{self._plan.token}-"))
+
+    def _refusal(self, loss: Loss, remaining: int) -> GuardError | None:
+        baseline = self._plan.baseline
+        before = baseline.documents and baseline.documents + (self.adopted if baseline.is_of_a_run else 0)
+        # A follower may have removed others since, a few at a time.
+        lost = max(loss.removed - loss.renamed, before - remaining)
+        if not before or (remaining > 0 and lost <= max_loss(before)):
+            return None
+        earlier = f" ({lost - loss.removed:,} are gone already)" if lost > loss.removed else ""
+        whose = "the last successful run left" if baseline.is_of_a_run else "the target held"
+        return GuardError(
+            f"This run would remove {counted(loss.removed, 'document')}, of the {before:,} that {whose}"
+            f"{earlier}, so it removed none. Check the source. {_IF_RIGHT}"
+        )
+
+    def _count(self) -> int:
+        target = self._route.comparable
+        assert target
+        target.show(self._generation)
+        return target.count(self._generation)
+
+
+def max_loss(documents: int) -> float:
     return max(documents / 2, FEW_DOCUMENTS)
 
 
-def check_rejects(route: Route, tally: Tally) -> None:
-    limit = route.job.max_rejects
-    if tally.rejected > limit:
-        listed = "".join(f"\n  {sample}" for sample in tally.samples.get("rejected", ()))
-        raise PermanentError(
-            f"{counted(tally.rejected, 'document')} rejected, and max_rejects is {limit:,}. Mend the rows or "
-            f"the field types, or raise max_rejects. The first of them:{listed}"
-        )
+def baseline_of(
+    route: Route, before: Generation | None, survey: Survey, *, takes_over: bool = False
+) -> Baseline:
+    """Return what the guard protects in a run that starts from this generation."""
+    if not (before and route.comparable):
+        return Baseline()
+    position, found = before.position, before.state.found
+    if position and position.documents is not None:
+        baseline = Baseline(position.documents)
+    elif found:
+        baseline = Baseline(found.own + (found.unowned if takes_over else 0), is_of_a_run=False)
+    else:
+        baseline = Baseline(route.comparable.count(before.name) if before.is_readable else 0)
+    # A run of few rows can't blank many, and need not ask whether a child is empty.
+    if survey.fans_out or survey.rows + (position.rejects if position else 0) > max_loss(baseline.documents):
+        filled = position.filled_children if position else None
+        is_same = route.definition.fits(before.state.definition)
+        baseline.children = [] if filled is None and not is_same else filled
+    return baseline
 
 
-def check_shrink(plan: Plan, removed: int, remaining: int) -> None:
-    before = plan.guarded_documents
-    # A follower may have removed others since, a few at a time.
-    earlier = max(0, before - remaining - removed)
-    if before and removed > 0 and (remaining <= 0 or removed + earlier > most_to_lose(before)):
-        raise PermanentError(
-            f"This run would remove {counted(removed, 'document')}, of the {before:,} that the last "
-            f"successful run left{f' ({earlier:,} are gone already)' if earlier else ''}, so it removed "
-            f"none. Check the source. {_IF_RIGHT}"
-        )
+def after_visiting_all(position: Position, documents: int | None, total: Tally, floor: int) -> Position:
+    """Set the baseline to what is there now."""
+    return replace(
+        position, documents=documents, filled_children=sorted(total.filled_children), at_least=floor
+    )
 
 
-def check_blanking(plan: Plan, tally: Tally) -> None:
-    if plan.guarded_documents and tally.blankings_waiting > most_to_lose(plan.guarded_documents):
-        children = " and ".join(sorted(tally.emptied_children))
-        raise PermanentError(
-            f"The table of {children} has no rows any more. This run would blank that in "
-            f"{counted(tally.blankings_waiting, 'document')}, so it did in none. Check the table. {_IF_RIGHT}"
-        )
+def after_sync(position: Position, stored: Position, total: Tally) -> Position:
+    """Keep the new count. A sync can't tell what else has removed documents, so the floor does not sink."""
+    floor = max(stored.at_least, position.at_least)
+    return replace(position, filled_children=_with_filled(stored, total), at_least=floor)
+
+
+def after_backfill(stored: Position, total: Tally) -> Position:
+    """Only lower the baseline: this may follow a run that the guard refused, and that added documents."""
+    return replace(stored, documents=stored.documents and max(0, stored.documents - total.deleted))
+
+
+def after_following(stored: Position, documents: int | None, total: Tally) -> Position:
+    """Only raise the baseline: a mass delete may come a little at a time."""
+    before = stored.documents or 0
+    return replace(
+        stored,
+        documents=None if documents is None else max(before, documents),
+        filled_children=_with_filled(stored, total),
+        at_least=min(stored.at_least, floor_of(before, is_followed=True)),
+    )
+
+
+def floor_of(documents: int, is_followed: bool) -> int:
+    """Return the lowest count that is not taken for someone else's deletions."""
+    return min(documents, max(1, int(documents - max_loss(documents)))) if is_followed else documents
+
+
+def _with_filled(stored: Position, total: Tally) -> list[str] | None:
+    return (
+        None if stored.filled_children is None else sorted({*stored.filled_children, *total.filled_children})
+    )

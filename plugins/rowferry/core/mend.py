@@ -17,12 +17,15 @@ Whoever writes last reads after that, so the last write is right. The same holds
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rowferry.batch import Batch
+from rowferry.core.blanking import blanked
 from rowferry.core.documents import Built, build_ids
 from rowferry.core.messages import Plan
+from rowferry.core.ownership import Ownership
 from rowferry.core.route import Route
 from rowferry.core.vectors import with_vectors
 from rowferry.id_set import digest_of
@@ -34,18 +37,33 @@ from rowferry.targets.base import Difference, Load
 log = logging.getLogger(__name__)
 
 # A row that changes this often between two reads will change again, and a later run has it.
-MOST_ROUNDS = 5
+MAX_ROUNDS = 5
+
+# Gives what some ids should hold now.
+Build = Callable[[Sequence[str]], Iterable[Built]]
 
 
 class Sent(NamedTuple):
+    # All that was visited, and the ids among them that the target was changed for.
     batch: Batch
+    changed: set[str]
     tally: Tally
 
 
 def compare(route: Route, generation: str, batch: Batch) -> dict[str, Difference]:
-    """Step 2."""
-    assert route.index
-    return route.index.differences(generation, route.pipeline.schema, batch)
+    """Return the documents that the target lacks or holds otherwise, and the job's own that it should not."""
+    extra = Ownership(route, generation).among(batch.absent)
+    return dict.fromkeys(extra, Difference.EXTRA) | _differing(route, generation, batch)
+
+
+def rereads(route: Route, plan: Plan) -> bool:
+    """Whether the run takes step 4.
+
+    A new generation has no other writer. An export's rebuild need not pay for it: its older position repeats
+    whatever it wrote over, unless a follower keeps storing its own.
+    """
+    is_alone = plan.builds_anew or (plan.mode is Mode.REBUILD and not (route.comparable or route.job.follow))
+    return bool(route.lookup) and not is_alone
 
 
 class Mender:
@@ -58,9 +76,8 @@ class Mender:
         self._plan = plan
         self._generation = generation
         self._may_remove = may_remove
-        # A rebuild's generation has no other writer and no readers. In place, its older position repeats
-        # whatever it wrote over, unless a follower keeps storing its own.
-        self._is_shared = not plan.builds_anew or bool(route.job.follow and not route.index)
+        self._ownership = Ownership(route, generation, takes_over=plan.takes_over)
+        self._rejects = route.rejects(generation)
         before = plan.before if plan.builds_anew else None
         # The generations that may hold a text's vector already.
         self._with_vectors = [before.name, generation] if before and before.is_readable else [generation]
@@ -69,16 +86,16 @@ class Mender:
             Load(generation, schema, plan.mode, plan.token, split, route.source.key)
         )
 
-    def mend(self, ids: Sequence[str]) -> Tally:
-        """All four steps."""
+    def mend(self, pages: Iterable[Built]) -> Tally:
+        """Take all four steps."""
         total = Tally()
-        for built in build_ids(self._route, ids):
+        for built in pages:
             total.add(self.settle(self.apply(self.examine(built))))
         return total
 
     def examine(self, built: Built) -> Built:
-        """The end of step 1: whether a child has no rows here because it has none at all."""
-        lookup, guarded = self._route.lookup, self._plan.guarded_children
+        """End step 1: find whether a child has no rows here because it has none at all."""
+        lookup, guarded = self._route.lookup, self._plan.baseline.children
         if lookup and not self._may_remove:
             suspects = built.unmatched if guarded is None else built.unmatched & {*guarded}
             built.tally.emptied_children = set(filter(lookup.is_empty, suspects))
@@ -86,68 +103,103 @@ class Mender:
             built.tally.dropped_digest = digest_of(built.batch.absent)
         return built
 
-    def apply(self, built: Built) -> Sent:
-        """Steps 2 and 3. They leave the source alone, so they can run in a thread while it is read."""
+    def apply(self, built: Built, *, resend: bool = False) -> Sent:
+        """Take steps 2 and 3. They leave the source alone, so they can run in a thread while it is read."""
         batch, tally = built.batch, built.tally
-        if self._route.comparable_ends:
-            batch = self._due(batch, tally)
-        tally.add(self.writer.write(with_vectors(self._route, self._with_vectors, batch, tally)))
-        return Sent(batch, tally)
+        removed = self._remove(batch.absent, tally)
+        due = self._due(replace(batch, absent=[]), tally, resend or self._plan.mode is Mode.REBUILD)
+        tally.add(self.writer.write(with_vectors(self._route, self._with_vectors, due, tally)))
+        return Sent(batch, {*due.visited, *removed}, tally)
 
     def settle(self, sent: Sent) -> Tally:
-        """Step 4."""
-        batch, tally = sent
-        for _ in range(MOST_ROUNDS):
-            if not (self._is_shared and self._route.lookup and batch.visited):
+        """Store the rejects, and take step 4."""
+        tally, written = sent.tally, self._record(sent)
+        for _ in range(MAX_ROUNDS):
+            if not written:
                 return tally
-            batch = _joined(self._write_again(batch, tally))
-        if batch.visited:
+            written = self._write_again(written, tally)
+        if written:
             log.warning(
                 "The document %r is different each time that it is built. If its row does not change all the "
                 "time, take the clock or the chance out of the job's SQL and steps.",
-                batch.visited[0],
+                next(iter(written)),
             )
         return tally
 
-    def _write_again(self, batch: Batch, tally: Tally) -> Iterator[Batch]:
-        written = _by_id(batch)
+    def _record(self, sent: Sent) -> dict[str, Any]:
+        """Bring the stored rejects up to date, and return what step 4 must read again."""
+        batch, changed, tally = sent
+        rejections, tally.unstored = tally.unstored, []
+        if self._rejects:
+            self._rejects.store(self._plan.token, rejections)
+            undone = {*tally.rejected_ids, *tally.waiting_ids}
+            changed = changed | self._rejects.forget(id for id in batch.visited if id not in undone)
+        if not (changed and rereads(self._route, self._plan)):
+            return {}
+        return {id: held for id, held in _by_id(batch).items() if id in changed}
+
+    def _write_again(self, written: dict[str, Any], tally: Tally) -> dict[str, Any]:
+        rewritten: dict[str, Any] = {}
         for built in build_ids(self._route, list(written)):
             now = _by_id(built.batch)
             if moved := {id for id in now.keys() & written.keys() if now[id] != written[id]}:
                 built.batch = built.batch.only(moved)
-                again = self.apply(self.examine(built))
+                # Without comparing: where a fingerprint lies apart from its row, a race may have parted them.
+                again = self.apply(self.examine(built), resend=True)
+                rewritten |= self._record(again)
                 tally.revise(moved, again.tally)
-                yield again.batch
+        return rewritten
 
-    def _due(self, batch: Batch, tally: Tally) -> Batch:
-        """The part of the batch that differs and need not wait."""
-        route = self._route
-        assert route.index
-        if self._is_shared:
-            found = seen = compare(route, self._generation, batch)
-            if self._plan.mode is Mode.REBUILD and route.guest:
-                found = dict.fromkeys(batch.ids, Difference.STALE) | seen
-            tally.unchanged += sum(id not in found for id in batch.ids)
-            deletions = [] if self._may_remove else [id for id in batch.absent if id in found]
-        elif batch.absent or tally.emptied_children:
-            # All is new to a rebuild, except that an earlier try may have written what is absent now.
-            found = dict.fromkeys({*batch.visited} - {*batch.absent}, Difference.MISSING)
-            found |= compare(route, self._generation, Batch([], [], batch.absent))
-            seen, deletions = self._against_readers(batch) if tally.emptied_children else {}, []
+    def _remove(self, absent: list[str], tally: Tally) -> list[str]:
+        """Delete the job's own documents, or leave them to the guard. Return the ids that were changed."""
+        # No reader sees a new generation, and the guard judges it whole.
+        if self._may_remove or self._plan.builds_anew:
+            deleted, refused = self._ownership.delete(absent)
+            tally.deleted += len(deleted)
+            tally.reject(refused)
+            held = {*deleted, *(id for id, _ in refused)}
         else:
-            return batch
-        route.index.ledger(self._generation).forget_rejects(id for id in batch.visited if id not in found)
-        blankings = [id for id in seen if seen[id] is Difference.STALE] if tally.emptied_children else []
-        tally.deletions_waiting, tally.blankings_waiting = len(deletions), len(blankings)
-        tally.waiting_ids = deletions + blankings
-        return batch.only(found.keys() - {*tally.waiting_ids})
+            deleted, waiting = [], self._ownership.among(absent)
+            tally.deletions_waiting, tally.waiting_ids = len(waiting), waiting
+            held = set(waiting)
+        return deleted + self._ownership.sweep([id for id in absent if id not in held])
 
-    def _against_readers(self, batch: Batch) -> dict[str, Difference]:
-        """What a rebuild would change for readers; all of it, if the generation before can't tell."""
-        before = self._plan.before and self._route.target.find(self._plan.before.name)
-        if before and before.is_readable:
-            return compare(self._route, before.name, batch)
-        return dict.fromkeys(batch.ids, Difference.STALE)
+    def _due(self, batch: Batch, tally: Tally, sends_all: bool) -> Batch:
+        """Return the part of the batch that differs and need not wait."""
+        if not self._route.comparable_ends:
+            return batch
+        if not sends_all:
+            differing = _differing(self._route, self._generation, batch)
+            tally.unchanged += sum(id not in differing for id in batch.ids)
+            batch = batch.only(differing)
+        if tally.emptied_children and (waiting := self._blanked(batch, tally.emptied_children)):
+            tally.blankings_waiting, tally.waiting_ids = len(waiting), tally.waiting_ids + waiting
+            batch = batch.only({*batch.visited} - {*waiting})
+        return batch
+
+    def _blanked(self, batch: Batch, children: set[str]) -> list[str]:
+        """Return what readers would see blanked; all of it, if the generation that they see can't tell."""
+        if not (self._plan.builds_anew and self._route.generational):
+            return blanked(self._route, self._generation, batch, children)
+        before = self._plan.before and self._route.generational.find(self._plan.before.name)
+        return (
+            blanked(self._route, before.name, batch, children) if before and before.is_readable else batch.ids
+        )
+
+
+def _differing(route: Route, generation: str, batch: Batch) -> dict[str, Difference]:
+    """A reject always differs, since it has no document to be equal to."""
+    target, wanted = route.comparable, [*batch.ids, *(id for id, _ in batch.rejects)]
+    if not (target and wanted):
+        return {}
+    if batch.seals is None:
+        batch.seals = target.seals(route.pipeline.built_schema, batch)
+    held = target.fingerprints_of(generation, wanted)
+    return {
+        id: Difference.STALE if id in held else Difference.MISSING
+        for id in wanted
+        if id not in batch.seals or held.get(id) != batch.seals[id]
+    }
 
 
 def _by_id(batch: Batch) -> dict[str, Any]:
@@ -155,13 +207,3 @@ def _by_id(batch: Batch) -> dict[str, Any]:
     return (
         dict.fromkeys(batch.absent) | dict(batch.rejects) | dict(zip(batch.ids, batch.records(), strict=True))
     )
-
-
-def _joined(batches: Iterable[Batch]) -> Batch:
-    whole = Batch([], [])
-    for batch in batches:
-        whole.documents += batch.documents
-        whole.ids += batch.ids
-        whole.absent += batch.absent
-        whole.rejects += batch.rejects
-    return whole

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from rowferry.errors import PermanentError
 from rowferry.json_text import to_json
 from rowferry.modes import Mode
-from rowferry.scopes import AllKeys, Backfill, Changes, KeyList, KeyRange, Scope, TimeWindow
-from rowferry.state.migrations import converted
+from rowferry.scopes import AllKeys, Backfill, Scope
 from rowferry.state.records import Generation
 from rowferry.tally import Tally
 
@@ -28,6 +28,15 @@ class Run:
     has_ended: Callable[[str], bool | None] = lambda _: None
 
 
+class Baseline(Struct):
+    """What the guard protects: that many documents, and these children in them (None for all)."""
+
+    documents: int = 0
+    children: list[str] | None = []
+    # If not, they are what a shared target held before the job's first run.
+    is_of_a_run: bool = True
+
+
 class Plan(Struct, kw_only=True):
     # Tells this plan from every other, also from an earlier one of the same run.
     token: str
@@ -35,7 +44,7 @@ class Plan(Struct, kw_only=True):
     started_at: datetime
     mode: Mode
     scope: Scope
-    allow_shrink: bool
+    takes_over: bool = False
     definition: str
     # The job's `whereabouts`, which every task of the run must share.
     whereabouts: str = ""
@@ -46,19 +55,15 @@ class Plan(Struct, kw_only=True):
     splits: int
     # What readers saw at planning, or last saw.
     before: Generation | None
-    # What the guard protects: that many documents, and these children in them (None for all).
-    guarded_documents: int = 0
-    guarded_children: list[str] | None = []
-    in_place: bool = False
+    baseline: Baseline
+    # Whether it fills a new generation, which has no readers and no other writer.
+    builds_anew: bool
+    # Ids that two shards yield. The splits leave them to `verify`.
+    repeated_ids: list[str] = []
     # The generation that a rollback leaves.
     leaves: str | None = None
     # Whether the splits pass over the rows that read as they did in the last reconcile.
     recalls: bool = False
-
-    @property
-    def builds_anew(self) -> bool:
-        """A rebuild in place has readers and other writers, and goes as a reconcile that sends everything."""
-        return self.mode is Mode.REBUILD and not self.in_place
 
     @property
     def visits_all(self) -> bool:
@@ -70,8 +75,10 @@ class Plan(Struct, kw_only=True):
 
     @classmethod
     def from_json(cls, given: Mapping[str, Any]) -> "Plan":
-        """A run that was planned before an upgrade goes on after it."""
-        return msgspec.convert(given if "before" in given else _from_format_1(given), cls)
+        try:
+            return msgspec.convert(given, cls)
+        except msgspec.ValidationError:
+            raise PermanentError("Another release of Rowferry planned this run. Start a new run.") from None
 
 
 class SplitResult(Struct):
@@ -79,30 +86,12 @@ class SplitResult(Struct):
     number: int
     label: str
     tally: Tally
-    # Where it was written. Format 1 did not say, and kept its deletions elsewhere.
-    generation: str | None = None
+    # Where it was written; empty if it was left to `verify`.
+    generation: str
 
 
 class Verdict(Struct):
     token: str
     total: Tally
     splits: list[SplitResult]
-    generation: str | None = None
-
-
-def _from_format_1(plan: Mapping[str, Any]) -> dict[str, Any]:
-    given, live = plan["scope"], plan["live"]
-    scope: Scope = AllKeys()
-    if "after" in given:
-        scope = Changes(given["after"])
-    elif "keys" in given:
-        scope = KeyList(given["keys"])
-    elif given.keys() & {"from_key", "to_key"}:
-        scope = KeyRange(given.get("from_key"), given.get("to_key"))
-    elif given:
-        scope = TimeWindow(given.get("since"), given.get("until"))
-    before = live and converted(live["name"], live["state"], live["name"])
-    return {
-        **plan,
-        **as_json({"scope": scope, "before": before, "guarded_documents": plan["live_count"] or 0}),
-    }
+    generation: str

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from rowferry.connections import Connections
@@ -12,15 +13,26 @@ from rowferry.errors import PermanentError, RowferryError, TransientError, patie
 from rowferry.id_set import IdSet
 from rowferry.job.include import Include
 from rowferry.job.model import Job
-from rowferry.job.targets import SearchTargetSpec
 from rowferry.keys import Ids, Key
 from rowferry.modes import Mode
 from rowferry.schema import Field
 from rowferry.scopes import Scope
 from rowferry.sources import open_source
 from rowferry.sources.base import Lookup, OffersColumns, Page, Source, Split
+from rowferry.state.rejects import Rejects
 from rowferry.targets import open_target
-from rowferry.targets.base import Guest, Index, TakesColumns, Target
+from rowferry.targets.base import (
+    Aliased,
+    Comparable,
+    Generational,
+    Identity,
+    InPlace,
+    Searchable,
+    Shared,
+    TakesColumns,
+    Target,
+    Updatable,
+)
 from rowferry.transform.pipeline import Pipeline
 
 _NEED_COMPARING = {Mode.RECONCILE, Mode.AUDIT}
@@ -28,7 +40,7 @@ _NEED_COMPARING = {Mode.RECONCILE, Mode.AUDIT}
 
 @dataclass
 class Route:
-    """Each end is opened when it is first used."""
+    """Each end is opened when it is first used. A capability is None if that end lacks it."""
 
     name: str
     job: Job
@@ -38,25 +50,24 @@ class Route:
     @cached_property
     def source(self) -> Source:
         source = open_source(self.job, self.connections, self.include)
-        if isinstance(source, Lookup) and isinstance(self.job.target, SearchTargetSpec):
+        if isinstance(source, Lookup) and (self.job.target.is_searched or self.job.deletes):
             source.find_marked_with(self._marked)
         return source
 
     @cached_property
     def target(self) -> Target:
         target = open_target(self.name, self.job, self.connections, self.include)
-        if isinstance(target, Guest):
-            target.write_as(lambda: (self.definition.digest, self.ids.shape))
+        if isinstance(target, Shared):
+            target.write_as(self._identity)
         return target
 
     @cached_property
     def pipeline(self) -> Pipeline:
         return self.pipeline_for(self.source.schema)
 
-    def pipeline_for(self, schema: Field, *, keeps_passages: bool = False) -> Pipeline:
-        keeps_passages |= isinstance(self.job.target, SearchTargetSpec)
-        types = self.job.target.field_specs()
-        return Pipeline(self.job.transform, types, schema, self.include, keeps_passages)
+    def pipeline_for(self, schema: Field) -> Pipeline:
+        target = self.job.target
+        return Pipeline(self.job.transform, target.field_specs(), schema, self.include, target.is_searched)
 
     @cached_property
     def ids(self) -> Ids:
@@ -70,22 +81,43 @@ class Route:
 
     @cached_property
     def lookup(self) -> Lookup | None:
-        """The source, if it can be asked about single keys."""
         return self.source if isinstance(self.source, Lookup) else None
 
     @cached_property
-    def index(self) -> Index | None:
-        """The target, if it can be read back."""
-        return self.target if isinstance(self.target, Index) else None
+    def generational(self) -> Generational | None:
+        return self.target if isinstance(self.target, Generational) else None
 
     @cached_property
-    def guest(self) -> Guest | None:
-        """The target, if it is an index that others write to as well."""
-        return self.target if isinstance(self.target, Guest) else None
+    def in_place(self) -> InPlace | None:
+        return self.target if isinstance(self.target, InPlace) else None
+
+    @cached_property
+    def updatable(self) -> Updatable | None:
+        return self.target if isinstance(self.target, Updatable) else None
+
+    @cached_property
+    def comparable(self) -> Comparable | None:
+        return self.target if isinstance(self.target, Comparable) else None
+
+    @cached_property
+    def shared(self) -> Shared | None:
+        return self.target if isinstance(self.target, Shared) else None
+
+    @cached_property
+    def index(self) -> Searchable | None:
+        return self.target if isinstance(self.target, Searchable) else None
+
+    @cached_property
+    def aliased(self) -> Aliased | None:
+        return self.target if isinstance(self.target, Aliased) else None
 
     @property
-    def comparable_ends(self) -> tuple[Lookup, Index] | None:
-        return (self.lookup, self.index) if self.lookup and self.index else None
+    def comparable_ends(self) -> tuple[Lookup, Comparable] | None:
+        return (self.lookup, self.comparable) if self.lookup and self.comparable else None
+
+    def rejects(self, generation: str) -> Rejects | None:
+        """None for files and reports, which every run writes whole."""
+        return self.updatable.rejects(generation) if self.updatable else None
 
     @property
     def modes(self) -> frozenset[Mode]:
@@ -106,11 +138,18 @@ class Route:
             return self.source.pages_in_columns(scope, split, cursor, size)
         return self.source.pages(scope, split, cursor, size)
 
+    def _identity(self) -> Identity:
+        pipeline = self.pipeline
+        return Identity(
+            self.definition.digest, self.ids.shape, pipeline.schema, pipeline.built_schema, self.source.key
+        )
+
     def _marked(self, marks: Sequence[str]) -> Iterator[list[Key]]:
-        index, live = self.index, self.target.live()
-        if not (index and live):
+        """List the keys whose documents bear one of the marks, and the rejects, whose marks never arrived."""
+        target, live = self.comparable, self.target.live()
+        if not (target and live and (rejects := self.rejects(live.name))):
             raise PermanentError("No generation is live any more. Start a new run.")
-        for ids in patiently(lambda: IdSet(index.marked(live.name, marks))).chunks():
+        for ids in patiently(lambda: IdSet(chain(target.marked(live.name, marks), rejects.ids()))).chunks():
             yield list(filter(None, map(self.ids.decode, ids)))
 
     def reopen_source(self) -> None:

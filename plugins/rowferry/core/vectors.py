@@ -6,6 +6,7 @@ from rowferry.batch import Batch
 from rowferry.core.route import Route
 from rowferry.errors import SuppressStatus
 from rowferry.passages import embedded_fields, passages_in
+from rowferry.schema import Field
 from rowferry.tally import Tally
 from rowferry.transform.embed import give_vectors
 
@@ -13,9 +14,28 @@ _NOT_FOUND = 404
 
 
 def with_vectors(route: Route, generations: Sequence[str], batch: Batch, tally: Tally) -> Batch:
-    schema = route.pipeline.schema
-    if not (route.index and batch.documents and (fields := embedded_fields(schema))):
+    schema = route.pipeline.built_schema
+    if not (batch.documents and (fields := embedded_fields(schema))):
         return batch
+    fit, count = give_vectors(batch, schema, _known(route, generations, batch, fields))
+    tally.embedded += count
+    if route.index:
+        return fit
+    if route.comparable:
+        # Now, while each vector still has its text.
+        fit.seals = route.comparable.seals(schema, fit)
+    fit.documents = [
+        document | {name: passage.vector for name, passage in passages_in(document, fields).items()}
+        for document in fit.documents
+    ]
+    return fit
+
+
+def _known(
+    route: Route, generations: Sequence[str], batch: Batch, fields: dict[str, Field]
+) -> dict[str, list[float]]:
+    if not route.index:
+        return {}
     wanted = {
         id: {passage.digest for passage in passages_in(document, fields).values()}
         for id, document in zip(batch.ids, batch.documents, strict=True)
@@ -26,6 +46,4 @@ def with_vectors(route: Route, generations: Sequence[str], batch: Batch, tally: 
         # Another rebuild may have pruned the generation before.
         with SuppressStatus(_NOT_FOUND):
             known |= route.index.vectors(generation, list(lacking), set().union(*lacking.values()))
-    fit, count = give_vectors(batch, schema, known)
-    tally.embedded += count
-    return fit
+    return known

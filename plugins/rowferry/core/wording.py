@@ -3,6 +3,7 @@
 from datetime import UTC
 
 from rowferry.scopes import Backfill, GivenKey, KeyList, KeyRange
+from rowferry.state.records import Leftovers
 from rowferry.tally import Tally
 
 KEYS_NAMED = 20
@@ -14,6 +15,7 @@ _IF_ANY = {
     "mended": "mended by verify",
     "dropped": "dropped by steps",
     "zero_dates": "zero dates left out",
+    "leftovers": "left by an earlier loader",
     "missing": "missing",
     "stale": "stale",
     "extra": "extra",
@@ -52,4 +54,12 @@ def summary(tally: Tally) -> str:
     return (
         f"{counts(tally)} in {tally.seconds:.1f} s (reading {tally.read_seconds:.1f}, "
         f"transforming {tally.transform_seconds:.1f}, waiting for the target {tally.target_seconds:.1f})"
+    )
+
+
+def about_leftovers(job: str, leftovers: Leftovers) -> str:
+    return (
+        f"The target holds {counted(leftovers.count, 'document')} that this job did not write and has no "
+        f"row for, such as {', '.join(map(repr, leftovers.sample))}. They stay. If they are an earlier "
+        f"loader's, `rowferry run {job} --take-over` deletes them."
     )

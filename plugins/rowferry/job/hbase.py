@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from rowferry.job.base import Text
 from rowferry.job.sources import BaseSourceSpec
-from rowferry.job.targets import BaseTargetSpec
+from rowferry.job.targets import KeyedTargetSpec
 from rowferry.keys import Ids, JoinedIds, KeyPart, RowKeys
 
 CellType = Literal["text", "binary", "int32", "int64", "float64"]
@@ -55,7 +55,7 @@ class HBaseSourceSpec(BaseSourceSpec):
     """Only row keys that start like this."""
 
 
-class HBaseTargetSpec(BaseTargetSpec):
+class HBaseTargetSpec(KeyedTargetSpec):
     type: Literal["hbase"]
     conn_id: Text
     """The Airflow connection to the Thrift gateway."""

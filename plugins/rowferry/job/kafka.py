@@ -6,14 +6,13 @@ from pydantic import Field
 
 from rowferry.job.base import Names, Text
 from rowferry.job.sources import BaseSourceSpec
-from rowferry.job.targets import BaseTargetSpec
+from rowferry.job.targets import KeyedTargetSpec
 
+OFFSET_KEY = "rowferry_offset"
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=249)]
 
 
 class KafkaSourceSpec(BaseSourceSpec):
-    is_log = True
-
     type: Literal["kafka"]
     conn_id: Text
     """The Airflow connection, of type `kafka`."""
@@ -23,8 +22,12 @@ class KafkaSourceSpec(BaseSourceSpec):
     """The JSON fields that identify a record; by default, the message's key. `rowferry_offset` makes every
     message a record of its own."""
 
+    @property
+    def is_log(self) -> bool:
+        return self.key != [OFFSET_KEY]
 
-class KafkaTargetSpec(BaseTargetSpec):
+
+class KafkaTargetSpec(KeyedTargetSpec):
     type: Literal["kafka"]
     conn_id: Text
     """The Airflow connection, of type `kafka`."""

@@ -13,7 +13,9 @@ from rowferry.job.base import LONGEST_DURATION, Duration, Spec, Text, as_duratio
 from rowferry.job.ends import SOURCE_SPECS, TARGET_SPECS, SourceSpec, TargetSpec
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.steps import StepSpec
+from rowferry.job.targets import KeyedTargetSpec, SearchTargetSpec
 from rowferry.job.variables import Variables
+from rowferry.state.store import MAX_REJECTS_IN_PLACE
 
 DEFAULT_PARALLEL_SPLITS = 4
 SHORTEST_POLL, LONGEST_POLL = timedelta(seconds=1), timedelta(days=7)
@@ -73,7 +75,7 @@ class Job(Spec):
     page_size: Annotated[int, Field(ge=1, le=100_000)] = 2000
     """Root rows read with one query."""
     max_rejects: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    """Documents that the target may refuse in one run before the run fails."""
+    """Rejects that may stand before runs fail."""
     lookback: Duration = timedelta(minutes=5)
     """How far behind the watermark a sync looks, for late commits."""
     reconcile_every: Duration = timedelta(days=1)
@@ -136,6 +138,26 @@ class Job(Spec):
         return self
 
     @model_validator(mode="after")
+    def _can_be_in_place(self) -> Self:
+        if isinstance(self.target, SearchTargetSpec) and self.target.in_place:
+            if not isinstance(self.source, SqlSourceSpec):
+                raise ValueError(
+                    "`in_place` needs a SQL source, which can tell whether a document still has a row. "
+                    "Remove it."
+                )
+            if self.max_rejects > MAX_REJECTS_IN_PLACE:
+                raise ValueError(
+                    f"`in_place` lists at most {MAX_REJECTS_IN_PLACE:,} rejects. Lower max_rejects."
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _can_delete(self) -> Self:
+        if self.deletes and not self.source.has_key:
+            raise ValueError("`deletes` needs a key for each row. Set source.key, or remove it.")
+        return self
+
+    @model_validator(mode="after")
     def _keep_the_variables(self, info: ValidationInfo) -> Self:
         if isinstance(info.context, Variables):
             self._from_variables = info.context.values
@@ -161,6 +183,13 @@ class Job(Spec):
     @property
     def reads_log(self) -> bool:
         return isinstance(self.source, SqlSourceSpec) and self.source.binlog
+
+    @property
+    def deletes(self) -> bool:
+        """Whether a table, a topic or an HBase table loses what has no row."""
+        if not isinstance(self.target, KeyedTargetSpec):
+            return False
+        return self.reads_log or self.source.is_log if self.target.deletes is None else self.target.deletes
 
     @property
     def parallel_splits(self) -> int:

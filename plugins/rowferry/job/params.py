@@ -70,8 +70,9 @@ class RunParams(Spec):
     allow_shrink: bool = _in_the_form(False, type="boolean")
     """Let this run empty the index, or delete more than half of it."""
     take_over: bool = _in_the_form(False, type="boolean")
-    """Once, for a rebuild: the target's name is someone else's, and this job takes it. What was there is
-    kept, and a rollback returns to it."""
+    """Once, for a rebuild. If the target's name is someone else's, this job takes it, and a rollback returns
+    to what was there. In a target that is written in place, it deletes what an earlier loader left under
+    this job's ids."""
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

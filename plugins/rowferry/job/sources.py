@@ -26,14 +26,17 @@ Several = Annotated[list[Text], Field(min_length=1)]
 class BaseSourceSpec(Spec):
     """What a target may know of any source."""
 
-    # It holds a key's versions in order, deletions among them.
-    is_log: ClassVar[bool] = False
     # Its values have a database's types. If not, bytes may come as base64.
     has_types: ClassVar[bool] = False
 
     @property
     def has_key(self) -> bool:
         return True
+
+    @property
+    def is_log(self) -> bool:
+        """Whether it holds each key's versions in order, deletions among them."""
+        return False
 
 
 class RelationSpec(Spec):

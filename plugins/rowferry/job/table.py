@@ -6,10 +6,10 @@ from pydantic import model_validator
 
 from rowferry.job.base import Names, Text
 from rowferry.job.sources import ZoneName
-from rowferry.job.targets import BaseTargetSpec
+from rowferry.job.targets import KeyedTargetSpec
 
 
-class TableTargetSpec(BaseTargetSpec):
+class TableTargetSpec(KeyedTargetSpec):
     type: Literal["table"]
     """An existing MySQL or PostgreSQL table, by the connection's type."""
     conn_id: Text

@@ -50,6 +50,12 @@ class BaseTargetSpec(Spec):
         return TemplateIds(parts, self.id) if self.id else JoinedIds(parts)
 
 
+class KeyedTargetSpec(BaseTargetSpec):
+    deletes: bool | None = None
+    """Whether the target loses what this job delivered and no longer has a row for. By default it does if
+    the source's log is read: with `binlog`, or from a Kafka topic."""
+
+
 class SearchTargetSpec(BaseTargetSpec):
     is_searched: ClassVar[bool] = True
 

@@ -1,20 +1,26 @@
 """The first two steps of `mend`. A difference counts only if it lasts, and no sync is about to mend it."""
 
-import re
+import logging
 import time
 from collections import Counter
 from collections.abc import Collection
 
-from rowferry.core.documents import Built, build_ids, keys_of
+from rowferry.core.documents import Built, build_ids, keys_of, without_rows
 from rowferry.core.mend import compare
+from rowferry.core.messages import Plan
+from rowferry.core.ownership import left_without_rows, report_leftovers
 from rowferry.core.route import Route
+from rowferry.core.wording import summary
 from rowferry.errors import PermanentError
 from rowferry.modes import Mode
+from rowferry.run.proof import find_gaps
 from rowferry.scopes import Changes
 from rowferry.sources.base import LapseError
 from rowferry.state.records import Generation
 from rowferry.tally import Tally
 from rowferry.targets.base import Difference
+
+log = logging.getLogger(__name__)
 
 # The most whole documents that one split fetches, to name the fields that differ.
 MOST_DIFFS = 50
@@ -25,7 +31,7 @@ class Auditor:
     def __init__(self, route: Route, generation: Generation) -> None:
         assert route.comparable_ends
         self._route = route
-        self._source, self._index = route.comparable_ends
+        self._source, self._target = route.comparable_ends
         self._generation = generation.name
         position = generation.position and generation.position.source
         self._next_sync = Changes(position) if position and Mode.SYNC in route.modes else None
@@ -55,9 +61,8 @@ class Auditor:
         for built in build_ids(self._route, list(suspects)):
             differences = compare(self._route, self._generation, built.batch)
             found |= {id: kind for id, kind in differences.items() if id in suspects}
-        known = self._index.ledger(self._generation).rejected_among(
-            [id for id in found if found[id] is not Difference.EXTRA]
-        )
+        rejects = self._route.rejects(self._generation)
+        known = rejects.among(list(found)) if rejects else set()
         # Asked last, so that it sees every change that the recheck saw.
         waiting = self._waiting([id for id in found if id not in known])
         return found | dict.fromkeys(known, "known_rejects") | dict.fromkeys(waiting, "waiting")
@@ -68,13 +73,8 @@ class Auditor:
         self._diffs_left -= len(ids)
         counts: Counter[str] = Counter()
         for built in build_ids(self._route, ids):
-            diffs = self._index.diffs(self._generation, self._route.pipeline.schema, built.batch)
-            for id in filter(diffs.__contains__, built.batch.ids):
-                names = [
-                    *dict.fromkeys(
-                        re.sub(r"\[.*?\]", "", each.field).lstrip(".") for each in diffs[id].fields
-                    )
-                ]
+            schema = self._route.pipeline.built_schema
+            for id, names in self._target.changed_fields(self._generation, schema, built.batch).items():
                 counts.update(names)
                 tally.count("diffed", [f"{id} in {', '.join(names) or 'no stored field'}"])
         tally.stale_fields = dict(counts)
@@ -90,7 +90,25 @@ class Auditor:
             return set()
 
 
-def refuse_differences(total: Tally) -> None:
+def finish_audit(route: Route, plan: Plan, generation: Generation, total: Tally) -> None:
+    """Add what no split can see, and fail if anything differs."""
+    auditor, gaps = Auditor(route, generation), find_gaps(route, plan.scope, generation.name)
+    for ids in gaps.orphans.chunks():
+        total.add(auditor.judge(set(ids)))
+    for ids in gaps.suspects.chunks():
+        gone = without_rows(route, ids)
+        total.count("extra", gone)
+        total.add(auditor.judge({*ids} & {*plan.repeated_ids} - {*gone}))
+    # The splits have counted the missing rows that they saw, and their excuses.
+    for ids in () if total.missing else gaps.missing.chunks():
+        total.count("missing", auditor.unexcused(set(ids)))
+    if plan.visits_all:
+        report_leftovers(route, left_without_rows(route), total)
+    log.info("Audit: %s.", summary(total))
+    _refuse_differences(total)
+
+
+def _refuse_differences(total: Tally) -> None:
     findings = [
         f"{getattr(total, difference):,} {difference} (such as {', '.join(total.samples[difference])})"
         for difference in Difference

@@ -11,10 +11,12 @@ between the two. It also does so before the swap, so that readers do not see the
 """
 
 import logging
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from rowferry.core.mend import Mender
+from rowferry.core.deferred import Deferred
+from rowferry.core.guard import Guard, GuardError
 from rowferry.core.messages import Plan
 from rowferry.core.route import Route
 from rowferry.core.wording import counted
@@ -29,35 +31,31 @@ log = logging.getLogger(__name__)
 
 def catch_up(route: Route, plan: Plan, old: Generation | None, known: Generation | None) -> Tally:
     """`known` is the old generation as it was when the new one last held all of its changes."""
-    total, index = Tally(), route.index
-    if not (old and index and route.lookup) or _stamp(old) == _stamp(known):
-        return total
+    target, index = route.comparable, route.aliased
+    if not (old and target and index and route.lookup) or _stamp(old) == _stamp(known):
+        return Tally()
     if old.ailment or not route.definition.fits(old.state.definition):
-        return total
+        return Tally()
 
     def sealed_ids(generation: str) -> IdSet:
-        index.refresh(generation)
+        target.refresh(generation)
         return IdSet((f"{seal} {id}" for id, seal in some.items()) for some in index.fingerprints(generation))
 
     theirs, ours = patiently(lambda: sealed_ids(old.name)), patiently(lambda: sealed_ids(plan.generation))
-    differing = IdSet(
-        (sealed.partition(" ")[2] for sealed in some)
-        for one_sided in theirs.differences(ours)
-        for some in one_sided.chunks()
-    )
-    # Other runs write here from the swap on. A child that is emptied only now is left as it is.
-    mender = Mender(route, replace(plan, mode=Mode.RECONCILE), plan.generation)
-    remover = Mender(route, replace(plan, mode=Mode.RECONCILE), plan.generation, may_remove=True)
-    for ids in differing.chunks():
-        found = mender.mend(ids)
-        total.add_briefly(found.effects())
-        # The guard has judged only the deletions that another run made.
-        held_there = set(index.held_among(old.name, found.waiting_ids))
-        total.add_briefly(remover.mend([id for id in found.waiting_ids if id not in held_there]).effects())
-    index.refresh(plan.generation)
-    if changed := total.written + total.deleted:
+    # Other runs write here from the swap on.
+    shared = replace(plan, mode=Mode.RECONCILE, builds_anew=False)
+    if plan.baseline.documents and old.position and old.position.documents is not None:
+        shared.baseline = replace(plan.baseline, documents=old.position.documents)
+    deferred = Deferred(route, shared, plan.generation, Guard(route, shared, plan.generation))
+    for one_sided in theirs.differences(ours):
+        deferred.waiting.update((sealed.partition(" ")[2] for sealed in some) for some in one_sided.chunks())
+    # What it refuses stays, for the next sync to fail on.
+    with suppress(GuardError):
+        deferred.release(is_unseen=lambda ids: {*ids} - target.owned(old.name, ids))
+    target.refresh(plan.generation)
+    if changed := deferred.total.written + deferred.total.deleted:
         log.info("Took over %s that changed during the rebuild.", counted(changed, "document"))
-    return replace(total, rejected=0, rejected_ids=[], samples={})
+    return replace(deferred.total, rejected=0, rejected_ids=[], samples={})
 
 
 def _stamp(generation: Generation | None) -> tuple[str, str | None] | None:

@@ -41,11 +41,10 @@ class MemoryStore:
 class Checkpoint(Struct):
     token: str
     series: int
+    generation: str
     cursor: Any = None
     tally: Tally = msgspec.field(default_factory=Tally)
     done: bool = False
-    # None in one of format 1, which kept its deletions elsewhere.
-    generation: str | None = None
 
 
 class Keeper:
@@ -57,7 +56,7 @@ class Keeper:
         stored = store.get()
         # Checked first: the value of another plan may be of another release.
         old = msgspec.convert(stored, Checkpoint) if stored and stored.get("token") == token else None
-        if old and (old.generation not in (None, generation) or (old.done and old.series != store.series)):
+        if old and (old.generation != generation or (old.done and old.series != store.series)):
             old = None
         self.checkpoint = old or Checkpoint(token, store.series, generation=generation)
         self.checkpoint.series = store.series

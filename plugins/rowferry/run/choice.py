@@ -13,10 +13,11 @@ from rowferry.scopes import AllKeys, Backfill, Changes, Scope, TimeWindow
 from rowferry.sources.base import NEEDS_CLOCKS, LapseError, Survey
 from rowferry.state.records import UNKNOWN, Generation
 
+_TO_COMPARE = "It needs a SQL source, and a search target or one with `deletes: true`."
 _NEEDS = {
     Mode.SYNC: "Set `binlog`, `updated_at` or `changed` on the source, or use another mode.",
-    Mode.RECONCILE: "It needs a SQL source and a search target.",
-    Mode.AUDIT: "It needs a SQL source and a search target.",
+    Mode.RECONCILE: _TO_COMPARE,
+    Mode.AUDIT: _TO_COMPARE,
     Mode.ROLLBACK: "It needs a search target that is not written in place.",
 }
 
@@ -42,7 +43,9 @@ def choose(
 
 
 def _after_a_lapse(route: Route, params: RunParams, live: Generation, lapse: str) -> tuple[Mode, str]:
-    return (Mode.RECONCILE, lapse) if Mode.RECONCILE in route.modes else _rebuild(route, params, live, lapse)
+    if Mode.RECONCILE in route.modes:
+        return Mode.RECONCILE, lapse
+    return _rebuild(route, params, live if live.position else None, lapse)
 
 
 def _choose_mode(route: Route, params: RunParams, live: Generation | None) -> tuple[Mode, str]:
@@ -51,9 +54,13 @@ def _choose_mode(route: Route, params: RunParams, live: Generation | None) -> tu
         refuse_unsupported(mode, route.modes)
     if mode is Mode.REBUILD:
         return mode, "it was asked for"
+    if not live and _compares_without_state(route, params):
+        return Mode.AUDIT if mode is Mode.AUDIT else Mode.RECONCILE, "the job's state is not known here"
     due = why_a_rebuild_is_due(route, live)
     if due or not live:
         return _rebuild(route, params, live, due or "nothing is live")
+    if route.shared and live.position and live.position.documents is None:
+        return _without_a_record(route, params)
     if isinstance(params.scope, Backfill):
         return _narrowed_mode(route, params, live), "the run is narrowed to some keys"
     if mode not in (Mode.AUTO, Mode.SYNC):
@@ -64,6 +71,8 @@ def _choose_mode(route: Route, params: RunParams, live: Generation | None) -> tu
         return Mode.RECONCILE if can_reconcile else Mode.REBUILD, reason
     if lapse := why_no_sync_will_do(route, live):
         return _after_a_lapse(route, params, live, lapse)
+    if live.position and live.position.rejects and _has_unlisted_rejects(route, live):
+        return _after_a_lapse(route, params, live, "more rejects stand than can be listed")
     if mode is Mode.SYNC:
         return mode, "it was asked for"
     if can_reconcile and live.position:
@@ -71,6 +80,28 @@ def _choose_mode(route: Route, params: RunParams, live: Generation | None) -> tu
         if datetime.now(UTC) - last >= route.job.reconcile_every:
             return Mode.RECONCILE, f"all rows were last compared at {last:%Y-%m-%d %H:%M} UTC"
     return Mode.SYNC, "the definition is unchanged, and no reconcile is due"
+
+
+def _compares_without_state(route: Route, params: RunParams) -> bool:
+    """A shared target holds its own proof, so only a job's very first run need send every row."""
+    if not (route.comparable_ends and route.in_place):
+        return False
+    is_asked = params.mode is not Mode.AUTO or params.scope != AllKeys()
+    return is_asked or route.comparable_ends[1].count(route.in_place.name) > 0
+
+
+def _without_a_record(route: Route, params: RunParams) -> tuple[Mode, str]:
+    """The job has run without `deletes`, and must first adopt the rows that its source has."""
+    if params.mode is Mode.AUDIT or params.scope != AllKeys():
+        raise PermanentError(
+            "The job has no record of the keys that it delivered yet. "
+            "First run it without a mode, keys or times."
+        )
+    return Mode.RECONCILE, "the job has no record of the keys that it delivered yet"
+
+
+def _has_unlisted_rejects(route: Route, live: Generation) -> bool:
+    return bool(route.lookup and (rejects := route.rejects(live.name)) and rejects.is_full())
 
 
 def refuse_unsupported(mode: Mode, modes: frozenset[Mode]) -> None:

@@ -8,8 +8,9 @@ from typing import TypeVar
 from rowferry.core.messages import Plan
 from rowferry.core.route import Route
 from rowferry.errors import PermanentError
+from rowferry.modes import Mode
 from rowferry.sources.base import TablesChangedError
-from rowferry.state.records import Generation
+from rowferry.state.records import Generation, unknown_state
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -36,14 +37,17 @@ def current(route: Route, plan: Plan) -> Generation | None:
     """None for a rebuild that a later one has made needless."""
     refuse_moved_ends(route, plan)
     if not route.definition.fits(plan.definition):
-        planned = route.target.find(plan.generation)
+        planned = route.generational.find(plan.generation) if route.generational else route.target.live()
         changes = route.definition.changes_since(planned.state.described if planned else {})
         raise PermanentError(
             f"The job or its tables were changed during this run{changes and f' ({changes})'}. "
             "Start a new run."
         )
     live = route.target.live()
-    if not plan.builds_anew:
+    if live is None and route.in_place and plan.mode is Mode.AUDIT:
+        # It stores nothing, not even a state.
+        return Generation(plan.generation, unknown_state(route.name, plan.started_at))
+    if not (plan.builds_anew and route.generational):
         if live is None or not live.is_readable:
             raise PermanentError(f"{plan.generation} stopped being live during this run. Start a new run.")
         if not route.definition.fits(live.state.definition):
@@ -51,7 +55,7 @@ def current(route: Route, plan: Plan) -> Generation | None:
         return live
     if live and live.name != plan.generation and supersedes(live, plan.started_at, route.definition.fits):
         return None
-    if (generation := route.target.find(plan.generation)) is None:
+    if (generation := route.generational.find(plan.generation)) is None:
         raise PermanentError(
             f"The generation {plan.generation} is gone: a later run pruned it, or it was deleted. "
             "Start a new run."

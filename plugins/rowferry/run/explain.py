@@ -9,6 +9,7 @@ from msgspec import Struct
 from rowferry.batch import Batch
 from rowferry.core.documents import keys_of, to_batch
 from rowferry.core.mend import compare
+from rowferry.core.ownership import Ownership
 from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.id_shapes import matcher
@@ -61,16 +62,14 @@ def explain(route: Route, given: str) -> Explanation:
             "Only a SQL source can be asked about one key. `rowferry preview` shows the first documents."
         )
     route.source.check()
-    # Whatever the target is, nothing is embedded.
-    route.pipeline = route.pipeline_for(route.source.schema, keeps_passages=True)
-    if route.index:
+    if route.comparable:
         route.target.check(None)
-    live = route.target.live() if route.index else None
+    live = route.target.live() if route.comparable else None
     id = _id_of(route, given, live if live and live.is_readable else None)
     page = _page_of(route, id)
     batch = to_batch(route, page) if page else Batch([], [], absent=[id])
     told = _from_source(route, id, batch)
-    if route.index:
+    if route.comparable:
         _add_the_index(route, live, batch, told)
     return told
 
@@ -78,8 +77,8 @@ def explain(route: Route, given: str) -> Explanation:
 def _id_of(route: Route, given: str, live: Generation | None) -> str:
     """A text that can be read both as an id and as a key is the one that names something."""
     assert route.lookup
-    is_ours = not route.guest or matcher(route.ids.shape)(given)
-    if is_ours and live and route.index and route.index.held_among(live.name, [given]):
+    is_ours = not route.shared or matcher(route.ids.shape)(given)
+    if is_ours and live and route.comparable and route.comparable.owned(live.name, [given]):
         return given
     keys = keys_of(route, [given]) if is_ours else []
     try:
@@ -120,15 +119,19 @@ def _from_source(route: Route, id: str, batch: Batch) -> Explanation:
 
 
 def _add_the_index(route: Route, live: Generation | None, batch: Batch, told: Explanation) -> None:
-    assert route.index
-    id, schema = told.id, route.pipeline.schema
-    if batch.documents and (rejects := route.index.unsendable(schema, batch)):
+    id, schema = told.id, route.pipeline.built_schema
+    if route.index and batch.documents and (rejects := route.index.unsendable(schema, batch)):
         told.finding, told.reason = Finding.REJECTED, f"The job rejects the row: {rejects[0].reason}"
     difference: Difference | None = Difference.MISSING if batch.documents else None
     told.in_index = False
     if live and live.is_readable:
         difference = compare(route, live.name, batch).get(id)
-        if found := route.index.diffs(live.name, schema, batch).get(id):
+        told.in_index = bool(Ownership(route, live.name).among([id]))
+        if (
+            route.index
+            and (batch.ids or told.in_index)
+            and (found := route.index.diffs(live.name, schema, batch).get(id))
+        ):
             told.in_index, told.not_compared = True, found.unread
             told.differences = [each._asdict() for each in found.fields]
     if told.finding is Finding.REJECTED:
@@ -161,9 +164,9 @@ def _add_the_index(route: Route, live: Generation | None, batch: Batch, told: Ex
 
 
 def _in_the_ledger(route: Route, live: Generation | None, id: str) -> str | None:
-    if not (route.index and live and (ledger := route.index.ledger(live.name)).rejected_among([id])):
+    if not (live and (rejects := route.rejects(live.name)) and rejects.among([id])):
         return None
-    return next((reject.reason for reject in ledger.rejects() if reject.id == id), None)
+    return next((reject.reason for reject in rejects.all() if reject.id == id), None)
 
 
 def _next_chance(route: Route, live: Generation | None, id: str) -> tuple[Mode, bool, str]:

@@ -11,24 +11,25 @@ from typing import Protocol
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from rowferry.core.guard import Guard, baseline_of
 from rowferry.core.messages import Plan
+from rowferry.core.rejects import RejectsStandError
 from rowferry.core.route import Route
 from rowferry.core.wording import counts
 from rowferry.errors import PermanentError, RowferryError, patiently
+from rowferry.id_set import IdSet
 from rowferry.job.params import RunParams
 from rowferry.json_text import to_json
 from rowferry.modes import Mode
 from rowferry.run.choice import refuse_unsupported, why_a_rebuild_is_due, why_auto_would_not_rebuild
 from rowferry.run.current import name_of
 from rowferry.run.local import run_here
-from rowferry.run.plan import set_guard
 from rowferry.run.positions import after_following, why_no_sync_will_do
 from rowferry.run.tick import deliver
 from rowferry.scopes import Tail
 from rowferry.sources.base import LapseError, TablesChangedError
 from rowferry.state.records import Follower, Generation, Outcome, Position
 from rowferry.tally import LONGEST_SAMPLE, Tally
-from rowferry.targets.base import Updatable
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,8 @@ log = logging.getLogger(__name__)
 LOG_PACE = 0.2
 LOOK_PACE = 2.0
 BUSY_STORE_PACE, IDLE_STORE_PACE = 10.0, 30.0
+# Rejects are tried again after the first, and then twice as long each time, up to the second.
+MIN_RETRY_INTERVAL, MAX_RETRY_INTERVAL = 1.0, 300.0
 
 
 class Host(Protocol):
@@ -79,8 +82,13 @@ def follow(route: Route, host: Host) -> None:
     follower.store()
 
 
-def repair_here(route: Route, host: Host) -> Outcome:
-    return run_here(route, RunParams(), lambda splits, read: _stop_if_asked(host))
+def repair_here(route: Route, host: Host) -> Outcome | None:
+    """Run the job in this process. None if it failed for its rejects alone, which stop no follower."""
+    try:
+        return run_here(route, RunParams(), lambda splits, read: _stop_if_asked(host))
+    except RejectsStandError as error:
+        log.warning("%s", error)
+        return None
 
 
 def _stop_if_asked(host: Host) -> None:
@@ -102,6 +110,9 @@ class _Follower:
         self._said = ""
         self._unstored = Tally()
         self._lag = 0.0
+        # The job's documents in the target, when they were last counted.
+        self._held = 0
+        self._retry_interval, self._retry_at = MIN_RETRY_INTERVAL, 0.0
         self._looked_at = self._stored_at = -IDLE_STORE_PACE
 
     def turn(self) -> None:
@@ -135,10 +146,10 @@ class _Follower:
     def _store(self, failure: str | None) -> None:
         """A run that stores its position between this read and this write is undone, and will be repeated."""
         route, total = self._route, self._unstored
-        if not (self._live and self._reached and isinstance(route.target, Updatable)):
+        if not (self._live and self._reached and route.updatable):
             return
-        if route.index and (total.written or total.deleted):
-            route.index.refresh(self._live.name)
+        if route.comparable and (total.written or total.deleted):
+            route.comparable.refresh(self._live.name)
         live = route.target.live()
         if not (live and live.position and self._goes_on_in(live)):
             self._looked_at = -LOOK_PACE
@@ -146,8 +157,12 @@ class _Follower:
         note = Follower(datetime.now(UTC), round(self._lag, 3), self._lapse, failure)
         reached = live.position if self._lapse else self._reached
         token = f"{self._name}-{time.time():.0f}" if total.written or total.deleted else live.position.token
-        live.position = replace(after_following(route, live, reached, total), token=token, follower=note)
-        route.target.store_position(live.name, live.position)
+        held = route.comparable.count(live.name) if route.comparable else None
+        live.position = replace(
+            after_following(route, live, reached, total, held), token=token, follower=note
+        )
+        route.updatable.store_position(live.name, live.position)
+        self._held = held or 0
         if total.read or total.deleted:
             log.info("Followed: %s; %.1f s behind.", counts(total), self._lag)
         self._host.report(route.name, total, live.position)
@@ -178,11 +193,11 @@ class _Follower:
         route, was = self._route, self._live
         if self._lapse or not (live and was and live.state.published_at == was.state.published_at):
             route.reopen_source()
-        self._live, self._reached, self._lapse = None, None, None
+        self._live, self._reached, self._lapse, self._held = None, None, None, 0
         for_the_first = f"Waiting for the first rebuild: trigger the DAG, or run `rowferry run {route.name}`."
         # That rebuild marks its generation as complete before it sets the alias, which is then not lost.
         is_being_published = self._said == for_the_first
-        if live is None and (is_being_published or not (route.index and route.index.last_published())):
+        if live is None and (is_being_published or not (route.aliased and route.aliased.last_published())):
             self._say(for_the_first)
         elif due := why_a_rebuild_is_due(route, live):
             refusal = why_auto_would_not_rebuild(route, live, due)
@@ -202,26 +217,39 @@ class _Follower:
             return
         began, scope = datetime.now(UTC), Tail(reached.source)
         survey = route.source.survey(scope, lambda _: 1)
-        if survey.splits:
+        retried = self._rejects_to_retry(live)
+        if survey.splits or retried:
             plan = Plan(
                 token=self._name,
                 run=self._name,
                 started_at=began,
                 mode=Mode.SYNC,
                 scope=scope,
-                allow_shrink=False,
                 definition=live.state.definition,
                 generation=live.name,
                 position=survey.position,
                 splits=1,
                 before=live,
+                baseline=baseline_of(route, live, survey),
+                builds_anew=False,
             )
-            set_guard(route, plan, live, survey)
-            total = deliver(route, plan, survey.splits, lambda: _stop_if_asked(self._host))
+            guard = Guard(route, plan, live.name, at_least=self._held - self._unstored.deleted)
+            total = deliver(route, plan, survey.splits, guard, retried, lambda: _stop_if_asked(self._host))
+            if total.rejected:
+                self._retry_interval = MIN_RETRY_INTERVAL
+                self._retry_at = min(self._retry_at, time.monotonic() + MIN_RETRY_INTERVAL)
             self._unstored.add_briefly(total)
             if total.read or total.deleted:
                 self._lag = max(self._lag, (datetime.now(UTC) - reached.as_of).total_seconds())
         self._reached = replace(reached, source=survey.position, as_of=began, unseen=survey.unseen)
+
+    def _rejects_to_retry(self, live: Generation) -> IdSet:
+        rejects, now = self._route.rejects(live.name), time.monotonic()
+        if not (rejects and self._route.lookup and now >= self._retry_at):
+            return IdSet()
+        self._retry_at = now + self._retry_interval
+        self._retry_interval = min(2 * self._retry_interval, MAX_RETRY_INTERVAL)
+        return IdSet(rejects.ids())
 
     def _skip_ahead(self, lapse: str) -> None:
         """Readers need not wait for the reconcile to see what changes from now on."""
@@ -233,8 +261,8 @@ class _Follower:
             self._start_anew()
             return
         survey = route.source.survey(Tail(None), lambda _: 1)
-        if route.index and survey.has_marks:
-            route.index.keep_marks(live.name)
+        if route.aliased and survey.has_marks:
+            route.aliased.keep_marks(live.name)
         is_first, self._lapse = not self._lapse, self._lapse or lapse
         self._reached = replace(reached, source=survey.position, as_of=datetime.now(UTC))
         if is_first:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from rowferry.core.deferred import MAX_RETRIED_IDS
 from rowferry.core.documents import Built
-from rowferry.core.guard import check_rejects
 from rowferry.core.mend import Mender
 from rowferry.core.messages import Plan, SplitResult
+from rowferry.core.rejects import REJECTS_PAST_THE_LIMIT, check_rejects
 from rowferry.core.route import Route
 from rowferry.core.wording import summary
 from rowferry.errors import PermanentError
@@ -24,10 +25,6 @@ from rowferry.state.records import Generation
 from rowferry.tally import Tally
 
 log = logging.getLogger(__name__)
-
-# A rebuild goes on past max_rejects, so that one run names the bad rows, but not for ever. Other runs go on
-# to the end, since readers wait for the rest.
-REJECTS_PAST_THE_LIMIT = 1000
 
 
 def load(
@@ -84,6 +81,8 @@ def _walk(
     tally, clock = keeper.checkpoint.tally, time.monotonic()
     if keeper.checkpoint.cursor is not None:
         log.info("Split %s resumes after %s rows.", split.label, f"{tally.read:,}")
+    standing = plan.before.position.rejects if plan.before and plan.before.position else 0
+    most_rejects = route.job.max_rejects + standing + REJECTS_PAST_THE_LIMIT
     tell = on_progress or Progress(split, tally.read).log
 
     def acknowledge(cursor: Any, page_tally: Tally) -> None:
@@ -91,7 +90,11 @@ def _walk(
         page_tally.seconds, clock = time.monotonic() - clock, time.monotonic()
         keeper.advance(cursor, page_tally)
         tell(tally)
-        if plan.builds_anew and tally.rejected > route.job.max_rejects + REJECTS_PAST_THE_LIMIT:
+        # Other runs go on to the end, since readers wait for the rest.
+        if (
+            plan.mode is Mode.REBUILD
+            and tally.rejected - min(tally.conflicts, MAX_RETRIED_IDS) > most_rejects
+        ):
             # The next try must see these rows as they are then.
             keeper.start_over()
             check_rejects(route, tally)

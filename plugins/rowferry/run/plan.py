@@ -9,8 +9,10 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from rowferry.core.guard import check_shrink, most_to_lose
-from rowferry.core.messages import Plan, Run
+from rowferry.core.documents import without_rows
+from rowferry.core.guard import Guard, baseline_of
+from rowferry.core.messages import Baseline, Plan, Run
+from rowferry.core.ownership import adoptable
 from rowferry.core.route import Route
 from rowferry.core.wording import counted
 from rowferry.errors import PermanentError, patiently
@@ -20,14 +22,14 @@ from rowferry.job.params import RunParams
 from rowferry.modes import Mode
 from rowferry.run import recall
 from rowferry.run.choice import choose, refuse_unsupported
-from rowferry.run.positions import is_of_another_database
-from rowferry.run.proof import refuse_repeated_ids, without_rows
+from rowferry.run.positions import is_of_another_database, why_no_sync_will_do
+from rowferry.run.proof import repeated_ids
 from rowferry.run.pruning import prune
-from rowferry.run.review import review_schema
+from rowferry.run.review import review
 from rowferry.scopes import AllKeys, Scope
 from rowferry.sources.base import Split, Survey
-from rowferry.state.records import Generation, State
-from rowferry.targets.base import MOST_REJECTS_IN_PLACE, Updatable
+from rowferry.state.records import Found, Generation, State
+from rowferry.targets.base import Comparable, InPlace
 
 log = logging.getLogger(__name__)
 
@@ -40,61 +42,64 @@ SMALLEST_SPLIT, LARGEST_SPLIT = 50_000, 500_000
 def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
     started_at = datetime.now(UTC)
     token = f"{started_at:%Y%m%d%H%M%S}-{secrets.token_hex(4)}"
-    draft = partial(Plan, token=token, run=run.id, started_at=started_at, allow_shrink=params.allow_shrink)
-    draft = partial(draft, whereabouts=route.job.whereabouts)
+    draft = partial(Plan, token=token, run=run.id, started_at=started_at, whereabouts=route.job.whereabouts)
     if params.mode is Mode.ROLLBACK:
         return _plan_rollback(route, draft), []
 
-    if params.take_over:
-        if not route.index:
-            raise PermanentError("Only a search target can be taken over. Run without take_over.")
+    if params.take_over and not route.comparable:
+        raise PermanentError(
+            "Only an index, or a target with `deletes`, can be taken over. Run without take_over."
+        )
+    if params.take_over and route.index:
         route.index.take_over()
     check_ends(route)
     if route.index and params.mode is not Mode.AUDIT:
         route.index.restore(route.definition.fits)
-    state = new_state(route, token, run.id, started_at)
-    if route.guest and not route.target.live() and needs_no_rebuild(route, params):
-        route.target.create(route.pipeline.schema, state)
     live = route.target.live()
-    before = live or (route.index.last_published() if route.index else None)
+    before = live or (route.aliased.last_published() if route.aliased else None)
     mode, reason, scope, survey = choose(route, params, live, partial(survey_of, route))
     log.info("Job '%s' runs as %s: %s.", route.name, mode, reason)
     if survey.excess and not (before and route.definition.fits(before.state.definition)):
         raise PermanentError(survey.excess)
-    for advice in filter(None, [survey.excess, *survey.advice, *review_schema(route, survey)]):
+    for advice in filter(None, [survey.excess, *survey.advice, *review(route, survey)]):
         log.warning("%s", advice)
 
-    rows = survey.rows
+    builds_anew = mode is Mode.REBUILD and bool(route.generational)
+    repeated = repeated_ids(route, is_first_load=builds_anew and not live) if scope == AllKeys() else []
+    generation, state = live.name if live else "", new_state(route, token, run.id, started_at)
+    if route.generational and builds_anew:
+        prune(route, run)
+        generation = route.generational.create(route.pipeline_for(survey.schema).schema, state)
+    elif route.in_place:
+        generation = route.in_place.name
+        if mode not in (Mode.AUDIT, Mode.SYNC):
+            before = _begin(route, route.in_place, live, state, mode)
+    baseline = Baseline()
+    if not params.allow_shrink:
+        baseline = baseline_of(route, before, survey, takes_over=params.take_over)
+        if route.aliased and not live:
+            baseline.documents = route.aliased.documents_of_others() or baseline.documents
     planned = draft(
         mode=mode,
         scope=scope,
+        takes_over=params.take_over,
         definition=route.definition.digest,
-        generation=live.name if live else "",
+        generation=generation,
         position=survey.position,
         unseen=survey.unseen,
         splits=len(survey.splits),
         before=before and replace(before, state=replace(before.state, described={})),
-        in_place=bool(route.guest),
+        baseline=baseline,
+        builds_anew=builds_anew,
+        repeated_ids=repeated,
     )
-    if planned.visits_all:
-        refuse_repeated_ids(route)
-    if route.index and not params.allow_shrink:
-        if before:
-            set_guard(route, planned, before, survey)
-        if not live:
-            planned.guarded_documents = route.index.documents_of_others() or planned.guarded_documents
-    if mode is Mode.REBUILD:
-        prune(route, run)
-        planned.generation = route.target.create(route.pipeline_for(survey.schema).schema, state)
-    if planned.visits_all and not planned.builds_anew and mode in (Mode.REBUILD, Mode.RECONCILE):
-        _refuse_a_replaced_source(route, planned, rows)
-        if live and route.definition.fits(live.state.definition):
-            _forget_another_database(route, live)
-    planned.recalls = recall.is_worthwhile(route, planned, rows)
-    if route.index and survey.has_marks and mode not in (Mode.SYNC, Mode.AUDIT):
-        route.index.keep_marks(planned.generation)
+    if live and planned.visits_all and not builds_anew and mode is not Mode.AUDIT:
+        _meet_another_database(route, planned, live, survey.rows)
+    planned.recalls = recall.is_worthwhile(route, planned, survey.rows)
+    if route.aliased and survey.has_marks and mode not in (Mode.SYNC, Mode.AUDIT):
+        route.aliased.keep_marks(generation)
     log.info(
-        "About %s in %s, for %s.", counted(rows, "row"), counted(planned.splits, "split"), planned.generation
+        "About %s in %s, for %s.", counted(survey.rows, "row"), counted(planned.splits, "split"), generation
     )
     return planned, survey.splits
 
@@ -113,30 +118,23 @@ def new_state(route: Route, token: str, run_id: str, started_at: datetime) -> St
 def check_ends(route: Route) -> None:
     """Fail on whatever is wrong with the job or its servers. Changes nothing."""
     route.source.check()
-    if route.guest:
-        _refuse_unfit_guest(route)
     route.target.check(route.pipeline.schema)
     if route.target.has_ids:
         _ = route.ids
 
 
-def needs_no_rebuild(route: Route, params: RunParams) -> bool:
-    """In place, with no state: comparing every row is enough, and only the very first run sends them all."""
-    assert route.index
-    if params.take_over or params.mode is Mode.REBUILD:
-        return False
-    return params.mode is not Mode.AUTO or params.scope != AllKeys() or bool(route.index.last_published())
-
-
-def _refuse_unfit_guest(route: Route) -> None:
-    if not route.lookup:
-        raise PermanentError(
-            "`in_place` needs a SQL source, which can tell whether a document still has a row. Remove it."
-        )
-    if route.job.max_rejects > MOST_REJECTS_IN_PLACE:
-        raise PermanentError(
-            f"`in_place` lists at most {MOST_REJECTS_IN_PLACE:,} rejects. Lower max_rejects."
-        )
+def _begin(
+    route: Route, target: InPlace, live: Generation | None, state: State, mode: Mode
+) -> Generation | None:
+    """Store the state of a target that is written in place, with the guard's first baseline."""
+    state.found = live.state.found if live else None
+    lacks_baseline = not (live and live.position and live.position.documents is not None)
+    if route.comparable and lacks_baseline and not state.found:
+        state.found = Found(route.comparable.count(target.name), len(adoptable(route)))
+    if mode is Mode.REBUILD or not live or (route.shared and why_no_sync_will_do(route, live)):
+        target.begin(state)
+        return route.target.live()
+    return live
 
 
 def survey_of(route: Route, scope: Scope) -> Survey:
@@ -156,56 +154,35 @@ def split_count(job: Job, rows: int) -> int:
     return max(1, min(rows // SMALLEST_SPLIT, rounds * at_once, MOST_SPLITS))
 
 
-def set_guard(route: Route, planned: Plan, before: Generation, survey: Survey) -> None:
-    if not route.index:
+def _meet_another_database(route: Route, planned: Plan, live: Generation, rows: int) -> None:
+    """Ask the guard before its rows are mixed in, and let no sync from either go on from the mixture."""
+    if not (route.updatable and is_of_another_database(route, live)):
         return
-    position = before.position
-    if position and position.documents is not None:
-        planned.guarded_documents = position.documents
-    elif before.is_readable:
-        planned.guarded_documents = route.index.count(before.name)
-    # A run of few rows can't blank many, and need not ask whether a child is empty.
-    if survey.fans_out or survey.rows > most_to_lose(planned.guarded_documents):
-        filled = position.filled_children if position else None
-        is_same = route.definition.fits(before.state.definition)
-        planned.guarded_children = [] if filled is None and not is_same else filled
 
-
-def _refuse_a_replaced_source(route: Route, planned: Plan, rows: int) -> None:
-    """`verify` would refuse too, but only after the new rows were mixed in with the old."""
-    index = route.index
-    assert index
-
-    def count_orphans() -> int:
-        seen = orphans = 0
-        listed = chain.from_iterable(index.ids(planned.generation))
-        # An engine's page may be long, and each id is looked up in every shard.
+    def count_orphans(target: Comparable) -> int:
+        listed, seen, orphans = chain.from_iterable(target.ids(live.name)), 0, 0
         while ids := list(islice(listed, IDS_IN_A_CHUNK)):
             seen, orphans = seen + len(ids), orphans + len(without_rows(route, ids))
             if orphans * 4 < seen:
                 return 0  # an ordinary run, which has paid for one page
         return orphans
 
-    if planned.guarded_documents:
-        check_shrink(planned, patiently(count_orphans), rows)
-
-
-def _forget_another_database(route: Route, live: Generation) -> None:
-    """If this run fails half-way, no sync from either database may go on from the mixture."""
-    if live.position and is_of_another_database(route, live) and isinstance(route.target, Updatable):
-        route.target.store_position(live.name, replace(live.position, source=None))
+    if route.comparable and planned.baseline.documents and route.definition.fits(live.state.definition):
+        Guard(route, planned, live.name).foresee(patiently(partial(count_orphans, route.comparable)), rows)
+    if (now := route.target.live()) and now.position:
+        route.updatable.store_position(now.name, replace(now.position, source=None))
 
 
 def _plan_rollback(route: Route, draft: partial[Plan]) -> Plan:
     """Needs no source, which may be the very thing that is broken."""
     target = route.target
     refuse_unsupported(Mode.ROLLBACK, target.modes)
-    assert route.index
+    assert route.aliased and route.generational
     target.check(None)
     if live := target.live():
-        earlier = target.find(live.state.previous) if live.state.previous else None
+        earlier = route.generational.find(live.state.previous) if live.state.previous else None
     else:
-        earlier = route.index.last_published()
+        earlier = route.aliased.last_published()
     if not earlier:
         raise PermanentError("There is no earlier generation to roll back to. Correct the job, and rebuild.")
     log.info("Job '%s' rolls back from %s to %s.", route.name, live.name if live else "nothing", earlier.name)
@@ -217,5 +194,7 @@ def _plan_rollback(route: Route, draft: partial[Plan]) -> Plan:
         position=None,
         splits=0,
         before=None,
+        baseline=Baseline(),
+        builds_anew=False,
         leaves=live.name if live else None,
     )

@@ -2,73 +2,70 @@
 
 from msgspec.structs import replace
 
-from rowferry.core.guard import most_to_lose
+from rowferry.core import guard
+from rowferry.core.mend import rereads
 from rowferry.core.messages import Plan
+from rowferry.core.rejects import too_many_rejects
 from rowferry.core.route import Route
 from rowferry.core.wording import counted
-from rowferry.state.records import Generation, Outcome, Position
+from rowferry.state.records import Generation, Leftovers, Outcome, Position
 from rowferry.tally import Tally
 
 
-def after_rebuild(route: Route, plan: Plan, total: Tally, outcome: Outcome) -> Position:
-    """Also after any other run that visited every key."""
-    index = route.index
-    documents = index.count(outcome.generation) if index else None
-    return Position(
+def after_visiting(
+    route: Route, plan: Plan, before: Generation | None, total: Tally, outcome: Outcome
+) -> Position:
+    """Return the position of a run that visited every key."""
+    generation, earlier = outcome.generation, before.position if before else None
+    documents = route.comparable.count(generation) if route.comparable else None
+    rejects = route.rejects(generation)
+    position = Position(
         source=plan.position,
         as_of=plan.started_at,
         origin=route.lookup.origin() if route.lookup else [],
         reconciled_at=plan.started_at,
-        documents=documents,
-        filled_children=sorted(total.filled_children),
-        at_least=_floor(documents or 0, bool(route.job.follow)) if route.lookup else 0,
-        rejects=index.ledger(outcome.generation).count_rejects() if index else 0,
+        rejects=rejects.count() if rejects else 0,
         token=plan.token,
-        outcome=outcome,
+        # It is that of the last run that succeeded.
+        outcome=(earlier.outcome if earlier else None) if too_many_rejects(route, total) else outcome,
         unseen=plan.unseen,
+        leftovers=Leftovers(total.leftovers, total.samples["leftovers"]) if total.leftovers else None,
+        definition=route.definition.digest,
     )
+    is_followed = bool(route.job.follow or (earlier and earlier.follower and earlier.follower.is_recent))
+    floor = guard.floor_of(documents or 0, is_followed) if route.lookup else 0
+    return guard.after_visiting_all(position, documents, total, floor)
 
 
 def after_update(route: Route, plan: Plan, live: Generation, total: Tally, outcome: Outcome) -> Position:
     """Two runs may both read the position and then store theirs. The later store wins, and if it is the
     older position, the next sync only repeats some work."""
-    whole = after_rebuild(route, plan, total, outcome)
+    whole = after_visiting(route, plan, live, total, outcome)
     if live.position and (follower := live.position.follower) and (route.job.follow or follower.is_recent):
         whole.follower = replace(follower, lapse=None) if plan.visits_all else follower
-        whole.at_least = min(whole.at_least, _floor(whole.documents or 0, is_followed=True))
     if plan.visits_all:
-        return _with_later_progress(plan, live, whole)
+        return _with_later_progress(plan, live, whole) if rereads(route, plan) else whole
     stored = live.position or replace(whole, source=None, origin=[], outcome=None)
-    kept = replace(stored, token=plan.token, rejects=min(stored.rejects, whole.rejects))
+    rejects = _rejects_after(route, live)
     if plan.is_backfill or not _goes_on_from(plan, live):
-        # It may follow a run that the guard refused, so it raises nothing that the guard rests on.
-        return replace(kept, documents=stored.documents and max(0, stored.documents - total.deleted))
-    filled = stored.filled_children
+        return guard.after_backfill(replace(stored, token=plan.token, rejects=rejects), total)
+    position = replace(whole, reconciled_at=stored.reconciled_at, leftovers=stored.leftovers, rejects=rejects)
+    return guard.after_sync(position, stored, total)
+
+
+def after_following(
+    route: Route, live: Generation, reached: Position, total: Tally, held: int | None
+) -> Position:
+    assert live.position
     return replace(
-        whole,
-        reconciled_at=stored.reconciled_at,
-        filled_children=None if filled is None else sorted({*filled, *total.filled_children}),
-        # A sync can't tell what else has removed documents, so it must not forget that something did.
-        at_least=max(stored.at_least, whole.at_least),
-        rejects=whole.rejects if not stored.rejects or _has_ledger(route, live) else stored.rejects,
+        guard.after_following(live.position, held, total),
+        source=reached.source,
+        as_of=reached.as_of,
+        unseen=reached.unseen,
+        origin=route.lookup.origin() if route.lookup else live.position.origin,
+        rejects=_rejects_after(route, live),
+        definition=live.state.definition,
     )
-
-
-def after_following(route: Route, live: Generation, reached: Position, total: Tally) -> Position:
-    """It raises what the guard protects, and never lowers it: a mass delete may come a little at a time."""
-    stored, index = live.position, route.index
-    assert stored
-    position = replace(stored, source=reached.source, as_of=reached.as_of, unseen=reached.unseen)
-    if route.lookup:
-        position.origin = route.lookup.origin()
-    if index:
-        position.documents = max(stored.documents or 0, index.count(live.name))
-        position.at_least = min(stored.at_least, _floor(stored.documents or 0, is_followed=True))
-        if not stored.rejects or _has_ledger(route, live):
-            position.rejects = index.ledger(live.name).count_rejects()
-    if stored.filled_children is not None:
-        position.filled_children = sorted({*stored.filled_children, *total.filled_children})
-    return position
 
 
 def is_of_another_database(route: Route, live: Generation) -> bool:
@@ -86,25 +83,20 @@ def why_no_sync_will_do(route: Route, live: Generation) -> str | None:
         return another_database(route)
     if live.position is None or live.position.source is None:
         return "it is not known how far the target has come"
-    return losses(route, live)
+    return (route.shared.why_outdated(live.position) if route.shared else None) or losses(route, live)
 
 
 def losses(route: Route, live: Generation) -> str | None:
-    """What something else than Rowferry has removed."""
-    index, position = route.index, live.position
-    if not (index and position and live.is_readable):
+    """Say what something else than this job has removed."""
+    target, position = route.comparable, live.position
+    if not (position and live.is_readable):
         return None
-    if position.at_least and (count := index.count(live.name)) < position.at_least:
+    if target and position.at_least and (count := target.count(live.name)) < position.at_least:
         left = max(position.at_least, position.documents or 0)
         return f"{live.name} holds {counted(count, 'document')}, but the last run left {left:,}"
-    if position.rejects and not _has_ledger(route, live):
+    if position.rejects and (rejects := route.rejects(live.name)) and not rejects.exists():
         return "the ledger of rejects is gone"
     return None
-
-
-def _floor(documents: int, is_followed: bool) -> int:
-    """A follower deletes without a word, as far as the guard lets it."""
-    return min(documents, max(1, int(documents - most_to_lose(documents)))) if is_followed else documents
 
 
 def _with_later_progress(plan: Plan, live: Generation, whole: Position) -> Position:
@@ -128,5 +120,7 @@ def _goes_on_from(plan: Plan, live: Generation) -> bool:
     return stored.as_of >= planned.as_of
 
 
-def _has_ledger(route: Route, live: Generation) -> bool:
-    return bool(route.index and route.index.ledger(live.name).is_there())
+def _rejects_after(route: Route, live: Generation) -> int:
+    """Return how many stand. Only a run that visits every key may forget that their list was lost."""
+    stored, rejects = live.position.rejects if live.position else 0, route.rejects(live.name)
+    return rejects.count() if rejects and (not stored or rejects.exists()) else stored

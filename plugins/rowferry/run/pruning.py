@@ -17,6 +17,8 @@ UNKNOWN_RUN_PATIENCE = timedelta(days=1)
 
 def prune(route: Route, run: Run) -> None:
     """Only for a run that is not building a generation at this moment."""
+    if not route.generational:
+        return
     live = route.target.live()
     outcome = live.position.outcome if live and live.position else None
 
@@ -33,5 +35,5 @@ def prune(route: Route, run: Run) -> None:
         is_overtaken = outcome is not None and state.created_at < outcome.finished_at
         return is_overtaken and datetime.now(UTC) - state.created_at > UNKNOWN_RUN_PATIENCE
 
-    for name in route.target.prune(is_abandoned):
+    for name in route.generational.prune(is_abandoned):
         log.info("Deleted the old generation %s.", name)

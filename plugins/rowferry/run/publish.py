@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from rowferry.core.messages import Plan, Run, Verdict
+from rowferry.core.rejects import RejectsStandError, too_many_rejects
 from rowferry.core.route import Route
 from rowferry.errors import PermanentError
 from rowferry.modes import Mode
 from rowferry.run.catch_up import catch_up
 from rowferry.run.current import name_of, on_current, refuse_moved_ends
 from rowferry.run.plan import new_state
-from rowferry.run.positions import after_rebuild, after_update
+from rowferry.run.positions import after_update, after_visiting
 from rowferry.run.progress import log_outcome
 from rowferry.run.pruning import prune
-from rowferry.run.verify import verify
+from rowferry.run.verdict import reach_verdict
 from rowferry.state.records import Generation, Outcome, Undone
 from rowferry.tally import Tally
-from rowferry.targets.base import Updatable
 
 log = logging.getLogger(__name__)
 
@@ -35,17 +35,24 @@ def publish(route: Route, plan: Plan, verdict: Verdict, run: Run) -> Outcome:
         outcome = on_current(route, plan, lambda generation: step(route, plan, verdict, generation))
     if plan.mode is not Mode.AUDIT and not plan.is_backfill:
         prune(route, run)
+    if complaint := too_many_rejects(route, outcome.total):
+        rest = (
+            f"{outcome.generation} is live with all other rows"
+            if plan.builds_anew
+            else "All else was delivered"
+        )
+        raise RejectsStandError(f"{complaint}\n{rest}, and each run tries the rejects again.")
     log_outcome(route.name, outcome, verdict.splits)
     return outcome
 
 
 def _advance(route: Route, plan: Plan, verdict: Verdict, live: Generation | None) -> Outcome:
     """The other half of the race in `catch_up`."""
-    target = route.target
-    assert live and isinstance(target, Updatable)
-    if verdict.generation != live.name:
-        verdict = verify(route, plan, verdict.splits)
-        live = target.find(str(verdict.generation)) or live
+    target = route.updatable
+    assert live and target
+    if verdict.generation != live.name and route.generational:
+        verdict = reach_verdict(route, plan, verdict.splits)
+        live = route.generational.find(verdict.generation) or live
     outcome = _outcome(plan, live.name, verdict.total)
     target.store_position(live.name, after_update(route, plan, live, verdict.total, outcome))
     if live.state.definition != route.definition.digest:
@@ -53,46 +60,44 @@ def _advance(route: Route, plan: Plan, verdict: Verdict, live: Generation | None
         target.store_state(
             live.name, replace(live.state, definition=definition.digest, described=definition.described)
         )
-    if name_of(target.live()) != live.name:
+    if name_of(route.target.live()) != live.name:
         # `on_current` then carries this step out again, in the new generation.
         raise PermanentError("The alias keeps moving, so the changes may not be live. Start a new run.")
     return outcome
 
 
 def _swap(route: Route, plan: Plan, verdict: Verdict, built: Generation | None) -> Outcome:
-    target, live = route.target, route.target.live()
+    target, live = route.generational, route.target.live()
+    assert target
     if built is None:
         log.info("A rebuild that began later is live already, so this one is not needed.")
         return _outcome(plan, name_of(live) or plan.generation, Tally())
     if live and live.state.undone and live.state.undone.generation == built.name:
         raise PermanentError("This rebuild was published, and then rolled back. Start a new run.")
-    known = plan.before
+    known, total = plan.before, verdict.total
     # True after an earlier try, which may have died before it was done.
     if not (live and live.state.token == plan.token and live.position):
-        total = (verdict if verdict.generation else verify(route, plan, verdict.splits)).total
+        total = (verdict if verdict.generation else reach_verdict(route, plan, verdict.splits)).total
         if live and live.name != built.name:
             total.add(catch_up(route, plan, live, known))
             known = live
         state = new_state(route, plan.token, plan.run, plan.started_at)
         state.published_at, state.previous = datetime.now(UTC), name_of(known)
         state.takes_from = built.state.takes_from
-        position = after_rebuild(route, plan, total, _outcome(plan, built.name, total))
+        position = after_visiting(route, plan, known, total, _outcome(plan, built.name, total))
         live = Generation(built.name, state, position, built.ailment)
         target.publish(live)
     assert live.position
-    late = catch_up(route, plan, target.find(live.state.previous) if live.state.previous else None, known)
-    if late.deleted and isinstance(target, Updatable):
-        target.store_position(
-            live.name, replace(live.position, at_least=live.position.at_least - late.deleted)
-        )
+    catch_up(route, plan, target.find(live.state.previous) if live.state.previous else None, known)
     stored = live.position.outcome
-    return stored if stored and stored.run == plan.run else _outcome(plan, live.name, verdict.total)
+    return stored if stored and stored.run == plan.run else _outcome(plan, live.name, total)
 
 
 def _roll_back(route: Route, plan: Plan) -> Outcome:
     refuse_moved_ends(route, plan)
-    target, outcome = route.target, _outcome(plan, plan.generation, Tally())
-    live, earlier = target.live(), target.find(plan.generation)
+    target, outcome = route.generational, _outcome(plan, plan.generation, Tally())
+    assert target
+    live, earlier = route.target.live(), target.find(plan.generation)
     if earlier is None:
         raise PermanentError(f"The generation {plan.generation} is gone, so there is no way back to it.")
     if name_of(live) != earlier.name:

@@ -10,7 +10,6 @@ from msgspec import Struct, field
 from rowferry.core.route import Route
 from rowferry.json_text import to_json
 from rowferry.tally import Rejection
-from rowferry.targets.base import Index
 
 MOST_REASONS = 100
 IDS_PER_REASON = 20
@@ -37,7 +36,7 @@ class RejectGroup(Struct):
 def rejects_by_reason(
     route: Route, generation: str | None = None, ids_per_reason: int = IDS_PER_REASON
 ) -> list[RejectGroup]:
-    """A generation's rejects, by default the live one's. Empty for a target that keeps no ledger."""
+    """A generation's rejects, by default the live one's. Empty for files and reports, which keep none."""
     return grouped(_rejects(route, generation), ids_per_reason)
 
 
@@ -59,16 +58,15 @@ def rejects_as_lines(route: Route, generation: str | None = None) -> Iterator[by
 
 def count_rejects(route: Route, generation: str) -> int:
     route.target.check(None)
-    return route.index.ledger(generation).count_rejects() if route.index else 0
+    return rejects.count() if (rejects := route.rejects(generation)) else 0
 
 
 def _rejects(route: Route, generation: str | None) -> Iterable[Rejection]:
-    target = route.target
-    if not isinstance(target, Index):
+    if not route.updatable:
         return []
-    target.check(None)
-    generation = generation or getattr(target.live(), "name", None)
-    return target.ledger(generation).rejects() if generation else []
+    route.target.check(None)
+    generation = generation or getattr(route.target.live(), "name", None)
+    return route.updatable.rejects(generation).all() if generation else []
 
 
 def grouped(rejects: Iterable[Rejection], ids_per_reason: int = IDS_PER_REASON) -> list[RejectGroup]:

@@ -50,20 +50,20 @@ def is_worthwhile(route: Route, plan: Plan, rows: int) -> bool:
     """Python may give another document for the same row. Many losses are mended faster by the splits."""
     if not (plan.mode is Mode.RECONCILE and plan.visits_all and plan.before and rows >= FEWEST_ROWS):
         return False
-    has_memos = route.index and route.index.memos(plan.generation)
-    return bool(has_memos) and not (route.pipeline.has_python or losses(route, plan.before))
+    return bool(route.aliased) and not (route.pipeline.has_python or losses(route, plan.before))
 
 
 class Recall:
     """One split's. `noted` is how many pages its earlier tries got acknowledged."""
 
     def __init__(self, route: Route, plan: Plan, generation: str, split: int, noted: int) -> None:
-        assert route.index
-        self._route, self._index, self._generation = route, route.index, generation
-        self._memos = route.index.memos(generation)
+        rejects = route.rejects(generation)
+        assert route.aliased and route.comparable and rejects
+        self._route, self._index = route, route.comparable
+        self._memos: Memos | None = route.aliased.memos(generation)
         self._token, self._split, self._noted = plan.token, split, noted
         self._seed = xxh3_64_intdigest(_release() + route.definition.digest.encode())
-        self._rejected = {id for id, _ in islice(route.index.ledger(generation).rejects(), _MOST_REJECTS)}
+        self._rejected = {id for id, _ in islice(rejects.all(), _MOST_REJECTS)}
         # Of the page that is being built: each id's digest, and the fingerprints that were known.
         self._digests: dict[str, int] = {}
         self._known: dict[str, int] = {}

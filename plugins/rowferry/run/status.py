@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rowferry.core.route import Route
 from rowferry.modes import Mode
 from rowferry.run.positions import losses
-from rowferry.state.records import Follower, Outcome
+from rowferry.state.records import Follower, Leftovers, Outcome
 
 
 class Status(Struct, kw_only=True):
@@ -33,6 +33,8 @@ class Status(Struct, kw_only=True):
     # When all rows were last visited, by a rebuild or a reconcile.
     reconciled_at: datetime | None = None
     rejects: int | None = None
+    # Documents of an earlier loader that have no row, as the last run that visited all rows found them.
+    leftovers: Leftovers | None = None
     # The generation that was live before.
     previous: str | None = None
     # Until the next successful run: what a rollback left, and whether that had another definition.
@@ -60,6 +62,7 @@ def status(route: Route) -> Status:
         if position.outcome and position.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
             found.rolled_back_from = undone.generation
             found.definition_rolled_back = undone.definition != live.state.definition
+        found.leftovers = position.leftovers
         watermark = _as_time(position.source)
         found.fresh_as_of, found.follower, found.unseen = (
             watermark or position.as_of,
@@ -70,12 +73,17 @@ def status(route: Route) -> Status:
         if watermark:
             found.watermark = watermark
             found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - watermark).total_seconds())
-    if index and not found.problems:
-        found.documents, found.rejects = index.count(live.name), index.ledger(live.name).count_rejects()
-        lost = losses(route, live) if position else f"{live.name} has lost its position"
-        if lost:
+    if not found.problems and (rejects := route.rejects(live.name)):
+        found.rejects = rejects.count()
+        # Without a record of its keys yet, it has nothing to count.
+        if route.comparable and not (route.shared and position and position.documents is None):
+            found.documents = route.comparable.count(live.name)
+        run = f"`rowferry run {route.name}`"
+        if not position and route.in_place:
+            found.problems = [f"No run is known to have succeeded. {run} visits every row."]
+        elif lost := losses(route, live) if position else f"{live.name} has lost its position":
             found.problems = [
-                f"Something else has changed the index: {lost}. `rowferry run {route.name}` mends that."
+                f"Something else has changed the {'index' if index else 'target'}: {lost}. {run} mends that."
             ]
     return found
 

@@ -3,7 +3,11 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from rowferry.core.guard import check_blanking, check_shrink
+from msgspec.structs import replace
+
+from rowferry.core.deferred import Deferred
+from rowferry.core.finishing import finish_by_replay
+from rowferry.core.guard import Guard
 from rowferry.core.mend import Mender
 from rowferry.core.messages import Plan
 from rowferry.core.route import Route
@@ -14,41 +18,41 @@ from rowferry.tally import Tally
 
 log = logging.getLogger(__name__)
 
-# An index that loses less than this share at once is judged without a refresh.
-_SMALL_SHARE = 0.25
 
-
-def deliver(route: Route, plan: Plan, splits: Sequence[Split], after_page: Callable[[], None]) -> Tally:
-    total, waiting = Tally(), IdSet()
+def deliver(
+    route: Route,
+    plan: Plan,
+    splits: Sequence[Split],
+    guard: Guard,
+    retried: IdSet,
+    after_page: Callable[[], None],
+) -> Tally:
+    """Mend the splits' keys, and try these rejects again."""
+    total, waiting, has_visited = Tally(), IdSet(), False
 
     def acknowledge(_: object, tally: Tally) -> None:
+        nonlocal has_visited
+        has_visited = True
         waiting.add(tally.waiting_ids)
+        retried.add(tally.rejected_ids if tally.conflicts else ())
         total.add_briefly(tally)
         after_page()
 
     try:
         for split in splits:
             mend_pages(Mender(route, plan, plan.generation), read(route, plan, split, None), acknowledge)
-        if waiting:
-            _ask_the_guard(route, plan, total)
-            remover = Mender(route, plan, plan.generation, may_remove=True)
-            for ids in waiting.chunks():
-                total.add_briefly(remover.mend(ids).effects())
-                after_page()
+        if route.lookup:
+            deferred = Deferred(route, plan, plan.generation, guard)
+            deferred.waiting, deferred.on_progress = waiting, after_page
+            deferred.retry(retried)
+            # A reject is counted and logged when it is first found.
+            total.add_briefly(replace(deferred.total, rejected=0, samples={}) if retried else deferred.total)
+        else:
+            finish_by_replay(route, plan, plan.generation, guard, waiting, total, len(splits))
     finally:
-        # Also after a failure: the next try would find these documents unchanged, and not show them.
-        if route.index and (total.read or total.deleted):
-            route.index.show(plan.generation)
+        # Also if nothing differed: an earlier try may have died between its write and showing that.
+        if route.comparable and (has_visited or retried):
+            route.comparable.show(plan.generation)
     for sample in total.samples.get("rejected", ()):
         log.warning("Rejected %s", sample)
     return total
-
-
-def _ask_the_guard(route: Route, plan: Plan, total: Tally) -> None:
-    assert route.index
-    check_blanking(plan, total)
-    deletions, count = total.deletions_waiting, route.index.count(plan.generation)
-    if deletions > count * _SMALL_SHARE or count - deletions < plan.guarded_documents / 2:
-        route.index.show(plan.generation)
-        count = route.index.count(plan.generation)
-    check_shrink(plan, deletions, count - deletions)

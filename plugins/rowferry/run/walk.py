@@ -9,6 +9,7 @@ from typing import Any
 from rowferry.core.documents import Built, build
 from rowferry.core.mend import Mender, Sent
 from rowferry.core.messages import Plan
+from rowferry.core.rejects import unless_all_fail
 from rowferry.core.route import Route
 from rowferry.run.recall import Recall
 from rowferry.run.throttle import Throttle
@@ -25,8 +26,11 @@ def read(
     throttle = Throttle(route.job, max(1, plan.splits))
     in_columns = bool(recall) or route.takes_columns
     pages = route.pages(plan.scope, split, cursor, throttle.page_size, in_columns=in_columns)
-    for built in recall.build(pages) if recall else build(route, pages):
+    repeated = set(plan.repeated_ids)
+    for built in unless_all_fail(route, recall.build(pages) if recall else build(route, pages)):
         rows = max(built.tally.read, len(built.batch.ids) + len(built.batch.absent))
+        if repeated:
+            built.batch = built.batch.only({*built.batch.visited} - repeated)
         yield built
         throttle.wait_after(rows)
 

@@ -48,6 +48,8 @@ class Page:
     marks: list[list[str]] = field(default_factory=list)
     # Roughly; 0 if unknown.
     size_in_bytes: int = 0
+    # When each key's version was made, from a log whose splits may hold the same key.
+    times: dict[Key, int] = field(default_factory=dict)
     # In place of `records`, if they were asked for.
     columns: Columns | None = None
 
@@ -139,6 +141,9 @@ class Lookup(Protocol):
     def has_row(self, key: Key) -> bool:
         """Whether a row has exactly this key, even one that the job's condition leaves out."""
 
+    def could_give(self, key: Key) -> bool:
+        """Whether a row could have exactly this key, by the types and ranges of the key's columns."""
+
     def given_key(self, given: str) -> Key:
         """A key as a person writes it. Raises PermanentError if it is none."""
 
@@ -155,7 +160,7 @@ class Lookup(Protocol):
         """From one statement, in no order. It shares nothing with the paging, which it is there to check."""
 
     def may_repeat_keys(self) -> bool:
-        """Whether `every_key` may give a key twice. `existing` then fails, if two rows really have it."""
+        """Whether `every_key` may give a key twice. `fetch` makes it a reject, if two rows really have it."""
 
     def possible_keys(self, scope: KeyRange, most: int) -> Iterator[list[Key]] | None:
         """Every key that a row in the range could have; None if there are more than `most`."""

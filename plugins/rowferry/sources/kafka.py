@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -15,20 +16,21 @@ from rowferry.clients.kafka import Kafka, Topic
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError, suggest
 from rowferry.job.include import Include
-from rowferry.job.kafka import KafkaSourceSpec
+from rowferry.job.kafka import OFFSET_KEY, KafkaSourceSpec
 from rowferry.job.model import Job
 from rowferry.json_text import plain_number
 from rowferry.keys import JoinedIds, Key, KeyPart
 from rowferry.modes import Mode
 from rowferry.schema import Field, Kind, Record
 from rowferry.scopes import Changes, Scope
-from rowferry.sources.base import Page, Split, Survey
+from rowferry.sources.base import LapseError, Page, Split, Survey
 from rowferry.tally import Rejection
 
 log = logging.getLogger(__name__)
 
-OFFSET_KEY = "rowferry_offset"
 PAGE_BYTES = 8_000_000
+# The most tombstones that a split looks ahead for.
+MAX_FORESEEN = 500_000
 _REBUILD = 'Run with {"mode": "rebuild"} to start from what the topic holds now.'
 
 
@@ -47,6 +49,7 @@ class KafkaSource:
         self._kafka = kafka
         self._name = topic
         self._key_fields = key_fields
+        self._by_offset = list(key_fields) == [OFFSET_KEY]
         self.key = [KeyPart(name) for name in key_fields or ["key"]]
 
     def check(self) -> None:
@@ -64,7 +67,9 @@ class KafkaSource:
         position = {"topic_id": topic.id, "offsets": [each.stop for each in held], "at": now}
         survey = Survey([], position, self.schema)
         if isinstance(scope, Changes):
-            starts = _resume(topic, scope.after, survey.advice)
+            if scope.after is None:
+                return survey
+            starts = self._resume(topic, scope.after, survey.advice)
         else:
             starts = [each.start for each in held]
             if any(starts):
@@ -82,13 +87,14 @@ class KafkaSource:
         self._topic(topic_id)
         messages: list[Any] = []
         size, expected = 0, cursor or start
+        deleted_at = self._tombstones(partition, range(expected, stop)) if stop - expected > page_size else {}
         for some in self._kafka.read(self._name, partition, range(expected, stop)):
             for message in some:
                 if message.offset() > expected:
                     self._refuse_missed_deletions(scope, topic_id, partition, expected)
                 expected = message.offset() + 1
                 if len(messages) == page_size or size >= PAGE_BYTES:
-                    yield self._page(messages, topic_id, message.offset())
+                    yield self._page(messages, topic_id, message.offset(), deleted_at)
                     messages, size = [], 0
                 messages.append(message)
                 size += len(message)
@@ -96,7 +102,7 @@ class KafkaSource:
         if expected < stop:
             self._refuse_missed_deletions(scope, topic_id, partition, expected)
         if messages:
-            yield self._page(messages, topic_id, stop)
+            yield self._page(messages, topic_id, stop, deleted_at)
 
     def close(self) -> None:
         self._kafka.close()
@@ -121,7 +127,7 @@ class KafkaSource:
 
     def _refuse_missed_deletions(self, scope: Scope, topic_id: str, partition: int, offset: int) -> None:
         """The offset has no message. It had a tombstone only if compaction has had the time to remove one."""
-        if not isinstance(scope, Changes) or list(self._key_fields) == [OFFSET_KEY]:
+        if not isinstance(scope, Changes) or self._by_offset:
             return
         # Positions of earlier releases have no time.
         since = scope.after.get("at") if scope.after["topic_id"] == topic_id else None
@@ -129,8 +135,7 @@ class KafkaSource:
             raise PermanentError(
                 f"{self._name}[{partition}] may have lost deletions: offset {offset} is gone, the last run "
                 f"was {age:,.0f} s ago, and a tombstone is kept for {self._tombstone_seconds:,.0f} s. "
-                f"Raise delete.retention.ms or run more often. {_REBUILD} If the target is a table, empty it "
-                "first."
+                f"Raise delete.retention.ms or run more often. {_REBUILD}"
             )
 
     @cached_property
@@ -141,16 +146,37 @@ class KafkaSource:
             log.warning("Can't tell whether compaction has removed deletions. %s", error)
             return math.inf
 
-    def _page(self, messages: Sequence[Any], topic_id: str, cursor: int) -> Page:
+    def _resume(self, topic: Topic, position: Any, advice: list[str]) -> list[int]:
+        stored: list[int] = position["offsets"]
+        if position["topic_id"] == topic.id and len(stored) <= topic.partitions:
+            return stored + [0] * (topic.partitions - len(stored))
+        if not self._by_offset:
+            raise LapseError(f"the topic '{topic.name}' was made again")
+        advice.append(f"The topic '{topic.name}' was made again, so it is read from its start.")
+        return [0] * topic.partitions
+
+    def _tombstones(self, partition: int, offsets: range) -> dict[Key, int]:
+        """Return where each key is last deleted. A record that comes and goes is then never written, and
+        so the guard does not take its deletion for a loss."""
+        found: dict[Key, int] = {}
+        for messages in () if self._by_offset else self._kafka.read(self._name, partition, offsets):
+            for message in messages:
+                if message.value() is None and len(found) < MAX_FORESEEN:
+                    with suppress(ValueError):
+                        found[self._key_of(message.key(), None)] = message.offset()
+        return found
+
+    def _page(self, messages: Sequence[Any], topic_id: str, cursor: int, deleted_at: dict[Key, int]) -> Page:
         """Each key once: its last message wins."""
         newest: dict[Key, Record | None] = {}
+        times: dict[Key, int] = {}
         rejects = []
-        by_offset = list(self._key_fields) == [OFFSET_KEY]
         for message in messages:
             try:
                 record = None if (value := message.value()) is None else _as_record(value)
-                if not by_offset:
-                    newest[self._key_of(message.key(), record)] = record
+                if not self._by_offset:
+                    if deleted_at.get(key := self._key_of(message.key(), record), -1) <= message.offset():
+                        newest[key], times[key] = record, message.timestamp()[1]
                 elif record is not None:
                     newest[(f"{topic_id}:{message.partition()}:{message.offset()}",)] = record
             except ValueError as error:
@@ -159,7 +185,7 @@ class KafkaSource:
                 )
         present = {key: record for key, record in newest.items() if record is not None}
         gone = [key for key in newest if key not in present]
-        return Page(list(present.values()), list(present), cursor, gone, rejects)
+        return Page(list(present.values()), list(present), cursor, gone, rejects, times=times)
 
     def _key_of(self, message_key: bytes | None, record: Record | None) -> Key:
         if self._key_fields and record is not None:
@@ -180,19 +206,6 @@ class KafkaSource:
         if key := JoinedIds(self.key).decode(text):
             return key
         raise ValueError(f"the tombstone's key {text!r} does not hold {':'.join(self._key_fields)}")
-
-
-def _resume(topic: Topic, position: Any, advice: list[str]) -> list[int]:
-    stored: list[int] = position["offsets"]
-    if position["topic_id"] != topic.id or len(stored) > topic.partitions:
-        advice.append(f"The topic '{topic.name}' was made again, so it is read from its start.")
-        return [0] * topic.partitions
-    if len(stored) < topic.partitions:
-        advice.append(
-            f"The topic '{topic.name}' has new partitions. Kafka keeps no order between the messages that "
-            "a key got before and after it moved to one of them."
-        )
-    return stored + [0] * (topic.partitions - len(stored))
 
 
 def _as_number(text: str) -> Decimal | float:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from rowferry.errors import PermanentError
+from rowferry.json_text import to_json
 from rowferry.state.records import FORMAT, Generation, Position
 
 
@@ -54,3 +55,31 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         "outcome": report,
     }
     return stored | {"published_at": report["finished_at"], "position": position}
+
+
+def unwrapped_state(text: str | None) -> bytes:
+    """Return a shared index's state, which was once stored inside a wrapper. Empty if it is unreadable."""
+    stored = _object(text)
+    if isinstance(stored.get("state"), dict):
+        stored = stored["state"] | {
+            "id_shapes": [stored.get("shape")],
+            "overruled": stored.get("overruled", []),
+        }
+    try:
+        converted("", stored, "The job's Variable")
+    except (msgspec.MsgspecError, TypeError, KeyError):
+        return b""
+    return to_json(stored)
+
+
+def unwrapped_position(text: str | None) -> bytes:
+    """Return a shared index's position, which was once stored inside a wrapper."""
+    stored = _object(text)
+    return to_json(stored.pop("position") | stored if isinstance(stored.get("position"), dict) else stored)
+
+
+def _object(text: str | None) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text or "", type=dict[str, Any])
+    except msgspec.MsgspecError:
+        return {}

@@ -44,6 +44,20 @@ class Undone(Struct):
     definition: str
 
 
+class Found(Struct):
+    """What a shared target held under the job's ids before the job wrote to it."""
+
+    own: int
+    unowned: int
+
+
+class Leftovers(Struct):
+    """Documents of an earlier loader that have no row, and an id that the job could give."""
+
+    count: int
+    sample: list[str]
+
+
 class State(Struct, kw_only=True):
     owner: str
     # A hash, and the parts that it covers. Format 1 kept no parts.
@@ -59,6 +73,12 @@ class State(Struct, kw_only=True):
     undone: Undone | None = None
     # Someone else's indexes, whose name it may take or took, with the options of their aliases.
     takes_from: dict[str, dict[str, Any]] = {}
+    # In a shared target, the guard's baseline until a run has succeeded.
+    found: Found | None = None
+    # In a shared index, the shapes of the ids that the job has written, with today's last; and the jobs
+    # whose ids it has taken over under today's.
+    id_shapes: list[str] = []
+    overruled: list[str] = []
 
     def to_json(self, position: "Position | None" = None) -> bytes:
         """A generation that is written only once may keep its position here."""
@@ -109,6 +129,13 @@ class Position(Struct, kw_only=True):
     # Changes that no sync sees, in words.
     unseen: list[str] = []
     follower: Follower | None = None
+    leftovers: Leftovers | None = None
+    # That of the run that stored it. In place, it is void under another.
+    definition: str | None = None
+    # What tells whether a shared index is still the same: its addresses, and the engine's versions of the
+    # documents that were written last.
+    addresses: list[str] = []
+    witnesses: dict[str, int] = {}
 
     @property
     def lag_seconds(self) -> float:
@@ -128,6 +155,8 @@ class Ailment(StrEnum):
 
 
 class Generation(Struct):
+    """What a target holds, with its records. A target that is written in place has only the live one."""
+
     name: str
     state: State
     position: Position | None = None

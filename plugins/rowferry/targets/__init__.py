@@ -10,6 +10,8 @@ _MODULES = {
     "solr": "search.target",
     "elasticsearch": "search.target",
     "table": "table.target",
+    "kafka": "kafka.target",
+    "hbase": "hbase.target",
     "files": "files.target",
     "report": "report.target",
 }
@@ -17,6 +19,6 @@ _MODULES = {
 
 def open_target(name: str, job: Job, connections: Connections, include: Include) -> Target:
     kind = job.target.type
-    module = import_extra(f"{__name__}.{_MODULES.get(kind, kind)}", kind)
+    module = import_extra(f"{__name__}.{_MODULES[kind]}", kind)
     target: Target = module.open_target(name, job, connections, include)
     return target

@@ -1,6 +1,6 @@
-"""What a target is: generations that take batches of documents and carry their own state."""
+"""What a target is, and the capabilities that it may add. The core asks for no more than it needs."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -10,9 +10,8 @@ from rowferry.keys import KeyPart
 from rowferry.modes import Mode
 from rowferry.schema import Field
 from rowferry.state.records import Generation, Position, State
+from rowferry.state.rejects import Rejects
 from rowferry.tally import Rejection, Tally
-
-MOST_REJECTS_IN_PLACE = 5000
 
 
 @dataclass(frozen=True)
@@ -39,13 +38,15 @@ class Writer(Protocol):
         """Whether a written batch outlives a crash. If not, a retry starts the split again."""
 
     def write(self, batch: Batch) -> Tally:
-        """Return once the target has acknowledged every document and deletion, or rejected it by name."""
+        """Return once the target has acknowledged every document, or rejected it by name. It deletes none."""
 
     def finish(self) -> None:
         """Called after the split's last batch."""
 
 
 class Target(Protocol):
+    """Every target. It is either `Generational` or `InPlace`."""
+
     @property
     def modes(self) -> frozenset[Mode]: ...
 
@@ -62,17 +63,24 @@ class Target(Protocol):
         """JSON of everything here that shapes what is stored."""
 
     def live(self) -> Generation | None:
-        """The generation that readers see."""
-
-    def find(self, generation: str) -> Generation | None: ...
-
-    def create(self, schema: Field, state: State) -> str:
-        """Prepare a generation for a rebuild, and name it."""
+        """The state and position of what readers see."""
 
     def writer(self, load: Load) -> Writer: ...
 
     def confirm(self, generation: str, total: Tally) -> None:
         """Fail if the target can tell by itself that it lacks what the splits delivered."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Generational(Protocol):
+    """A target that a rebuild makes anew, out of the readers' sight."""
+
+    def find(self, generation: str) -> Generation | None: ...
+
+    def create(self, schema: Field, state: State) -> str:
+        """Prepare a generation for a rebuild, and name it."""
 
     def publish(self, generation: Generation) -> None:
         """Store its state and position, and show it to readers, all at once. Idempotent."""
@@ -80,7 +88,27 @@ class Target(Protocol):
     def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
         """Delete generations that are neither live, kept for rollback nor being built; name them."""
 
-    def close(self) -> None: ...
+
+@runtime_checkable
+class InPlace(Protocol):
+    """A target that every run writes under its readers' eyes."""
+
+    @property
+    def name(self) -> str: ...
+
+    def begin(self, state: State) -> None:
+        """Create what is missing, and store the state, before anything of this definition is written."""
+
+
+@runtime_checkable
+class Updatable(Protocol):
+    """A target that later runs write to by id."""
+
+    def store_state(self, generation: str, state: State) -> None: ...
+
+    def store_position(self, generation: str, position: Position) -> None: ...
+
+    def rejects(self, generation: str) -> Rejects: ...
 
 
 @runtime_checkable
@@ -90,13 +118,79 @@ class TakesColumns(Protocol):
     def takes_columns(self, schema: Field) -> bool: ...
 
 
+class Difference(StrEnum):
+    MISSING = "missing"
+    STALE = "stale"
+    EXTRA = "extra"
+
+
 @runtime_checkable
-class Updatable(Protocol):
-    """A target whose live generation later runs write to."""
+class Comparable(Protocol):
+    """A target that can show what this job wrote to it. No other can be compared, or lose a document."""
 
-    def store_state(self, generation: str, state: State) -> None: ...
+    def seals(self, schema: Field, batch: Batch) -> dict[str, int]:
+        """Return the fingerprints of those documents that can be sent."""
 
-    def store_position(self, generation: str, position: Position) -> None: ...
+    def fingerprints_of(self, generation: str, ids: Sequence[str]) -> dict[str, int | None]:
+        """Return what the ids hold at this moment, refreshed or not. None stands for no fingerprint."""
+
+    def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
+        """For each of the batch's ids that it holds, name the fields that differ, or that may."""
+
+    def owned(self, generation: str, ids: Sequence[str]) -> set[str]:
+        """Return the ids that hold, at this moment, a document that this job wrote."""
+
+    def delete(self, generation: str, ids: Sequence[str]) -> list[Rejection]:
+        """Delete documents, and name those that it refuses. Only `core.ownership` calls this."""
+
+    def sweep(self, generation: str, ids: Sequence[str]) -> list[str]:
+        """Clear the job's remains of documents that something else deleted, and name those that had any."""
+
+    def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
+        """List the ids that bear one of the marks at this moment."""
+
+    def refresh(self, generation: str) -> None:
+        """Let readers, and the calls below, see all that was written."""
+
+    def show(self, generation: str) -> None:
+        """The same, as cheaply as the engine can, for a follower."""
+
+    def count(self, generation: str) -> int:
+        """Count the job's own documents."""
+
+    def ids(self, generation: str) -> Iterator[list[str]]:
+        """List the documents that the job has delivered."""
+
+    def remains(self, generation: str) -> Iterator[list[str]]:
+        """List the ids under which readers find something else of the job's: a part, or an outdated form."""
+
+
+class Identity(NamedTuple):
+    """What a shared target must know of the job that writes to it."""
+
+    definition: str
+    id_shape: str
+    # Of the documents as they are written, and as they are compared, with passages for vectors.
+    schema: Field
+    built_schema: Field
+    key: Sequence[KeyPart]
+
+
+@runtime_checkable
+class Shared(Protocol):
+    """A comparable target that others write to as well."""
+
+    def write_as(self, identity: Callable[[], Identity]) -> None:
+        """Asking for the identity opens the source, which `status` must not."""
+
+    def unowned_ids(self) -> Iterator[list[str]]:
+        """List the documents that no job is known to own, as far as this job could have such ids."""
+
+    def unowned(self, ids: Sequence[str]) -> set[str]:
+        """Return the ids that hold such a document at this moment."""
+
+    def why_outdated(self, position: Position) -> str | None:
+        """Say why the position is not of what the target holds now, if that can be seen."""
 
 
 class Review(NamedTuple):
@@ -105,12 +199,6 @@ class Review(NamedTuple):
     # What the target would refuse, at least of some documents.
     refusals: list[str]
     advice: list[str]
-
-
-class Difference(StrEnum):
-    MISSING = "missing"
-    STALE = "stale"
-    EXTRA = "extra"
 
 
 class FieldDiff(NamedTuple):
@@ -142,21 +230,37 @@ class Hit(NamedTuple):
     document: dict[str, Any]
 
 
-class Ledger(Protocol):
-    """A generation's rejects."""
+@runtime_checkable
+class Searchable(Protocol):
+    """A search index, which gives whole documents back."""
 
-    def is_there(self) -> bool: ...
+    def review(self, schema: Field) -> Review: ...
 
-    def count_rejects(self) -> int: ...
+    def unsendable(self, schema: Field, batch: Batch) -> list[Rejection]:
+        """What would be rejected before it is sent."""
 
-    def rejects(self) -> Iterator[Rejection]: ...
+    def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
+        """For each of the batch's ids that it holds, by the values themselves. It fetches whole documents."""
 
-    def rejected_by_others(self, token: str) -> Iterator[list[str]]:
-        """The ids that another plan than this one noted last."""
+    def find_hits(self, wanted: Wanted, limit: int) -> list[Hit]:
+        """The best of the job's documents that readers see."""
 
-    def rejected_among(self, ids: Sequence[str]) -> set[str]: ...
+    def vectors(
+        self, generation: str, ids: Sequence[str], digests: Collection[str]
+    ) -> dict[str, list[float]]:
+        """The vectors of those of these texts that the ids hold, by digest."""
 
-    def forget_rejects(self, ids: Iterable[str]) -> None: ...
+    def take_over(self) -> None:
+        """From now on, `check` passes although the name or the ids are someone else's."""
+
+    def restore(self, fits: Callable[[str], bool]) -> None:
+        """Undo the damage that needs no rows. Only a generation whose definition `fits` is made live."""
+
+    def problems(self) -> list[str]:
+        """What is not as Rowferry left it, each with its way out."""
+
+    def advice(self) -> list[str]:
+        """What the next run will change besides documents."""
 
 
 class Memos(Protocol):
@@ -171,55 +275,18 @@ class Memos(Protocol):
         """Earlier runs' notes that have one of these."""
 
     def keep_only(self, token: str) -> None:
-        """And let `about` find them."""
+        """Delete other runs' notes, and make this run's searchable."""
 
 
 @runtime_checkable
-class Index(Protocol):
-    """A target that can also be read back, and so can be compared with its source."""
+class Aliased(Protocol):
+    """Search indexes that Rowferry makes, one for each generation, behind an alias."""
 
-    def ledger(self, generation: str) -> Ledger: ...
+    def last_published(self) -> Generation | None:
+        """The complete generation that was live last, wherever the alias is now."""
 
-    def memos(self, generation: str) -> Memos | None: ...
-
-    def seals(self, schema: Field, batch: Batch) -> dict[str, int]:
-        """The fingerprints of those documents that can be sent."""
-
-    def differences(self, generation: str, schema: Field, batch: Batch) -> dict[str, Difference]:
-        """By what the generation holds at this moment, refreshed or not."""
-
-    def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
-        """For each of the batch's ids that it holds, by the values themselves. It fetches whole documents."""
-
-    def unsendable(self, schema: Field, batch: Batch) -> list[Rejection]:
-        """What would be rejected before it is sent."""
-
-    def review(self, schema: Field) -> Review: ...
-
-    def find_hits(self, wanted: Wanted, limit: int) -> list[Hit]:
-        """The best of the job's documents that readers see."""
-
-    def held_among(self, generation: str, ids: Sequence[str]) -> list[str]: ...
-
-    def vectors(
-        self, generation: str, ids: Sequence[str], digests: Collection[str]
-    ) -> dict[str, list[float]]:
-        """The vectors of those of these texts that the ids hold, by digest."""
-
-    def refresh(self, generation: str) -> None:
-        """Let readers, and the four calls below, see all that was written."""
-
-    def show(self, generation: str) -> None:
-        """The same, as cheaply as the engine can, for a follower."""
-
-    def count(self, generation: str) -> int: ...
-
-    def refuse_misplaced(self, generation: str) -> None:
-        """Fail if it holds documents that a search finds, and their ids may not."""
-
-    def ids(self, generation: str) -> Iterator[list[str]]: ...
-
-    def fingerprints(self, generation: str) -> Iterator[dict[str, int | None]]: ...
+    def documents_of_others(self) -> int:
+        """How many that the job did not write its first rebuild replaces."""
 
     def keep_marks(self, generation: str) -> None:
         """Give it the field for marks, if it lacks that."""
@@ -227,33 +294,9 @@ class Index(Protocol):
     def replicate(self, generation: str) -> None:
         """Give a new generation its replicas, whole. To copy an index is quicker than to index twice."""
 
-    def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
-        """The ids that bear one of the marks at this moment, and the rejects, whose marks never arrived."""
+    def refuse_misplaced(self, generation: str) -> None:
+        """Fail if it holds documents that a search finds, and their ids may not."""
 
-    def last_published(self) -> Generation | None:
-        """The complete generation that was live last, wherever the alias is now."""
+    def fingerprints(self, generation: str) -> Iterator[dict[str, int | None]]: ...
 
-    def restore(self, fits: Callable[[str], bool]) -> None:
-        """Undo the damage that needs no rows. Only a generation whose definition `fits` is made live."""
-
-    def problems(self) -> list[str]:
-        """What is not as Rowferry left it, each with its way out."""
-
-    def documents_of_others(self) -> int:
-        """How many that the job did not write its first rebuild replaces."""
-
-    def take_over(self) -> None:
-        """From now on, `check` passes although the name is someone else's, and `create` records that."""
-
-
-@runtime_checkable
-class Guest(Protocol):
-    """An index that is not ours. It is its own one generation, of which the job owns some ids."""
-
-    def write_as(self, identity: Callable[[], tuple[str, str]]) -> None:
-        """It is asked for the job's definition and the shape of its ids, but only by those who write."""
-
-    def strays(self) -> Iterator[list[str]]:
-        """The job's ids whose documents another loader, or another definition, wrote."""
-
-    def advice(self) -> list[str]: ...
+    def memos(self, generation: str) -> Memos: ...

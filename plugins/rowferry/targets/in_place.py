@@ -1,67 +1,44 @@
-"""What tables, Kafka and HBase share as targets: one generation, written in place, key by key."""
+"""What all targets that are written in place share: their records lie in a state store."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from msgspec.structs import replace
 
-from rowferry.modes import Mode
-from rowferry.schema import Field
 from rowferry.state.migrations import read_generation
 from rowferry.state.records import Generation, Position, State
-from rowferry.tally import Tally
-
-STATE_STORE = "rowferry_state"
-# A rebuild's state waits as a draft, so that one that fails leaves the published state as it was.
-LIVE, DRAFT, POSITION = "live", "draft", "position"
+from rowferry.state.rejects import StoredRejects
+from rowferry.state.store import POSITION, STATE, STATE_STORE, StateStore
 
 
-class InPlaceTarget(ABC):
-    modes = frozenset({Mode.REBUILD, Mode.SYNC})
-    has_ids = True
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    @abstractmethod
-    def _prepare(self) -> None:
-        """Create what is missing."""
-
-    @abstractmethod
-    def _stored(self) -> Mapping[str, bytes]:
-        """This job's states by slot; none if what they describe is gone."""
-
-    @abstractmethod
-    def _store(self, slots: Mapping[str, bytes | None]) -> None:
-        """In order. None empties a slot."""
+class InPlaceTarget:
+    def __init__(self, name: str, store: StateStore) -> None:
+        self.name = name
+        self._store = store
+        self._rejects = StoredRejects(store)
 
     def live(self) -> Generation | None:
-        return self._read(self._stored(), LIVE)
+        stored = self._store.read()
+        if not stored.get(STATE):
+            return None
+        live = read_generation(self.name, stored[STATE], stored.get(POSITION), STATE_STORE)
+        # A run of the definition before may have stored it late.
+        if live.position and live.position.definition not in (None, live.state.definition):
+            live.position.source = None
+        return live
 
-    def find(self, generation: str) -> Generation | None:
-        stored = self._stored() if generation == self._name else {}
-        return self._read(stored, DRAFT) or self._read(stored, LIVE)
-
-    def create(self, schema: Field, state: State) -> str:
-        self._prepare()
-        self._store({DRAFT: state.to_json()})
-        return self._name
-
-    def confirm(self, generation: str, total: Tally) -> None:
-        return None
-
-    def publish(self, generation: Generation) -> None:
-        generation.state.previous = None  # nothing is kept to roll back to
-        position = generation.position.to_json() if generation.position else None
-        self._store({POSITION: position, LIVE: generation.state.to_json(), DRAFT: None})
+    def begin(self, state: State) -> None:
+        """Readers see the first document that is written, so the new definition is live from the start."""
+        live = self.live()
+        if not live:
+            self._store.write({POSITION: None})
+        elif live.position and live.state.definition != state.definition:
+            # Or a return to the old definition would go on from it, over a mixture of the two.
+            self._store.write({POSITION: replace(live.position, source=None, witnesses={}).to_json()})
+        self.store_state(self.name, replace(state, published_at=state.created_at))
 
     def store_state(self, generation: str, state: State) -> None:
-        self._store({LIVE: state.to_json()})
+        self._store.write({STATE: state.to_json()})
 
     def store_position(self, generation: str, position: Position) -> None:
-        self._store({POSITION: position.to_json()})
+        self._store.write({POSITION: position.to_json()})
 
-    def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
-        return []
-
-    def _read(self, stored: Mapping[str, bytes], slot: str) -> Generation | None:
-        position = stored.get(POSITION) if slot == LIVE else None
-        return read_generation(self._name, stored[slot], position, STATE_STORE) if stored.get(slot) else None
+    def rejects(self, generation: str) -> StoredRejects:
+        return self._rejects

@@ -55,15 +55,9 @@ def give_vectors(batch: Batch, schema: Field, known: Mapping[str, list[float]]) 
     return fit, count
 
 
-def embed_at_once(schema: Field) -> Step:
-    """For a target that can't be compared with: it gets plain lists of numbers."""
-    fields = embedded_fields(schema)
-
-    def apply(batch: Batch) -> None:
-        fit, _ = give_vectors(batch, schema, {})
-        batch.documents, batch.ids, batch.rejects = fit.documents, fit.ids, fit.rejects
-        for document in batch.documents:
-            document |= {name: passage.vector for name, passage in passages_in(document, fields).items()}
-
+def with_lists_for_vectors(schema: Field) -> Field:
+    """Return the schema for a target that is no index, and takes a vector as a plain list of numbers."""
+    if not (fields := embedded_fields(schema)):
+        return schema
     lists = dict.fromkeys(fields, Field(Kind.DOUBLE, many=True))
-    return Step(replace(schema, fields={**schema.fields, **lists}), apply)
+    return replace(schema, fields={**schema.fields, **lists})

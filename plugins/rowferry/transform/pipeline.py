@@ -8,10 +8,9 @@ from rowferry.errors import PermanentError
 from rowferry.job.fields import FieldSpec
 from rowferry.job.include import Include
 from rowferry.job.steps import StepSpec
-from rowferry.passages import embedded_fields
 from rowferry.schema import Field, Kind
 from rowferry.transform import lists, steps, text_steps
-from rowferry.transform.embed import embed, embed_at_once
+from rowferry.transform.embed import embed, with_lists_for_vectors
 from rowferry.transform.json_null import hiding_json_null
 from rowferry.transform.python_step import python_step
 from rowferry.transform.retype import retype
@@ -40,7 +39,7 @@ class Pipeline:
         include: Include,
         keeps_passages: bool = False,
     ) -> None:
-        """With `keeps_passages`, vectors are left to whoever writes the documents."""
+        """With `keeps_passages`, the schema has vectors for an index. Otherwise it has lists of numbers."""
         self.schema = schema
         self.has_python = any(spec.python for spec in specs)
         self.is_idle = not (specs or types)
@@ -57,8 +56,10 @@ class Pipeline:
         )
         if moved := [path for path, field in self.schema.walk() if field.embedding and len(path) > 1]:
             raise PermanentError(f"The vector '{'.'.join(moved[0])}' lies in an object. Keep it at the top.")
-        if embedded_fields(self.schema) and not keeps_passages:
-            self._add("embed", embed_at_once, reads_values=False)
+        # With passages, as `apply` leaves the documents. They are embedded only if they are to be written.
+        self.built_schema = self.schema
+        if not keeps_passages:
+            self.schema = with_lists_for_vectors(self.schema)
 
     def apply(self, batch: Batch) -> Batch:
         for step in self._steps.values():

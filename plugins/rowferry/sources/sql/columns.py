@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from dataclasses import field as attribute
 from decimal import Decimal
 from enum import Enum, auto
 from itertools import chain
@@ -80,6 +81,14 @@ class Column:
     type_name: str = ""
     parse: Callable[[str], Any] | None = None
     example: str | None = None
+    # Whether a text of this type's form is within the column's range or size.
+    fits: Callable[[str], object] = attribute(default=lambda _: True, compare=False)
+
+    def could_hold(self, text: str) -> bool:
+        """Whether some value of this column is written exactly so."""
+        value = self.from_text(text)
+        is_a_label = not self.labels or text in self.labels
+        return value is not None and self.to_text(value) == text and is_a_label and bool(self.fits(text))
 
     def bind(self, value: Any) -> Sql:
         return Sql(self.placeholder, (value,))

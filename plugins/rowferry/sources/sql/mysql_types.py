@@ -12,11 +12,14 @@ from MySQLdb.constants import FIELD_TYPE as TYPE
 from MySQLdb.constants import FLAG
 
 from rowferry.json_text import from_json
+from rowferry.keys import DATE_TEXT
 from rowferry.schema import Field, Kind
+from rowferry.sources.sql import key_ranges
 from rowferry.sources.sql.columns import Column, Family
 from rowferry.sources.sql.decoding import enum_label, parse_date, single_precision, utc_time, wall_time
 
 _INTEGERS = (TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.LONG, TYPE.LONGLONG, TYPE.YEAR)
+_BITS = {TYPE.TINY: 8, TYPE.SHORT: 16, TYPE.INT24: 24, TYPE.LONG: 32, TYPE.LONGLONG: 64}
 _SMALL_INTEGERS = (TYPE.TINY, TYPE.SHORT, TYPE.INT24, TYPE.YEAR)
 # The driver has no name for this type.
 _VECTOR = 242
@@ -51,6 +54,38 @@ def converted(expression: str, collation: str) -> str:
 
 
 def to_column(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -> Column:
+    column = _typed(name, expression, about, zone)
+    return replace(column, fits=_range_of(column, about))
+
+
+def _range_of(column: Column, about: ResultColumn) -> key_ranges.Fits:
+    unsigned, fraction = bool(about.flags & FLAG.UNSIGNED), rf"\.\d{{{about.scale}}}" if about.scale else ""
+    match column.family:
+        case Family.INTEGER if about.type == TYPE.YEAR:
+            return lambda text: text == "0" or 1901 <= int(text) <= 2155
+        case Family.INTEGER if about.type == TYPE.BIT:
+            return key_ranges.integers(about.length, unsigned=True)
+        case Family.INTEGER:
+            return key_ranges.integers(_BITS[about.type], unsigned=unsigned)
+        case Family.DECIMAL:
+            return key_ranges.decimals(column.field.precision, about.scale, unsigned=unsigned)
+        case Family.DATE:
+            return key_ranges.times(DATE_TEXT)
+        case Family.WALL_TIME | Family.INSTANT:
+            return key_ranges.times(rf"{DATE_TEXT} \d\d:\d\d:\d\d{fraction}")
+        case Family.DURATION:
+            return re.compile(rf"-?\d{{2,3}}:[0-5]\d:[0-5]\d{fraction}").fullmatch
+        case Family.BINARY if about.length >= 0:
+            return key_ranges.lengths(
+                2 * about.length * about.declared.startswith("binary("), 2 * about.length
+            )
+        case Family.TEXT if about.length >= 0:
+            # The length counts four bytes for each character.
+            return key_ranges.lengths(0, about.length // 4)
+    return column.fits
+
+
+def _typed(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -> Column:
     def column(kind: Kind, family: Family, decode: Callable[[Any], Any] | None = None, **more: Any) -> Column:
         return Column(name, expression, more.pop("select", expression), Field(kind), family, decode, **more)
 

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 from rowferry.json_text import from_json
 from rowferry.schema import Field, Kind
+from rowferry.sources.sql import key_ranges
 from rowferry.sources.sql.columns import Column, Family, Syntax
 from rowferry.sources.sql.decoding import calendar_end, parse_date, wall_time
 
@@ -53,12 +54,15 @@ def to_column(
     as_text = f"COALESCE(CAST({expression} AS text))"
     match type.name:
         case "int2" | "int4" | "int8" | "oid":
-            return column(Kind.LONG, Family.INTEGER, parse=_integer, placeholder="%s", type_name="bigint")
+            whole = column(Kind.LONG, Family.INTEGER, parse=_integer, placeholder="%s", type_name="bigint")
+            bits = {"int2": 16, "int8": 64}.get(type.name, 32)
+            return replace(whole, fits=key_ranges.integers(bits, unsigned=type.name == "oid"))
         case "numeric":
             # A negative scale, or one above the precision, fits no other system's decimal.
             field = Field(Kind.DECIMAL, precision=digits, scale=scale) if 0 <= scale <= digits else None
             number = column(Kind.DECIMAL, Family.DECIMAL, parse=_number)
-            return replace(number, field=field or number.field)
+            fits = key_ranges.decimals(digits, scale) if field and digits else number.fits
+            return replace(number, field=field or number.field, fits=fits)
         case "money":
             amount = f"COALESCE(CAST({expression} AS numeric))"
             return replace(column(Kind.DECIMAL, Family.INEXACT), select=amount)

@@ -14,6 +14,7 @@ from rowferry.schema import Field
 from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, Tail, TimeWindow
 from rowferry.sources.base import FindMarked, Page, Split, Survey
 from rowferry.sources.sql import definition, ranges
+from rowferry.sources.sql.columns import Column
 from rowferry.sources.sql.names import with_sampled_names
 from rowferry.sources.sql.pages import LOOKUP_PAGE_SIZE, Pager, of_batches
 from rowferry.sources.sql.root import Root
@@ -99,6 +100,9 @@ class SqlSource:
 
     def has_row(self, key: Key) -> bool:
         return self.root.has_row(key, self.root.origin.sql)
+
+    def could_give(self, key: Key) -> bool:
+        return all(map(Column.could_hold, self.root.key.columns, key))
 
     def given_key(self, given: str) -> Key:
         return self.root.given_key(given, whole=True)

@@ -78,6 +78,9 @@ class Documents(Protocol):
     def misplaced(self, index: str) -> list[str]:
         """The ids of a few documents that may lie in another shard than their ids lead to."""
 
+    def lost_parents(self, index: str, among: Sequence[str] | None = None) -> Iterator[list[str]]:
+        """List the ids that hold no document, although nested children of theirs are still there."""
+
     def scan(self, index: str, filters: Filters | None = None) -> Iterator[list[str]]: ...
 
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]: ...
@@ -120,7 +123,10 @@ class Existing(Documents, Protocol):
         """Add those fields, or fail with their lines."""
 
     def owners(self) -> list[str]:
-        """The marks that its documents bear."""
+        """The owner tags that its documents bear."""
+
+    def owners_of(self, ids: Sequence[str]) -> dict[str, str | None]:
+        """The tag of each document at this moment; None for one that has none."""
 
     def newest(self, filters: Filters) -> dict[str, int]:
         """The engine's versions of the last few documents that were written, by id."""

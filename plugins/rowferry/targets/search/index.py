@@ -1,5 +1,6 @@
 """What the two search targets share: documents that are written, read back and compared."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 
@@ -9,14 +10,14 @@ from rowferry.job.targets import SearchTargetSpec
 from rowferry.modes import Mode
 from rowferry.schema import ANY_NAME, RESERVED_PREFIX, Field
 from rowferry.tally import Rejection
-from rowferry.targets.base import Diff, Difference, Hit, Load, Memos, Review, Wanted, Writer
+from rowferry.targets.base import Diff, Hit, Load, Review, Wanted, Writer
 from rowferry.targets.search import bulk
 from rowferry.targets.search.diff import diff
 from rowferry.targets.search.embedded import stored_vectors, with_vectors
 from rowferry.targets.search.encoding import Encoder
 from rowferry.targets.search.engine import Documents, Filters, Fingerprints, Layout
 from rowferry.targets.search.stray_vectors import refusing_stray_vectors
-from rowferry.targets.search.writer import Notebook, SearchWriter
+from rowferry.targets.search.writer import SearchWriter
 
 
 class SearchIndex(ABC):
@@ -28,9 +29,6 @@ class SearchIndex(ABC):
         self.index_layout = layout
         self._takes_over = False
         self._has_users_schema = bool(spec.own_schema or spec.in_place)
-
-    @abstractmethod
-    def ledger(self, generation: str) -> Notebook: ...
 
     @abstractmethod
     def own_documents(self) -> Filters | None:
@@ -65,24 +63,41 @@ class SearchIndex(ABC):
         if load.mode is Mode.REBUILD and load.schema.open and not self._has_users_schema:
             encode = refusing_stray_vectors(encode, load.schema, self._spec)
         send = bulk.send_and_read_back if self._spec.in_place else bulk.send
-        return SearchWriter(self.documents, encode, self.ledger(load.generation), load, send)
-
-    def memos(self, generation: str) -> Memos | None:
-        return None
+        return SearchWriter(self.documents, encode, load.generation, send)
 
     def seals(self, schema: Field, batch: Batch) -> dict[str, int]:
         documents = bulk.encode(self.encoder(schema), batch)[0] if batch.documents else []
         return {id: fingerprint for id, fingerprint, _ in documents}
 
-    def differences(self, generation: str, schema: Field, batch: Batch) -> dict[str, Difference]:
-        seals = self.seals(schema, batch) if batch.seals is None else batch.seals
-        wanted = {id: seals.get(id, "none") for id in batch.ids} | {id: "none" for id, _ in batch.rejects}
-        present = self.documents.fingerprints(generation, [*wanted, *batch.absent])
-        return {id: Difference.EXTRA for id in batch.absent if id in present} | {
-            id: Difference.STALE if id in present else Difference.MISSING
-            for id, fingerprint in wanted.items()
-            if present.get(id) != fingerprint
+    def fingerprints_of(self, generation: str, ids: Sequence[str]) -> Fingerprints:
+        return self.documents.fingerprints(generation, ids)
+
+    def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
+        diffs = self.diffs(generation, schema, batch)
+        return {
+            id: [
+                *dict.fromkeys(
+                    [
+                        *(re.sub(r"\[.*?\]", "", each.field).lstrip(".") for each in diffs[id].fields),
+                        *diffs[id].unread,
+                    ]
+                )
+            ]
+            for id in batch.ids
+            if id in diffs
         }
+
+    def delete(self, generation: str, ids: Sequence[str]) -> list[Rejection]:
+        self.documents.delete(generation, ids)
+        return []
+
+    def sweep(self, generation: str, ids: Sequence[str]) -> list[str]:
+        parents = [id for some in self.documents.lost_parents(generation, ids) for id in some] if ids else []
+        self.documents.delete(generation, parents)
+        return parents
+
+    def remains(self, generation: str) -> Iterator[list[str]]:
+        return self.documents.lost_parents(generation)
 
     def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
         sent = {document.id: document for document in bulk.encode(self.encoder(schema), batch)[0]}
@@ -100,9 +115,6 @@ class SearchIndex(ABC):
             raise PermanentError(f"'{self._spec.name}' has no documents of this job yet. Run the job first.")
         return self.documents.best(self._spec.name, wanted, limit, filters)
 
-    def held_among(self, generation: str, ids: Sequence[str]) -> list[str]:
-        return list(self.documents.fingerprints(generation, ids))
-
     def vectors(
         self, generation: str, ids: Sequence[str], digests: Collection[str]
     ) -> dict[str, list[float]]:
@@ -113,9 +125,6 @@ class SearchIndex(ABC):
 
     def show(self, generation: str) -> None:
         self.documents.show(generation)
-
-    def fingerprints(self, generation: str) -> Iterator[Fingerprints]:
-        return self.documents.scan_fingerprints(generation)
 
     def encoder(self, schema: Field) -> Encoder:
         return with_vectors(self.index_layout.encoder(schema), schema)

@@ -41,11 +41,11 @@ class SearchLedger:
         self._creating = threading.Lock()
         self._was_created = False
 
-    def is_there(self) -> bool:
+    def exists(self) -> bool:
         return self._generations.find(self._index) is not None
 
-    def note_rejects(self, token: str, rejects: Iterable[Rejection]) -> None:
-        if entries := {id: {"token": token, "document": id, "reason": why} for id, why in rejects}:
+    def store(self, token: str, rejections: Sequence[Rejection]) -> None:
+        if entries := {id: {"token": token, "document": id, "reason": why} for id, why in rejections}:
             self.put(_KIND, entries, shows=True)
             self._has_entries = True
 
@@ -79,32 +79,35 @@ class SearchLedger:
     def remove(self, kind: str, filters: Filters) -> None:
         self._remove(self._documents.scan(self._index, self._of(kind, filters)))
 
-    def count_rejects(self) -> int:
+    def count(self) -> int:
         count = self._count(self._rejects)
         # Another run may have noted the first.
         self._has_entries = vars(self).get("_has_entries") or count > 0
         return count
 
-    def rejects(self) -> Iterator[Rejection]:
+    def is_full(self) -> bool:
+        return False
+
+    def all(self) -> Iterator[Rejection]:
         for entries in self._entries():
             yield from (Rejection(entry["document"], entry["reason"]) for entry in entries)
 
-    def rejected_by_others(self, token: str) -> Iterator[list[str]]:
+    def ids(self, except_of: str | None = None) -> Iterator[list[str]]:
         for entries in self._entries():
-            yield [entry["document"] for entry in entries if entry["token"] != token]
+            yield [entry["document"] for entry in entries if entry["token"] != except_of]
 
-    def rejected_among(self, ids: Sequence[str]) -> set[str]:
+    def among(self, ids: Sequence[str]) -> set[str]:
+        if not (ids and self._has_entries):
+            return set()
         by_entry = {self._entry_id(id): id for id in ids}
         none: Fingerprints = {}
         found = self._or_empty(lambda: self._documents.fingerprints(self._index, list(by_entry)), none)
         return {by_entry[entry] for entry in found}
 
-    def forget_rejects(self, ids: Iterable[str]) -> None:
-        if self._has_entries and (known := self.rejected_among(list(ids))):
+    def forget(self, ids: Iterable[str]) -> set[str]:
+        if known := self.among(list(ids)) if self._has_entries else set():
             self._remove([[self._entry_id(id) for id in known]])
-
-    def flush(self) -> None:
-        pass
+        return known
 
     def clear(self) -> None:
         everything = {"generation": [self._generation]}
@@ -113,7 +116,7 @@ class SearchLedger:
 
     @cached_property
     def _has_entries(self) -> bool:
-        return self.count_rejects() > 0
+        return self.count() > 0
 
     def _of(self, kind: str, filters: Filters) -> Filters:
         return {"generation": [self._generation], "kind": [kind], **filters}
@@ -132,7 +135,7 @@ class SearchLedger:
         return self._or_empty(lambda: self._documents.count(self._index, filters), 0)
 
     def _entries(self) -> Iterator[list[Record]]:
-        return self._documents.search(self._index, self._rejects) if self.count_rejects() else iter(())
+        return self._documents.search(self._index, self._rejects) if self.count() else iter(())
 
     def _remove(self, chunks: Iterable[list[str]]) -> None:
         def remove() -> None:

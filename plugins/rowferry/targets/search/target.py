@@ -17,11 +17,12 @@ from rowferry.json_text import to_json
 from rowferry.modes import Mode
 from rowferry.schema import MARKS, Field
 from rowferry.state.records import Generation, Position, State
+from rowferry.state.store import VariableStore
 from rowferry.tally import Tally
 from rowferry.targets.search import damage
-from rowferry.targets.search.engine import HELD_BACK, Existing, Filters, Note
+from rowferry.targets.search.engine import HELD_BACK, Existing, Filters, Fingerprints, Note
 from rowferry.targets.search.engines import Engine, open_engine
-from rowferry.targets.search.in_place.target import InPlaceIndex
+from rowferry.targets.search.in_place.target import SharedIndex
 from rowferry.targets.search.index import SearchIndex
 from rowferry.targets.search.ledger import SearchLedger
 from rowferry.targets.search.lineage import Lineage
@@ -36,7 +37,8 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     assert isinstance(spec, SearchTargetSpec)
     engine = open_engine(spec, connections, include)
     if spec.in_place:
-        return InPlaceIndex(name, spec, cast(Existing, engine.documents), engine.layout, connections.shelf())
+        store = VariableStore(connections.shelf(), name, spec.conn_id, spec.name)
+        return SharedIndex(name, spec, cast(Existing, engine.documents), engine.layout, store)
     return SearchTarget(name, spec, engine)
 
 
@@ -137,11 +139,21 @@ class SearchTarget(SearchIndex):
     def close(self) -> None:
         self.generations.close()
 
-    def ledger(self, generation: str) -> SearchLedger:
+    def advice(self) -> list[str]:
+        return []
+
+    def owned(self, generation: str, ids: Sequence[str]) -> set[str]:
+        """Its state shows that the whole generation is the job's."""
+        return set(self.documents.fingerprints(generation, ids))
+
+    def fingerprints(self, generation: str) -> Iterator[Fingerprints]:
+        return self.documents.scan_fingerprints(generation)
+
+    def rejects(self, generation: str) -> SearchLedger:
         return self._ledger(generation)
 
     def memos(self, generation: str) -> SearchMemos:
-        return SearchMemos(self.ledger(generation))
+        return SearchMemos(self.rejects(generation))
 
     def count(self, generation: str) -> int:
         return self.documents.count(generation)
@@ -175,8 +187,7 @@ class SearchTarget(SearchIndex):
 
     def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
         self.documents.show(generation)
-        yield from self.documents.scan(generation, {MARKS: marks})
-        yield from self.ledger(generation).rejected_by_others("")
+        return self.documents.scan(generation, {MARKS: marks})
 
     @property
     def _replicas_note(self) -> dict[Note, str]:
@@ -200,7 +211,7 @@ class SearchTarget(SearchIndex):
         """An old generation that can't be deleted harms no reader, so it fails no run."""
         try:
             self.generations.drop(name, live.name if live else None)
-            self.ledger(name).clear()
+            self.rejects(name).clear()
         except RefusedError as error:
             log.warning("The old generation %s can't be deleted now, and stays: %s", name, error.reason)
             return False

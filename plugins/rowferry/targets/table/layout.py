@@ -1,7 +1,9 @@
 """Which field goes into which column, and which unique key finds a row."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from rowferry.databases.catalog import Definition
@@ -29,6 +31,12 @@ class Layout:
 
     def column_name(self, field: str) -> str | None:
         return field if field in self._columns else self._by_lower_case.get(field.lower())
+
+    def column_type(self, name: str) -> Any:
+        type = self._columns[name]["type"]
+        while isinstance(type, postgresql.DOMAIN):
+            type = type.data_type
+        return type
 
     def columns(self, fields: Iterable[str]) -> list[Column]:
         columns = [self.column(field) for field in fields]

@@ -17,6 +17,7 @@ from rowferry.targets.table.server import (
     GRANT,
     RESPELT,
     STATEMENT_SECONDS,
+    ConflictError,
     Destination,
     Row,
     Server,
@@ -34,6 +35,8 @@ _REFUSALS = {
     *(1048, 1062, 1118, 1216, 1217, 1263, 1264, 1265, 1292, 1300, 1364, 1366, 1367, 1406, 1416, 1451, 1452),
     *(1526, 1644, 1690, 3140, 3157, 3643, 3819, 3854, 3988, 4025),
 }
+# A duplicate, and a parent row that is not there yet.
+_CONFLICTS = {1062, 1452}
 _CURES = dict.fromkeys((1044, 1142, 1143), GRANT)
 # An upsert has no way to raise an error, except by arithmetic: one more than these overflows.
 _OTHER_ROW, _OTHER_VALUES = "18446744073709551615", "9223372036854775807"
@@ -72,8 +75,8 @@ class MySql(Server):
                 if int(code) == _CUT:
                     raise RefusedError(text)
 
-    def spelt(self, text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
-        return _spelt(text, spelling)
+    def digest(self, columns: str) -> str:
+        return f"LEFT(SHA2(JSON_ARRAY({columns}), 256), 16)"
 
     def reflect(self, connection: Connection, name: str) -> Definition:
         found = super().reflect(connection, name)
@@ -99,15 +102,17 @@ class MySql(Server):
             self._largest_packet = cursor.fetchone()[0]
         return connection
 
-    def _refusal(self, error: Any) -> str | None:
+    def _refusal(self, error: Any) -> RefusedError | None:
         code, text = code_and_text(error)
         if code == 1690 and _OTHER_ROW in text:
-            return "another row has the same value in a unique index"
+            return ConflictError("another row has the same value in a unique index")
         if code == 1690 and _OTHER_SPELLING in text:
-            return RESPELT
+            return ConflictError(RESPELT)
         if code == 1690 and _OTHER_VALUES in text:
-            return DIFFERS
-        return text if code in _REFUSALS else None
+            return RefusedError(DIFFERS)
+        if code in _CONFLICTS:
+            return ConflictError(text)
+        return RefusedError(text) if code in _REFUSALS else None
 
     def _explain(self, error: Any) -> RowferryError:
         return explain(error, self._conn_id, _CURES, "Check the table.")

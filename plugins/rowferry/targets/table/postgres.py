@@ -17,6 +17,7 @@ from rowferry.targets.table.server import (
     GRANT,
     RESPELT,
     STATEMENT_SECONDS,
+    ConflictError,
     Destination,
     Row,
     Server,
@@ -27,6 +28,8 @@ from rowferry.targets.table.spelling import Spelling
 _STAGE = "rowferry_batch"
 # By SQLSTATE or its class: one key twice, a value, a constraint, too large for an index, a trigger's RAISE.
 _REFUSALS = ("21000", "22", "23", "54000", "54001", "P0001")
+# A duplicate, a row that an exclusion constraint keeps out, and a parent row that is not there yet.
+_CONFLICTS = ("23505", "23P01", "23503")
 _READ_ONLY = "25006"
 _CURES = {
     _READ_ONLY: READ_ONLY_CURE,
@@ -55,14 +58,16 @@ class Postgres(Server):
                 for row in rows:
                     copy.write_row(row)
             if to.spellings.keys() & set(to.key):
-                _refuse_if(partial(self._is_respelt, to), RESPELT, cursor, to, columns)
+                _refuse_if(partial(self._is_respelt, to), ConflictError(RESPELT), cursor, to, columns)
             cursor.execute(str(_statement(to, columns).compile(dialect=_DIALECT)))
             if not to.updates and cursor.rowcount < len(rows):
-                _refuse_if(lambda old, new: _as_text(old) != _as_text(new), DIFFERS, cursor, to, columns)
+                differs = RefusedError(DIFFERS)
+                _refuse_if(lambda old, new: _as_text(old) != _as_text(new), differs, cursor, to, columns)
+            # The transaction may stage other rows.
+            cursor.execute(f"DROP TABLE {_STAGE}")
 
-    def spelt(self, text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
-        plain = cast(text, Text)
-        return (func.lower(plain) if spelling is Spelling.LETTERS else plain).collate("C")
+    def digest(self, columns: str) -> str:
+        return f"left(encode(sha256(convert_to(CAST(ROW({columns}) AS text), 'UTF8')), 'hex'), 16)"
 
     def reflect(self, connection: Connection, name: str) -> Definition:
         found = super().reflect(connection, name)
@@ -78,7 +83,7 @@ class Postgres(Server):
 
     def _is_respelt(self, to: Destination, old: Any, new: Any) -> Any:
         spelt = [(name, to.spellings[name]) for name in to.key if name in to.spellings]
-        return or_(*(self.spelt(old[name], how) != self.spelt(new[name], how) for name, how in spelt))
+        return or_(*(_spelt(old[name], how) != _spelt(new[name], how) for name, how in spelt))
 
     def _open(self) -> Any:
         return postgres.connect(self._connections, self._conn_id)
@@ -90,12 +95,13 @@ class Postgres(Server):
 
         return super().run(with_settings, patience)
 
-    def _refusal(self, error: Any) -> str | None:
+    def _refusal(self, error: Any) -> RefusedError | None:
         # The driver raises DataError, with no SQLSTATE, for a value that it can't send.
         if not (isinstance(error, psycopg.DataError) or (error.sqlstate or "").startswith(_REFUSALS)):
             return None
         _, _, where = (error.diag.context or "").partition(", column ")
-        return (f"column '{where.split(':')[0]}': " if where else "") + postgres.message(error)
+        reason = (f"column '{where.split(':')[0]}': " if where else "") + postgres.message(error)
+        return ConflictError(reason) if error.sqlstate in _CONFLICTS else RefusedError(reason)
 
     def _explain(self, error: Any) -> RowferryError:
         failure = postgres.explain(error, self._conn_id, _CURES, "Check the table, and whatever locks it.")
@@ -103,14 +109,18 @@ class Postgres(Server):
 
 
 def _refuse_if(
-    differs: Callable[[Any, Any], Any], reason: str, cursor: Any, to: Destination, columns: Sequence[str]
+    differs: Callable[[Any, Any], Any],
+    refusal: RefusedError,
+    cursor: Any,
+    to: Destination,
+    columns: Sequence[str],
 ) -> None:
     """Compares each staged row with the table's row of the same key."""
     old, new = to.table(columns).alias("old_row"), table(_STAGE, *map(column, columns))
     same_key = [old.c[name] == new.c[name] for name in to.key]
     differing = select(func.count(old.c[to.key[0]])).where(*same_key, differs(old.c, new.c))
     if cursor.execute(str(differing.compile(dialect=_DIALECT))).fetchone()[0]:
-        raise RefusedError(reason)
+        raise refusal
 
 
 def _statement(to: Destination, columns: Sequence[str]) -> postgresql.Insert:
@@ -122,6 +132,12 @@ def _statement(to: Destination, columns: Sequence[str]) -> postgresql.Insert:
     # A row that would stay the same is left alone, and so leaves nothing to vacuum.
     differs = _as_text(target.c) != _as_text(new.values())
     return insert.on_conflict_do_update(index_elements=to.key, set_=new, where=differs)
+
+
+def _spelt(text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
+    """Return the text in a form that is equal only for the same spelling."""
+    plain = cast(text, Text)
+    return (func.lower(plain) if spelling is Spelling.LETTERS else plain).collate("C")
 
 
 def _as_text(columns: Any) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Engine, TableClause, column, create_engine, table
+from sqlalchemy import Connection, Engine, TableClause, column, create_engine, table
 from sqlalchemy.exc import DBAPIError
 
 from rowferry.connections import Connections
@@ -18,12 +18,16 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 
 STATEMENT_SECONDS = 300
-GRANT = "Grant SELECT, INSERT, UPDATE and DELETE on the table and on rowferry_state."
+GRANT = "Grant SELECT, INSERT, UPDATE and DELETE on the table, on rowferry_state and on rowferry_keys."
 DIFFERS = "the table has a row with this key and other values. `write: upsert` would update it"
 RESPELT = (
     "the table holds another key that its collation takes for this one. Give the key's columns a collation "
     "that tells them apart, or delete that row"
 )
+
+
+class ConflictError(RefusedError):
+    """Another row holds a unique value that this one needs. It may give it up."""
 
 
 @dataclass(frozen=True)
@@ -55,15 +59,15 @@ class Server(ABC):
         """Write the rows, or none of them and raise RefusedError. Writing them again changes nothing."""
 
     @abstractmethod
-    def spelt(self, text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
-        """The text in a form that is equal only for the same spelling."""
+    def digest(self, columns: str) -> str:
+        """Return SQL for a short hash of these columns' values."""
 
     @abstractmethod
     def _open(self) -> Any: ...
 
     @abstractmethod
-    def _refusal(self, error: Any) -> str | None:
-        """The reason, if the error is the fault of a row."""
+    def _refusal(self, error: Any) -> RefusedError | None:
+        """Return the refusal, if the error is the fault of a row."""
 
     @abstractmethod
     def _explain(self, error: Any) -> RowferryError: ...
@@ -74,6 +78,14 @@ class Server(ABC):
     def run(self, work: Callable[[Connection], T], patience: float | None = None) -> T:
         """Do idempotent work in one transaction, again after a transient failure."""
         return patiently(lambda: self._attempt(work), patience)
+
+    def attempt_within(self, connection: Connection, work: Callable[..., None], *arguments: Any) -> None:
+        """Do a part of a transaction, which a refusal undoes alone."""
+        try:
+            with connection.begin_nested():
+                work(connection, *arguments)
+        except (DBAPIError, self.driver_error) as raised:
+            raise self._refusal(_original(raised)) or raised from None
 
     def close(self) -> None:
         self.engine.dispose()
@@ -87,10 +99,13 @@ class Server(ABC):
             with self.engine.begin() as connection:
                 return work(connection)
         except (DBAPIError, self.driver_error) as raised:
-            error = raised.orig if isinstance(raised, DBAPIError) else raised
-            if reason := self._refusal(error):
-                raise RefusedError(reason) from None
-            failure = self._explain(error)
+            if refusal := self._refusal(_original(raised)):
+                raise refusal from None
+            failure = self._explain(_original(raised))
             if isinstance(failure, TransientError):
                 self.close()
             raise failure from None
+
+
+def _original(error: Exception) -> Any:
+    return error.orig if isinstance(error, DBAPIError) else error

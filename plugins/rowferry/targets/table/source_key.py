@@ -1,4 +1,4 @@
-"""Where the source's key ends up in the table. A wrong guess would delete other rows."""
+"""Where the source's key ends up in the table. A wrong guess would take over other rows."""
 
 from collections.abc import Sequence
 

@@ -1,52 +1,63 @@
-"""The table target. It writes in place, so its one generation is the table."""
+"""The table target: an existing MySQL or PostgreSQL table."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
+
+from sqlalchemy import Connection, TableClause, table
 
 from rowferry.connections import Connections
 from rowferry.databases.catalog import Definition
-from rowferry.errors import FIRST_CONTACT_SECONDS
+from rowferry.errors import FIRST_CONTACT_SECONDS, PermanentError
 from rowferry.extras import import_extra
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.table import TableTargetSpec
-from rowferry.modes import Mode
+from rowferry.keys import KeyPart
 from rowferry.schema import Field
-from rowferry.targets.base import Load
-from rowferry.targets.in_place import InPlaceTarget
+from rowferry.state.store import STATE_STORE
+from rowferry.targets.base import Identity, Load
+from rowferry.targets.keyed.export import Export
+from rowferry.targets.keyed.mirror import open_keyed
+from rowferry.targets.keyed.sink import KEY_RECORD
 from rowferry.targets.table.columns import Setting
-from rowferry.targets.table.deleter import Deleter
+from rowferry.targets.table.entries import Entries
+from rowferry.targets.table.key_record import Bound, TableKeyRecord
 from rowferry.targets.table.layout import Layout
+from rowferry.targets.table.rows import Rows
 from rowferry.targets.table.server import Destination, Server
+from rowferry.targets.table.source_ids import SourceIds
 from rowferry.targets.table.source_key import key_fields
-from rowferry.targets.table.states import States
-from rowferry.targets.table.writer import TableWriter
+from rowferry.targets.table.store import TableStore
+from rowferry.targets.table.writer import Around, TableWriter
 
 # By connection type, which is also the module's name: the class, and the extra that brings its driver.
 _SERVERS = {"mysql": ("MySql", "table"), "postgres": ("Postgres", "sql")}
 
 
-def open_target(name: str, job: Job, connections: Connections, include: Include) -> "TableTarget":
+def open_target(name: str, job: Job, connections: Connections, include: Include) -> Export:
     assert isinstance(job.target, TableTargetSpec)
     kind = str(connections.get(job.target.conn_id).of_type(*_SERVERS).conn_type)
     class_name, extra = _SERVERS[kind]
     server = getattr(import_extra(f"{__package__}.{kind}", extra), class_name)
-    return TableTarget(name, job, job.target, server(connections, job.target.conn_id))
+    sink = TableSink(name, job, job.target, server(connections, job.target.conn_id))
+    # The table's own key finds a row, so files need none of theirs.
+    return open_keyed(name, job, sink, has_ids=job.source.has_key)
 
 
-class TableTarget(InPlaceTarget):
+class TableSink:
     def __init__(self, name: str, job: Job, spec: TableTargetSpec, server: Server) -> None:
-        super().__init__(spec.name)
+        self.name = spec.name
         self._job = job
         self._spec = spec
         self._server = server
-        schema, _, table = spec.name.partition(".") if "." in spec.name else (None, "", spec.name)
-        self._states = States(server, schema, name, table)
-        # The table's own key finds a row, so files need none of theirs.
-        self.has_ids = job.source.has_key
+        schema, _, self._own_name = spec.name.partition(".") if "." in spec.name else (None, "", spec.name)
+        self.store = TableStore(server, schema, name, self._own_name)
+        self._entries = Entries(server, schema, self._own_name, name)
 
     def check(self, schema: Field | None) -> None:
+        if self._own_name.lower() in (STATE_STORE, KEY_RECORD):
+            raise PermanentError(f"The table '{self.name}' holds Rowferry's own records. Name another.")
         self._server.run(lambda _: None, FIRST_CONTACT_SECONDS)
         if schema:
             self._layout(schema, self._spec.key or [name for name, f in schema.fields.items() if f.is_key])
@@ -57,30 +68,50 @@ class TableTarget(InPlaceTarget):
         return {"table": self._spec.name, "key": list(layout.key), "columns": columns}
 
     def definition(self) -> object:
-        return self._spec.shape("conn_id", "write")
+        return self._spec.shape("conn_id", "write", "deletes")
+
+    def takes_columns(self, schema: Field) -> bool:
+        return False
+
+    def prepare(self) -> None:
+        self.store.create()
 
     def writer(self, load: Load) -> TableWriter:
-        key = key_fields(self._job, self._spec.key, [part.name for part in load.key], load.schema)
-        layout = self._layout(load.schema, key)
-        updates = self._spec.write == "upsert"
-        to = Destination(self._table.schema, self._table.name, layout.key, updates, layout.spellings())
-        zone = getattr(self._job.source, "timezone", "UTC")
-        # A rebuild removes no row, but a log that is read from its start holds deletions of its own.
-        deletes = load.mode is not Mode.REBUILD or self._job.source.is_log
-        deleter = Deleter(layout, to, key, load.schema, zone) if deletes else None
-        return TableWriter(self._server, layout, to, deleter)
+        entries = self._entries
+
+        def release(connection: Connection, addresses: Mapping[str, str], put: Callable[[], None]) -> None:
+            put()
+            entries.put(connection, [], entries.at(connection, list(addresses.values())))
+
+        is_shared = entries.own_table.exists() and self._server.run(entries.has_any)
+        return self._writer(load, release if is_shared else None)
+
+    def key_record(self, identity: Callable[[], Identity]) -> TableKeyRecord:
+        @lru_cache(maxsize=1)
+        def bind(_definition: str) -> Bound:
+            schema, key = identity().schema, identity().key
+            layout = self._layout(schema, fields := self._key_fields(key, schema))
+            rows, zone = Rows(self._server, layout), getattr(self._job.source, "timezone", "UTC")
+            return Bound(layout, rows, SourceIds(layout, rows, fields, schema, zone))
+
+        def clause() -> TableClause:
+            return table(self._table.name, schema=self._table.schema)
+
+        return TableKeyRecord(
+            self._server, self._entries, clause, lambda: bind(identity().definition), self._writer
+        )
 
     def close(self) -> None:
         self._server.close()
 
-    def _prepare(self) -> None:
-        self._states.create()
+    def _writer(self, load: Load, around: Around | None = None) -> TableWriter:
+        layout = self._layout(load.schema, self._key_fields(load.key, load.schema))
+        updates = self._spec.write == "upsert"
+        to = Destination(self._table.schema, self._table.name, layout.key, updates, layout.spellings())
+        return TableWriter(self._server, layout, to, around)
 
-    def _stored(self) -> Mapping[str, bytes]:
-        return self._states.read()
-
-    def _store(self, slots: Mapping[str, bytes | None]) -> None:
-        self._states.write(slots)
+    def _key_fields(self, key: Sequence[KeyPart], schema: Field) -> Sequence[str]:
+        return key_fields(self._job, self._spec.key, [part.name for part in key], schema)
 
     @cached_property
     def _table(self) -> Definition:

@@ -14,6 +14,7 @@ from rowferry.schema import Field
 from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, TimeWindow
 from rowferry.sources.base import FindMarked, Page, Split, Survey
 from rowferry.sources.sql import definition, ranges
+from rowferry.sources.sql.columns import Column
 from rowferry.sources.sql.names import with_sampled_names
 from rowferry.sources.sql.pages import LOOKUP_PAGE_SIZE, KeyBatch, of_batches
 from rowferry.sources.sql.root import Root
@@ -82,7 +83,8 @@ class ShardedSource:
             for page in self._merged(self._in_ranges(scope, split, cursor, page_size), page_size):
                 # A run of all keys has looked for repeated ones beforehand.
                 if isinstance(scope, KeyRange) and self.may_repeat_keys():
-                    self.existing(page.keys or [])
+                    doubled = self._finder.doubled(keys := page.keys or [])
+                    page.unfit |= {at: doubled[key] for at, key in enumerate(keys) if key in doubled}
                 yield page
             return
         if isinstance(scope, KeyList):
@@ -103,6 +105,11 @@ class ShardedSource:
         size = int(self._is_in_key)
         stand_ins = (shard.stand_in for shard in self._shards if shard.prefix == key[:size])
         return any(root.has_row(key[size:], origin) for root, origin in stand_ins)
+
+    def could_give(self, key: Key) -> bool:
+        size = int(self._is_in_key)
+        is_a_shards = any(shard.prefix == key[:size] for shard in self._shards)
+        return is_a_shards and all(map(Column.could_hold, self.root.key.columns, key[size:]))
 
     def given_key(self, given: str) -> Key:
         return self._given_keys(KeyList([given]))[0]

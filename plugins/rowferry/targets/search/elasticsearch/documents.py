@@ -33,7 +33,6 @@ _WINDOW, _DEFAULT_WINDOW = "index.max_result_window", 10_000
 _MODEST_WINDOW = 1000
 _SEARCH = "allow_partial_search_results=false"
 _IDS_ONLY = "filter_path=_scroll_id,timed_out,_shards,hits.total,hits.hits._id"
-_FINGERPRINTS_ONLY = {"_source": False, "docvalue_fields": [FINGERPRINT]}
 ROUTED: Json = {"query": {"exists": {"field": "_routing"}}, "_source": False}
 _GET_STATUSES = {
     "index_not_found": 404,
@@ -66,15 +65,23 @@ class ElasticsearchDocuments:
             raise PermanentError(f"Can't delete {refused[0].id!r} from '{index}': {refused[0].reason}")
 
     def fingerprints(self, index: str, ids: Sequence[str]) -> Fingerprints:
-        found = {id: stored.get(FINGERPRINT) for id, stored in self.get(index, ids, [FINGERPRINT]).items()}
+        return self._values(index, ids, FINGERPRINT)
+
+    def lost_parents(self, index: str, among: Sequence[str] | None = None) -> Iterator[list[str]]:
+        """Nested documents go with their parent, however it is deleted."""
+        return iter(())
+
+    def _values(self, index: str, ids: Sequence[str], field: str) -> dict[str, Any]:
+        """Return one of Rowferry's own fields for each document that is there at this moment."""
+        found = {id: stored.get(field) for id, stored in self.get(index, ids, [field]).items()}
         # A user's mapping may keep no `_source`. Only a search gives doc values.
-        unsealed = [id for id in found if found[id] is None]
-        if unsealed:
+        unknown = [id for id in found if found[id] is None]
+        if unknown:
             self.refresh(index)
-        for at in range(0, len(unsealed), _MODEST_WINDOW):
-            some = unsealed[at : at + _MODEST_WINDOW]
-            request = {"query": {"ids": {"values": some}}, "size": len(some), **_FINGERPRINTS_ONLY}
-            found |= _fingerprints_of(self._search(index, request)["hits"]["hits"])
+        for at in range(0, len(unknown), _MODEST_WINDOW):
+            some = unknown[at : at + _MODEST_WINDOW]
+            request = {"query": {"ids": {"values": some}}, "size": len(some), **_only(field)}
+            found |= _doc_values(field, self._search(index, request)["hits"]["hits"])
         return found
 
     def get(self, index: str, ids: Sequence[str], fields: Sequence[str] = ("*",)) -> dict[str, Record]:
@@ -108,9 +115,8 @@ class ElasticsearchDocuments:
             yield [hit["_id"] for hit in hits]
 
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]:
-        return map(
-            _fingerprints_of, self._scroll(index, None, _FINGERPRINTS_ONLY, f"{_IDS_ONLY},hits.hits.fields")
-        )
+        pages = self._scroll(index, None, _only(FINGERPRINT), f"{_IDS_ONLY},hits.hits.fields")
+        return (_doc_values(FINGERPRINT, hits) for hits in pages)
 
     def search(self, index: str, filters: Filters) -> Iterator[list[Record]]:
         for hits in self._scroll(index, filters, {}, f"{_IDS_ONLY},hits.hits._source"):
@@ -207,8 +213,12 @@ class ElasticsearchDocuments:
             raise TransientError(f"The scan of '{index}' ended {remaining:,} documents early.")
 
 
-def _fingerprints_of(hits: list[Any]) -> Fingerprints:
-    return {hit["_id"]: hit["fields"][FINGERPRINT][0] if "fields" in hit else None for hit in hits}
+def _only(field: str) -> Json:
+    return {"_source": False, "docvalue_fields": [field]}
+
+
+def _doc_values(field: str, hits: list[Any]) -> dict[str, Any]:
+    return {hit["_id"]: hit["fields"][field][0] if "fields" in hit else None for hit in hits}
 
 
 def query_of(filters: Filters | None) -> Json:

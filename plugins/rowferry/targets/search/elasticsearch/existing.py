@@ -78,6 +78,9 @@ class ExistingIndex(ElasticsearchDocuments):
         buckets = self._search(self._name, request)["aggregations"]["owners"]["buckets"]
         return [bucket["key"] for bucket in buckets]
 
+    def owners_of(self, ids: Sequence[str]) -> dict[str, str | None]:
+        return self._values(self._name, ids, OWNER)
+
     def newest(self, filters: Filters) -> dict[str, int]:
         request = {"query": query_of(filters), "size": WITNESSES, "sort": {"_seq_no": "desc"}}
         hits = self._search(self._name, request | {"_source": False})["hits"]["hits"]
@@ -92,7 +95,8 @@ class ExistingIndex(ElasticsearchDocuments):
         self._client.close()
 
     def send(self, index: str, documents: Sequence[Encoded]) -> list[Rejection]:
-        """This would create an index that is gone, but the comparison just before fails on that."""
+        # A bulk would create an index that is gone, and a get fails on that.
+        self.get(index, [documents[0].id], [OWNER])
         return self._index(f"/{index}/_bulk?", documents)
 
     def refresh(self, index: str) -> None:

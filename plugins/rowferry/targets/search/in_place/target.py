@@ -1,24 +1,22 @@
-"""The search target in place: the documents of this job's ids, in an index that others write to as well."""
+"""The search target in place: this job's documents, in an index that others write to as well."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from rowferry.connections import Shelf
-from rowferry.id_shapes import matcher
+from rowferry.id_shapes import matcher, shared_id
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.modes import Mode
 from rowferry.schema import MARKS, Field
-from rowferry.state.records import Generation, Position, State, unknown_state
+from rowferry.state.records import Generation, Position, State
+from rowferry.state.store import StateStore
 from rowferry.tally import Tally
-from rowferry.targets.base import Load, Writer
+from rowferry.targets.base import Identity
+from rowferry.targets.in_place import InPlaceTarget
 from rowferry.targets.search.encoding import OWNER, Encoder
 from rowferry.targets.search.engine import NOT, Existing, Filters, Layout
-from rowferry.targets.search.in_place.claim import Claim, claims_of, refuse_overlap
-from rowferry.targets.search.in_place.ledger import ShelvedLedger
-from rowferry.targets.search.in_place.records import Records
+from rowferry.targets.search.in_place.owner_tag import OwnerTag, refuse_overlap
 from rowferry.targets.search.index import SearchIndex
 
 log = logging.getLogger(__name__)
@@ -30,26 +28,29 @@ _IF_THE_SAME = (
 )
 
 
-class InPlaceIndex(SearchIndex):
+class SharedIndex(InPlaceTarget, SearchIndex):
+    """A document is the job's if its owner tag has the job's name, and a shape of id that the state lists."""
+
     modes = frozenset(Mode) - {Mode.ROLLBACK}
 
     def __init__(
-        self, owner: str, spec: SearchTargetSpec, existing: Existing, layout: Layout, shelf: Shelf
+        self, job: str, spec: SearchTargetSpec, existing: Existing, layout: Layout, store: StateStore
     ) -> None:
-        super().__init__(spec, existing, layout)
-        self._owner = owner
-        self._name = spec.name
+        InPlaceTarget.__init__(self, spec.name, store)
+        SearchIndex.__init__(self, spec, existing, layout)
+        self._job = job
         self._existing = existing
-        self._records = Records(shelf, owner, spec)
+        # As it was last read. Writers' threads need it, and only a task's own thread may ask Airflow.
+        self._state: State | None = None
 
-    def write_as(self, identity: Callable[[], tuple[str, str]]) -> None:
+    def write_as(self, identity: Callable[[], Identity]) -> None:
         self._identity = identity
 
     def check(self, schema: Field | None) -> None:
         self._existing.check()
         if schema:
             self.layout(schema)
-            self._refuse_rivals()
+            self._refuse_conflicts()
 
     def advice(self) -> list[str]:
         lines = self._existing.lines_to_add()
@@ -57,177 +58,160 @@ class InPlaceIndex(SearchIndex):
         return [f"{adds}\n{lines}"] if lines else []
 
     def live(self) -> Generation | None:
-        tenancy = self._records.tenancy()
-        return self._records.generation(tenancy) if tenancy else None
+        live = super().live()
+        self._state = live.state if live else None
+        return live
 
-    def find(self, generation: str) -> Generation | None:
-        return self.live() if generation == self._name else None
-
-    def last_published(self) -> Generation | None:
-        if any(claim.job == self._owner for claim in self._claims()):
-            return Generation(self._name, unknown_state(self._owner, datetime.now(UTC)))
-        return None
-
-    def create(self, schema: Field, state: State) -> str:
-        """Readers see the first document that is written, so the new definition is live from the start."""
-        self._existing.prepare(matcher(self._writing.shape))
-        earlier = self._records.tenancy()
-        overruled = {*(earlier.overruled if earlier else ())}
-        if self._takes_over:
-            overruled |= {claim.job for claim in self._rivals()}
-        if not (live := self.live()) or live.state.definition != state.definition:
-            # Or a return to the old definition would go on from it, over a mixture of the two.
-            self._records.forget_position()
-        published = replace(state, published_at=state.created_at)
-        self._records.store_state(published, self._writing.shape, sorted(overruled))
-        return self._name
-
-    def writer(self, load: Load) -> Writer:
-        self._records.ledger.entries()
-        return super().writer(load)
+    def begin(self, state: State) -> None:
+        shape = self._tag.shape
+        self._existing.prepare(matcher(shape))
+        self.live()
+        earlier = {tag.shape for tag in self._own_tags()} - {shape} if self._state else set()
+        overruled = {*self._overruled(), *(tag.job for tag in self._conflicts() if self._takes_over)}
+        super().begin(replace(state, id_shapes=[*sorted(earlier), shape], overruled=sorted(overruled)))
 
     def confirm(self, generation: str, total: Tally) -> None:
         """Two jobs that began together did not see each other then."""
         self.show(generation)
-        self._refuse_rivals()
-
-    def publish(self, generation: Generation) -> None:
-        if generation.position:
-            self.store_position(generation.name, generation.position)
-
-    def store_state(self, generation: str, state: State) -> None:
-        if tenancy := self._records.tenancy():
-            self._records.store_state(state, tenancy.shape, tenancy.overruled)
+        self._refuse_conflicts()
 
     def store_position(self, generation: str, position: Position) -> None:
-        claim = self._writing
-        if self._has_gone_back():
+        live = self.live()
+        if live and live.position and self._has_gone_back(live.position):
             position = replace(position, source=None)
-        witnesses = self._existing.newest({OWNER: [claim.mark]})
-        self._records.store_position(position, claim.definition, self._existing.addresses, witnesses)
+        witnesses = self._existing.newest({OWNER: [self._tag.word]})
+        super().store_position(
+            generation, replace(position, addresses=self._existing.addresses, witnesses=witnesses)
+        )
+
+    def why_outdated(self, position: Position) -> str | None:
+        if position.addresses and {*position.addresses}.isdisjoint(self._existing.addresses):
+            return f"the connection leads to another '{self.name}' than the last run wrote to"
+        if self._has_gone_back(position):
+            return f"'{self.name}' holds older documents than the last run left"
+        return None
 
     def restore(self, fits: Callable[[str], bool]) -> None:
-        live, progress = self.live(), self._records.progress()
+        live = self.live()
         if live and self._existing.lines_to_add():
-            self._existing.prepare(matcher(self._writing.shape))
-        for leftover in self._leftovers():
-            log.warning("%s", leftover)
-        is_elsewhere = progress and {*progress.addresses}.isdisjoint(self._existing.addresses)
-        if is_elsewhere or self._has_gone_back():
-            log.warning("'%s' is not the index that the last run left.", self._name)
-            self._records.forget_position()
+            self._existing.prepare(matcher(self._tag.shape))
+        if live and live.position and (why := self.why_outdated(live.position)):
+            log.warning("Every row is compared, since %s.", why)
+            super().store_position(self.name, replace(live.position, source=None, addresses=[], witnesses={}))
 
     def problems(self) -> list[str]:
-        run, live = f"`rowferry run {self._owner}`", self.live()
+        run, live = f"`rowferry run {self._job}`", self.live()
         if not live:
-            lost = f"The job has documents in '{self._name}', but its state is not known here."
-            return [f"{lost} {run} compares every row."] if self.last_published() else []
+            lost = f"The job has documents in '{self.name}', but its state is not known here."
+            return [f"{lost} {run} compares every row."] if self._own_tags() else []
         if not live.position:
-            return [f"No run is known to have succeeded. {run} compares every row."]
+            return []
         if self._existing.lines_to_add():
-            return [f"'{self._name}' has lost Rowferry's own fields. {run} adds them, or says how to."]
-        if self._has_gone_back():
-            return [f"'{self._name}' holds older documents than the last run left. {run} mends that."]
-        return self._leftovers()
-
-    def prune(self, is_abandoned: Callable[[Generation], bool]) -> list[str]:
-        return []
+            return [f"'{self.name}' has lost Rowferry's own fields. {run} adds them, or says how to."]
+        if why := self.why_outdated(live.position):
+            return [f"Something else has changed the index: {why}. {run} mends that."]
+        return [
+            f"'{self.name}' holds documents with this job's name and the ids {tag.shape}, which its state "
+            "does not know. If they are from an earlier target.id, delete them by the query "
+            f"{OWNER}:{tag.word}"
+            for tag in self._tags()
+            if tag.job == self._job and tag.shape not in live.state.id_shapes
+        ]
 
     def close(self) -> None:
-        try:
-            self._records.ledger.flush()
-        finally:
-            self._existing.close()
+        self._existing.close()
 
-    def ledger(self, generation: str) -> ShelvedLedger:
-        return self._records.ledger
+    def owned(self, generation: str, ids: Sequence[str]) -> set[str]:
+        words = self._existing.owners_of(ids)
+        return {id for id, word in words.items() if self._is_own(OwnerTag.of(word))}
+
+    def unowned(self, ids: Sequence[str]) -> set[str]:
+        words = self._existing.owners_of(ids)
+        return {id for id, word in words.items() if self._is_nobodys(OwnerTag.of(word))}
+
+    def sweep(self, generation: str, ids: Sequence[str]) -> list[str]:
+        """Nested children bear no tag, but only Rowferry marks them, and no two jobs may share an id."""
+        return super().sweep(generation, list(filter(self._has_own_shape, ids)))
 
     def count(self, generation: str) -> int:
-        """By the mark, which the engine can count. Until every row was visited, some documents lack it."""
-        tenancy = self._records.tenancy()
-        if not (tenancy and (live := self._records.generation(tenancy))):
-            return sum(map(len, self.ids(generation)))
-        claim = Claim(self._owner, live.state.definition, tenancy.shape)
-        marked = self.documents.count(generation, {OWNER: [claim.mark]})
-        if live.position and live.position.source is not None:
-            return marked
-        rejected = self._records.ledger.entries().keys()
-        return marked + sum(len(ids - rejected) for ids in self._scan(claim, {NOT + OWNER: [claim.mark]}))
+        words = [tag.word for tag in self._own_tags()]
+        return self.documents.count(generation, {OWNER: words}) if words else 0
 
     def own_documents(self) -> Filters | None:
         self._existing.check()
-        marks = [claim.mark for claim in self._claims() if claim.job == self._owner]
-        return {OWNER: marks} if marks else None
-
-    def documents_of_others(self) -> int:
-        return sum(map(len, self.ids(self._name)))
-
-    def refuse_misplaced(self, generation: str) -> None:
-        """Others may route their documents. Any under the job's ids were refused before the load."""
+        self.live()
+        return {OWNER: words} if (words := [tag.word for tag in self._own_tags()]) else None
 
     def ids(self, generation: str) -> Iterator[list[str]]:
-        return self._scan(self._writing)
+        """One of an earlier definition does not count as delivered."""
+        return self._scan([self._tag] if self._tag in self._tags() else [])
 
-    def strays(self) -> Iterator[list[str]]:
-        return self._scan(self._writing, {NOT + OWNER: [self._writing.mark]})
+    def remains(self, generation: str) -> Iterator[list[str]]:
+        yield from self._scan([tag for tag in self._own_tags() if tag != self._tag])
+        yield from (list(filter(self._has_own_shape, ids)) for ids in super().remains(generation))
 
-    def keep_marks(self, generation: str) -> None:
-        """Their field is added with the others."""
-
-    def replicate(self, generation: str) -> None:
-        """The replicas are the user's, and get each write."""
+    def unowned_ids(self) -> Iterator[list[str]]:
+        has_our_shape = matcher(self._tag.shape)
+        of_a_job = [tag.word for tag in self._tags() if not self._is_nobodys(tag)]
+        for ids in self.documents.scan(self.name, {NOT + OWNER: of_a_job}):
+            yield list(filter(has_our_shape, ids))
 
     def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
         self.show(generation)
-        yield from self._scan(self._writing, {MARKS: marks})
-        yield from self._records.ledger.rejected_by_others("")
-
-    @property
-    def _writing(self) -> Claim:
-        """By the job as this process has it, which may be older than the stored state."""
-        return Claim(self._owner, *self._identity())
+        return self._scan(self._own_tags(), {MARKS: marks})
 
     def encoder(self, schema: Field) -> Encoder:
-        encode, own = super().encoder(schema), {OWNER: self._writing.mark}
+        encode, own = super().encoder(schema), {OWNER: self._tag.word}
         return lambda id, document: encode(id, document | own)
 
-    def _scan(self, claim: Claim, filters: Filters | None = None) -> Iterator[list[str]]:
-        is_ours = matcher(claim.shape)
-        for ids in self.documents.scan(self._name, filters):
-            if ours := list(filter(is_ours, ids)):
-                yield ours
+    @property
+    def _tag(self) -> OwnerTag:
+        """By the job as this process has it, which may be older than the stored state."""
+        identity = self._identity()
+        return OwnerTag.new(self._job, identity.definition, identity.id_shape)
 
-    def _claims(self) -> list[Claim]:
-        return claims_of(self._existing.owners())
+    def _scan(self, tags: Sequence[OwnerTag], filters: Filters | None = None) -> Iterator[list[str]]:
+        words = [tag.word for tag in tags]
+        return self.documents.scan(self.name, {OWNER: words, **(filters or {})}) if words else iter(())
 
-    def _rivals(self) -> list[Claim]:
+    def _tags(self) -> list[OwnerTag]:
+        return list(filter(None, map(OwnerTag.of, self._existing.owners())))
+
+    def _own_tags(self) -> list[OwnerTag]:
+        return list(filter(self._is_own, self._tags()))
+
+    def _is_own(self, tag: OwnerTag | None) -> bool:
+        """Nothing is deleted without a state, so until there is one the name alone will do."""
+        return bool(tag and tag.job == self._job and (not self._state or tag.shape in self._state.id_shapes))
+
+    def _is_nobodys(self, tag: OwnerTag | None) -> bool:
+        return not (tag and (self._is_own(tag) or tag.job not in self._overruled()))
+
+    def _has_own_shape(self, id: str) -> bool:
+        return any(
+            matcher(shape)(id) for shape in (self._state.id_shapes if self._state else [self._tag.shape])
+        )
+
+    def _overruled(self) -> list[str]:
+        """A take-over is of certain ids, and gives no right to others."""
+        state = self._state
+        return state.overruled if state and state.id_shapes[-1:] == [self._tag.shape] else []
+
+    def _conflicts(self) -> list[OwnerTag]:
         """Without state, documents of this name and of no such definition may be another Airflow's."""
-        claims = self._claims()
-        is_known = self._records.tenancy() or any(claim.mark == self._writing.mark for claim in claims)
-        return [claim for claim in claims if claim.job != self._owner or not is_known]
+        tags, ours = self._tags(), self._tag
+        is_known = self._state or ours in tags
+        others = [tag for tag in tags if not (is_known and self._is_own(tag))]
+        return [tag for tag in others if shared_id(ours.shape, tag.shape) is not None]
 
-    def _refuse_rivals(self) -> None:
-        tenancy = self._records.tenancy()
-        for job, _, shape in () if self._takes_over else self._rivals():
-            if not (tenancy and job in tenancy.overruled):
-                cure = _IF_THE_SAME if job == self._owner else _IF_RETIRED
-                refuse_overlap(self._name, self._writing.shape, job, shape, cure)
+    def _refuse_conflicts(self) -> None:
+        self.live()
+        for job, _, shape in () if self._takes_over else self._conflicts():
+            if job not in self._overruled():
+                cure = _IF_THE_SAME if job == self._job else _IF_RETIRED
+                refuse_overlap(self.name, self._tag.shape, job, shape, cure)
 
-    def _leftovers(self) -> list[str]:
-        """What the job wrote under another target.id is no longer its own to delete."""
-        tenancy = self._records.tenancy()
-        if not (tenancy and (live := self._records.generation(tenancy))):
-            return []
-        is_settled = live.position and live.position.source is not None
-        return [
-            f"'{self._name}' still holds documents with this job's earlier ids, {claim.shape}. Delete them "
-            f"by the query {OWNER}:{claim.mark}"
-            for claim in self._claims()
-            if is_settled and claim.job == self._owner and claim.shape != tenancy.shape
-        ]
-
-    def _has_gone_back(self) -> bool:
+    def _has_gone_back(self, position: Position) -> bool:
         """A restored backup does not bring back its own position, as a generation's does."""
-        progress = self._records.progress()
-        known = progress.witnesses if progress else {}
+        known = position.witnesses
         return any(version < known[id] for id, version in self._existing.versions(list(known)).items())

@@ -1,5 +1,6 @@
 """Documents, in Solr's API."""
 
+import itertools
 from collections.abc import Collection, Container, Iterator, Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ class SolrDocuments:
 
     def get(self, index: str, ids: Sequence[str], fields: Sequence[str] = ("*",)) -> dict[str, Record]:
         found = {}
-        for some in _requests(self._possible(index, ids)):
+        for some in in_requests(self._possible(index, ids)):
             key = self.unique_key(index)
             for stored in self._client.realtime_get(index, some, ",".join([key, *fields])):
                 found[str(stored[key])] = stored
@@ -72,6 +73,37 @@ class SolrDocuments:
         key = self.unique_key(index)
         for found in self._scan(index, None, f"{key},{FINGERPRINT}", _IDS_IN_A_PAGE):
             yield _fingerprints_of(key, found)
+
+    def lost_parents(self, index: str, among: Sequence[str] | None = None) -> Iterator[list[str]]:
+        """A delete by query takes only what matches. Deleting the parent's id takes the children too."""
+        declared = self._client.schemas.of(index)
+        if not {"_root_", encoding.IS_CHILD} <= declared.fields.keys() or declared.id_pattern:
+            return
+        children = f"{encoding.IS_CHILD}:true"
+        with_a_parent = f"{{!join from={declared.key} to=_root_ v='*:* -{children}'}}"
+        wanted = [f'{{!bool must="*:*" must_not="{with_a_parent}"}}'] if among is None else []
+        for narrowed in (
+            [wanted] if among is None else ([_terms("_root_", some)] for some in in_requests(among))
+        ):
+            for roots in self._terms_of(index, "_root_", [children, *narrowed]):
+                held = self.fingerprints(index, roots)
+                yield [root for root in roots if root not in held]
+
+    def _terms_of(self, index: str, field: str, queries: list[str]) -> Iterator[list[str]]:
+        """List the values that the matching documents have in a field, which need only be indexed."""
+        # Walking the terms takes time, and mostly nothing matches.
+        if not self._search(index, fq=queries, rows=0)["response"]["numFound"]:
+            return
+        facet: dict[str, Any] = {"facet": "true", "facet.field": field, "facet.mincount": 1, "json.nl": "map"}
+        facet |= {"facet.method": "enum", "facet.enum.cache.minDf": 2**30, "facet.sort": "index"}
+        for start in itertools.count(0, IDS_AT_ONCE):
+            page = facet | {"facet.offset": start, "facet.limit": IDS_AT_ONCE}
+            values = list(
+                self._search(index, fq=queries, rows=0, **page)["facet_counts"]["facet_fields"][field]
+            )
+            yield values
+            if len(values) < IDS_AT_ONCE:
+                return
 
     def search(self, index: str, filters: Filters) -> Iterator[list[Record]]:
         return self._scan(index, filters, "*", IDS_AT_ONCE)
@@ -134,7 +166,7 @@ def _terms(name: str, values: Sequence[str]) -> str:
     return f"{{!terms f={name} cache=false separator='{separator}'}}{separator.join(values)}"
 
 
-def _requests(ids: Sequence[str]) -> Iterator[list[str]]:
+def in_requests(ids: Sequence[str]) -> Iterator[list[str]]:
     """Few and short enough for Solr's limit of 2 MB on a form."""
     some: list[str] = []
     length = 0

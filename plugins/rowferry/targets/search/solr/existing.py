@@ -3,18 +3,19 @@
 import contextlib
 from collections.abc import Callable, Container, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 from xml.etree import ElementTree
 
 from rowferry.errors import FIRST_CONTACT_SECONDS, PermanentError, RefusedError
 from rowferry.schema import Record
 from rowferry.targets.search.encoding import OWNER
-from rowferry.targets.search.engine import MOST_OWNERS, WITNESSES, Filters
+from rowferry.targets.search.engine import IDS_AT_ONCE, MOST_OWNERS, WITNESSES, Filters
 from rowferry.targets.search.fit import missing_index
 from rowferry.targets.search.in_place.refusals import lacking_fields, refuse_unless_one, routed
 from rowferry.targets.search.solr import own_fields
 from rowferry.targets.search.solr.client import Client
-from rowferry.targets.search.solr.documents import SolrDocuments
+from rowferry.targets.search.solr.documents import SolrDocuments, in_requests
 from rowferry.targets.search.solr.layout import SolrLayout
 
 _VERSION = "_version_"
@@ -74,6 +75,26 @@ class ExistingCore(SolrDocuments):
         answer = self._search(self._name, rows=0, fq="*:*", facet="true", **facet)
         return list(answer["facet_counts"]["facet_fields"][OWNER])
 
+    def owners_of(self, ids: Sequence[str]) -> dict[str, str | None]:
+        """A get gives the tag only of a document in the update log. A search may see an older version."""
+        held = self.get(self._name, ids, [OWNER, _VERSION])
+        unknown = [id for id in held if OWNER not in held[id]] if self._layout.type_of(OWNER) else []
+        seen = self._searched(unknown)
+        if behind := [
+            id for id in unknown if id not in seen or seen[id].get(_VERSION) != held[id].get(_VERSION)
+        ]:
+            self.show(self._name)
+            seen = {id: seen[id] for id in seen.keys() - behind} | self._searched(behind)
+        return {id: seen.get(id, held[id]).get(OWNER) for id in held}
+
+    def _searched(self, ids: Sequence[str]) -> dict[str, Record]:
+        key = self.unique_key(self._name)
+        pages = (
+            self._scan(self._name, {key: some}, f"{key},{OWNER},{_VERSION}", IDS_AT_ONCE)
+            for some in in_requests(ids)
+        )
+        return {str(each[key]): each for page in chain.from_iterable(pages) for each in page}
+
     def newest(self, filters: Filters) -> dict[str, int]:
         if not self._has_update_log:
             return {}
@@ -95,7 +116,7 @@ class ExistingCore(SolrDocuments):
         return super().get(index, ids, fields)
 
     def _may_meet_unmarked_children(self, fields: Container[str], filters: Filters | None) -> bool:
-        return OWNER not in (filters or {})
+        return not {OWNER, self.unique_key(self._name)} & {*(filters or ())}
 
     @cached_property
     def _has_update_log(self) -> bool:

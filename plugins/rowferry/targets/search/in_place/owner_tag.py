@@ -1,6 +1,5 @@
-"""The mark on each document that a job has written in place. It is all that other jobs can see of it."""
+"""The owner tag on each document that a job has written in place. It is all that other jobs see of it."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from rowferry.errors import PermanentError
@@ -10,21 +9,25 @@ from rowferry.targets.search.encoding import as_word, from_word
 _DEFINITION_DIGITS = 8
 
 
-class Claim(NamedTuple):
+class OwnerTag(NamedTuple):
     job: str
     # So that a document of an earlier definition does not count as delivered.
     definition: str
     # The ids that the job can give.
     shape: str
 
+    @classmethod
+    def new(cls, job: str, definition: str, shape: str) -> "OwnerTag":
+        return cls(job, definition[:_DEFINITION_DIGITS], shape)
+
+    @classmethod
+    def of(cls, word: str | None) -> "OwnerTag | None":
+        parts = from_word(word or "").split("\n", 2)
+        return cls(*parts) if len(parts) == len(cls._fields) else None
+
     @property
-    def mark(self) -> str:
-        return as_word("\n".join((self.job, self.definition[:_DEFINITION_DIGITS], self.shape)))
-
-
-def claims_of(marks: Iterable[str]) -> list[Claim]:
-    parts = (from_word(mark).split("\n", 2) for mark in marks)
-    return [Claim(*each) for each in parts if len(each) == len(Claim._fields)]
+    def word(self) -> str:
+        return as_word("\n".join(self))
 
 
 def refuse_overlap(index: str, shape: str, other_job: str, other_shape: str, cure: str = "") -> None:

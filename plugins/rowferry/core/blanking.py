@@ -1,0 +1,57 @@
+"""Which documents would lose a value because a child's table is empty."""
+
+from collections.abc import Collection, Iterator
+
+from rowferry.batch import Batch
+from rowferry.core.route import Route
+from rowferry.schema import ANY_NAME, Field, Path
+
+_CHILD = ".children."
+
+
+def blanked(route: Route, generation: str, batch: Batch, children: Collection[str]) -> list[str]:
+    """Return the ids whose documents differ in a field that one of these children may fill."""
+    assert route.comparable
+    own = [_path_of(route, place) for place in children]
+    sourced = [_renamed(route, path) for path in _leaves(route.source.schema)]
+    others = [path for path in sourced if not any(_overlap(path, each) for each in own)]
+    changed = route.comparable.changed_fields(generation, route.pipeline.built_schema, batch)
+
+    def is_blanked(id: str, names: Collection[str]) -> bool:
+        paths = [tuple(name.split(".")) for name in changed.get(id, ())]
+        if any(_overlap(path, each) for path in paths for each in own):
+            return True
+        # A step has taken the child's field away, and may have made any other of it.
+        is_hidden = any(each[0] not in names for each in own)
+        return is_hidden and any(not any(_overlap(path, each) for each in others) for path in paths)
+
+    return [id for id, document in zip(batch.ids, batch.documents, strict=True) if is_blanked(id, document)]
+
+
+def _path_of(route: Route, place: str) -> Path:
+    """Return the deepest field that surely holds all of a child's values."""
+    path: Path = ()
+    for name in place.split(_CHILD)[1:]:
+        if not ((field := route.source.schema.find(path)) and name in field.fields):
+            break
+        path = (*path, name)
+    return _renamed(route, path)
+
+
+def _renamed(route: Route, path: Path) -> Path:
+    """Follow a path through the `rename` steps, and split it at every dot, as flat names are."""
+    dotted = ".".join(path)
+    for step in route.job.transform:
+        for old, new in (step.rename or {}).items():
+            if f"{dotted}.".startswith(f"{old}."):
+                dotted = new + dotted.removeprefix(old)
+                break
+    return tuple(dotted.split("."))
+
+
+def _leaves(schema: Field) -> Iterator[Path]:
+    return (path for path, field in schema.walk() if not field.fields)
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return all(mine == theirs or ANY_NAME in (mine, theirs) for mine, theirs in zip(one, other, strict=False))

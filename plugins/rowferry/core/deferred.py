@@ -1,0 +1,106 @@
+"""The work that waits until every page is read: removals, which the guard judges together, and rejects."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from rowferry.batch import Batch
+from rowferry.core.documents import Built, build_ids
+from rowferry.core.guard import Guard, Loss
+from rowferry.core.mend import Build, Mender
+from rowferry.core.messages import Plan
+from rowferry.core.ownership import could_give
+from rowferry.core.route import Route
+from rowferry.id_set import IdSet
+from rowferry.modes import Mode
+from rowferry.tally import Tally
+
+# Rows that trade unique values must arrive together, so rejects are tried again in large batches.
+MAX_RETRIED_IDS, MAX_RETRIED_BYTES = 100_000, 64_000_000
+MAX_RETRIES = 5
+
+
+class Deferred:
+    """Mends ids by asking the source for them. `total` counts what that does to the target."""
+
+    def __init__(
+        self, route: Route, plan: Plan, generation: str, guard: Guard, build: Build | None = None
+    ) -> None:
+        self._route = route
+        # What a rebuild in place has sent need not be sent again.
+        self._plan = plan if plan.builds_anew else replace(plan, mode=Mode.RECONCILE)
+        self._generation = generation
+        self._guard = guard
+        self._build = build or partial(build_ids, route)
+        # The ids that may have to be removed or blanked.
+        self.waiting = IdSet()
+        self.total = Tally()
+        # Called between two batches.
+        self.on_progress: Callable[[], None] = lambda: None
+
+    def mend(self, ids: Sequence[str]) -> Tally:
+        return self._mend(self._build(ids))
+
+    def release(self, is_unseen: Callable[[Sequence[str]], Iterable[str]] = lambda _: ()) -> None:
+        """Look again at what waits, and remove or blank all of that if the guard allows, or else none.
+
+        `is_unseen` picks the ids that readers have lost already, which the guard need not judge.
+        """
+        doubts, self.waiting = self.waiting, IdSet()
+        unseen, judged, loss = IdSet(), IdSet(), Loss()
+        for ids in doubts.chunks():
+            found = self.mend(ids)
+            unseen.add(lost := set(is_unseen(found.waiting_ids)))
+            judged.add(seen := {*found.waiting_ids} - lost)
+            loss = Loss(
+                loss.removed + max(0, found.deletions_waiting - len(lost)),
+                loss.renamed + sum(not could_give(self._route, id) for id in seen),
+                loss.blanked + found.blankings_waiting,
+                loss.emptied_children | found.emptied_children,
+            )
+        self.waiting = IdSet()
+        self._guard.lower_floor(len(unseen) if unseen else 0)
+        self._remove(unseen)
+        self._guard.approve(loss)
+        self._remove(judged)
+
+    def retry(self, ids: IdSet) -> None:
+        """Try rejects again, and again while that frees unique values for more of them."""
+        for _ in range(MAX_RETRIES):
+            before, left, conflicts = self.total.written + self.total.deleted, IdSet(), 0
+            for some in ids.chunks(MAX_RETRIED_IDS):
+                found = self._mend(_joined(self._build(some)))
+                left.add(found.rejected_ids)
+                conflicts += found.conflicts
+            self.release()
+            if not conflicts or self.total.written + self.total.deleted == before:
+                return
+            ids = left
+
+    def _remove(self, ids: IdSet) -> None:
+        for some in ids.chunks():
+            self._mend(self._build(some), may_remove=True)
+
+    def _mend(self, pages: Iterable[Built], *, may_remove: bool = False) -> Tally:
+        found = Mender(self._route, self._plan, self._generation, may_remove=may_remove).mend(pages)
+        self.waiting.add(found.waiting_ids)
+        self.total.add_briefly(found.effects())
+        self.on_progress()
+        return found
+
+
+def _joined(pages: Iterable[Built]) -> Iterator[Built]:
+    """Join pages up to a size. Those that differ in their empty children stay apart, for the guard."""
+    whole: Built | None = None
+    for built in pages:
+        if whole and (whole.size_in_bytes > MAX_RETRIED_BYTES or whole.unmatched != built.unmatched):
+            yield whole
+            whole = None
+        whole = whole or Built(Batch([], []), unmatched=built.unmatched)
+        for name in ("documents", "ids", "absent", "rejects"):
+            getattr(whole.batch, name).extend(getattr(built.batch, name))
+        whole.tally.add(built.tally)
+        whole.size_in_bytes += built.size_in_bytes
+    if whole:
+        yield whole

@@ -1,0 +1,88 @@
+"""Ownership: Rowferry deletes only what it can show that this job wrote. Every deletion is sent from here.
+
+The target keeps the proof: a generation's state, a tag on each document, or a record of keys. A target that
+keeps none loses nothing. The shape of an id proves nothing; it only limits what `take_over` may adopt.
+"""
+
+import logging
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from rowferry.core.documents import without_rows
+from rowferry.core.route import Route
+from rowferry.core.wording import about_leftovers
+from rowferry.errors import patiently
+from rowferry.id_set import IdSet
+from rowferry.state.records import Leftovers
+from rowferry.tally import Rejection, Tally
+
+log = logging.getLogger(__name__)
+
+SAMPLE_SIZE = 5
+
+
+class Deletion(NamedTuple):
+    deleted: list[str]
+    refused: list[Rejection]
+
+
+class Ownership:
+    def __init__(self, route: Route, generation: str, *, takes_over: bool = False) -> None:
+        self._route = route
+        self._generation = generation
+        self._adopts_from = route.shared if takes_over else None
+
+    def among(self, ids: Sequence[str]) -> list[str]:
+        """Return the ids whose documents this job may delete."""
+        if not (ids and (target := self._route.comparable)):
+            return []
+        ours = target.owned(self._generation, ids)
+        if self._adopts_from:
+            ours |= self._adopts_from.unowned(
+                [id for id in ids if id not in ours and could_give(self._route, id)]
+            )
+        return [id for id in ids if id in ours]
+
+    def delete(self, ids: Sequence[str]) -> Deletion:
+        """Delete those of the documents that are this job's."""
+        if not ((ours := self.among(ids)) and (target := self._route.comparable)):
+            return Deletion([], [])
+        refused = target.delete(self._generation, ours)
+        kept = {id for id, _ in refused}
+        return Deletion([id for id in ours if id not in kept], refused)
+
+    def sweep(self, ids: Sequence[str]) -> list[str]:
+        """Clear what is left of this job's under ids that have no document, such as nested children."""
+        target = self._route.comparable
+        return target.sweep(self._generation, ids) if ids and target else []
+
+
+def could_give(route: Route, id: str) -> bool:
+    """Whether a row of the source could have exactly this id."""
+    key = route.ids.decode(id)
+    return key is not None and (not route.lookup or route.lookup.could_give(key))
+
+
+def adoptable(route: Route) -> IdSet:
+    """Return the documents that no job owns, under ids that this job could give."""
+    if not (shared := route.shared):
+        return IdSet()
+    return patiently(
+        lambda: IdSet([id for id in ids if could_give(route, id)] for ids in shared.unowned_ids())
+    )
+
+
+def left_without_rows(route: Route) -> IdSet:
+    """Return the adoptable documents that have no row. Only `take_over` deletes them."""
+    return IdSet(without_rows(route, ids) for ids in adoptable(route).chunks())
+
+
+def as_leftovers(ids: IdSet) -> Leftovers | None:
+    return Leftovers(count, sorted(islice(ids, SAMPLE_SIZE))) if (count := len(ids)) else None
+
+
+def report_leftovers(route: Route, ids: IdSet, total: Tally) -> None:
+    if leftovers := as_leftovers(ids):
+        total.leftovers, total.samples["leftovers"] = leftovers.count, leftovers.sample
+        log.warning("%s", about_leftovers(route.name, leftovers))

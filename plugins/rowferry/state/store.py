@@ -1,0 +1,74 @@
+"""The state store: where a target that is written in place keeps its state, position and rejects.
+
+A generation needs none, since it carries its own and takes them along through a rollback or a restore.
+"""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import msgspec
+from xxhash import xxh32_hexdigest
+
+from rowferry.connections import Shelf
+from rowferry.json_text import to_json
+from rowferry.state.migrations import unwrapped_position, unwrapped_state
+
+# The table or topic beside a target, and the slots in it.
+STATE_STORE = "rowferry_state"
+STATE, POSITION = "live", "position"
+# Each task holds the list of rejects in memory, and a Variable is written whole.
+MAX_REJECTS, MAX_REJECTS_IN_PLACE = 100_000, 5000
+
+
+class StateStore(Protocol):
+    """One job's texts for one target. None takes a text away."""
+
+    @property
+    def max_rejects(self) -> int: ...
+
+    def read(self) -> Mapping[str, bytes]:
+        """Return the texts by slot; none if the target that they describe is gone."""
+
+    def write(self, slots: Mapping[str, bytes | None]) -> None: ...
+
+    def read_rejects(self) -> dict[str, bytes] | None:
+        """Return the entries by id, or None if the list itself is gone."""
+
+    def write_rejects(self, entries: Mapping[str, bytes | None]) -> None: ...
+
+
+class VariableStore:
+    """Airflow's Variables, for an index that has no safe place for Rowferry's records."""
+
+    max_rejects = MAX_REJECTS_IN_PLACE
+
+    def __init__(self, shelf: Shelf, job: str, conn_id: str, index: str) -> None:
+        self._shelf = shelf
+        # One job file may serve several indexes, through its variables.
+        prefix = f"rowferry.{job}.{xxh32_hexdigest(to_json([conn_id, index]))}"
+        self._keys = {STATE: f"{prefix}.state", POSITION: f"{prefix}.position"}
+        self._rejects_key = f"{prefix}.rejects"
+
+    def read(self) -> Mapping[str, bytes]:
+        if not (state := unwrapped_state(self._shelf.get(self._keys[STATE]))):
+            return {}
+        return {STATE: state, POSITION: unwrapped_position(self._shelf.get(self._keys[POSITION]))}
+
+    def write(self, slots: Mapping[str, bytes | None]) -> None:
+        for slot, text in slots.items():
+            self._shelf.put(self._keys[slot], (text or b"null").decode())
+
+    def read_rejects(self) -> dict[str, bytes] | None:
+        try:
+            entries = msgspec.json.decode(
+                self._shelf.get(self._rejects_key) or "", type=dict[str, msgspec.Raw]
+            )
+        except msgspec.MsgspecError:
+            return None
+        return {id: bytes(entry) for id, entry in entries.items()}
+
+    def write_rejects(self, entries: Mapping[str, bytes | None]) -> None:
+        """Two splits that write at the same moment may lose one's entries. `verify` stores those again."""
+        merged = {**(self.read_rejects() or {}), **entries}
+        kept = {id: msgspec.Raw(entry) for id, entry in merged.items() if entry}
+        self._shelf.put(self._rejects_key, to_json(kept).decode())

@@ -1,0 +1,109 @@
+"""The record of keys for one family of an HBase table, as more rows of `rowferry_state`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+from xxhash import xxh3_128_hexdigest
+
+from rowferry.clients.hbase import HBase
+from rowferry.json_text import to_json
+from rowferry.targets.hbase.store import FAMILY, state_table_of
+from rowferry.targets.keyed.sink import Entry
+
+_ENTRY, _ID = f"{FAMILY}:entry".encode(), f"{FAMILY}:id".encode()
+# Longer ids are hashed, since a row key has a limit.
+_MAX_ID_BYTES = 1000
+_ROWS_AT_ONCE = 5000
+# A counter may drift after a lost answer, and the guard must know exactly whether a target would be empty.
+_FEW_ENTRIES = 1000
+_decode = msgspec.json.Decoder(Entry).decode
+
+
+class HBaseEntries:
+    def __init__(self, hbase: HBase, table: str, family: str) -> None:
+        self._hbase = hbase
+        self._table = state_table_of(table)
+        # No job's name starts with a slash. This row holds each job's count.
+        self._head = f"{table}//{family}".encode()
+        # A run that only looks changes nothing.
+        self._has_written = False
+
+    def prepare(self) -> None:
+        self._hbase.change(self._table, [(self._head, {_ID: b""})])
+
+    def exists(self) -> bool:
+        return self._hbase.has_table(self._table) and bool(self._hbase.row(self._table, self._head))
+
+    def get(self, ids: Sequence[str]) -> dict[str, Entry]:
+        keys = [self._key("keys", id) for id in ids]
+        rows = (
+            self._hbase.rows(self._table, keys, [_ENTRY])
+            if keys and self._hbase.has_table(self._table)
+            else ()
+        )
+        return {entry.id: entry for entry in (_decode(cells[_ENTRY]) for _, cells in rows)}
+
+    def put(self, entries: Mapping[str, Entry | None], before: Mapping[str, Entry]) -> None:
+        changes: dict[bytes, Mapping[bytes, bytes | None]] = {}
+        counts, self._has_written = Counter[str](), True
+        for id, entry in entries.items():
+            old, new = (self._mark_keys(each) for each in (before.get(id), entry))
+            changes |= {key: {_ID: None} for key in old - new} | {
+                key: {_ID: id.encode()} for key in new - old
+            }
+            changes[self._key("keys", id)] = {_ENTRY: to_json(entry) if entry else None}
+            counts.update([entry.job] if entry else [])
+            counts.subtract([before[id].job] if id in before else [])
+        if changes:
+            self._hbase.change(self._table, list(changes.items()))
+        for job, more in counts.items():
+            if more:
+                self._hbase.add(self._table, self._head, _counter(job), more)
+
+    def count(self, job: str) -> int:
+        if not self._hbase.has_table(self._table):
+            return 0
+        counted = self._counted(job)
+        return counted if counted > _FEW_ENTRIES else sum(map(len, self.ids(job)))
+
+    def ids(self, job: str | None) -> Iterator[list[str]]:
+        """A whole listing also corrects the job's counter, unless another run has moved that meanwhile."""
+        if not self._hbase.has_table(self._table):
+            return
+        before, listed = self._counted(job or ""), 0
+        for values in self._scan(self._key("keys", ""), _ENTRY):
+            ids = [entry.id for entry in map(_decode, values) if job in (None, entry.job)]
+            listed += len(ids)
+            yield ids
+        if job and self._has_written and before != listed and before == self._counted(job):
+            self._hbase.add(self._table, self._head, _counter(job), listed - before)
+
+    def marked(self, job: str, marks: Sequence[str]) -> Iterator[list[str]]:
+        for mark in marks:
+            for values in self._scan(self._key(f"marks/{job}/{mark}", ""), _ID):
+                yield [id.decode() for id in values]
+
+    def _counted(self, job: str) -> int:
+        return int.from_bytes(self._hbase.row(self._table, self._head).get(_counter(job), b""), signed=True)
+
+    def _scan(self, prefix: bytes, column: bytes) -> Iterator[list[bytes]]:
+        # "0" follows the slash that ends a prefix.
+        start, stop = prefix, prefix[:-1] + b"0"
+        while rows := self._hbase.scan(self._table, [column], start, stop, _ROWS_AT_ONCE):
+            yield [cells[column] for _, cells in rows]
+            start = rows[-1][0] + b"\0"
+
+    def _mark_keys(self, entry: Entry | None) -> set[bytes]:
+        return {self._key(f"marks/{entry.job}/{mark}", entry.id) for mark in entry.marks} if entry else set()
+
+    def _key(self, part: str, id: str) -> bytes:
+        name = id.encode()
+        short = (
+            name if len(name) <= _MAX_ID_BYTES else name[:_MAX_ID_BYTES] + xxh3_128_hexdigest(name).encode()
+        )
+        return b"%b/%b/%b" % (self._head, part.encode(), short)
+
+
+def _counter(job: str) -> bytes:
+    return f"{FAMILY}:count/{job}".encode()

@@ -1,0 +1,96 @@
+"""A topic's newest value for each key, in a SQLite file, since Kafka can't be asked for one key.
+
+The file is only a cache, which the processes of one machine share. Each use first reads what the topic has
+gained, so a machine reads the whole topic once.
+"""
+
+import os
+import sqlite3
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128_hexdigest
+
+from rowferry.clients.kafka import Kafka, Topic
+
+# A copy that is left alone for longer may miss tombstones, which Kafka keeps for a day by default.
+MAX_IDLE_SECONDS = 12 * 3600
+# Another process may be reading the whole topic.
+LOCK_SECONDS = 3600
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS newest (id TEXT PRIMARY KEY, job TEXT, value BLOB) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS marks (id TEXT, mark TEXT, PRIMARY KEY (id, mark)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS by_mark ON marks (mark);
+CREATE TABLE IF NOT EXISTS read_to (partition INT PRIMARY KEY, offset INT);
+"""
+
+
+class Kept(NamedTuple):
+    """What the copy keeps of a message."""
+
+    job: str = ""
+    value: bytes = b""
+    marks: Sequence[str] = ()
+
+
+@contextmanager
+def local_copy(
+    kafka: Kafka, topic: Topic, prefix: str, keep: Callable[[bytes], Kept]
+) -> Iterator[sqlite3.Connection]:
+    """Open the copy of the keys that start with the prefix, as they are now."""
+    held = kafka.offsets(topic)
+    path = _folder() / f"{xxh3_128_hexdigest(f'{topic.id} {prefix}'.encode())}.sqlite"
+    for file in _folder().glob("*.sqlite"):
+        with suppress(FileNotFoundError):
+            if time.time() - file.stat().st_mtime > MAX_IDLE_SECONDS:
+                file.unlink()
+    with closing(sqlite3.connect(path, timeout=LOCK_SECONDS, isolation_level=None)) as db:
+        db.executescript(f"PRAGMA synchronous = OFF; {_SCHEMA}")
+        if _unread(db, held):
+            db.execute("BEGIN IMMEDIATE")
+            for partition, offsets in _unread(db, held).items():
+                for messages in kafka.read(topic.name, partition, offsets):
+                    _apply(db, messages, prefix.encode(), keep)
+                db.execute("REPLACE INTO read_to VALUES (?, ?)", (partition, offsets.stop))
+            db.execute("COMMIT")
+        path.touch()
+        yield db
+
+
+def _unread(db: sqlite3.Connection, held: Sequence[range]) -> dict[int, range]:
+    read_to = dict(db.execute("SELECT * FROM read_to"))
+    rest = (
+        range(max(each.start, read_to.get(partition, 0)), each.stop) for partition, each in enumerate(held)
+    )
+    return {partition: offsets for partition, offsets in enumerate(rest) if offsets}
+
+
+def _apply(
+    db: sqlite3.Connection, messages: Sequence[Any], prefix: bytes, keep: Callable[[bytes], Kept]
+) -> None:
+    newest = {
+        key.removeprefix(prefix).decode(errors="replace"): message.value()
+        for message in messages
+        if (key := message.key()) is not None and key.startswith(prefix)
+    }
+    kept = {id: keep(value) for id, value in newest.items() if value is not None}
+    db.executemany("DELETE FROM marks WHERE id = ?", [(id,) for id in newest])
+    db.executemany("DELETE FROM newest WHERE id = ?", [(id,) for id in newest if id not in kept])
+    db.executemany(
+        "REPLACE INTO newest VALUES (?, ?, ?)", [(id, each.job, each.value) for id, each in kept.items()]
+    )
+    db.executemany("REPLACE INTO marks VALUES (?, ?)", [(id, mark) for id in kept for mark in kept[id].marks])
+
+
+@cache
+def _folder() -> Path:
+    folder = Path(tempfile.gettempdir()) / f"rowferry-keys-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    # What is in it decides what may be deleted, so it must be this user's alone.
+    about = folder.lstat()
+    return folder if about.st_uid == os.getuid() and not about.st_mode & 0o077 else Path(tempfile.mkdtemp())

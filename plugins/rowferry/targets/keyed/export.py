@@ -1,0 +1,43 @@
+"""A keyed target without `deletes`. It keeps no record of its keys, so it is only written to."""
+
+from rowferry.modes import Mode
+from rowferry.schema import Field
+from rowferry.state.records import State
+from rowferry.tally import Tally
+from rowferry.targets.base import Load, Writer
+from rowferry.targets.in_place import InPlaceTarget
+from rowferry.targets.keyed.sink import Sink
+
+
+class Export(InPlaceTarget):
+    modes = frozenset({Mode.REBUILD, Mode.SYNC})
+
+    def __init__(self, sink: Sink, has_ids: bool = True) -> None:
+        super().__init__(sink.name, sink.store)
+        self.has_ids = has_ids
+        self._sink = sink
+
+    def check(self, schema: Field | None) -> None:
+        self._sink.check(schema)
+
+    def layout(self, schema: Field) -> object:
+        return self._sink.layout(schema)
+
+    def definition(self) -> object:
+        return self._sink.definition()
+
+    def takes_columns(self, schema: Field) -> bool:
+        return self._sink.takes_columns(schema)
+
+    def begin(self, state: State) -> None:
+        self._sink.prepare()
+        super().begin(state)
+
+    def writer(self, load: Load) -> Writer:
+        return self._sink.writer(load)
+
+    def confirm(self, generation: str, total: Tally) -> None:
+        return None
+
+    def close(self) -> None:
+        self._sink.close()

@@ -1,0 +1,161 @@
+"""A keyed target with `deletes`. Its record of keys lets the core treat it as it does an index."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from rowferry.batch import Batch
+from rowferry.job.model import Job
+from rowferry.modes import Mode
+from rowferry.passages import Passage
+from rowferry.schema import MARKS, Field, Record
+from rowferry.state.records import Position, State
+from rowferry.tally import Rejection, Tally
+from rowferry.targets.base import Identity, Load, Writer
+from rowferry.targets.keyed.export import Export
+from rowferry.targets.keyed.sink import Entry, Sink
+
+_DEFINITION_DIGITS = 8
+_FIELD_HASH_DIGITS = 4
+# Stands for the fields that a Python step added.
+OTHER_FIELDS = "(other fields)"
+_pack = msgspec.msgpack.Encoder(order="sorted", enc_hook=repr).encode
+
+
+def open_keyed(name: str, job: Job, sink: Sink, has_ids: bool = True) -> Export:
+    if job.deletes:
+        return Mirror(name, sink, has_children=bool(getattr(job.source, "children", None)))
+    return Export(sink, has_ids)
+
+
+class Mirror(Export):
+    modes = frozenset(Mode) - {Mode.ROLLBACK}
+
+    def __init__(self, job: str, sink: Sink, *, has_children: bool) -> None:
+        super().__init__(sink)
+        self._job = job
+        self._has_children = has_children
+        self._record = sink.key_record(lambda: self._identity())
+
+    def write_as(self, identity: Callable[[], Identity]) -> None:
+        self._identity = identity
+
+    def takes_columns(self, schema: Field) -> bool:
+        return False
+
+    def begin(self, state: State) -> None:
+        self._sink.prepare()
+        self._record.prepare()
+        super().begin(state)
+
+    def writer(self, load: Load) -> Writer:
+        record, identity = self._record.recording(load), self._identity()
+        schema, definition = identity.built_schema, identity.definition[:_DEFINITION_DIGITS]
+
+        def write(batch: Batch) -> Tally:
+            seals = self.seals(schema, batch) if batch.seals is None else batch.seals
+            entries, documents = {}, []
+            for id, document in zip(batch.ids, batch.documents, strict=True):
+                hashes = "".join(_field_hashes(schema, document)) if self._has_children else ""
+                entries[id] = Entry(self._job, id, definition, seals[id], document.get(MARKS, []), hashes)
+                documents.append(_without_marks(document))
+            return record(replace(batch, documents=documents), entries)
+
+        return _Writer(write)
+
+    def seals(self, schema: Field, batch: Batch) -> dict[str, int]:
+        """The definition counts, since it also says how values are written."""
+        seed = xxh3_64_intdigest(self._identity().definition.encode())
+        vectors = [name for name, field in schema.fields.items() if field.embedding]
+        return {
+            id: _hashed(document | {name: _digest(document.get(name)) for name in vectors}, seed)
+            for id, document in zip(batch.ids, batch.documents, strict=True)
+        }
+
+    def fingerprints_of(self, generation: str, ids: Sequence[str]) -> dict[str, int | None]:
+        return {id: entry.fingerprint for id, entry in self._record.get(ids).items()}
+
+    def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
+        held, names, size = self._record.get(batch.ids), [*schema.fields, OTHER_FIELDS], _FIELD_HASH_DIGITS
+        return {
+            id: [
+                names[at]
+                for at, now in enumerate(_field_hashes(schema, document))
+                if now != hashes[at * size : (at + 1) * size]
+            ]
+            for id, document in zip(batch.ids, batch.documents, strict=True)
+            if id in held and (hashes := held[id].field_hashes)
+        }
+
+    def owned(self, generation: str, ids: Sequence[str]) -> set[str]:
+        return set(self._record.get(ids))
+
+    def delete(self, generation: str, ids: Sequence[str]) -> list[Rejection]:
+        return self._record.delete(ids)
+
+    def sweep(self, generation: str, ids: Sequence[str]) -> list[str]:
+        return self._record.sweep(ids)
+
+    def marked(self, generation: str, marks: Sequence[str]) -> Iterator[list[str]]:
+        return self._record.marked(marks)
+
+    def refresh(self, generation: str) -> None:
+        """Readers see each write at once."""
+
+    show = refresh
+
+    def count(self, generation: str) -> int:
+        return self._record.count()
+
+    def ids(self, generation: str) -> Iterator[list[str]]:
+        return self._record.ids()
+
+    def remains(self, generation: str) -> Iterator[list[str]]:
+        return iter(())
+
+    def unowned_ids(self) -> Iterator[list[str]]:
+        return self._record.unowned_ids()
+
+    def unowned(self, ids: Sequence[str]) -> set[str]:
+        return self._record.unowned(ids)
+
+    def why_outdated(self, position: Position) -> str | None:
+        if position.documents is None or not self._record.exists():
+            return "the job has no record of the keys that it delivered"
+        return None
+
+
+@dataclass(frozen=True)
+class _Writer:
+    write: Callable[[Batch], Tally]
+    concurrency: int = 1
+    resumes: bool = True
+
+    def finish(self) -> None:
+        pass
+
+
+def _without_marks(document: Record) -> Record:
+    return {name: document[name] for name in document if name != MARKS} if MARKS in document else document
+
+
+def _digest(value: Any) -> Any:
+    """A vector counts by its text, so that it need not be made to be compared."""
+    return value.digest if isinstance(value, Passage) else value
+
+
+def _hashed(value: Any, seed: int = 0) -> int:
+    try:
+        return xxh3_64_intdigest(_pack(value), seed)
+    except (TypeError, ValueError, OverflowError):
+        # Such as a JSON number of more than 64 bits.
+        return xxh3_64_intdigest(ascii(value).encode(), seed)
+
+
+def _field_hashes(schema: Field, document: Record) -> list[str]:
+    others = {name: value for name, value in document.items() if name != MARKS and name not in schema.fields}
+    values = [None if field.embedding else document.get(name) for name, field in schema.fields.items()]
+    return [f"{_hashed(value):016x}"[-_FIELD_HASH_DIGITS:] for value in (*values, others)]

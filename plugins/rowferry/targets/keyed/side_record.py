@@ -1,0 +1,156 @@
+"""A record of keys for a target that has no transaction to hold both a row and its entry.
+
+1. A write first claims its keys, with entries that have no fingerprint.
+2. It writes the rows.
+3. It stores their fingerprints, and gives back the claims on the rows that were refused.
+
+So after a crash at any point, each row that the job wrote is known as its own, and is not taken for right.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from rowferry.batch import Batch
+from rowferry.id_set import IdSet
+from rowferry.tally import Rejection, Tally
+from rowferry.targets.base import Load
+from rowferry.targets.keyed.sink import Entry, Record
+
+
+class Entries(Protocol):
+    """All jobs' entries for one target, by id."""
+
+    def prepare(self) -> None: ...
+
+    def exists(self) -> bool: ...
+
+    def get(self, ids: Sequence[str]) -> dict[str, Entry]: ...
+
+    def put(self, entries: Mapping[str, Entry | None], before: Mapping[str, Entry]) -> None:
+        """Store entries in place of those `before`. None removes one."""
+
+    def count(self, job: str) -> int: ...
+
+    def ids(self, job: str | None) -> Iterator[list[str]]:
+        """List one job's ids, or every job's."""
+
+    def marked(self, job: str, marks: Sequence[str]) -> Iterator[list[str]]: ...
+
+
+class Rows(Protocol):
+    """The target itself."""
+
+    def write(self, load: Load, batch: Batch) -> tuple[Tally, Mapping[str, str]]:
+        """Write the documents, and return what `stored` will say of each."""
+
+    def stored(self, ids: Sequence[str]) -> Mapping[str, str]:
+        """Return a hash of each row that is there. A target that can't tell says that all are."""
+
+    def present(self, ids: Sequence[str]) -> set[str]:
+        """Return the ids that are known to have a row, at any cost."""
+
+    def delete(self, ids: Sequence[str]) -> list[Rejection]: ...
+
+    def ids(self) -> Iterator[list[str]]: ...
+
+    def is_empty(self) -> bool: ...
+
+
+class SideRecord:
+    def __init__(self, job: str, entries: Entries, rows: Rows) -> None:
+        self._job = job
+        self._entries = entries
+        self._rows = rows
+
+    def prepare(self) -> None:
+        self._entries.prepare()
+
+    def exists(self) -> bool:
+        return self._entries.exists()
+
+    def recording(self, load: Load) -> Record:
+        def write(batch: Batch, entries: Mapping[str, Entry]) -> Tally:
+            before = self._entries.get(batch.ids)
+            claims = {id: replace(entry, fingerprint=None) for id, entry in entries.items()}
+            self._entries.put(claims, before)
+            tally, stored = self._rows.write(load, batch)
+            refused = {*tally.rejected_ids}
+            self._entries.put(
+                {
+                    id: before.get(id) if id in refused else replace(entry, stored=stored.get(id, ""))
+                    for id, entry in entries.items()
+                },
+                claims,
+            )
+            return tally
+
+        return write
+
+    def get(self, ids: Sequence[str]) -> dict[str, Entry]:
+        own = self._own(ids)
+        return {
+            id: own[id] if stored == own[id].stored else replace(own[id], fingerprint=None)
+            for id, stored in self._rows.stored(list(own)).items()
+        }
+
+    def delete(self, ids: Sequence[str]) -> list[Rejection]:
+        before = self._entries.get(ids)
+        ours = [id for id in ids if id not in before or before[id].job == self._job]
+        # As for a write: after a crash, the same row must not be taken for delivered.
+        claims = {id: replace(before[id], fingerprint=None) for id in ours if id in before}
+        self._entries.put(claims, before)
+        refused = self._rows.delete(ours)
+        self._remove(claims, but={id for id, _ in refused})
+        return refused
+
+    def sweep(self, ids: Sequence[str]) -> list[str]:
+        own = self._own(ids)
+        return self._remove(own, but=set(self._rows.stored(list(own))))
+
+    def count(self) -> int:
+        return 0 if self._rows.is_empty() else self._entries.count(self._job)
+
+    def ids(self) -> Iterator[list[str]]:
+        return self._entries.ids(self._job)
+
+    def marked(self, marks: Sequence[str]) -> Iterator[list[str]]:
+        return self._entries.marked(self._job, marks)
+
+    def unowned_ids(self) -> Iterator[list[str]]:
+        # The rows first, since a row is claimed before it is written.
+        return (IdSet(self._rows.ids()) - IdSet(self._entries.ids(None))).chunks()
+
+    def unowned(self, ids: Sequence[str]) -> set[str]:
+        return self._rows.present(ids) - self._entries.get(ids).keys()
+
+    def _own(self, ids: Sequence[str]) -> dict[str, Entry]:
+        return {id: entry for id, entry in self._entries.get(ids).items() if entry.job == self._job}
+
+    def _remove(self, entries: Mapping[str, Entry], but: set[str]) -> list[str]:
+        """Remove entries, but not those that another run has stored since they were read."""
+        now = self._entries.get([id for id in entries if id not in but])
+        unchanged = {id: entry for id, entry in now.items() if entry == entries[id]}
+        self._entries.put(dict.fromkeys(unchanged), unchanged)
+        return list(unchanged)
+
+
+class Releasing:
+    """A writer that keeps no record, and so must take each key from the job that has recorded it."""
+
+    concurrency = 1
+    resumes = True
+
+    def __init__(self, rows: Rows, load: Load, entries: Entries) -> None:
+        self._rows = rows
+        self._load = load
+        self._entries = entries if entries.exists() else None
+
+    def write(self, batch: Batch) -> Tally:
+        if self._entries and (before := self._entries.get(batch.ids)):
+            self._entries.put(dict.fromkeys(before), before)
+        return self._rows.write(self._load, batch)[0]
+
+    def finish(self) -> None:
+        pass

@@ -1,0 +1,89 @@
+"""What a table, a topic or an HBase table gives to be a target."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from rowferry.batch import Batch
+from rowferry.schema import Field
+from rowferry.state.store import StateStore
+from rowferry.tally import Rejection, Tally
+from rowferry.targets.base import Identity, Load, Writer
+
+KEY_RECORD = "rowferry_keys"
+
+
+class Entry(Struct, array_like=True):
+    """The record of one key that a job has delivered. Stored, so fields may only be added at the end."""
+
+    job: str
+    id: str
+    definition: str
+    # None while it is being written, or if the row has been changed since.
+    fingerprint: int | None
+    marks: list[str]
+    # A short hash of each field, for a job with children.
+    field_hashes: str
+    # A hash of the row as the target holds it, and where that is if the id does not say.
+    stored: str = ""
+    address: str = ""
+
+
+# Writes a batch, and records the entries of the documents that arrive.
+Record = Callable[[Batch, Mapping[str, Entry]], Tally]
+
+
+class KeyRecord(Protocol):
+    """The keys that jobs have delivered to one target. A key belongs to the job that wrote it last."""
+
+    def prepare(self) -> None: ...
+
+    def exists(self) -> bool: ...
+
+    def recording(self, load: Load) -> Record: ...
+
+    def get(self, ids: Sequence[str]) -> dict[str, Entry]:
+        """Return this job's entries, of those ids whose rows are there."""
+
+    def delete(self, ids: Sequence[str]) -> list[Rejection]:
+        """Delete the rows and their entries, unless they are another job's by now."""
+
+    def sweep(self, ids: Sequence[str]) -> list[str]:
+        """Remove this job's entries whose rows are gone, and name them."""
+
+    def count(self) -> int: ...
+
+    def ids(self) -> Iterator[list[str]]: ...
+
+    def marked(self, marks: Sequence[str]) -> Iterator[list[str]]: ...
+
+    def unowned_ids(self) -> Iterator[list[str]]: ...
+
+    def unowned(self, ids: Sequence[str]) -> set[str]: ...
+
+
+class Sink(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def store(self) -> StateStore: ...
+
+    def check(self, schema: Field | None) -> None: ...
+
+    def layout(self, schema: Field) -> object: ...
+
+    def definition(self) -> object: ...
+
+    def takes_columns(self, schema: Field) -> bool: ...
+
+    def prepare(self) -> None:
+        """Create the state store, and the target itself if Rowferry may."""
+
+    def writer(self, load: Load) -> Writer:
+        """Return a writer that records no key, and takes those that it writes from the jobs that do."""
+
+    def key_record(self, identity: Callable[[], Identity]) -> KeyRecord: ...
+
+    def close(self) -> None: ...

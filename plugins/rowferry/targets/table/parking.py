@@ -1,0 +1,90 @@
+"""Moving rows' unique values out of the way, so that the rows can trade them within one transaction.
+
+No server lets two rows swap a unique value in one statement. Deleting one of them would set off the table's
+cascades, and lose the columns that the job does not fill.
+"""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+from decimal import Decimal
+from itertools import count
+from typing import Any
+from uuid import UUID, uuid4
+
+from sqlalchemy import Connection, types
+
+from rowferry.errors import RefusedError
+from rowferry.targets.table.layout import Layout
+from rowferry.targets.table.rows import Rows
+from rowferry.targets.table.server import Server
+
+_RANDOM_CHARACTERS = 12
+
+
+def park(
+    server: Server,
+    connection: Connection,
+    layout: Layout,
+    rows: Rows,
+    filled: Sequence[str],
+    addresses: Sequence[str],
+) -> None:
+    """Give these rows values that no row has, in one filled column of each unique index."""
+
+    def update(connection: Connection, name: str, with_null: bool) -> None:
+        column, type = rows.quote(name), layout.column_type(name)
+        one_key = ", ".join(["%s"] * len(rows.key))
+        statement = f"UPDATE {rows.table} SET {column} = %s WHERE ({rows.key_list}) = ({one_key})"
+        free = _free_values(connection, rows, column)
+        for _, condition, values in rows.conditions(addresses):
+            query = f"SELECT {rows.key_list}, {column} FROM {rows.table} WHERE {column} IS NOT NULL AND "
+            for *key, held in connection.exec_driver_sql(query + condition, values).all():
+                connection.exec_driver_sql(
+                    statement, (None if with_null else _parked(held, type, free), *key)
+                )
+
+    for name in _columns_to_park(layout, filled):
+        # NULL comes last, since a foreign key that cascades would not follow it back.
+        try:
+            server.attempt_within(connection, update, name, False)
+        except RefusedError:
+            server.attempt_within(connection, update, name, True)
+
+
+def _columns_to_park(layout: Layout, filled: Sequence[str]) -> list[str]:
+    movable = [name for name in filled if name not in layout.key]
+    chosen = []
+    for key in layout.table.unique_keys:
+        if names := [name for name in key if name in movable]:
+            # Of (list_id, position), the first is the more likely to have a foreign key.
+            chosen.append(names[-1])
+    # The catalog does not show the columns of an index on an expression, such as LOWER(email).
+    return list(dict.fromkeys(chosen)) or [name for name in movable if _is_text(layout.column_type(name))]
+
+
+def _free_values(connection: Connection, rows: Rows, column: str) -> Iterator[Any]:
+    """Yield numbers or days past the column's greatest."""
+    greatest: Any = connection.exec_driver_sql(f"SELECT MAX({column}) FROM {rows.table}", ()).scalar()
+    step = timedelta(days=1) if isinstance(greatest, date) else 1
+    yield from (greatest + step * times for times in count(1))
+
+
+def _parked(held: Any, type: Any, free: Iterator[Any]) -> Any:
+    if _is_text(type):
+        # Its end stays, for a CHECK on its form.
+        random = secrets.token_hex(_RANDOM_CHARACTERS)[
+            : min(_RANDOM_CHARACTERS, type.length or _RANDOM_CHARACTERS)
+        ]
+        return random + held[max(0, len(random) + len(held) - type.length) if type.length else 0 :]
+    if isinstance(held, bytes):
+        return secrets.token_bytes(max(1, len(held)))
+    if isinstance(held, UUID):
+        return uuid4()
+    if isinstance(held, int | float | Decimal | date) and not isinstance(held, bool):
+        return next(free)
+    return None
+
+
+def _is_text(type: Any) -> bool:
+    return isinstance(type, types.String) and not isinstance(type, types.Enum)
