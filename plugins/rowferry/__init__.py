@@ -1,16 +1,19 @@
 """Airflow DAGs that keep Solr and Elasticsearch equal to a MySQL database.
 
-The two functions here are the whole public Python interface. They import Airflow only when called.
+`Reject` and the two functions here are the whole public Python interface. They import Airflow only
+when called.
 """
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rowferry.reject import Reject
+
 if TYPE_CHECKING:
     from airflow.sdk import DAG
 
-__all__ = ["build_dag", "build_dags"]
+__all__ = ["Reject", "build_dag", "build_dags"]
 
 
 def build_dags(include: str | Path | None = None) -> dict[str, "DAG"]:

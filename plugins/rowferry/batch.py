@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 
 from rowferry.columns import Columns
+from rowferry.json_text import to_lenient_json
 from rowferry.schema import Record
 from rowferry.tally import Rejection
 
@@ -48,7 +49,24 @@ class Batch:
         """Make rejects of the documents at these places. The lists are replaced, so a copy keeps its own."""
         if not reasons:
             return
-        rejects = [Rejection(self.ids[at] if self.ids else "?", reason) for at, reason in reasons.items()]
-        self.rejects = self.rejects + rejects
+        self.rejects = self.rejects + [
+            Rejection(self.ids[at] if self.ids else name_of(self.documents[at]), _encodable(reason))
+            for at, reason in reasons.items()
+        ]
         self.documents = [document for at, document in enumerate(self.documents) if at not in reasons]
         self.ids = [id for at, id in enumerate(self.ids) if at not in reasons]
+
+
+def name_of(document: Record) -> str:
+    """Name a document that has no id by its first field, which is most often the key."""
+    try:
+        name, value = next(iter(document.items()))
+        text = value if isinstance(value, str) else to_lenient_json(value).decode().strip('"')
+    except (StopIteration, TypeError, ValueError, RecursionError):
+        return "?"
+    return _encodable(f"{name}={text[:80]}")
+
+
+def _encodable(text: str) -> str:
+    """Escape lone surrogates, with which a reject could not be stored."""
+    return text.encode(errors="backslashreplace").decode()

@@ -140,10 +140,6 @@ def return_nothing(documents):
     pass
 
 
-def divide_by_zero(documents):
-    return 1 / 0
-
-
 def time_out(documents):
     raise TimeoutError
 
@@ -154,7 +150,6 @@ def time_out(documents):
         (forget_id, PermanentError, "with no rowferry_id"),
         (repeat, PermanentError, "unknown or repeated"),
         (return_nothing, PermanentError, "returned NoneType"),
-        (divide_by_zero, PermanentError, "divide_by_zero raised ZeroDivisionError"),
         (time_out, TransientError, "TimeoutError"),
     ],
 )

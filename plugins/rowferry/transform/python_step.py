@@ -1,12 +1,15 @@
 """The user's own step."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from rowferry.batch import Batch
+from rowferry.copying import copied
 from rowferry.errors import USERS_FAILURES, PermanentError, RowferryError, TransientError
+from rowferry.halving import halving
 from rowferry.schema import Field, Record
+from rowferry.transform.blame import RaisedError, may_pass, reason_for
 from rowferry.transform.steps import Step
 
 ID_FIELD = "rowferry_id"
@@ -14,15 +17,34 @@ ID_FIELD = "rowferry_id"
 
 def python_step(schema: Field, name: str, function: Callable[[list[Record]], Any]) -> Step:
     def apply(batch: Batch) -> None:
-        if not batch.documents:
-            return
-        for document, id in zip(batch.documents, batch.ids, strict=False):
-            document[ID_FIELD] = id
-        batch.documents = _call(name, function, batch.documents)
+        def attempt(places: Sequence[int]) -> list[Record]:
+            return _call(name, function, _copies(batch, places))
+
+        kept: list[Record] = []
+        failed: dict[int, str] = {}
+        for places, outcome in halving(range(len(batch.documents)), attempt, RaisedError):
+            if isinstance(outcome, RaisedError):
+                failed[places[0]] = str(outcome)
+            else:
+                kept += outcome
+        batch.reject(failed)
+        batch.documents = kept
         if batch.ids:
             _take_ids(name, batch)
 
     return Step(replace(schema, open=True), apply)
+
+
+def _copies(batch: Batch, places: Sequence[int]) -> list[Record]:
+    """Copy the documents for one call, since a call that raises may leave them half changed."""
+    try:
+        documents = [copied(batch.documents[at]) for at in places]
+    except RecursionError:
+        raise RaisedError("the document is nested too deeply for a Python step") from None
+    if batch.ids:
+        for document, at in zip(documents, places, strict=True):
+            document[ID_FIELD] = batch.ids[at]
+    return documents
 
 
 def _call(name: str, function: Callable[[list[Record]], Any], documents: list[Record]) -> list[Record]:
@@ -32,9 +54,13 @@ def _call(name: str, function: Callable[[list[Record]], Any], documents: list[Re
     except RowferryError:
         raise
     except USERS_FAILURES as error:
+        reason = reason_for(error, name, f"the step {name}")
         # A step is deterministic, so only trouble with something that it calls can pass.
-        family = TransientError if isinstance(error, ConnectionError | TimeoutError) else PermanentError
-        raise family(f"The step {name} raised {type(error).__name__}: {error}. Correct the step.") from error
+        if may_pass(error):
+            raise TransientError(f"{reason}. Check the service that it calls.") from error
+        if isinstance(error, SystemExit | MemoryError):
+            raise PermanentError(f"{reason}. Correct the step.") from error
+        raise RaisedError(reason) from error
     if wrong := [type(item).__name__ for item in kept if not isinstance(item, dict)]:
         raise PermanentError(f"The step {name} returned {wrong[0]}. Return a list of the documents to keep.")
     return kept

@@ -4,10 +4,9 @@ import secrets
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from rowferry.batch import Batch
+from rowferry.batch import Batch, name_of
 from rowferry.formats.arrow import UnfitError, columns_to_table
 from rowferry.formats.filesystem import Location
-from rowferry.formats.values import to_text
 from rowferry.schema import Record
 from rowferry.tally import Rejection, Tally
 from rowferry.targets.files.encoders import Encoder
@@ -55,7 +54,7 @@ class PartWriter:
         except UnfitError as error:
             if half := len(records) // 2:
                 return self._encode(records[:half], rejects) + self._encode(records[half:], rejects)
-            rejects.append(Rejection(_name_of(records[0]), str(error)))
+            rejects.append(Rejection(name_of(records[0]), str(error)))
             return []
 
     def _abandon(self) -> None:
@@ -67,8 +66,3 @@ class PartWriter:
 def count_file(part: Location) -> Location:
     """Holds the number of the part's rows, for `verify`."""
     return part.parent / f"_{part.name}.rows"
-
-
-def _name_of(record: Record) -> str:
-    """Files have no ids, and the first field is most often the key."""
-    return next((f"{name}={to_text(value)[:80]}" for name, value in record.items()), "?")
