@@ -11,7 +11,7 @@ from rowferry.passages import Passage, embedded_fields, passages_in
 from rowferry.schema import Field, Kind, Record
 from rowferry.transform.embedder import Embedder
 from rowferry.transform.paths import existing, holders, names
-from rowferry.transform.steps import Step
+from rowferry.transform.steps import Step, editing
 from rowferry.transform.text import as_text
 
 
@@ -26,11 +26,11 @@ def embed(schema: Field, spec: EmbedSpec, include: Include) -> Step:
         )
         return "\n".join(filter(None, (as_text(value, " ").strip() for value in values)))
 
-    def apply(batch: Batch) -> None:
-        for record in batch.documents:
-            text = text_of(record)
-            record[spec.into] = Passage(embedder.digest(text), text) if text else None
+    def add_passage(record: Record) -> None:
+        text = text_of(record)
+        record[spec.into] = Passage(embedder.digest(text), text) if text else None
 
+    apply = editing([(f"the vector '{spec.into}' has no text", add_passage)])
     return Step(
         schema.with_field((spec.into,), Field(Kind.VECTOR, dims=embedder.dims, embedding=embedder)), apply
     )

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rowferry.batch import Batch
 from rowferry.errors import PermanentError
 from rowferry.schema import NUMBER_KINDS, Field, Kind, Path, Record
 from rowferry.transform import text
-from rowferry.transform.paths import change_values, existing, holders, locate, names, updated
-from rowferry.transform.steps import Step
+from rowferry.transform.paths import existing, holders, locate, names, updated
+from rowferry.transform.steps import Step, editing, value_edit
 
 # Paths that start alike share a branch, so that the values of one object stay together.
 _Tree = dict[str, "_Tree"]
@@ -35,16 +34,16 @@ def collect(schema: Field, sources_by_name: Mapping[str, Sequence[str]]) -> Step
     for into, (field, _) in types.items():
         schema = updated(schema, into, lambda _, field=field: field)  # type: ignore[misc]
 
-    def apply(batch: Batch) -> None:
+    def gather(record: Record) -> None:
         taken = [
             (holder, into, list(_take(holder, tree)))
             for into, tree in trees.items()
-            for holder in holders(batch.documents, into[:-1])
+            for holder in holders([record], into[:-1])
         ]
         for holder, into, values in taken:
             holder[into[-1]] = [text.as_text(value, " ") for value in values] if types[into][1] else values
 
-    return Step(schema, apply)
+    return Step(schema, editing([(f"'{', '.join(sources_by_name)}' can't be collected", gather)]))
 
 
 def _place(schema: Field, dotted: str) -> Path:
@@ -98,9 +97,7 @@ def first(schema: Field, fields: Sequence[str]) -> Step:
     paths = [existing(schema, name) for name in fields]
     for path in paths:
         schema = updated(schema, path, lambda old: old and replace(old, many=False))
-
-    def apply(batch: Batch) -> None:
-        for path in paths:
-            change_values(batch.documents, path, lambda value: next(_items(value), None))
-
-    return Step(schema, apply)
+    edits = [
+        value_edit(path, "has no first value", lambda value: next(_items(value), None)) for path in paths
+    ]
+    return Step(schema, editing(edits))

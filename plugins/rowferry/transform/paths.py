@@ -65,7 +65,7 @@ def names(record: Record, name: str) -> tuple[str, ...]:
 
 
 def change_values(records: list[Record], path: Path, change: Callable[[Any], Any]) -> None:
-    for holder in holders(records, path[:-1]):
+    for holder in holders(records, path[:-1]) if len(path) > 1 else records:
         for name in names(holder, path[-1]):
             if (value := holder.get(name)) is not None:
                 holder[name] = change(value)

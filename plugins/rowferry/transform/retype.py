@@ -15,8 +15,8 @@ from rowferry.errors import PermanentError
 from rowferry.job.fields import FieldSpec
 from rowferry.json_text import to_sorted_json
 from rowferry.schema import ANY_NAME, TEXT_KINDS, Analysis, Field, Kind, Path, as_utc
-from rowferry.transform.paths import change_values, existing, locate, matching, updated
-from rowferry.transform.steps import Step
+from rowferry.transform.paths import existing, locate, matching, updated
+from rowferry.transform.steps import Step, editing, value_edit
 from rowferry.transform.vectors import as_vector
 
 # A path, the name of its type, and what changes its value.
@@ -69,18 +69,8 @@ def _refuse_unfit(dotted: str, path: Path, kind: Kind, olds: Sequence[Field]) ->
 
 def converting(conversions: Sequence[Conversion]) -> Callable[[Batch], None]:
     """Convert each path's values to the named type. A document with one that can't be is a reject."""
-
-    def apply(batch: Batch) -> None:
-        failed = {}
-        for path, type_name, change in conversions:
-            for at, document in enumerate(batch.documents):
-                try:
-                    change_values([document], path, change)
-                except (ValueError, TypeError, KeyError, ArithmeticError, OSError) as error:
-                    failed[at] = f"'{'.'.join(path)}' can't be of type {type_name}: {error}"
-        batch.reject(failed)
-
-    return apply
+    edits = [value_edit(path, f"can't be of type {name}", change) for path, name, change in conversions]
+    return editing(edits, say=str)
 
 
 def _replaced(new: Field, old: Field | None) -> Field:

@@ -11,7 +11,8 @@ from rowferry.errors import PermanentError
 from rowferry.job.steps import ConcatSpec
 from rowferry.schema import ANY_NAME, Field, Kind, Path, Record
 from rowferry.transform import text
-from rowferry.transform.paths import existing, holders, locate, names, updated
+from rowferry.transform.blame import described
+from rowferry.transform.paths import change_values, existing, holders, locate, names, updated
 
 _ABSENT = object()
 
@@ -19,6 +20,33 @@ _ABSENT = object()
 class Step(NamedTuple):
     schema: Field
     apply: Callable[[Batch], None]
+
+
+# How a reject's reason begins, and what changes one document.
+Edit = tuple[str, Callable[[Record], None]]
+
+
+def editing(edits: Sequence[Edit], say: Callable[[Exception], str] = described) -> Callable[[Batch], None]:
+    """Make each edit to each document. A document for which one raises is a reject."""
+
+    def apply(batch: Batch) -> None:
+        failed: dict[int, str] = {}
+        for complaint, edit in edits:
+            for at, document in enumerate(batch.documents):
+                try:
+                    edit(document)
+                except MemoryError:
+                    raise
+                except Exception as error:
+                    failed[at] = f"{complaint}: {say(error)}"
+        batch.reject(failed)
+
+    return apply
+
+
+def value_edit(path: Path, complaint: str, change: Callable[[Any], Any]) -> Edit:
+    """Make the edit that changes each value at the path."""
+    return f"'{'.'.join(path)}' {complaint}", lambda document: change_values([document], path, change)
 
 
 class _Move(NamedTuple):
@@ -138,9 +166,9 @@ def concat(schema: Field, spec: ConcatSpec) -> Step:
             return [record.get(name) for name in top_names + sorted(record.keys() - schema.fields.keys())]
         return list(map(record.get, top_names))
 
-    def apply(batch: Batch) -> None:
-        for record in batch.documents:
-            texts = [part if type(part) is str else text.as_text(part, separator) for part in parts(record)]
-            _put(record, into, separator.join(texts))
+    def join(record: Record) -> None:
+        texts = [part if type(part) is str else text.as_text(part, separator) for part in parts(record)]
+        _put(record, into, separator.join(texts))
 
+    apply = editing([(f"'{spec.into}' can't be joined", join)])
     return Step(updated(schema, into, lambda _: Field(Kind.TEXT)), apply)

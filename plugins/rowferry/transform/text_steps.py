@@ -8,14 +8,13 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from rowferry.batch import Batch
 from rowferry.errors import PermanentError
 from rowferry.job.steps import ExtractSpec, ParseDateSpec, ReplaceSpec, SplitSpec, StripHtmlSpec
 from rowferry.schema import TEXT_KINDS, Field, Kind, Path, as_utc
 from rowferry.transform import text
-from rowferry.transform.paths import change_values, existing, updated
+from rowferry.transform.paths import existing, updated
 from rowferry.transform.retype import converting, each
-from rowferry.transform.steps import Step
+from rowferry.transform.steps import Step, editing, value_edit
 
 _MAY_HOLD_TEXT = (*TEXT_KINDS, Kind.JSON)
 
@@ -109,9 +108,4 @@ def _change_text(
         schema = updated(
             schema, path, lambda old: old and copy_with(old, many=old.many or many, is_key=False)
         )
-
-    def apply(batch: Batch) -> None:
-        for path in paths:
-            change_values(batch.documents, path, change)
-
-    return Step(schema, apply)
+    return Step(schema, editing([value_edit(path, "can't be read as text", change) for path in paths]))
