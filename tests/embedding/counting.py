@@ -3,6 +3,8 @@
 calls = []
 # Each is raised by one call.
 errors = []
+# Each is raised by every call that has its text.
+REFUSED = {}
 UNFIT = {"short": [1.0], "nan": [1.0, float("nan"), 0.0], "zero": [0, 0, 0], "none": None}
 
 
@@ -14,6 +16,8 @@ def embed(texts):
     if errors:
         raise errors.pop()
     calls.append(texts)
+    for text in REFUSED.keys() & texts:
+        raise REFUSED[text]
     return list(map(vector_of, texts))
 
 

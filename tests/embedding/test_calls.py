@@ -3,6 +3,7 @@
 import pytest
 import requests
 
+from rowferry import Reject
 from rowferry.errors import PermanentError, TransientError
 from rowferry.job.include import Include
 from rowferry.job.loader import parse_job
@@ -50,12 +51,23 @@ def test_an_error_that_lasts_is_left_to_airflows_retry(embed, impatient):
         embed()(["a"])
 
 
-@pytest.mark.parametrize("error", [KeyError("typo"), answered(401)])
-def test_another_error_fails_at_once(embed, error):
-    counting.errors += [error, error]
+@pytest.mark.parametrize(
+    ("error", "calls"),
+    [(answered(401), 1), (answered(403), 1), (answered(404), 1), (answered(400), 2), (KeyError("typo"), 2)],
+)
+def test_an_error_that_is_no_texts_fault_fails_without_halving(embed, error, calls):
+    counting.errors += [error] * 10
     with pytest.raises(PermanentError, match=f"counting:embed raised {type(error).__name__}"):
-        embed()(["a"])
-    assert counting.errors == [error]
+        embed()(list("abcdefgh"))
+    assert len(counting.errors) == 10 - calls
+
+
+@pytest.mark.parametrize("error", [ValueError("too long"), answered(400), Reject("too long")])
+def test_a_text_for_which_the_function_raises_alone_has_no_vector(embed, error, monkeypatch):
+    monkeypatch.setitem(counting.REFUSED, "c", error)
+    found, _ = embed()(list("abcde"))
+    assert found.pop("c").startswith("can't be made: counting.py:")
+    assert found == {text: counting.vector_of(text) for text in "abde"}
 
 
 def test_vectors_that_cant_be_matched_to_their_texts_fail(embed):

@@ -9,9 +9,12 @@ from typing import Any
 from xxhash import xxh3_128_hexdigest
 
 from rowferry.errors import USERS_FAILURES, PermanentError, RowferryError, TransientError, patiently
+from rowferry.halving import halving
 from rowferry.job.include import Include
 from rowferry.job.steps import EmbedSpec
 from rowferry.json_text import to_json
+from rowferry.reject import Reject
+from rowferry.transform.blame import RaisedError, http_status, may_pass, reason_for
 from rowferry.transform.models import Model
 from rowferry.transform.vectors import as_vector
 
@@ -19,12 +22,15 @@ from rowferry.transform.vectors import as_vector
 REMEMBERED_NUMBERS = 1_000_000
 # A model sorts what it is given by length, and pads less the more it gets.
 _MODEL_BATCH, _FUNCTION_BATCH = 2000, 64
+# The HTTP statuses with which a service may refuse a text.
+_ABOUT_THE_TEXT = (400, 413, 422)
+_PLAIN_TEXT = "This plain sentence shows whether any text can be embedded."
 
 
 class Embedder:
     def __init__(self, spec: EmbedSpec, include: Include) -> None:
         self._spec = spec
-        self._name = spec.model or spec.function
+        self._name = str(spec.model or spec.function)
         self._identity = to_json([self._name, str(spec.version), None if spec.model else spec.dims])
         self._model = Model(spec.model, str(spec.version), include) if spec.model else None
         self._function: Callable[[list[str]], Any] = self._model or include.function(str(spec.function))
@@ -47,10 +53,35 @@ class Embedder:
             found: dict[str, list[float] | str] = {t: self._recent[t] for t in wanted if t in self._recent}
             new = [text for text in wanted if text not in found]
             for at in range(0, len(new), self._batch_size):
-                some = new[at : at + self._batch_size]
-                found |= zip(some, map(self._checked, patiently(partial(self._call, some))), strict=True)
+                found |= self._vectors(new[at : at + self._batch_size])
             self._remember(found)
             return found, len(new)
+
+    def _vectors(self, texts: Sequence[str]) -> dict[str, list[float] | str]:
+        def attempt(some: Sequence[str]) -> list[Any]:
+            try:
+                return patiently(partial(self._call, some))
+            except RaisedError as error:
+                if some is texts and not isinstance(error.__cause__, Reject):
+                    self._refuse_broken_function()
+                raise
+
+        found: dict[str, list[float] | str] = {}
+        for some, outcome in halving(texts, attempt, RaisedError):
+            if isinstance(outcome, RaisedError):
+                found[some[0]] = f"can't be made: {outcome}"
+            else:
+                found |= zip(some, map(self._checked, outcome), strict=True)
+        return found
+
+    def _refuse_broken_function(self) -> None:
+        """Fail if a plain text fails too. Halving would find nothing, and each call may cost money."""
+        try:
+            patiently(partial(self._call, [_PLAIN_TEXT]))
+        except RaisedError as error:
+            raise PermanentError(
+                f"{error}. It raises for a plain sentence too. Correct the function."
+            ) from error.__cause__
 
     def _checked(self, vector: Any) -> list[float] | str:
         if self._model and len(vector) != self.dims:
@@ -75,25 +106,16 @@ class Embedder:
         except RowferryError:
             raise
         except USERS_FAILURES as error:
-            said = f"{self._name} raised {type(error).__name__}: {error}."
-            if _may_pass(error):
-                raise TransientError(said) from error
-            raise PermanentError(f"{said} Correct the function, or the text that it was given.") from error
+            reason = reason_for(error, self._spec.function or "", self._name)
+            if may_pass(error):
+                raise TransientError(f"{reason}.") from error
+            is_refusal = http_status(error) not in (None, *_ABOUT_THE_TEXT)
+            if is_refusal or isinstance(error, SystemExit | MemoryError):
+                raise PermanentError(f"{reason}. Correct the function.") from error
+            raise RaisedError(reason) from error
         if len(vectors) != len(texts):
             raise PermanentError(
                 f"{self._name} was given {len(texts)} texts, and returned {len(vectors)} vectors. Return a "
                 "list with one vector for each text, in their order."
             )
         return vectors
-
-
-def _may_pass(error: BaseException) -> bool:
-    """HTTP clients and the vendors' libraries share no base class, but they do share these names."""
-    holders = (error, getattr(error, "response", None))
-    statuses = [
-        getattr(holder, name, None) for holder in holders for name in ("status_code", "status", "code")
-    ]
-    if status := next((each for each in statuses if isinstance(each, int) and each >= 400), None):
-        return status in (408, 429) or status >= 500
-    names = " ".join(family.__name__ for family in type(error).__mro__)
-    return any(word in names for word in ("Connect", "Timeout", "RateLimit", "Throttl", "URLError"))
