@@ -133,7 +133,7 @@ def test_a_long_group_concat_arrives_whole(db, reader):
     assert len(reader.read()["1"]["tags"].split(",")) == 300
 
 
-def test_a_value_that_mysql_cuts_is_an_error(db, reader):
+def test_a_value_that_mysql_cuts_is_a_reject(db, reader):
     db.run("CREATE TABLE t (id INT PRIMARY KEY, s TEXT); INSERT INTO t VALUES (1, 'too long')")
     with pytest.raises(PermanentError, match="MySQL cut a value"):
         reader.define({"table": "t", "columns": [{"short": "CAST(s AS CHAR(3))"}]}).read()
@@ -205,7 +205,7 @@ def test_the_ends_of_the_calendar_stay_on_it(db, reader, zone, stored, wanted):
         ("UNHEX(s)", "unhex"),
     ],
 )
-def test_a_value_that_mysql_changes_is_an_error(db, reader, expression, message):
+def test_a_value_that_mysql_changes_is_a_reject(db, reader, expression, message):
     db.run(
         "CREATE TABLE t (id INT PRIMARY KEY, s VARCHAR(9) CHARSET latin1); INSERT INTO t VALUES (1, 'café x')"
     )

@@ -13,7 +13,7 @@ def page_statements(route: Route) -> dict[str, str]:
     root = route.source.root
     after = root.key.compare(">", [column.labels[0] if column.labels else "" for column in root.key.columns])
     ending = f" ORDER BY {root.key.order}{root.db.limit(route.job.page_size + 1)}"
-    queries = {root.place: sql(root.select(root.filter, after), ending)}
+    queries = {root.place: sql(root.select(after), ending)}
     for child in root.family():
         if isinstance(child, Child):
             queries[child.place] = child_query(child, [[None] * len(child.links)] * 2)

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Protocol, TypeVar
 from zoneinfo import ZoneInfo
 
+from rowferry.errors import PermanentError
 from rowferry.sources.sql.columns import Column
 from rowferry.sources.sql.fragments import Sql
 
@@ -15,6 +16,13 @@ Row = tuple[Any, ...]
 PAGE_SECONDS = 300
 PLANNING_SECONDS = 3600
 SMALL_TABLE_ROWS = 1000
+BAD_VALUE_CURE = (
+    "Mend the value, or make the job's SQL convert only the values that it can, with CASE or NULLIF."
+)
+
+
+class BadValueError(PermanentError):
+    """A statement failed for a value in some row, and may work for the other rows."""
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """A key's order, as conditions for the server to evaluate. Python never compares keys."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from rowferry.errors import PermanentError, patiently
+from rowferry.halving import halving
 from rowferry.keys import Key
 from rowferry.sources.sql.columns import Column, among
-from rowferry.sources.sql.database import Database, Row
+from rowferry.sources.sql.database import BadValueError, Database, Row
 from rowferry.sources.sql.fragments import Sql, any_of, joined, sql, where
+
+T = TypeVar("T")
 
 
 class KeyOrder:
@@ -83,9 +86,11 @@ class KeySet:
     is_indexed: bool = False
     # For a query, the origin with whatever makes the server do so.
     walked: Callable[[Sql], str] | None = None
+    # The job's `where`, which may fail for some rows. Those count as members, so that they become rejects.
+    filter: str | None = None
 
     def between(self, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[str | Sql | None]:
-        """Conditions for the keys in (lower, upper]."""
+        """Conditions for the keys in (lower, upper], less the filter."""
         conditions = [*self.conditions, self.key.compare(">", lower), self.key.compare("<=", upper)]
         if (first := self.key.columns[0]).ordered_as and lower and upper and lower[0] == upper[0]:
             # Only equality lets such a column use its index.
@@ -93,20 +98,56 @@ class KeySet:
         return conditions
 
     def count(self) -> int:
-        return int(self._rows("SELECT COUNT(*)", self.conditions)[0][0])
+        """Count the keys; or the rows that the filter is applied to, if it fails for one."""
+        return int(self._or_unfiltered(lambda keys: keys._rows("SELECT COUNT(*)", self.conditions))[0][0])
 
     def first(self, count: int, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[Key]:
         ending = f" ORDER BY {self.key.order}{self.db.limit(count)}"
         return self.key.texts(self._rows(f"SELECT {self.key.select}", self.between(lower, upper), ending))
 
+    def candidates(
+        self, size: int, lower: Sequence[str] | None, upper: Sequence[str] | None
+    ) -> Iterator[list[Key]]:
+        """List the keys in order, `size` at a time, without the filter."""
+        while keys := self._unfiltered().first(size, lower, upper):
+            # The filter may be what leaves out repeated keys.
+            yield list(dict.fromkeys(keys))
+            lower = keys[-1]
+
     def among(self, keys: Sequence[Key]) -> set[Key]:
-        conditions = [*self.conditions, self.key.among(keys)]
-        return set(self.key.texts(self._rows(f"SELECT {self.key.select}", conditions)))
+        if not self.filter:
+            return self._among(keys)
+        found: set[Key] = set()
+        for some, outcome in halving(keys, self._among, BadValueError):
+            found |= self._unfiltered().among(some) if isinstance(outcome, BadValueError) else outcome
+        return found
 
     def marks(
         self, step: int, lower: Sequence[str] | None = None, upper: Sequence[str] | None = None
     ) -> list[Key]:
         """Every `step`-th key, found in one pass."""
+        return self._or_unfiltered(lambda keys: keys._marks(step, lower, upper))
+
+    def _or_unfiltered(self, estimate: Callable[["KeySet"], T]) -> T:
+        try:
+            return estimate(self)
+        except BadValueError:
+            if not self.filter:
+                raise
+            return estimate(self._unfiltered())
+
+    def _unfiltered(self) -> "KeySet":
+        # The filter may be what leaves out NULL keys.
+        known = [f"{column.sql} IS NOT NULL" for column in self.key.columns]
+        return replace(self, conditions=[*self.conditions, *known], filter=None)
+
+    def _among(self, keys: Sequence[Key]) -> set[Key]:
+        chosen = self._where([self.key.among(keys), *self.conditions])
+        query = sql(f"SELECT {self.key.select} FROM ", self.origin, chosen)
+        # Planning would overlook MySQL's warnings about the filter.
+        return set(self.key.texts(self.db.rows(query, planning=not self.filter)))
+
+    def _marks(self, step: int, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[Key]:
         if self.is_indexed:
             return self._hop(step, lower, upper)
         if not self.db.has_windows:
@@ -116,14 +157,14 @@ class KeySet:
         numbered = sql(
             f"SELECT {listed}, ROW_NUMBER() OVER (ORDER BY {self.key.order}) AS n FROM ",
             self.origin,
-            where(*self.between(lower, upper)),
+            self._where(self.between(lower, upper)),
         )
         query = sql(f"SELECT {', '.join(names)} FROM (", numbered, f") t WHERE MOD(n, {step}) = 0 ORDER BY n")
         return self.key.texts(self.db.rows(query, planning=True))
 
     def _pick(self, step: int, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[Key]:
         """Every key passes by, and few are kept."""
-        keys = sql(f"SELECT {self.key.select} FROM ", self.origin, where(*self.between(lower, upper)))
+        keys = sql(f"SELECT {self.key.select} FROM ", self.origin, self._where(self.between(lower, upper)))
         rows = chain.from_iterable(self.db.stream(sql(keys, f" ORDER BY {self.key.order}")))
         return self.key.texts(list(islice(rows, step - 1, None, step)))
 
@@ -133,7 +174,7 @@ class KeySet:
         select, keys = f"SELECT {self.key.select}", self
         if self.walked:
             # Left to choose, the server may take another index, and then sorts all the rest for each hop.
-            probe = sql(select, " FROM ", self.origin, where(*self.between(lower, upper)), ending)
+            probe = sql(select, " FROM ", self.origin, self._where(self.between(lower, upper)), ending)
             keys = replace(self, origin=self.walked(probe))
         while rows := keys._rows(select, self.between(lower, upper), ending):
             lower = self.key.texts(rows)[0]
@@ -141,4 +182,9 @@ class KeySet:
         return marks
 
     def _rows(self, select: str, conditions: Sequence[str | Sql | None], ending: str = "") -> Sequence[Row]:
-        return self.db.rows(sql(select, " FROM ", self.origin, where(*conditions), ending), planning=True)
+        return self.db.rows(
+            sql(select, " FROM ", self.origin, self._where(conditions), ending), planning=True
+        )
+
+    def _where(self, conditions: Sequence[str | Sql | None]) -> Sql:
+        return where(*conditions, self.filter)

@@ -14,7 +14,14 @@ from MySQLdb.cursors import SSCursor
 from rowferry.databases.mysql import code_and_text, explain
 from rowferry.errors import PermanentError, RowferryError, dot_in_name, suggest
 from rowferry.sources.sql.columns import TIMES, Column, Family
-from rowferry.sources.sql.database import PLANNING_SECONDS, SMALL_TABLE_ROWS, Origin, Row
+from rowferry.sources.sql.database import (
+    BAD_VALUE_CURE,
+    PLANNING_SECONDS,
+    SMALL_TABLE_ROWS,
+    BadValueError,
+    Origin,
+    Row,
+)
 from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.mysql_points import PointTracer
 from rowferry.sources.sql.mysql_types import ResultColumn, converted, to_column
@@ -40,7 +47,20 @@ _REWRITTEN_QUERY = 1003
 _NO_SUCH_DATABASE = 1049
 _NO_SUCH_TABLE = 1146
 _NO_SHOW_VIEW = 1345
+_ABOUT_A_VALUE = {
+    # A subquery or a function finds several rows, or a recursion finds no end.
+    *(1172, 1242, 3636),
+    # A number, a time or a text does not fit or convert.
+    *(1264, 1265, 1292, 1300, 1365, 1366, 1406, 1411, 1690, 3854),
+    # JSON.
+    *(3140, 3141, 3143, 3146, 3150, 3151, 3155, 3156, 3157, 3158, 3665, 3666, 3669, 3966, 3967),
+    # Shapes.
+    *(1416, 3033, 3037, 3548, 3616, 3617),
+    # A regular expression gives up.
+    *(3698, 3699),
+}
 _CURES = {
+    **dict.fromkeys(_ABOUT_A_VALUE, BAD_VALUE_CURE),
     1044: "Check the connection's schema, and grant SELECT on it.",
     1142: "Check the table's name, and grant SELECT on it.",
     1143: "Grant SELECT on the column, or list other columns.",
@@ -59,6 +79,13 @@ class NoSuchTableError(PermanentError):
 
 class UnexplainableError(PermanentError):
     """EXPLAIN needs more than SELECT for a query that reads a view."""
+
+
+_KINDS: dict[int, type[PermanentError]] = {
+    _NO_SUCH_TABLE: NoSuchTableError,
+    _NO_SHOW_VIEW: UnexplainableError,
+    **dict.fromkeys(_ABOUT_A_VALUE, BadValueError),
+}
 
 
 class MySql(Session):
@@ -301,7 +328,7 @@ class MySql(Session):
 
     def _explain(self, error: Exception) -> RowferryError:
         if isinstance(error, UnicodeDecodeError):
-            return PermanentError(
+            return BadValueError(
                 f"MySQL sent text that is not UTF-8 ({error.object[:40]!r}). Mend the value, or select the "
                 "column as CAST(... AS BINARY)."
             )
@@ -310,8 +337,7 @@ class MySql(Session):
         if self._connection and self._connection.get_server_info().startswith("5.7."):
             cures = cures | _CURES_ON_5_7
         failure = explain(error, self._conn_id, cures, "Correct the job's SQL.")
-        special = {_NO_SUCH_TABLE: NoSuchTableError, _NO_SHOW_VIEW: UnexplainableError}
-        return kind(failure) if (kind := special.get(code_and_text(error)[0])) else failure
+        return kind(failure) if (kind := _KINDS.get(code_and_text(error)[0])) else failure
 
 
 def _text(value: str | bytes) -> str:

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from rowferry.errors import PermanentError
-from rowferry.sources.sql.database import Row
+from rowferry.sources.sql.database import BAD_VALUE_CURE, BadValueError, Row
 
 # GROUP_CONCAT, a column, max_allowed_packet, a column again.
 _CUT = {1260, 1265, 1301, 1406}
@@ -28,13 +27,10 @@ def refuse_changed_values(warnings: Sequence[Row]) -> None:
     for level, number, text in warnings:
         code = int(number)
         if code in _CUT or text.startswith("Truncated"):
-            raise PermanentError(
+            raise BadValueError(
                 f"MySQL cut a value: {text} (warning {code}). Change the job's SQL so that nothing is cut; "
                 "a child can replace a long GROUP_CONCAT."
             )
         is_expected = _NO_SUCH_DAY.match(text) or _IN_THE_CATALOG.match(text)
         if not (level == "Note" or code in _HARMLESS or "deprecated" in text or is_expected):
-            raise PermanentError(
-                f"MySQL changed a value: {text} (warning {code}). Mend the value, or make the job's SQL "
-                "convert only the values that it can, with CASE or NULLIF."
-            )
+            raise BadValueError(f"MySQL changed a value: {text} (warning {code}). {BAD_VALUE_CURE}")

@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rowferry.halving import halving
 from rowferry.keys import Key
 from rowferry.sources.base import Page
-from rowferry.sources.sql.fragments import Sql, sql
+from rowferry.sources.sql.bad_rows import BadRowError, Conditions, read_rows
+from rowferry.sources.sql.fragments import sql, where
 from rowferry.sources.sql.keyset import KeySet
 from rowferry.sources.sql.records import RecordBuilder
 from rowferry.sources.sql.root import Root
@@ -21,6 +23,8 @@ CAUTIOUS_PAGE_ROWS = 32
 GROWTH = 8
 # Well above PAGE_BYTES, so that a page is seldom read twice.
 MOST_SHARED_BYTES = 2 * PAGE_BYTES
+# A page ends at so many bad rows, so that a run in which every row fails learns it soon.
+MOST_BAD_ROWS = 100
 
 Bound = Sequence[str] | None
 Mark = Callable[[Sequence[Key]], list[list[str]]]
@@ -44,6 +48,22 @@ def of_batches(
             yield last
 
 
+def extended(whole: Page, page: Page) -> Page:
+    """Add the page's records to `whole`."""
+    before = len(whole.records)
+    if whole.marks or page.marks:
+        whole.marks = (whole.marks or [[]] * before) + (page.marks or [[]] * len(page.records))
+    whole.unfit |= {before + at: reason for at, reason in page.unfit.items()}
+    whole.records += page.records
+    whole.keys = [*(whole.keys or ()), *(page.keys or ())]
+    whole.gone += page.gone
+    whole.children |= {child: had or whole.children.get(child, False) for child, had in page.children.items()}
+    whole.zero_dates += page.zero_dates
+    whole.size_in_bytes += page.size_in_bytes
+    whole.cursor = page.cursor
+    return whole
+
+
 class Pager:
     def __init__(self, root: Root, page_size: int, mark: Mark | None = None) -> None:
         self._root = root
@@ -60,9 +80,13 @@ class Pager:
         for end in (*marks, upper):
             has_more = True
             while has_more:
-                if not (read := self._read(keys.between(lower, end), self._size)):
+                try:
+                    page, has_more = self._read(keys.between(lower, end), self._size)
+                except TooHeavyError:
                     continue
-                page, has_more = read
+                except BadRowError:
+                    lower, has_more = yield from self._past_bad_rows(keys, lower, end)
+                    continue
                 if page.keys:
                     page.cursor = lower = page.keys[-1]
                     yield page
@@ -76,27 +100,87 @@ class Pager:
         """A page's cursor is the last key that it visited."""
         at = 0
         while wanted := keys[at : at + self._size]:
-            if not (read := self._read([self._root.filter, self._root.key.among(wanted)], None)):
+            try:
+                page, visited = self._first_page_of(wanted)
+            except TooHeavyError:
                 continue
-            page, _ = read
-            found = set(page.keys or ())
-            page.gone = [key for key in wanted if key not in found]
-            page.cursor = wanted[-1]
-            at += len(wanted)
+            at += visited
             yield page
 
-    def _read(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool] | None:
-        """The page, and whether more follow. None if it was too heavy, and the size has been lowered."""
-        read = partial(self._read_now, conditions, size)
-        # One statement is a snapshot by itself.
-        return self._root.db.in_snapshot(read) if self._root.children or self._mark else read()
+    def _past_bad_rows(
+        self, keys: KeySet, lower: Bound, upper: Bound
+    ) -> Generator[Page, None, tuple[Bound, bool]]:
+        """Read by key the rows of a page that failed. Returns the last key, and whether more follow."""
+        # All that the failed read covered, so that no stretch is scanned again for each bad row in it.
+        left, last, is_found = self._size + 1, lower, False
+        for candidates in keys.candidates(self._largest, lower, upper):
+            for page in self.of_keys(candidates):
+                left -= page.size
+                is_found |= bool(page.unfit)
+                if page.keys:
+                    page.gone = []
+                    yield page
+            last = candidates[-1]
+            if left <= 0:
+                break
+        if not is_found:
+            self._refuse_hidden_bad_row(keys.between(lower, last if left <= 0 else upper))
+        return last, left <= 0
 
-    def _read_now(self, conditions: Sequence[str | Sql | None], size: int | None) -> tuple[Page, bool] | None:
+    def _refuse_hidden_bad_row(self, chosen: Conditions) -> None:
+        """Fail if a query's own WHERE drops a row for a bad value. No key is left by which to reject it."""
+        root = self._root
+        with root.blamed():
+            root.db.rows(sql(f"SELECT COUNT(*) FROM {root.origin.sql}", where(*chosen)))
+
+    def _first_page_of(self, keys: Sequence[Key]) -> tuple[Page, int]:
+        """Read the keys, by halves if a row is bad. Also returns how many of them the page has visited."""
+        whole, visited, seen = Page([], []), 0, set[Key]()
+        for some, outcome in halving(keys, self._among, BadRowError):
+            page = self._unfit(some[0], outcome) if isinstance(outcome, BadRowError) else outcome
+            found = set(page.keys or ())
+            page.gone, page.cursor = [key for key in some if key not in found], some[-1]
+            if len(some) == len(keys):
+                return page, len(keys)
+            # Two spellings of a key may find one row.
+            if len(whole.unfit) >= MOST_BAD_ROWS or not seen.isdisjoint(found):
+                break
+            if page.columns:
+                page.records, page.columns = page.columns.records(), None
+            whole, visited = extended(whole, page), visited + len(some)
+            seen |= found
+        return whole, visited
+
+    def _among(self, keys: Sequence[Key]) -> Page:
+        return self._read([self._root.key.among(keys)], None)[0]
+
+    def _unfit(self, key: Key, error: BadRowError) -> Page:
+        root = self._root
+        with root.blamed():
+            # The row may spell its key otherwise.
+            own = min(KeySet(root.db, root.key, root.origin.sql).among([key]), default=key)
+        return Page([{}], [own], unfit={0: error.reason()}, marks=[[]] if self._mark else [])
+
+    def _read(self, conditions: Conditions, size: int | None) -> tuple[Page, bool]:
+        """The page, and whether more follow. Raises TooHeavyError once the size has been lowered."""
+        db, read = self._root.db, partial(self._read_now, conditions, size)
+        try:
+            # One statement is a snapshot by itself.
+            result = db.in_snapshot(read) if self._root.children or self._mark else read()
+        except BadRowError:
+            # Or the next page would seem heavier than it is.
+            db.take_bytes_read()
+            raise
+        if not result:
+            raise TooHeavyError
+        return result
+
+    def _read_now(self, conditions: Conditions, size: int | None) -> tuple[Page, bool] | None:
         root, db = self._root, self._root.db
         # One row more shows whether the range goes on, and whether the last key repeats.
         limit = db.limit(size + 1) if size else ""
         with root.blamed():
-            rows = db.rows(sql(root.select(*conditions), f" ORDER BY {root.key.order}{limit}"))
+            rows = read_rows(root, conditions, f" ORDER BY {root.key.order}{limit}")
         if any(row[at] is None for at in root.key_positions for row in rows):
             raise root.bad_key(None)
         keys = root.key.texts(rows, root.key_positions)
@@ -114,6 +198,10 @@ class Pager:
                 page.marks = self._mark(keys[:size])
         except TooHeavyError:
             page = None
+        except RecursionError:
+            raise BadRowError(
+                root, "it is nested too deeply. Mend it, or select it as text.", "JSON"
+            ) from None
         if wanted:
             weight = max(1, db.take_bytes_read() + shared.total)
             fitting = PAGE_BYTES * len(wanted) // weight

@@ -14,7 +14,7 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from rowferry.databases import postgres
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.sources.sql.columns import TIMES, Column
-from rowferry.sources.sql.database import SMALL_TABLE_ROWS, Origin, Row
+from rowferry.sources.sql.database import BAD_VALUE_CURE, SMALL_TABLE_ROWS, BadValueError, Origin, Row
 from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.postgres_types import NATIVE_TYPES, ServerType, to_column
 from rowferry.sources.sql.standard import StandardSession
@@ -23,6 +23,8 @@ _TYPE = """SELECT typname, format_type(oid, -1), typcollation <> 0, typbasetype,
         CASE WHEN typcategory = 'A' THEN typelem END,
         CASE WHEN typtype = 'e' THEN ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid) END
     FROM pg_type t WHERE oid = %s"""
+# By SQLSTATE or its class: a data exception, and a subquery that finds several rows.
+_ABOUT_A_VALUE = ("22", "21000")
 _CURES = {
     "42501": "Grant USAGE on the schema and SELECT on the table.",
     "57014": "Create the indexes that `plan` lists, or lower page_size.",
@@ -139,6 +141,8 @@ class Postgres(StandardSession):
         return self._connection.cursor("rowferry").execute(statement)
 
     def _explain(self, error: Any) -> RowferryError:
+        if (error.sqlstate or "").startswith(_ABOUT_A_VALUE):
+            return BadValueError(postgres.explain(error, self._conn_id, {}, BAD_VALUE_CURE))
         return postgres.explain(error, self._conn_id, _CURES, "Correct the job's SQL.")
 
 

@@ -7,8 +7,10 @@ from operator import itemgetter
 from typing import Any
 
 from rowferry.columns import Columns, rows_to_records
+from rowferry.copying import copied
 from rowferry.schema import Kind, Record
-from rowferry.sources.sql.columns import Column, Family, among
+from rowferry.sources.sql.bad_rows import BadRowError, column_named, read_rows
+from rowferry.sources.sql.columns import Family, among
 from rowferry.sources.sql.database import Row
 from rowferry.sources.sql.fragments import Sql, sql
 from rowferry.sources.sql.relation import Child, Link, Relation
@@ -40,7 +42,7 @@ class RecordBuilder:
         for at, column in enumerate(relation.shown):
             if column.decode:
                 name = column.name
-                for record, value in zip(records, self._decoded(column, at, rows), strict=True):
+                for record, value in zip(records, self._decoded(relation, at, rows), strict=True):
                     record[name] = value
         for name, child in relation.children.items():
             for record, value in zip(records, self._values(child, rows), strict=True):
@@ -55,15 +57,22 @@ class RecordBuilder:
         if len(rows[0]) == len(shown) and not any(column.decode for column in shown):
             return Columns(schema, rows=rows)
         values = [
-            self._decoded(column, at, rows) if column.decode else raw
+            self._decoded(relation, at, rows) if column.decode else raw
             for at, (column, raw) in enumerate(zip(shown, zip(*rows, strict=True), strict=False))
         ]
         return Columns(schema, by_field=values)
 
-    def _decoded(self, column: Column, at: int, rows: Sequence[Row]) -> list[Any]:
+    def _decoded(self, relation: Relation, at: int, rows: Sequence[Row]) -> list[Any]:
+        column = relation.shown[at]
         decode, raws = column.decode, [row[at] for row in rows]
         assert decode
-        values = [None if raw is None else decode(raw) for raw in raws]
+        try:
+            values = [None if raw is None else decode(raw) for raw in raws]
+        except MemoryError:
+            raise
+        except Exception as error:
+            said = f"the value can't be decoded ({error}). Mend it, or select it as text."
+            raise BadRowError(relation, said, column_named(column.name)) from None
         if column.field.kind in (Kind.DATE, Kind.DATETIME):
             self.zero_dates += values.count(None) - raws.count(None)
         return values
@@ -106,17 +115,27 @@ class RecordBuilder:
 
 
 def child_query(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sql:
-    condition = among([link.column for link in child.links], parents_values)
-    return sql(child.select(child.filter, condition), f" ORDER BY {child.order}\n")
+    return sql(child.select(_belonging_to(child, parents_values)), _in_order(child))
+
+
+def _belonging_to(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sql:
+    return among([link.column for link in child.links], parents_values)
+
+
+def _in_order(child: Child) -> str:
+    return f" ORDER BY {child.order}\n"
 
 
 def _rows_for(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sequence[Row]:
     """A page's children are the parents of its grandchildren, so page_size does not bound their number."""
+
+    def read(share: Sequence[Sequence[Any]]) -> Sequence[Row]:
+        return read_rows(child, [_belonging_to(child, share)], _in_order(child))
+
     if not (most := child.links[0].column.syntax.most_values):
-        return child.db.rows(child_query(child, parents_values))
+        return read(parents_values)
     size = most // len(child.links)
-    shares = (parents_values[at : at + size] for at in range(0, len(parents_values), size))
-    return [row for share in shares for row in child.db.rows(child_query(child, share))]
+    return [row for at in range(0, len(parents_values), size) for row in read(parents_values[at : at + size])]
 
 
 def _wanted_values(link: Link, parents: Sequence[Row]) -> list[Any]:
@@ -195,10 +214,4 @@ def _unshared(values: list[Any], default: Any) -> list[Any]:
 
 def _copier(value: Any) -> Callable[[], Any]:
     is_flat = _CONTAINERS.isdisjoint(map(type, value.values() if type(value) is dict else value))
-    return value.copy if is_flat else partial(_copy, value)
-
-
-def _copy(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _copy(item) if type(item) in _CONTAINERS else item for key, item in value.items()}
-    return [_copy(item) if type(item) in _CONTAINERS else item for item in value]
+    return value.copy if is_flat else partial(copied, value)

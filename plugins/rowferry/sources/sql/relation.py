@@ -12,7 +12,7 @@ from rowferry.job.sources import ChildSpec, RelationSpec
 from rowferry.json_text import from_json
 from rowferry.schema import ANY_NAME, Field, Kind
 from rowferry.sources.sql.columns import NUMBERS, TIMES, Column, Family
-from rowferry.sources.sql.database import Database, Origin
+from rowferry.sources.sql.database import BadValueError, Database, Origin
 from rowferry.sources.sql.decoding import json_or_its_null
 from rowferry.sources.sql.fragments import Sql, enclosed, sql, where
 
@@ -63,6 +63,10 @@ class Relation:
     def blamed(self) -> Iterator[None]:
         try:
             yield
+        except BadValueError as error:
+            # It keeps its type, by which a page is halved.
+            error.args = (f"{self.place}: {error}",)
+            raise
         except PermanentError as error:
             raise PermanentError(f"{self.place}: {error}") from None
 
@@ -87,6 +91,7 @@ class Relation:
         return self._selected.index(expression)
 
     def select(self, *conditions: str | Sql | None) -> Sql:
+        """Build the query. `where` comes last, so that no other row's value can make it fail."""
         # Computed columns get their names, so that `order_by` can use them.
         aliases = [None if self.stored_name(column) else column.name for column in self.shown]
         aliases += [None] * (len(self._selected) - len(aliases))
@@ -94,7 +99,7 @@ class Relation:
             f"{expression} AS {self.db.quote(alias)}" if alias else expression
             for expression, alias in zip(self._selected, aliases, strict=True)
         )
-        return sql(f"SELECT {listed} FROM {self.origin.sql}", where(*conditions))
+        return sql(f"SELECT {listed} FROM {self.origin.sql}", where(*conditions, self.filter))
 
     def family(self) -> Iterator["Relation"]:
         yield self
@@ -202,7 +207,7 @@ class Child(Relation):
             self.order = f"{self._stated_order}\n, {', '.join(ties)}" if ties else self._stated_order
             self.value = self._value_name()
             # Wrong SQL fails now, and not in every split.
-            self.db.rows(sql(self.select(self.filter), f" ORDER BY {self.order}\n", self.db.limit(0)))
+            self.db.rows(sql(self.select(), f" ORDER BY {self.order}\n", self.db.limit(0)))
 
     def field(self) -> Field:
         record = self.record_field()

@@ -12,12 +12,13 @@ from rowferry.keys import ANY_TEXT, DATE_TEXT, INTEGER_TEXT, JoinedIds, Key, Key
 from rowferry.schema import Field, Kind
 from rowferry.scopes import GivenKey
 from rowferry.sources.sql.columns import Column, Family
-from rowferry.sources.sql.database import Row
+from rowferry.sources.sql.database import BadValueError, Row
 from rowferry.sources.sql.fragments import Sql, any_of, sql, where
 from rowferry.sources.sql.keyset import KeyOrder, KeySet
 from rowferry.sources.sql.relation import Context, Relation
 
 _KEY_PATTERNS = {Family.INTEGER: INTEGER_TEXT, Family.DATE: DATE_TEXT}
+_CANDIDATES = 10_000
 
 
 class Root(Relation):
@@ -33,7 +34,7 @@ class Root(Relation):
                 )
             columns = [self._key_column(name) for name in names]
             self.key_positions = [self.position(column.select) for column in columns]
-            self.db.rows(sql(self.select(self.filter), self.db.limit(0)))
+            self.db.rows(sql(self.select(), self.db.limit(0)))
         self.key_parts = [KeyPart(c.name, _KEY_PATTERNS.get(c.family, ANY_TEXT)) for c in columns]
         stored = [self.stored_name(column) for column in columns]
         self.is_indexed = any(list(index[: len(stored)]) == stored for index in self.origin.indexes)
@@ -42,17 +43,22 @@ class Root(Relation):
         self.key = KeyOrder([replace(c, ordered_as="") for c in columns] if self._is_walked else columns)
 
     def keys(self, *conditions: Sql | None) -> KeySet:
-        keys = KeySet(self.db, self.key, self.origin.sql, [self.filter, *conditions])
+        keys = KeySet(self.db, self.key, self.origin.sql, conditions, filter=self.filter)
         if not self._is_walked:
             return keys
         names = [str(self.stored_name(column)) for column in self.key.columns]
         return replace(keys, is_indexed=True, walked=partial(self.db.in_order, self.origin, names))
 
     def every_key(self, origin: str) -> Iterator[list[Key]]:
-        for rows in self.db.stream(sql(f"SELECT {self.key.select} FROM {origin}", where(self.filter))):
-            if None in chain.from_iterable(rows):
-                raise self.bad_key(None)
-            yield self.key.texts(rows)
+        try:
+            for rows in self.db.stream(sql(f"SELECT {self.key.select} FROM {origin}", where(self.filter))):
+                if None in chain.from_iterable(rows):
+                    raise self.bad_key(None)
+                yield self.key.texts(rows)
+        except BadValueError:
+            # No one statement gets past a row for which `where` fails. Some keys come a second time.
+            keys = KeySet(self.db, self.key, origin, filter=self.filter)
+            yield from (list(keys.among(some)) for some in keys.candidates(_CANDIDATES, None, None))
 
     def has_row(self, key: Key, origin: str) -> bool:
         return key in KeySet(self.db, self.key, origin).among([key])
@@ -93,15 +99,27 @@ class Root(Relation):
         """Refuse NULL and repeated keys, where the table's definition does not rule them out."""
         if self._is_surely_unique:
             return
+        try:
+            refusal = self._key_refusal(self.filter)
+        except BadValueError:
+            # A row for which `where` fails is only a reject, if the key is sound without `where`.
+            if self._key_refusal(None):
+                raise
+            return
+        if refusal:
+            raise refusal
+
+    def _key_refusal(self, condition: str | None) -> PermanentError | None:
         # To MySQL, a bare column that holds a zero date IS NULL.
         is_null = any_of(f"COALESCE({column.sql}, {column.sql}) IS NULL" for column in self.key.columns)
         rows = sql(f"SELECT {self.key.select} FROM {self.origin.sql}")
         one = self.db.limit(1)
-        if self.db.rows(sql(rows, where(self.filter, is_null), one), planning=True):
-            raise self.bad_key(None)
+        if self.db.rows(sql(rows, where(condition, is_null), one), planning=True):
+            return self.bad_key(None)
         repeats = f" GROUP BY {self.key.select} HAVING COUNT(*) > 1"
-        if repeated := self.db.rows(sql(rows, where(self.filter), repeats, one), planning=True):
-            raise self.bad_key(self.key.texts(repeated)[0])
+        if repeated := self.db.rows(sql(rows, where(condition), repeats, one), planning=True):
+            return self.bad_key(self.key.texts(repeated)[0])
+        return None
 
     def bad_key(self, repeated: Key | None) -> PermanentError:
         names = ", ".join(column.name for column in self.key.columns)

@@ -11,7 +11,7 @@ from rowferry.connections import Connections
 from rowferry.errors import FIRST_CONTACT_SECONDS, RowferryError, TransientError, patiently
 from rowferry.job.sql_text import with_variables
 from rowferry.sources.sql.columns import Column
-from rowferry.sources.sql.database import PAGE_SECONDS, PLANNING_SECONDS, Origin, Row
+from rowferry.sources.sql.database import PAGE_SECONDS, PLANNING_SECONDS, BadValueError, Origin, Row
 from rowferry.sources.sql.fragments import Sql, enclosed, sql
 from rowferry.sources.sql.now import NOW, literal
 
@@ -116,6 +116,10 @@ class Session(ABC):
             try:
                 result = read()
                 self._execute(sql("COMMIT"))
+            except BadValueError:
+                # Halving a page fails many times, and should not log in as often.
+                self._roll_back()
+                raise
             except BaseException:
                 self.close()
                 raise
@@ -149,6 +153,12 @@ class Session(ABC):
         if connection is not None:
             with contextlib.suppress(*self.driver_errors):
                 connection.close()
+
+    def _roll_back(self) -> None:
+        try:
+            self._connection.rollback()
+        except self.driver_errors:
+            self.close()
 
     def _send_unbuffered(self, query: Sql) -> Any:
         """A cursor that fetches rows as they are asked for."""

@@ -57,7 +57,8 @@ class Tree:
         """A page that was read while a column had a new type is never handed on."""
         try:
             for page in pages:
-                if self._db.take_surprise():
+                # A new type may also be why a value could not be read.
+                if self._db.take_surprise() or page.unfit:
                     self.recheck()
                 yield page
         except TransientError:

@@ -15,7 +15,9 @@ from itertools import groupby
 from rowferry.errors import PermanentError, TransientError
 from rowferry.keys import Key
 from rowferry.sources.base import Page
+from rowferry.sources.sql.database import BadValueError
 from rowferry.sources.sql.fragments import Sql, joined, sql, where
+from rowferry.sources.sql.keyset import KeySet
 from rowferry.sources.sql.pages import LOOKUP_PAGE_SIZE
 from rowferry.sources.sql.shards.shard import Shard
 
@@ -92,14 +94,27 @@ class Finder:
             for at in range(0, len(shards), at_once):
                 some = shards[at : at + at_once]
                 selects = [_select(shard, n, among[shard.prefix]) for n, shard in enumerate(some)]
-                rows = site.db.rows(joined(" UNION ALL ", selects), planning=True)
+                try:
+                    # Planning would overlook MySQL's warnings about the filter.
+                    rows = site.db.rows(joined(" UNION ALL ", selects), planning=not root.filter)
+                except BadValueError:
+                    for shard in some:
+                        yield from _ask_alone(shard, by_prefix[shard.prefix])
+                    continue
                 for key, row in zip(root.key.texts(rows), rows, strict=True):
                     yield (shard := some[int(row[-1])]).prefix + key, shard
 
 
+def _ask_alone(shard: Shard, keys: Sequence[Key]) -> Iterator[tuple[Key, Shard]]:
+    """Ask one shard, in the way that also finds the rows for which `where` fails."""
+    root, origin = shard.stand_in
+    found = KeySet(root.db, root.key, origin, filter=root.filter).among(keys)
+    return ((shard.prefix + key, shard) for key in found)
+
+
 def _select(shard: Shard, number: int, condition: Sql) -> Sql:
     root, origin = shard.stand_in
-    return sql(f"SELECT {root.key.select}, {number} FROM {origin}", where(root.filter, condition))
+    return sql(f"SELECT {root.key.select}, {number} FROM {origin}", where(condition, root.filter))
 
 
 def _doubled(key: Key, one: Shard, other: Shard) -> PermanentError:

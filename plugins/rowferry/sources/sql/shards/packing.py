@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rowferry.keys import Key
 from rowferry.sources.base import Page, Split
-from rowferry.sources.sql.pages import PAGE_BYTES, KeyBatch
+from rowferry.sources.sql.pages import PAGE_BYTES, KeyBatch, extended
 from rowferry.sources.sql.shards.shard import Shard
 
 # A shard is cut into pieces of this share of a split at most, so that splits come out about equal.
@@ -86,7 +86,7 @@ def merged(parts: Iterable[tuple[Shard | None, Page]], size: int) -> Iterator[tu
         ):
             yield shards, whole
             whole, shards, visited = None, [], set()
-        whole = _extended(whole, page) if whole else page
+        whole = extended(whole, page) if whole else page
         shards += [shard] if shard else []
         visited |= keys
         # A page that is half full is not held back, or two full ones would lie in memory.
@@ -100,18 +100,3 @@ def merged(parts: Iterable[tuple[Shard | None, Page]], size: int) -> Iterator[tu
 def _fit(whole: Page, page: Page) -> bool:
     """The guard must see a page whose child had no rows, which another shard's rows would hide."""
     return all(whole.children.get(child, had_rows) == had_rows for child, had_rows in page.children.items())
-
-
-def _extended(whole: Page, page: Page) -> Page:
-    before = len(whole.records)
-    if whole.marks or page.marks:
-        whole.marks = (whole.marks or [[]] * before) + (page.marks or [[]] * len(page.records))
-    whole.unfit |= {before + at: reason for at, reason in page.unfit.items()}
-    whole.records += page.records
-    whole.keys = [*(whole.keys or ()), *(page.keys or ())]
-    whole.gone += page.gone
-    whole.children |= page.children
-    whole.zero_dates += page.zero_dates
-    whole.size_in_bytes += page.size_in_bytes
-    whole.cursor = page.cursor
-    return whole
