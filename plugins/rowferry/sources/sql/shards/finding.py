@@ -5,14 +5,14 @@
 3. We ask A, and would take the row for deleted.
 
 So keys that were not found are asked for again: the move has ended by then. Between the copy and the
-deletion both shards hold the row, so that is an error only if it lasts.
+deletion both shards hold the row, so it is a reject only if that lasts.
 """
 
 import time
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
-from rowferry.errors import PermanentError, TransientError
+from rowferry.errors import TransientError
 from rowferry.keys import Key
 from rowferry.sources.base import Page
 from rowferry.sources.sql.database import BadValueError
@@ -24,6 +24,7 @@ from rowferry.sources.sql.shards.shard import Shard
 MOVE_SECONDS = 5.0
 PAUSE_SECONDS = 0.1
 MOST_MOVES = 5
+MOST_REMEMBERED = 100_000
 # For one statement.
 MOST_VALUES, MOST_TABLES = 30_000, 256
 
@@ -33,6 +34,8 @@ class Finder:
         """Those of one connection stand together."""
         self._shards = shards
         self._ids_name_the_shard = bool(shards[0].prefix)
+        # The keys that stayed in two shards, the oldest first. No later look waits for them.
+        self._known_doubles: dict[Key, None] = {}
 
     def pages(self, keys: Sequence[Key], page_size: int) -> Iterator[tuple[Shard | None, Page]]:
         """A key is gone only if no shard has it."""
@@ -47,28 +50,51 @@ class Finder:
                 raise TransientError(f"The key {', '.join(wanted[0])} keeps leaving its shard. Run again.")
 
     def holders(self, keys: Sequence[Key]) -> dict[Key, Shard]:
-        """By the keys of the rows that these keys find."""
-        found = self._look(keys)
+        """By the keys of the rows that these keys find. A doubled key has one of its shards."""
+        return {key: shards[0] for key, shards in self._settled(keys).items()}
+
+    def doubled(self, keys: Sequence[Key]) -> dict[Key, str]:
+        """Find the keys that stay in two shards, each with the reason to reject it."""
+        return _doubled(self._settled(keys))
+
+    def _settled(self, keys: Sequence[Key]) -> dict[Key, list[Shard]]:
+        """Find each key's shards, once a row that is moving has had the time to arrive."""
+        found, known = self._look(keys), self._known_doubles
         if not self._ids_name_the_shard:
             found |= self._look([key for key in keys if key not in found])
         deadline = time.monotonic() + MOVE_SECONDS
-        while doubled := [key for key, shards in found.items() if len(shards) > 1]:
+        while moving := [key for key, shards in found.items() if len(shards) > 1 and key not in known]:
             if time.monotonic() > deadline:
-                raise _doubled(doubled[0], *found[doubled[0]][:2])
+                break
             time.sleep(PAUSE_SECONDS)
-            again = self._look(doubled)
-            again |= self._look([key for key in doubled if key not in again])
-            found = {key: shards for key, shards in found.items() if len(shards) == 1} | again
-        return {key: shards[0] for key, shards in found.items()}
+            again = self._look(moving)
+            again |= self._look([key for key in moving if key not in again])
+            for key in moving:
+                del found[key]
+            found |= again
+        self._remember(keys, found)
+        return found
+
+    def _remember(self, keys: Sequence[Key], found: dict[Key, list[Shard]]) -> None:
+        known = self._known_doubles
+        # A key that was mended may move again one day.
+        for key in (*keys, *found) if known else ():
+            known.pop(key, None)
+        known |= {key: None for key, shards in found.items() if len(shards) > 1}
+        for key in list(islice(known, max(0, len(known) - MOST_REMEMBERED))):
+            del known[key]
 
     def _pages(self, keys: Sequence[Key], left: list[Key]) -> Iterator[tuple[Shard | None, Page]]:
         """`left` gets the keys that left their shard between being found and being read."""
-        holders = self.holders(keys)
-        if gone := [key for key in keys if key not in holders]:
+        found = self._settled(keys)
+        if gone := [key for key in keys if key not in found]:
             yield None, Page([], [], gone=gone)
+        if doubled := _doubled(found):
+            yield None, Page([{} for _ in doubled], list(doubled), unfit=dict(enumerate(doubled.values())))
         by_shard: dict[Shard, list[Key]] = {}
-        for key, shard in holders.items():
-            by_shard.setdefault(shard, []).append(key)
+        for key, shards in found.items():
+            if key not in doubled:
+                by_shard.setdefault(shards[0], []).append(key)
         for shard, held in by_shard.items():
             for page in shard.fetch(held):
                 left += page.gone
@@ -117,9 +143,13 @@ def _select(shard: Shard, number: int, condition: Sql) -> Sql:
     return sql(f"SELECT {root.key.select}, {number} FROM {origin}", where(condition, root.filter))
 
 
-def _doubled(key: Key, one: Shard, other: Shard) -> PermanentError:
+def _doubled(found: dict[Key, list[Shard]]) -> dict[Key, str]:
+    return {key: _reason(key, *shards[:2]) for key, shards in found.items() if len(shards) > 1}
+
+
+def _reason(key: Key, one: Shard, other: Shard) -> str:
     template = "-".join(f"{{{name}}}" for name in ("shard", *(p.name for p in one.stand_in[0].key_parts)))
-    return PermanentError(
+    return (
         f"The shards {one} and {other} both have the key {', '.join(key)}, so two rows have one id. Delete "
         f'one of them. If each shard numbers its own rows, set target.id to "{template}", or add a column '
         "to `key` that tells them apart."
