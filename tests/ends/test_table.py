@@ -14,6 +14,7 @@ from tests.support.ferry import Ferry
 ITEM = "CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(20))"
 CHANGING = """CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(40),
     changed TIMESTAMP NOT NULL DEFAULT '2020-01-01' ON UPDATE CURRENT_TIMESTAMP)"""
+DELETES = {"deletes": True}
 SYNCED = {"table": "item", "columns": ["id", "name"], "updated_at": "changed"}
 
 
@@ -49,7 +50,7 @@ def test_a_sync_sends_changes_and_deletes_rows_that_left_the_filter(ferry, db, o
     db.run(CHANGING)
     db.fill("item (id, name)", 4, "n, 'a'")
     out.run(ITEM)
-    assert ferry.define(SYNCED | {"where": "name <> 'hidden'"}).run().mode == "rebuild"
+    assert ferry.define(SYNCED | {"where": "name <> 'hidden'"}, DELETES).run().mode == "rebuild"
     db.run("UPDATE item SET name = 'b' WHERE id = 1; UPDATE item SET name = 'hidden' WHERE id = 2")
     report = ferry.run()
     assert (report.mode, report.total.written, report.total.deleted) == ("sync", 1, 1)
@@ -66,7 +67,7 @@ def test_a_composite_key_is_followed_through_renames_and_another_order(ferry, db
     binary, time = ("VARBINARY(4)", "DATETIME") if out.kind == "mysql" else ("bytea", "timestamptz")
     out.run(f"CREATE TABLE item (c VARCHAR(9), b {binary}, day {time}, PRIMARY KEY (day, b, c))")
     source = {"table": "pair", "columns": ["a", "b", "day"], "where": "shown", "updated_at": "changed"}
-    ferry.define(source, transform=[{"rename": {"a": "c"}}]).run()
+    ferry.define(source, DELETES, transform=[{"rename": {"a": "c"}}]).run()
     db.run("UPDATE pair SET shown = 0 WHERE a = 'x:y'")
     assert ferry.run().total.deleted == 1
     assert rows(out, "c, b") == [("x", b"\xff\x00")]
@@ -75,33 +76,38 @@ def test_a_composite_key_is_followed_through_renames_and_another_order(ferry, db
 def test_a_backfill_mends_its_keys_only(ferry, db, out):
     db.run(f"{ITEM}; INSERT INTO item VALUES (1, 'a'), (2, 'a'), (3, 'a')")
     out.run(ITEM)
-    ferry.define("item").run()
+    ferry.define("item", DELETES).run()
     db.run("UPDATE item SET name = 'b'; DELETE FROM item WHERE id = 3")
     ferry.run(keys=["1", "3"])
     assert rows(out) == [(1, "b"), (2, "a")]
 
 
-def test_deleting_needs_the_sources_key_in_the_table(ferry, db, out):
+def test_a_row_is_deleted_by_the_tables_own_key(ferry, db, out):
     db.run(f"{CHANGING}; INSERT INTO item (id, name) VALUES (1, '2'), (2, '1')")
     out.run("CREATE TABLE item (name VARCHAR(9) PRIMARY KEY, origin INT)")
     source = SYNCED | {"columns": ["name", {"origin": "id"}], "where": "changed < '2021-01-01'"}
-    ferry.define(source).run()
+    ferry.define(source, DELETES).run()
     db.run("UPDATE item SET changed = NOW() WHERE id = 1")
-    with pytest.raises(PermanentError, match=r"set target\.key"):
-        ferry.run()
-    ferry.define(source, {"key": "origin"}).run()
-    ferry.run(keys=["1"])
+    ferry.run()
     assert rows(out) == [("1", 2)]
 
 
-def test_a_column_that_only_shares_the_keys_name_deletes_nothing(ferry, db, out):
+def test_a_column_that_only_shares_the_keys_name_takes_nothing_over(ferry, db, out):
     db.run("CREATE TABLE item (id INT PRIMARY KEY, n INT); INSERT INTO item VALUES (1, 2), (2, 1)")
     out.run("CREATE TABLE item (id SERIAL PRIMARY KEY, n INT UNIQUE)")
     for columns, steps in [(["n"], []), (["n"], [{"rename": {"n": "id"}}]), ([{"id": "n"}], [])]:
-        out.run("DELETE FROM item")
-        ferry.define({"table": "item", "columns": columns}, transform=steps).run()
-        with pytest.raises(PermanentError, match="no column is known to hold the source's key"):
-            ferry.run(keys=["3"])
+        out.run("DELETE FROM item; INSERT INTO item VALUES (30, 30)")
+        ferry.define({"table": "item", "columns": columns}, DELETES, transform=steps).run(take_over=True)
+        assert (30, 30) in rows(out)
+
+
+def test_a_filter_without_deletes_gets_advice(ferry, db, out, caplog):
+    db.run(CHANGING)
+    out.run(ITEM)
+    ferry.define(SYNCED | {"where": "id > 0"}, {"deletes": False}).run()
+    assert "deletes: true" not in caplog.text
+    assert ferry.define(SYNCED | {"where": "id > 0"}).run().mode == "sync"
+    assert "deletes: true" in caplog.text
 
 
 @pytest.mark.parametrize("write", ["upsert", "insert"])
@@ -116,7 +122,7 @@ def test_a_lost_answer_and_a_crashed_split_make_no_duplicate_and_no_reject(
 
     def commit_and_fail(server, work):
         result = attempt(server, work)
-        if result == 10 and faults and (fault := faults.pop(0)):
+        if len(getattr(work, "keywords", {}).get("some", ())) == 10 and faults and (fault := faults.pop(0)):
             raise fault
         return result
 
@@ -170,7 +176,7 @@ def test_rows_that_break_a_constraint_are_named_and_change_no_other_row(ferry, d
         INSERT INTO item VALUES (9, 'taken', 2)""")
     with pytest.raises(PermanentError, match=r"(?s)4 documents rejected.*2: .*unique.*3: .*null"):
         ferry.define("item", {"write": write}).run()
-    assert ferry.live() is None
+    assert ferry.live().position.outcome is None
     assert set(rejects(ferry.define("item", {"write": write}, max_rejects=4).run())) == {"2", "3", "4", "5"}
     assert rows(out) == [(1, "a", 1), (6, "f", 1), (9, "taken", 2)]
 
@@ -178,10 +184,10 @@ def test_rows_that_break_a_constraint_are_named_and_change_no_other_row(ferry, d
 def test_a_row_that_others_refer_to_is_a_reject_when_it_should_go(ferry, db, out):
     db.run(f"{ITEM}; INSERT INTO item VALUES (1, 'a'), (2, 'b')")
     out.run(f"{ITEM}; CREATE TABLE note (item INT, FOREIGN KEY (item) REFERENCES item (id))")
-    ferry.define("item", max_rejects=1).run()
+    ferry.define("item", DELETES, max_rejects=1).run()
     out.run("INSERT INTO note VALUES (1)")
     db.run("DELETE FROM item")
-    assert "can't be deleted" in rejects(ferry.run(keys=["1", "2"]))["1"]
+    assert "can't be deleted" in rejects(ferry.run(keys=["1", "2"], allow_shrink=True))["1"]
     assert rows(out) == [(1, "a")]
 
 
@@ -212,22 +218,19 @@ def test_names_and_values_mean_nothing_to_sql(ferry, db, out):
     table = 'CREATE TABLE "My %s" ("order" INT PRIMARY KEY, "tax %s :a ?" TEXT); '
     quoted = (lambda sql: sql.replace('"', "`")) if out.kind == "mysql" else str
     out.run(quoted(table))
-    ferry.define("item", {"name": "My %s"}, transform=[{"drop": ["shown"]}]).run()
+    ferry.define("item", {"name": "My %s"} | DELETES, transform=[{"drop": ["shown"]}]).run()
     db.run("DELETE FROM item WHERE `order` = 2")
     ferry.run(keys=["1", "2"])
     assert out.run(quoted('SELECT * FROM "My %s"')) == [(1, text)]
 
 
-def test_a_failed_rebuild_leaves_the_state_and_is_due_again(ferry, db, out):
+def test_a_failed_rebuild_for_a_definition_that_is_reverted_leaves_no_mixture(ferry, db, out):
     db.run(f"{CHANGING}; INSERT INTO item (id, name) VALUES (1, 'a')")
     out.run(ITEM)
     ferry.define(SYNCED).run()
-    before, changed = ferry.live(), SYNCED | {"columns": ["id", {"name": "REPEAT(name, 30)"}]}
-    with pytest.raises(PermanentError, match="has 30 characters"):
-        ferry.define(changed).run()
-    assert ferry.live() == before
-    assert [ferry.define(SYNCED).run().mode for _ in range(2)] == ["sync", "sync"]
-    assert ferry.define(changed).start().plan.mode == "rebuild"
+    ferry.define(SYNCED | {"columns": ["id", {"name": "REPEAT(name, 3)"}]}).start().load()
+    assert [ferry.define(SYNCED).run().mode for _ in range(2)] == ["rebuild", "sync"]
+    assert rows(out) == [(1, "a")]
 
 
 def test_a_table_that_cannot_take_the_job_is_refused_with_the_cure(ferry, db, out):
@@ -293,7 +296,7 @@ def test_keys_that_the_table_takes_for_one_do_not_share_a_row(ferry, db, out):
     db.run("""CREATE TABLE item (k VARCHAR(9) COLLATE utf8mb4_bin PRIMARY KEY, v INT);
         INSERT INTO item VALUES ('A', 1), ('a', 2), ('b', 3)""")
     create_caseless(out)
-    found = rejects(ferry.define("item", max_rejects=1).run())
+    found = rejects(ferry.define("item", DELETES, max_rejects=1).run())
     assert list(found) == ["a"]
     assert "collation" in found["a"]
     db.run("DELETE FROM item WHERE v > 1")

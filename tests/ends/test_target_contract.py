@@ -32,6 +32,6 @@ def test_a_killed_split_loses_and_repeats_nothing(to_target):
     with to_target(ROWS) as (ferry, read):
         run = ferry.start()
         load_until_killed(run, pages=2)
-        assert ferry.live() is None
+        assert not (ferry.live() and ferry.live().position)
         assert run.finish().total.written == len(ROWS)
         assert read() == ROWS

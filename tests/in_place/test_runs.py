@@ -15,7 +15,7 @@ def test_it_takes_over_its_own_ids_and_leaves_the_rest(db, job, engine, name, is
     existing.load(engine, name, {"item-1": "outdated", "item-2": "old", "item-99": "orphan"})
     theirs = {id: stored for id, stored in engine.stored(name).items() if id in OTHERS}
 
-    first = job.run()
+    first = job.run(take_over=True)
     assert (first.mode, first.total.written, first.total.deleted) == ("rebuild", 5, 1) and is_right()
     assert (job.status().documents, job.status().problems) == (5, [])
 
@@ -69,11 +69,11 @@ def test_the_guard_protects_an_earlier_loaders_documents(db, job, engine, name, 
     existing.load(engine, name, earlier)
     for _ in range(2):
         with pytest.raises(PermanentError, match="would remove 295 documents"):
-            job.run()
-        assert items.in_index(engine, name) == earlier | OTHERS
+            job.run(take_over=True)
+        assert items.in_index(engine, name).keys() == {*earlier, *OTHERS}
     # Less than half goes, however many documents of others there are or are not.
     items.fill(db, 175, first=6)
-    assert job.run().total.deleted == 120 and is_right()
+    assert job.run(take_over=True).total.deleted == 120 and is_right()
     db.run("DELETE FROM t")
     with pytest.raises(PermanentError, match="would remove 180 documents"):
         job.run("rebuild")
@@ -180,15 +180,6 @@ def test_a_renamed_job_takes_its_documents_over(job, neighbour, is_right):
 
 
 @opensearch
-def test_documents_under_an_earlier_id_stay_and_are_named(job, engine, name):
-    job.run()
-    job.define(SOURCE, TARGET | {"id": "thing-{id}"}).run()
-    (problem,) = job.status().problems
-    assert "earlier ids, item-{integer}" in problem
-    assert engine.count(name, problem.split()[-1]) == 5
-
-
-@opensearch
 def test_another_job_of_the_same_name_under_another_airflow_is_refused(job, is_right):
     job.run()
     job.connections.shelved.clear()
@@ -196,11 +187,3 @@ def test_another_job_of_the_same_name_under_another_airflow_is_refused(job, is_r
         job.define(SOURCE | {"where": "id = 1"}, TARGET).run()
     assert is_right()
     assert job.run(take_over=True).total.deleted == 4
-
-
-@opensearch
-def test_what_the_first_run_will_delete_can_be_told_before(job, engine, name):
-    with job.define(SOURCE, {"in_place": True}).route() as route:
-        existing.load(engine, name, {"7": "of another kind"})
-        assert "2 such documents" in (said := first_takings(route))
-    assert "deletes the 1 without a row, such as '7'" in said

@@ -10,6 +10,8 @@ import tarfile
 from dev.paths import ROOT
 
 FORMAT_1 = "e679dfe"
+# The last in which tables, topics and HBase kept no record of their keys.
+BEFORE_DELETES = "0ba45f7"
 # The last that took a user's schema in place of the generated one.
 UNMERGED_SCHEMAS = "2c2c174"
 
