@@ -91,7 +91,8 @@ class SolrDocuments:
             found = answer["response"]["docs"]
             for at in range(0, len(found), IDS_AT_ONCE):
                 yield found[at : at + IDS_AT_ONCE]
-            if len(found) < rows:
+            # A page is also short if a document went between Solr's two requests to its shard.
+            if answer["nextCursorMark"] == cursor:
                 return
             cursor = answer["nextCursorMark"]
 
