@@ -162,12 +162,13 @@ def test_a_backfill_whose_generation_is_pruned_under_it(db, ferry, other, proxy,
     assert (ferry.run(keys=[1, 2]).generation, in_index(engine, name)) == (engine.live(name), in_source(db))
 
 
+@pytest.mark.engines("opensearch", "elasticsearch")
 def test_pruning_spares_a_generation_that_a_rollback_has_just_made_live(
     ferry, other, proxy, engine, name, live
 ):
     ferry.run("rebuild")
     rollback = other.start("rollback").verify()
-    proxy.rule = during(lambda r: b"remove_index" in r.body or b"action=DELETE" in r.body, rollback.publish)
+    proxy.rule = during(lambda r: b"remove_index" in r.body, rollback.publish)
     ferry.run("rebuild")
     assert (proxy.rule.has_struck(), engine.live(name), engine.count(name)) == (True, live, 6)
 

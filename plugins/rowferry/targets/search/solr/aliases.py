@@ -5,6 +5,7 @@ that publish at once do not overwrite each other's part.
 """
 
 from collections.abc import Collection
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from rowferry.errors import TransientError, patiently
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.json_text import from_json
 from rowferry.targets.search.engine import Holders, Note
+from rowferry.targets.search.solr import handshake
 from rowferry.targets.search.solr.client import PROPERTY, Client
 
 
@@ -29,10 +31,15 @@ class SolrAliases:
 
     def point(self, holders: Holders, spare: str = "") -> None:
         """An alias hides a collection of its name, which needs no spare one."""
-        if self.behind(self._name):
+        if behind := self.behind(self._name):
             self.share("", self._shared, ())
-        # Also back to that collection: deleting the alias would take it out of the shared ones.
-        self._set(self._name, list(holders))
+        for live in filter(self._is_generation, behind):
+            handshake.forget_publishers(self._client, live)
+        with ExitStack() as flags:
+            for generation in filter(self._is_generation, holders):
+                flags.enter_context(handshake.publishing(self._client, generation))
+            # Also back to that collection: deleting the alias would take it out of the shared ones.
+            self._set(self._name, list(holders))
         self.share("", self._shared, ())
 
     def left_behind(self) -> set[str]:
@@ -78,6 +85,10 @@ class SolrAliases:
             if behind.startswith(f"{name}_rowferry_")
             and alias in from_json(cluster["collections"].get(behind, {}).get(PROPERTY + Note.ALIASES, "[]"))
         ]
+
+    def _is_generation(self, collection: str) -> bool:
+        """Nothing prunes someone else's collection, so it gets no flag."""
+        return collection.startswith(f"{self._name}_rowferry_")
 
     def _members(self, alias: str) -> list[str]:
         return list(filter(None, self._call("LISTALIASES")["aliases"].get(alias, "").split(",")))

@@ -17,7 +17,7 @@ from rowferry.job.targets import SearchTargetSpec
 from rowferry.schema import MARKS, Field
 from rowferry.state.records import Ailment
 from rowferry.targets.search.engine import HELD_BACK, Found, Note
-from rowferry.targets.search.solr import configset, creation, managed, replicas, zookeeper
+from rowferry.targets.search.solr import configset, creation, handshake, managed, replicas, zookeeper
 from rowferry.targets.search.solr.client import PROPERTY, Client
 from rowferry.targets.search.solr.layout import SolrLayout
 
@@ -90,7 +90,7 @@ class SolrGenerations:
         try:
             patiently(attempt)
         except RefusedError as error:
-            self.drop(index)
+            self._delete(index)
             if isinstance(error, DeniedError):
                 raise
             raise PermanentError(f"{error} {creation.cure(files)}") from None
@@ -98,7 +98,8 @@ class SolrGenerations:
             self.note(index, notes)
 
     def note(self, index: str, notes: Mapping[Note, str]) -> None:
-        self._collections("MODIFYCOLLECTION", collection=index, **_properties(notes))
+        if not patiently(lambda: handshake.modify(self._client, index, _properties(notes))):
+            raise RefusedError(f"The collection '{index}' was deleted during this run. Start a new run.", 404)
 
     def keep_marks(self, index: str) -> None:
         """Only a generation of format 1 lacks the field."""
@@ -140,14 +141,8 @@ class SolrGenerations:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def drop(self, index: str, while_live: str | None = None) -> None:
-        # Solr itself refuses to delete a collection that an alias leads to.
-        for api, listed in (("collections", "collections"), ("configs", "configSets")):
-
-            def attempt(api: str = api, listed: str = listed) -> None:
-                if index in self._client.admin_once(api, "LIST")[listed]:
-                    self._client.admin_once(api, "DELETE", name=index)
-
-            patiently(attempt)
+        with handshake.dropping(self._client, index):
+            self._delete(index)
 
     def remnants(self, prefix: str) -> list[str]:
         configsets = self._client.admin("configs", "LIST")["configSets"]
@@ -156,6 +151,20 @@ class SolrGenerations:
 
     def close(self) -> None:
         self._client.close()
+
+    def _delete(self, index: str) -> None:
+        for api, listed in (("collections", "collections"), ("configs", "configSets")):
+
+            def attempt(api: str = api, listed: str = listed) -> None:
+                if index in self._client.admin_once(api, "LIST")[listed]:
+                    try:
+                        self._client.admin_once(api, "DELETE", name=index)
+                    except RefusedError:
+                        # Another run may have just deleted it.
+                        if index in self._client.admin_once(api, "LIST")[listed]:
+                            raise
+
+            patiently(attempt)
 
     def _require_caught_up(self, index: str, replica: str, leader: str) -> None:
         answers = (self._client.search(index, rows=0, shards=core) for core in (replica, leader))
