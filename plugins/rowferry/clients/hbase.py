@@ -11,6 +11,7 @@ from thriftpy2.thrift import TException
 
 from rowferry.connections import Connection
 from rowferry.errors import FIRST_CONTACT_SECONDS, PermanentError, TransientError, patiently, suggest
+from rowferry.identities import Identity
 
 T = TypeVar("T")
 # A row key, and values by `family:qualifier`.
@@ -69,6 +70,11 @@ class HBase:
 
     def region_starts(self, table: str) -> list[bytes]:
         return sorted(region["start_key"] for region in self._ask(lambda link: link.table(table).regions()))
+
+    def identities(self, table: str, family: str) -> set[Identity]:
+        """Name the family by its regions, whose names hold the time they were made. Empty without a table."""
+        regions = self._ask(lambda link: link.table(table).regions()) if self.has_table(table) else []
+        return {Identity(region["name"].hex(), (family,)) for region in regions}
 
     def row(self, table: str, key: bytes) -> Mapping[bytes, bytes]:
         return self._ask(lambda link: dict(link.table(table).row(key)))

@@ -21,6 +21,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetS
 from rowferry import errors
 from rowferry.connections import Connection
 from rowferry.errors import PermanentError, RowferryError, TransientError, patiently
+from rowferry.identities import Identity
 
 T = TypeVar("T")
 # A key, and a value that is None for a tombstone.
@@ -103,6 +104,12 @@ class Kafka:
             return Topic(name, str(found.topic_id), len(found.partitions))
 
         return self._ask(describe, _Step(self._operation, name, f"looking for '{name}'"))
+
+    def identities(self, name: str) -> set[Identity]:
+        """Name the topic as every connection to its cluster does. Empty if there is none."""
+        topic = self.topic(name)
+        # A broker before 2.8 gives every topic the id zero, which would match another cluster's.
+        return {Identity(topic.id, (name,))} if topic and topic.id.strip("A") else set()
 
     def ensure_topic(self, name: str, settings: Mapping[str, str], partitions: int = -1) -> Topic:
         """The topic, created if need be. -1 stands for the broker's default."""

@@ -11,6 +11,7 @@ from typing import Protocol
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
+from rowferry.core.feedback import refuse_own_source
 from rowferry.errors import PermanentError, RowferryError, patiently
 from rowferry.job.params import RunParams
 from rowferry.json_text import to_json
@@ -61,6 +62,7 @@ def follow(route: Route, host: Host) -> None:
     """Until the host wants it to stop, or finds it outdated."""
     route.source.check()
     route.target.check(None)
+    refuse_own_source(route.source, route.target)
     refuse_unsupported(Mode.SYNC, route.modes)
     pace = route.job.follow.total_seconds() if isinstance(route.job.follow, timedelta) else LOG_PACE
     follower, due = _Follower(route, host), 0.0

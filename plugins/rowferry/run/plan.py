@@ -9,6 +9,7 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
+from rowferry.core.feedback import refuse_own_source
 from rowferry.errors import PermanentError, patiently
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
@@ -116,6 +117,7 @@ def check_ends(route: Route) -> None:
     if route.guest:
         _refuse_unfit_guest(route)
     route.target.check(route.pipeline.schema)
+    refuse_own_source(route.source, route.target)
     if route.target.has_ids:
         _ = route.ids
 

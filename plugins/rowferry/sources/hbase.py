@@ -12,6 +12,7 @@ from typing import Any
 from rowferry.clients.hbase import HBase, Row
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError, suggest
+from rowferry.identities import Overlap, Written
 from rowferry.job.hbase import HBaseSourceSpec
 from rowferry.job.include import Include
 from rowferry.job.model import Job
@@ -69,6 +70,10 @@ class HBaseSource:
         if not self._hbase.has_table(name):
             raise PermanentError(f"HBase has no table '{name}'. {suggest(name, names)}")
         self._hbase.require_family(name, self._family)
+
+    def overlaps(self, written: Written) -> list[Overlap]:
+        own = self._hbase.identities(self._spec.name, self._family) if written.system == "hbase" else set()
+        return [] if own.isdisjoint(written.identities) else [Overlap("source")]
 
     def definition(self) -> Any:
         return self._spec.shape("conn_id")

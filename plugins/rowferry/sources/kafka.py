@@ -14,6 +14,7 @@ import msgspec
 from rowferry.clients.kafka import Kafka, Topic
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError, suggest
+from rowferry.identities import Overlap, Written
 from rowferry.job.include import Include
 from rowferry.job.kafka import KafkaSourceSpec
 from rowferry.job.model import Job
@@ -53,6 +54,10 @@ class KafkaSource:
         names = self._kafka.topic_names()
         if self._name not in names and not self._kafka.topic(self._name):
             raise PermanentError(f"Kafka has no topic '{self._name}'. {suggest(self._name, names)}")
+
+    def overlaps(self, written: Written) -> list[Overlap]:
+        is_same = written.system == "kafka" and self._kafka.identities(self._name) & {*written.identities}
+        return [Overlap("source")] if is_same else []
 
     def definition(self) -> Any:
         return ["kafka", self._name, list(self._key_fields)]

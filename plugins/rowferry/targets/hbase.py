@@ -9,6 +9,7 @@ from rowferry.batch import Batch
 from rowferry.clients.hbase import Change, HBase, TooLargeError
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError
+from rowferry.identities import Written
 from rowferry.job.hbase import HBaseTargetSpec
 from rowferry.job.include import Include
 from rowferry.job.model import Job
@@ -44,6 +45,10 @@ class HBaseTarget(InPlaceTarget):
         self._hbase.table_names(at_once=True)
         if self._hbase.has_table(self._name):
             self._hbase.require_family(self._name, self._spec.family)
+
+    def written(self) -> Written:
+        label = f"the family '{self._spec.family}' of the table '{self._name}'"
+        return Written("hbase", label, self._hbase.identities(self._name, self._spec.family))
 
     def layout(self, schema: Field) -> object:
         columns = {f"{self._spec.family}:{name}": field.kind for name, field in schema.fields.items()}

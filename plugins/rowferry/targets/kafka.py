@@ -6,6 +6,7 @@ from rowferry.batch import Batch
 from rowferry.clients.kafka import Entry, Kafka
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError
+from rowferry.identities import Written
 from rowferry.job.include import Include
 from rowferry.job.kafka import KafkaTargetSpec
 from rowferry.job.model import Job
@@ -40,6 +41,9 @@ class KafkaTarget(InPlaceTarget):
         if self._name == STATE_STORE:
             raise PermanentError(f"The topic '{STATE_STORE}' holds Rowferry's state. Name another.")
         self._kafka.topic_names()
+
+    def written(self) -> Written:
+        return Written("kafka", f"the topic '{self._name}'", self._kafka.identities(self._name))
 
     def layout(self, schema: Field) -> object:
         return {"topic": self._name, "fields": {".".join(path): field.kind for path, field in schema.walk()}}

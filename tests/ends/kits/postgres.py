@@ -1,8 +1,14 @@
 """PostgreSQL as a source, and an empty database of it for one test."""
 
 import secrets
-from contextlib import contextmanager
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
+from dev.stack.commands import run
+from dev.stack.ports import HOST, spare_port
+from dev.stack.service import prefix
+from dev.stack.services.search_node import without_root
 from tests.support.connections import started
 
 
@@ -53,6 +59,40 @@ def opened(kind):
         yield database
     finally:
         database.drop()
+
+
+@contextmanager
+def with_copies(script):
+    """The connections of a private server that has run the script, of its standby, and of a clone."""
+    import psycopg
+
+    shared = started("postgres")
+
+    def call(program, *arguments):
+        run(without_root([prefix("postgres") / "bin" / program, *arguments]))
+
+    @contextmanager
+    def running(data):
+        port = spare_port()
+        options = f"-h {HOST} -p {port} -k '' -F"
+        call("pg_ctl", "start", "-D", data, "-l", f"{data}.log", "-o", options)
+        try:
+            yield shared | {"port": port}
+        finally:
+            call("pg_ctl", "stop", "-D", data)
+
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
+        primary, standby, clone = (Path(folder, role) for role in ("primary", "standby", "clone"))
+        call("initdb", f"--username={shared['login']}", "--auth=trust", "--encoding=UTF8", "-N", primary)
+        with (
+            running(primary) as to,
+            psycopg.connect(host=HOST, port=to["port"], user=to["login"], dbname=to["schema"]) as session,
+        ):
+            session.execute(script)
+        for copy in (standby, clone):
+            run(["cp", "-pR", primary, copy])  # with its owner
+        (standby / "standby.signal").touch()
+        yield [servers.enter_context(running(data)) for data in (primary, standby, clone)]
 
 
 @contextmanager

@@ -43,9 +43,12 @@ def modes_of(spec: SqlSourceSpec) -> frozenset[Mode]:
     return frozenset(Mode) - (set() if spec.binlog or spec.has_clocks else {Mode.SYNC})
 
 
-def _open_database(spec: SqlSourceSpec, connections: Connections, conn_id: str) -> Database:
-    kind = "mysql" if spec.type == "mysql" else connections.get(conn_id).of_type(*_DATABASES).conn_type
-    class_name, extra = _DATABASES[str(kind)]
+def _kind_of(spec: SqlSourceSpec, connections: Connections, conn_id: str) -> str:
+    return "mysql" if spec.type == "mysql" else str(connections.get(conn_id).of_type(*_DATABASES).conn_type)
+
+
+def _open_database(kind: str, connections: Connections, conn_id: str) -> Database:
+    class_name, extra = _DATABASES[kind]
     module = import_extra(f"{__package__}.{kind}", extra)
     database: Database = getattr(module, class_name)(connections, conn_id)
     return database
@@ -55,7 +58,8 @@ class Site:
     def __init__(self, job: Job, connections: Connections, include: Include, conn_id: str) -> None:
         assert isinstance(job.source, SqlSourceSpec)
         self.conn_id = conn_id
-        self.db = _open_database(job.source, connections, conn_id)
+        self.kind = _kind_of(job.source, connections, conn_id)
+        self.db = _open_database(self.kind, connections, conn_id)
         zone = ZoneInfo(job.source.timezone)
         has_now = now.is_ours(job.source, include)
         self.db.zone_of_now = zone if has_now else None

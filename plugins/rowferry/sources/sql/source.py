@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from rowferry.connections import Connections
+from rowferry.identities import Overlap, Written
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
@@ -13,7 +14,7 @@ from rowferry.modes import Mode
 from rowferry.schema import Field
 from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, Tail, TimeWindow
 from rowferry.sources.base import FindMarked, Page, Split, Survey
-from rowferry.sources.sql import definition, ranges
+from rowferry.sources.sql import definition, overlap, ranges
 from rowferry.sources.sql.names import with_sampled_names
 from rowferry.sources.sql.pages import LOOKUP_PAGE_SIZE, Pager, of_batches
 from rowferry.sources.sql.root import Root
@@ -53,6 +54,9 @@ class SqlSource:
 
     def check(self) -> None:
         self._site.db.check()
+
+    def overlaps(self, written: Written) -> list[Overlap]:
+        return overlap.overlaps([self._site], written)
 
     def definition(self) -> Any:
         return definition.of(self.root, self._site.context.include)

@@ -8,6 +8,7 @@ from rowferry.connections import Connections
 from rowferry.databases.catalog import Definition
 from rowferry.errors import FIRST_CONTACT_SECONDS
 from rowferry.extras import import_extra
+from rowferry.identities import Written
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.table import TableTargetSpec
@@ -17,6 +18,7 @@ from rowferry.targets.base import Load
 from rowferry.targets.in_place import InPlaceTarget
 from rowferry.targets.table.columns import Setting
 from rowferry.targets.table.deleter import Deleter
+from rowferry.targets.table.identity import written_table
 from rowferry.targets.table.layout import Layout
 from rowferry.targets.table.server import Destination, Server
 from rowferry.targets.table.source_key import key_fields
@@ -50,6 +52,9 @@ class TableTarget(InPlaceTarget):
         self._server.run(lambda _: None, FIRST_CONTACT_SECONDS)
         if schema:
             self._layout(schema, self._spec.key or [name for name, f in schema.fields.items() if f.is_key])
+
+    def written(self) -> Written:
+        return written_table(self._server, self._spec, has_state=lambda: bool(self._stored()))
 
     def layout(self, schema: Field) -> object:
         layout = self._layout(schema, self._spec.key or ())

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from rowferry.connections import Connections
+from rowferry.identities import Overlap, Written
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
@@ -13,7 +14,7 @@ from rowferry.modes import Mode
 from rowferry.schema import Field
 from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, TimeWindow
 from rowferry.sources.base import FindMarked, Page, Split, Survey
-from rowferry.sources.sql import definition, ranges
+from rowferry.sources.sql import definition, overlap, ranges
 from rowferry.sources.sql.names import with_sampled_names
 from rowferry.sources.sql.pages import LOOKUP_PAGE_SIZE, KeyBatch, of_batches
 from rowferry.sources.sql.root import Root
@@ -58,6 +59,9 @@ class ShardedSource:
     def check(self) -> None:
         for site in self._sites:
             site.db.check()
+
+    def overlaps(self, written: Written) -> list[Overlap]:
+        return overlap.overlaps(self._sites, written)
 
     def definition(self) -> Any:
         """It names no table, so that shards can come and go without a rebuild."""
