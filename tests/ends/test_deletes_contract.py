@@ -1,4 +1,4 @@
-"""What every table, topic and HBase table does with `deletes`: it equals its source, and spares others' rows."""
+"""What every table, topic and HBase table does with `deletes`."""
 
 import pytest
 
@@ -129,7 +129,8 @@ def test_the_guard_holds_deletions_and_nothing_else(shop, db):
 
 def test_a_child_is_followed_through_a_cascade_and_not_blanked(shop, db):
     db.run("""CREATE TABLE tag (id INT PRIMARY KEY); INSERT INTO tag VALUES (7), (8);
-        CREATE TABLE c (t_id INT PRIMARY KEY, tag INT, FOREIGN KEY (tag) REFERENCES tag (id) ON DELETE CASCADE)""")
+        CREATE TABLE c (t_id INT PRIMARY KEY, tag INT,
+            FOREIGN KEY (tag) REFERENCES tag (id) ON DELETE CASCADE)""")
     db.fill("t (id, name)", 294, "n + 6, 'a'")
     db.fill("c", 300, "n, IF(n = 1, 7, 8)")
     child = {"table": "c", "join": {"t_id": "id"}, "one": True, "value": "tag"}

@@ -118,11 +118,17 @@ def test_a_lost_answer_and_a_crashed_split_make_no_duplicate_and_no_reject(
     db.fill("item", 50, "n, CONCAT('row ', n)")
     out.run(ITEM)
     run = ferry.define("item", {"write": write}, page_size=10).start()
-    attempt, faults = Server._attempt, [None, TransientError("lost"), None, None, KeyboardInterrupt()]
+    attempt, held, faults = (
+        Server._attempt,
+        [0],
+        [None, TransientError("lost"), None, None, KeyboardInterrupt()],
+    )
 
     def commit_and_fail(server, work):
         result = attempt(server, work)
-        if len(getattr(work, "keywords", {}).get("some", ())) == 10 and faults and (fault := faults.pop(0)):
+        held.append(len(rows(out)))
+        is_a_write = held[-1] > held[-2] or (len(faults) == 3 and held[-1] == 20)
+        if is_a_write and faults and (fault := faults.pop(0)):
             raise fault
         return result
 

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from msgspec.structs import replace
 
 from rowferry.core.documents import without_rows
+from rowferry.core.feedback import refuse_own_source
 from rowferry.core.guard import Guard, baseline_of
 from rowferry.core.messages import Baseline, Plan, Run
 from rowferry.core.ownership import adoptable
@@ -119,6 +120,7 @@ def check_ends(route: Route) -> None:
     """Fail on whatever is wrong with the job or its servers. Changes nothing."""
     route.source.check()
     route.target.check(route.pipeline.schema)
+    refuse_own_source(route.source, route.target)
     if route.target.has_ids:
         _ = route.ids
 

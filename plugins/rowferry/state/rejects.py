@@ -56,7 +56,7 @@ class StoredRejects:
         return self.count() >= self._store.max_rejects
 
     def all(self) -> Iterator[Rejection]:
-        return iter([Rejection(id, reason) for id, (_, reason) in self._read().items()])
+        return iter([Rejection(id, reason) for id, (_, reason) in sorted(self._read().items())])
 
     def ids(self, except_of: str | None = None) -> Iterator[list[str]]:
         yield [id for id, (token, _) in self._read().items() if token != except_of]

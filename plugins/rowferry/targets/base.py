@@ -165,7 +165,7 @@ class Comparable(Protocol):
         """List the ids under which readers find something else of the job's: a part, or an outdated form."""
 
 
-class Identity(NamedTuple):
+class JobIdentity(NamedTuple):
     """What a shared target must know of the job that writes to it."""
 
     definition: str
@@ -180,7 +180,7 @@ class Identity(NamedTuple):
 class Shared(Protocol):
     """A comparable target that others write to as well."""
 
-    def write_as(self, identity: Callable[[], Identity]) -> None:
+    def write_as(self, identity: Callable[[], JobIdentity]) -> None:
         """Asking for the identity opens the source, which `status` must not."""
 
     def unowned_ids(self) -> Iterator[list[str]]:
@@ -284,6 +284,9 @@ class Aliased(Protocol):
 
     def last_published(self) -> Generation | None:
         """The complete generation that was live last, wherever the alias is now."""
+
+    def complete(self) -> list[Generation]:
+        """The generations that are live, or were, or are about to be."""
 
     def documents_of_others(self) -> int:
         """How many that the job did not write its first rebuild replaces."""

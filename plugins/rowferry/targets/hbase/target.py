@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,13 +13,15 @@ from rowferry.batch import Batch
 from rowferry.clients.hbase import KEYS_AT_ONCE, Change, HBase, TooLargeError
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError
+from rowferry.halving import halving
+from rowferry.identities import Written
 from rowferry.job.hbase import HBaseTargetSpec
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.json_text import to_json
 from rowferry.schema import ANY_NAME, Field, Kind, Record
 from rowferry.tally import Rejection, Tally
-from rowferry.targets.base import Identity, Load, Writer
+from rowferry.targets.base import JobIdentity, Load, Writer
 from rowferry.targets.hbase.entries import HBaseEntries
 from rowferry.targets.hbase.store import FAMILY, HBaseStore, state_table_of
 from rowferry.targets.keyed.export import Export
@@ -50,6 +53,10 @@ class HBaseSink:
         if self._hbase.has_table(self.name):
             self._hbase.require_family(self.name, self._spec.family)
 
+    def written(self) -> Written:
+        label = f"the family '{self._spec.family}' of the table '{self.name}'"
+        return Written("hbase", label, self._hbase.identities(self.name, self._spec.family))
+
     def layout(self, schema: Field) -> object:
         columns = {f"{self._spec.family}:{name}": field.kind for name, field in schema.fields.items()}
         return {"table": self.name, "columns": columns}
@@ -69,7 +76,7 @@ class HBaseSink:
     def writer(self, load: Load) -> Writer:
         return Releasing(FamilyRows(self._hbase, self._spec, lambda: load.schema), load, self._entries)
 
-    def key_record(self, identity: Callable[[], Identity]) -> SideRecord:
+    def key_record(self, identity: Callable[[], JobIdentity]) -> SideRecord:
         return SideRecord(
             self._job, self._entries, FamilyRows(self._hbase, self._spec, lambda: identity().schema)
         )
@@ -99,7 +106,7 @@ class FamilyRows:
             except (ValueError, TypeError, OverflowError, RecursionError) as error:
                 rejects.append(Rejection(id, str(error)))
         for request in _requests(changes):
-            rejects += self._send_or_halve(request)
+            rejects += self._send(request)
         tally = Tally(written=len(batch.ids) + len(batch.rejects) - len(rejects))
         tally.reject(rejects)
         return tally, {key.decode(): _digest(columns, cells) for key, cells in changes.items()}
@@ -150,15 +157,12 @@ class FamilyRows:
             raise ValueError("every field is NULL, and HBase holds no row without a cell; add a key column")
         return cells
 
-    def _send_or_halve(self, changes: Sequence[Change]) -> list[Rejection]:
-        try:
-            self._hbase.change(self._table, changes)
-        except TooLargeError as error:
-            if len(changes) == 1:
-                return [Rejection(changes[0][0].decode(), f"{error}; see hbase.client.keyvalue.maxsize")]
-            half = len(changes) // 2
-            return self._send_or_halve(changes[:half]) + self._send_or_halve(changes[half:])
-        return []
+    def _send(self, changes: Sequence[Change]) -> list[Rejection]:
+        return [
+            Rejection(some[0][0].decode(), f"{error}; see hbase.client.keyvalue.maxsize")
+            for some, error in halving(changes, partial(self._hbase.change, self._table), TooLargeError)
+            if error
+        ]
 
 
 def _digest(columns: Sequence[bytes], cells: Mapping[bytes, bytes | None]) -> str:

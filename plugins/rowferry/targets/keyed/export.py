@@ -1,5 +1,6 @@
 """A keyed target without `deletes`. It keeps no record of its keys, so it is only written to."""
 
+from rowferry.identities import Written
 from rowferry.modes import Mode
 from rowferry.schema import Field
 from rowferry.state.records import State
@@ -19,6 +20,9 @@ class Export(InPlaceTarget):
 
     def check(self, schema: Field | None) -> None:
         self._sink.check(schema)
+
+    def written(self) -> Written:
+        return self._sink.written()
 
     def layout(self, schema: Field) -> object:
         return self._sink.layout(schema)

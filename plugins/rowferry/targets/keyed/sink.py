@@ -6,10 +6,11 @@ from typing import Protocol
 from msgspec import Struct
 
 from rowferry.batch import Batch
+from rowferry.identities import Written
 from rowferry.schema import Field
 from rowferry.state.store import StateStore
 from rowferry.tally import Rejection, Tally
-from rowferry.targets.base import Identity, Load, Writer
+from rowferry.targets.base import JobIdentity, Load, Writer
 
 KEY_RECORD = "rowferry_keys"
 
@@ -72,6 +73,8 @@ class Sink(Protocol):
 
     def check(self, schema: Field | None) -> None: ...
 
+    def written(self) -> Written: ...
+
     def layout(self, schema: Field) -> object: ...
 
     def definition(self) -> object: ...
@@ -84,6 +87,6 @@ class Sink(Protocol):
     def writer(self, load: Load) -> Writer:
         """Return a writer that records no key, and takes those that it writes from the jobs that do."""
 
-    def key_record(self, identity: Callable[[], Identity]) -> KeyRecord: ...
+    def key_record(self, identity: Callable[[], JobIdentity]) -> KeyRecord: ...
 
     def close(self) -> None: ...

@@ -78,6 +78,9 @@ class SearchTarget(SearchIndex):
     def last_published(self) -> Generation | None:
         return self._lineage.last_published()
 
+    def complete(self) -> list[Generation]:
+        return [each for each in self._lineage.all() if each.state.published_at]
+
     def create(self, schema: Field, state: State) -> str:
         name = self._lineage.new_name()
         if self._takes_over and self._lineage.strangers():

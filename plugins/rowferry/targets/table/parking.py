@@ -19,7 +19,8 @@ from rowferry.targets.table.layout import Layout
 from rowferry.targets.table.rows import Rows
 from rowferry.targets.table.server import Server
 
-_RANDOM_CHARACTERS = 12
+# Characters.
+_MIN_RANDOM, _MAX_RANDOM = 3, 8
 
 
 def park(
@@ -72,11 +73,12 @@ def _free_values(connection: Connection, rows: Rows, column: str) -> Iterator[An
 
 def _parked(held: Any, type: Any, free: Iterator[Any]) -> Any:
     if _is_text(type):
-        # Its end stays, for a CHECK on its form.
-        random = secrets.token_hex(_RANDOM_CHARACTERS)[
-            : min(_RANDOM_CHARACTERS, type.length or _RANDOM_CHARACTERS)
-        ]
-        return random + held[max(0, len(random) + len(held) - type.length) if type.length else 0 :]
+        # As much of it stays as fits, for a CHECK on its form.
+        room = type.length or len(held) + _MAX_RANDOM
+        size = (
+            min(_MAX_RANDOM, room - len(held)) if room - len(held) >= _MIN_RANDOM else min(_MAX_RANDOM, room)
+        )
+        return secrets.token_hex(size)[:size] + held[max(0, size + len(held) - room) :]
     if isinstance(held, bytes):
         return secrets.token_bytes(max(1, len(held)))
     if isinstance(held, UUID):

@@ -12,7 +12,7 @@ from rowferry.schema import MARKS, Field
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.store import StateStore
 from rowferry.tally import Tally
-from rowferry.targets.base import Identity
+from rowferry.targets.base import JobIdentity
 from rowferry.targets.in_place import InPlaceTarget
 from rowferry.targets.search.encoding import OWNER, Encoder
 from rowferry.targets.search.engine import NOT, Existing, Filters, Layout
@@ -43,7 +43,7 @@ class SharedIndex(InPlaceTarget, SearchIndex):
         # As it was last read. Writers' threads need it, and only a task's own thread may ask Airflow.
         self._state: State | None = None
 
-    def write_as(self, identity: Callable[[], Identity]) -> None:
+    def write_as(self, identity: Callable[[], JobIdentity]) -> None:
         self._identity = identity
 
     def check(self, schema: Field | None) -> None:
