@@ -15,7 +15,7 @@ _READ_BACK = (Type.INTEGER, Type.TEXT, Type.DATE)
 
 
 @dataclass(frozen=True)
-class JobIdentity:
+class Identity:
     # The id is these texts and values, strung together.
     parts: tuple[str | Value, ...]
 
@@ -45,7 +45,7 @@ class JobIdentity:
         return "".join(pieces) if len(self.parts) > 1 else None
 
 
-def identity_of(db: Prober, rows: Rows, outputs: list[Output], id_field: str) -> JobIdentity:
+def identity_of(db: Prober, rows: Rows, outputs: list[Output], id_field: str) -> Identity:
     parts = list(_identity(db, rows, outputs, id_field).parts)
     for at, part in enumerate(parts):
         if isinstance(part, Value) and part.column in rows.origin.nullable:
@@ -55,10 +55,10 @@ def identity_of(db: Prober, rows: Rows, outputs: list[Output], id_field: str) ->
             rows.entity.notes.remark(
                 rows.entity.element.line, f"A row whose {part.sql} is NULL has no id, and is not indexed."
             )
-    return JobIdentity(tuple(parts))
+    return Identity(tuple(parts))
 
 
-def _identity(db: Prober, rows: Rows, outputs: list[Output], id_field: str) -> JobIdentity:
+def _identity(db: Prober, rows: Rows, outputs: list[Output], id_field: str) -> Identity:
     given = [one.value for one in outputs if one.field == id_field]
     given = given or [one.value for one in outputs if one.field.lower() == id_field.lower()]
     if not given:
@@ -73,12 +73,12 @@ def _identity(db: Prober, rows: Rows, outputs: list[Output], id_field: str) -> J
         )
     parts = value.pieces()
     if _can_be_read_back(parts):
-        return JobIdentity(parts)
+        return Identity(parts)
     # The text before the rest is what lets jobs share an index.
     written = next((item.sql for item in rows.query.items if quoted(item.label) == value.sql), value.sql)
     if prefix := concatenation.prefix(value.sql if rows.table else written):
-        return JobIdentity((prefix, Value(f"SUBSTRING({value.sql}, {len(prefix) + 1})")))
-    return JobIdentity((value,))
+        return Identity((prefix, Value(f"SUBSTRING({value.sql}, {len(prefix) + 1})")))
+    return Identity((value,))
 
 
 def _can_be_read_back(parts: tuple[str | Value, ...]) -> bool:
@@ -92,7 +92,7 @@ def _can_be_read_back(parts: tuple[str | Value, ...]) -> bool:
     return 0 < len(values) == len(names) and not touch and texts < 2
 
 
-def _without_an_id(db: Prober, rows: Rows, id_field: str) -> JobIdentity:
+def _without_an_id(db: Prober, rows: Rows, id_field: str) -> Identity:
     """Solr may have made up the ids, in an update processor."""
     entity = rows.entity
     labels = [label.strip().rpartition(".")[2] for label in entity.element.get("pk").split(",")]
@@ -113,4 +113,4 @@ def _without_an_id(db: Prober, rows: Rows, id_field: str) -> JobIdentity:
         f"No column fills the id, '{id_field}', so the job makes ids of {', '.join(one.sql for one in key)}. "
         "If the uniqueKey is another field, import again with --like. To share an index, set `target.id`.",
     )
-    return JobIdentity(tuple(part for value in key for part in (":", value))[1:])
+    return Identity(tuple(part for value in key for part in (":", value))[1:])
