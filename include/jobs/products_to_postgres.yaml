@@ -15,3 +15,4 @@ target:
   type: table
   conn_id: postgres
   name: product
+  deletes: true                 # without it, the table keeps every row that it was given

@@ -140,3 +140,21 @@ def test_a_rollback_needs_no_leave_to_shrink(db, ferry, engine, name):
     ferry.run("rebuild")
     ferry.run("rollback")
     assert engine.count(name) == 100
+
+
+@pytest.mark.engines("opensearch", "solr")
+@pytest.mark.parametrize("steps", [[], [{"rename": {"name": "label"}}], [{"concat": {"into": "all"}}]])
+def test_an_emptied_child_of_few_documents_does_not_block_other_edits(db, named, engine, name, steps):
+    db.run("DELETE FROM c WHERE t_id > 5")
+    named.job["transform"] = steps
+    named.run()
+    db.run("DELETE FROM c; UPDATE t SET v = 'new'")
+    assert (named.run("sync").total.written, engine.count(name, "v:new")) == (300, 300)
+
+
+@pytest.mark.engines("opensearch")
+def test_a_child_that_only_a_step_shows_is_not_blanked(db, named, engine, name):
+    named.job["transform"] = [{"concat": {"into": "all"}}, {"drop": "name"}]
+    named.run()
+    db.run("TRUNCATE c")
+    refused(lambda: named.run("reconcile"), "blank that in 300 documents")

@@ -185,12 +185,17 @@ def test_deletions_need_no_ledger(db, ferry, engine, name, monkeypatch, most_lea
 def test_a_bad_row_holds_back_no_other_row_and_no_deletion(db, ferry, engine, name, mode):
     items.create(db, 4)
     ferry.define(SYNCED | {"where": "v <> 'hidden'"}, KEYWORD).run()
-    position = ferry.live().position.source
+    before = ferry.live().position
     db.run(f"UPDATE t SET v = ELT(id, {TOO_LONG}, 'hidden', 'new', v)")
     with pytest.raises(PermanentError, match="1 document rejected"):
         ferry.run(mode)
     assert in_index(engine, name) == {"1": "old", "3": "new", "4": "old"}
-    assert (ferry.live().position.source, ferry.status().problems) == (position, [])
+    after = ferry.live().position
+    assert (after.source > before.source, after.outcome, ferry.status().problems) == (
+        True,
+        before.outcome,
+        [],
+    )
 
 
 @pytest.mark.parametrize(

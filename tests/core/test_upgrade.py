@@ -1,17 +1,10 @@
 """What the release of format 1 stored opens whole, and starts no rebuild."""
 
-import msgspec
 import pytest
 
-from rowferry.core.messages import Plan, Run, SplitResult
+from rowferry.core.messages import Plan
 from rowferry.errors import PermanentError
-from rowferry.run.checkpoint import MemoryStore
-from rowferry.run.load import load
-from rowferry.run.publish import publish
-from rowferry.run.verify import verify
-from rowferry.sources.base import Split
 from rowferry.state.migrations import read_generation
-from rowferry.tally import Tally
 from tests.support import items
 from tests.support.ferry import Ferry
 from tests.support.following import FAMILY, KIDS, synced
@@ -94,24 +87,12 @@ def test_a_rollback_of_format_1_still_holds(released, db, ferry):
 
 
 @pytest.mark.engines("opensearch")
-@pytest.mark.parametrize("conf", [{"mode": "sync"}, {"mode": "rebuild"}, {"from_key": 1}])
-def test_a_run_that_was_under_way_at_the_upgrade(released, db, ferry, engine, name, conf):
+def test_a_run_that_was_under_way_at_the_upgrade_asks_for_a_new_one(released, db, ferry, engine, name):
     items.create(db, 6)
-    ferry.define(SYNCED | {"where": "v <> 'hidden'"}, splits=2)
-    released.run(ferry, "ferry.run()")
-    db.run("UPDATE t SET v = IF(id IN (1, 6), 'hidden', 'new')")
-    script = f"run = ferry.start(**{conf}).load(0); result = run.plan, run.splits, run.stores[0].value"
-    planned, splits, checkpoint = released.run(ferry, script)
-
-    plan, stores = Plan.from_json(planned), [MemoryStore(), MemoryStore()]
-    stores[0].value = checkpoint
-    with ferry.route() as route:
-        results = [load(route, plan, n, msgspec.convert(splits[n], Split), stores[n]) for n in (0, 1)]
-        assert results[0] == SplitResult(
-            plan.token, 0, splits[0]["label"], msgspec.convert(checkpoint["tally"], Tally)
-        )
-        publish(route, plan, verify(route, plan, results), Run(plan.run))
-    assert (in_index(engine, name), ferry.run().mode) == (dict.fromkeys("2345", "new"), "sync")
+    planned = released.run(ferry.define(SYNCED, splits=2), "result = ferry.start().load(0).plan")
+    with pytest.raises(PermanentError, match="Start a new run"):
+        Plan.from_json(planned)
+    assert (ferry.run().mode, in_index(engine, name)) == ("rebuild", in_source(db))
 
 
 def test_a_table_of_format_1(released, db, name, tmp_path):

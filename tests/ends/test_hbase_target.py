@@ -46,6 +46,7 @@ def test_each_column_is_a_cell_and_rows_sort_by_number(ferry, db, table):
 
 def test_a_sync_deletes_cells_and_rows_of_its_own_family_only(ferry, db, table):
     table.create("d", "other").put({"002": {"other:x": "theirs"}})
+    ferry.job["target"]["deletes"] = True
     ferry.run()
     db.run("UPDATE t SET v = IF(id = 1, 'new', 'hidden'), w = NULL, at = NOW() WHERE id <= 3")
     report = ferry.run()

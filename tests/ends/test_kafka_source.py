@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from decimal import Decimal
 
 import pytest
@@ -10,6 +11,8 @@ from dev.stack.ports import HOST, spare_port
 from rowferry.errors import PermanentError, TransientError
 from tests.ends.kits.kafka import topic_named, wait_until
 from tests.support.ferry import Ferry
+from tests.support.following import Following
+from tests.support.released import BEFORE_DELETES, Release
 
 pytestmark = pytest.mark.engines("opensearch")
 
@@ -72,13 +75,59 @@ def test_a_slow_request_is_not_overtaken_by_a_newer_version(ferry, topic, engine
     assert versions(engine, name) == {"1": 2}
 
 
-def test_a_topic_that_is_made_again_is_read_from_its_start(ferry, topic, engine, name):
+def test_a_topic_that_is_made_again_leaves_no_older_document(ferry, topic, engine, name):
     topic.create().send((1, {"v": "old"}), (2, {"v": "old"}))
     ferry.run()
     topic.drop()
     topic.create().send((1, {"v": "new"}), (3, {"v": "new"}), (4, {"v": "new"}))
-    assert ferry.run().mode == "sync"
-    assert versions(engine, name) == {"1": "new", "2": "old", "3": "new", "4": "new"}
+    assert ferry.run().mode == "rebuild"
+    assert versions(engine, name) == dict.fromkeys("134", "new")
+
+
+def test_tombstones_meet_the_guard(ferry, topic, engine, name):
+    topic.create().send(*[(id, {"v": 0}) for id in range(300)])
+    ferry.job["page_size"] = 50
+    ferry.run()
+    # Records that come and go are no loss.
+    topic.send(*[(id, value) for value in ({"v": 0}, None) for id in range(1000, 1400)], (0, None))
+    assert (ferry.run().total.deleted, engine.count(name)) == (1, 299)
+    topic.send(*[(id, None) for id in range(200)], (299, {"v": 1}), (1, {"v": 1}))
+    for _ in range(2):
+        with pytest.raises(PermanentError, match="would remove 198 documents, of the 299"):
+            ferry.run()
+    assert (engine.count(name), versions(engine, name)["299"]) == (299, 1)
+    ferry.run(allow_shrink=True)
+    assert (engine.count(name), versions(engine, name)["1"]) == (101, 1)
+
+
+@pytest.mark.parametrize("mode", ["rebuild", "sync", "follow"])
+def test_a_key_in_two_partitions_keeps_its_latest_message(ferry, topic, engine, name, mode):
+    topic.create(2).send((9, {"v": "stays"}))
+    ferry.run()
+    now = int(time.time() * 1000)
+    topic.send((1, {"v": "new"}), (2, None), (3, {"v": "new"}), partition=0, timestamp=now)
+    topic.send((1, {"v": "old"}), (2, {"v": "old"}), (3, None), partition=1, timestamp=now - 1000)
+    right = {"1": "new", "3": "new", "9": "stays"}
+    if mode == "follow":
+        with Following(ferry) as follower:
+            follower.until(lambda: versions(engine, name) == right)
+    else:
+        ferry.run(mode)
+    assert versions(engine, name) == right
+
+
+def test_a_table_adopts_its_rows_and_follows_a_topic_that_is_made_again(name, tmp_path, topic, db):
+    db.run("CREATE TABLE t (id INT PRIMARY KEY, u INT UNIQUE); INSERT INTO t VALUES (9, 9)")
+    topic.create().send(*[(id, {"id": id, "u": id}) for id in (1, 2, 3)])
+    ferry = Ferry(name, tmp_path, topic.connection, db.connection, {"type": "table", "name": "t"})
+    ferry.define({"type": "kafka", "topic": name, "key": "id"}, page_size=1)
+    Release(BEFORE_DELETES, tmp_path / "release").run(ferry, "ferry.run()")
+    outcome = ferry.run()
+    assert (outcome.mode, outcome.total.samples["leftovers"]) == ("reconcile", ["9"])
+    topic.drop()
+    topic.create().send((1, {"id": 1, "u": 2}), (2, {"id": 2, "u": 1}))
+    ferry.run()
+    assert db.run("SELECT * FROM t ORDER BY id") == [(1, 2), (2, 1), (9, 9)]
 
 
 def test_a_topic_that_is_made_again_during_a_run_fails_it(ferry, topic):

@@ -42,6 +42,7 @@ def test_values_keep_their_digits_nulls_and_bytes(ferry, db, topic):
 
 
 def test_a_sync_sends_changes_and_tombstones(ferry, db, topic):
+    ferry.job["target"]["deletes"] = True
     assert ferry.run().total.written == 50
     db.run("UPDATE t SET v = IF(id = 1, 'new', 'hidden'), at = NOW() WHERE id <= 2")
     report = ferry.run()
@@ -53,9 +54,7 @@ def test_a_sync_sends_changes_and_tombstones(ferry, db, topic):
 def test_a_changed_definition_is_sent_once(ferry):
     ferry.run()
     ferry.job["transform"] = [{"rename": {"v": "w"}}]
-    published = ferry.live().state
     ferry.start().load()
-    assert ferry.live().state == published
     assert [ferry.run().mode, ferry.run().mode] == ["rebuild", "sync"]
 
 
@@ -115,6 +114,6 @@ def test_the_checkpoint_stays_behind_what_a_dead_broker_never_acknowledged(ferry
         stack.start("kafka")
     assert run.stores[0].get()["tally"]["written"] == 20
     ferry.connections.fields["target"] = topic.connection
-    assert ferry.live() is None
+    assert ferry.live().position is None
     assert run.finish().total.written == 50
     assert len(topic.newest()) == 50

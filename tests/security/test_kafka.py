@@ -55,9 +55,10 @@ def sender(name, tmp_path, reader, user):
 def test_a_target_needs_the_listed_acls(db, sender, user, topic, name, caplog):
     caplog.set_level("DEBUG")
     on_topic, on_state = documented("Kafka as a target")
-    listed = [(name, what) for what in on_topic] + [(STATE, what) for what in on_state]
+    own = [STATE, f"rowferry_keys.{name}"]
+    listed = [(name, what) for what in on_topic] + [(on, what) for on in own for what in on_state]
     for on, what in listed:
-        for each in (topic, Topic(STATE, "kafka-tls")):
+        for each in (topic, *(Topic(each, "kafka-tls") for each in own)):
             each.drop()
         user.grant(set(listed) - {(on, what)})
         with pytest.raises(PermanentError, match=f"the ACL {what} on the topic '{on}'"):

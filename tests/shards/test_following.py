@@ -98,7 +98,7 @@ def test_a_follower_over_two_connections(db, other, ferry, values, monkeypatch):
         other.run("TRUNCATE o_2")
         follower.until(lambda: "201" not in values())
         db.run("INSERT INTO o_1 (id) VALUES (301)")
-        assert "{shard}" in str(follower.failure())
+        follower.until(lambda: "{shard}" in ferry.rejects().get("301", ""))
 
 
 @slow

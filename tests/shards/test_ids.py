@@ -34,15 +34,20 @@ def test_one_that_appears_during_a_rebuild_is_found_by_the_proof(db, ferry):
 
 
 @pytest.mark.parametrize("changes", [pytest.param({}, marks=slow), {"binlog": True}])
-def test_one_that_appears_later_fails_every_mode(db, ferry, values, changes):
+def test_one_that_appears_later_is_a_reject_in_every_mode(db, ferry, values, changes):
     create(db, range(3))
     ferry.define(sharded(updated_at="at", **changes)).run()
     db.run(f"INSERT INTO o_2 VALUES (1, 5, {'DEFAULT' if changes else 'NOW()'})")
+    db.run("UPDATE o_0 SET v = 7, at = NOW() WHERE id = 2")
     narrowed = [{"keys": [1]}, {"to_key": 2}, {"since": "2019-01-01"}]
-    for conf in [*({"mode": mode} for mode in ("sync", "reconcile", "audit", "rebuild")), *narrowed]:
+    for conf in [{"mode": "sync"}, {"mode": "reconcile"}, *narrowed]:
         with pytest.raises(PermanentError, match=DOUBLED):
             ferry.run(**conf)
-    assert values()["1"] == 0
+    assert (values()["1"], values()["2"], ferry.run("audit").total.known_rejects) == (0, 7, 1)
+    with pytest.raises(PermanentError, match=DOUBLED):
+        ferry.run("rebuild")
+    db.run("DELETE FROM o_2 WHERE id = 1")
+    assert (ferry.run().mode, values()["1"], ferry.rejects()) == ("sync", 0, {})
 
 
 def test_a_table_as_the_target(db, other, ferry):

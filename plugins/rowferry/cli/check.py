@@ -111,7 +111,7 @@ def _check_servers(route: Route, finding: Finding) -> None:
 
         finding.sql = page_statements(route)
     live = route.target.live()
-    if repeated := repeated_ids(route, is_first_load=bool(route.generational and not live)):
+    if repeated := repeated_ids(route, is_strict=True):
         finding.advice.append(f"Two shards yield the id {repeated[0]!r}. Each such id is a reject.")
     if route.index:
         finding.advice += route.index.problems() + route.index.advice()

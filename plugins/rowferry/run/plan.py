@@ -66,7 +66,7 @@ def plan(route: Route, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
         log.warning("%s", advice)
 
     builds_anew = mode is Mode.REBUILD and bool(route.generational)
-    repeated = repeated_ids(route, is_first_load=builds_anew and not live) if scope == AllKeys() else []
+    repeated = repeated_ids(route, is_strict=builds_anew and not live) if scope == AllKeys() else []
     generation, state = live.name if live else "", new_state(route, token, run.id, started_at)
     if route.generational and builds_anew:
         prune(route, run)

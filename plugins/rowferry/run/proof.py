@@ -127,13 +127,16 @@ def find_gaps(route: Route, scope: Scope, generation: str, noted: IdSet | None =
     return Gaps(*rows.differences(documents), suspects, documents, surprises)
 
 
-def repeated_ids(route: Route, *, is_first_load: bool) -> list[str]:
-    """Return the ids that two shards yield, which no page can show. Fail if they would stop the run."""
+def repeated_ids(route: Route, *, is_strict: bool) -> list[str]:
+    """Return the ids that two shards yield, which no page can show.
+
+    Fail if they are far more than max_rejects, or with `is_strict` any more.
+    """
     if not (route.lookup and route.target.has_ids and route.lookup.may_repeat_keys()):
         return []
     most = route.job.max_rejects + REJECTS_PAST_THE_LIMIT
     repeated = list(islice(every_id(route).repeated(), most + 1))
-    if len(repeated) > (route.job.max_rejects if is_first_load else most):
+    if len(repeated) > (route.job.max_rejects if is_strict else most):
         tally = Tally()
         for built in build_ids(route, repeated):
             tally.reject(built.batch.rejects)

@@ -66,7 +66,8 @@ def source(name, folder, rows):
 @contextmanager
 def target(name, folder):
     def read():
-        return [{"id": int(row["d:id"]), "name": row["d:name"].decode()} for row in table.rows().values()]
+        rows = table.rows().values()
+        return [{name.removeprefix("d:"): value.decode() for name, value in row.items()} for row in rows]
 
     with table_named(name) as table:
         yield {"type": "hbase", "conn_id": "target", "name": name, "family": "d"}, table.connection, read

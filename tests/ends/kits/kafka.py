@@ -100,6 +100,7 @@ def topic_named(name):
         yield topic
     finally:
         topic.drop()
+        Topic(f"rowferry_keys.{name}").drop()
 
 
 @contextmanager

@@ -101,7 +101,9 @@ def _report(include: Include, job: Converted, in_place: bool) -> None:
     for name in job.sql_files:
         output.say(f"  It reads {output.short(include.folder / 'sql' / name)}.")
     if in_place:
-        output.say(f"  It owns {owned(job.identity.shape)}, and a run deletes each that has no row.")
+        output.say(
+            f"  It can replace {owned(job.identity.shape)}. Run it once with --take-over, to delete those that have no row."
+        )
 
 
 def _can_run(include: Include, name: str, claims: Claims) -> bool:

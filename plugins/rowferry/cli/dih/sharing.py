@@ -16,7 +16,7 @@ def owned(shape: str) -> str:
 
 
 def note_others(document: Element, jobs: Mapping[Entity, Identity], in_place: bool) -> set[Entity]:
-    """The entities whose jobs could delete other documents, and so must not run as they are."""
+    """The entities whose jobs could replace or take over other documents, and so must not run as they are."""
     signs = list(_signs_of_others(document, {entity.element for entity in jobs}))
     unsafe = set()
     for entity, identity in jobs.items():
@@ -37,8 +37,8 @@ def note_others(document: Element, jobs: Mapping[Entity, Identity], in_place: bo
             unsafe.add(entity)
             entity.notes.left_over(
                 line,
-                f"{sign} The job of '{entity.name}' would own {owned(identity.shape)}, whoever wrote it, "
-                "and delete each that has no row. So it is only a draft, which can't run. Start its "
+                f"{sign} The job of '{entity.name}' could replace {owned(identity.shape)}, whoever wrote it, "
+                "and --take-over would delete each that has no row. So it is only a draft, which can't run. Start its "
                 f"`target.id` with a text of its own, such as '{entity.name}-', and delete the entity's "
                 "earlier documents once. Keep the id only if no other document has such a one. Then take "
                 "'.draft' off the file's name.",
@@ -46,7 +46,7 @@ def note_others(document: Element, jobs: Mapping[Entity, Identity], in_place: bo
         elif sign:
             entity.notes.remark(
                 line,
-                f"{sign} The job of '{entity.name}' deletes none of them, unless its id has the form "
+                f"{sign} The job of '{entity.name}' touches none of them, unless its id has the form "
                 f"{identity.shape}.",
             )
     return unsafe
