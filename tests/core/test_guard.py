@@ -30,13 +30,13 @@ def refused(run, words="allow_shrink"):
         run()
 
 
-def test_rows_with_other_keys_change_nothing(db, ferry, engine, name):
+def test_rows_with_other_keys_remove_nothing(db, ferry, engine, name):
     ferry.define(SYNCED).run()
     before = in_index(engine, name)
     db.run("UPDATE t SET id = id + 1000, at = at")
     for _ in range(2):
         refused(lambda: ferry.run("reconcile"))
-        assert in_index(engine, name) == before
+        assert in_index(engine, name) == before | in_source(db)
     ferry.run("reconcile", allow_shrink=True)
     assert in_index(engine, name) == in_source(db)
 

@@ -102,7 +102,8 @@ def _report(include: Include, job: Converted, in_place: bool) -> None:
         output.say(f"  It reads {output.short(include.folder / 'sql' / name)}.")
     if in_place:
         output.say(
-            f"  It can replace {owned(job.identity.shape)}. Run it once with --take-over, to delete those that have no row."
+            f"  It can replace {owned(job.identity.shape)}. Run it once with --take-over, to delete "
+            "those that have no row."
         )
 
 

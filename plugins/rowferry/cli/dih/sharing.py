@@ -38,7 +38,8 @@ def note_others(document: Element, jobs: Mapping[Entity, Identity], in_place: bo
             entity.notes.left_over(
                 line,
                 f"{sign} The job of '{entity.name}' could replace {owned(identity.shape)}, whoever wrote it, "
-                "and --take-over would delete each that has no row. So it is only a draft, which can't run. Start its "
+                "and --take-over would delete each that has no row. So it is only a draft, which can't run. "
+                "Start its "
                 f"`target.id` with a text of its own, such as '{entity.name}-', and delete the entity's "
                 "earlier documents once. Keep the id only if no other document has such a one. Then take "
                 "'.draft' off the file's name.",
