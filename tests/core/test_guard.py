@@ -158,3 +158,12 @@ def test_a_child_that_only_a_step_shows_is_not_blanked(db, named, engine, name):
     named.run()
     db.run("TRUNCATE c")
     refused(lambda: named.run("reconcile"), "blank that in 300 documents")
+
+
+@pytest.mark.engines("opensearch")
+def test_a_child_that_the_index_does_not_give_back_is_not_blanked(db, named):
+    named.write("mapping.json", '{"mappings": {"_source": {"excludes": ["name"]}}}')
+    named.job["target"]["schema"] = "mapping.json"
+    named.run()
+    db.run("TRUNCATE c")
+    refused(lambda: named.run("reconcile"), "blank that in 300 documents")

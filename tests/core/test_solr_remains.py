@@ -15,7 +15,8 @@ NESTING = """<field name="_root_" type="string" stored="false"/><field name="kid
 @pytest.fixture(autouse=True)
 def rows(db):
     db.run("""CREATE TABLE p (id INT PRIMARY KEY, v TEXT); CREATE TABLE c (id INT PRIMARY KEY, p_id INT);
-        INSERT INTO p VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd'); INSERT INTO c SELECT id + 10, id FROM p""")
+        INSERT INTO p VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd');
+        INSERT INTO c SELECT id + 10, id FROM p""")
 
 
 def every_id(engine, name):

@@ -94,3 +94,14 @@ def test_rejects_that_the_list_cannot_hold_are_found_again(db, ferry, engine, na
         ferry.run()
     db.run("SET sql_log_bin = 0; UPDATE t SET n = 0 WHERE id <= 5; SET sql_log_bin = 1")
     assert (ferry.run().mode, engine.count(name, "n:0"), ferry.run().mode) == ("reconcile", 5, "sync")
+
+
+def test_a_key_that_the_id_template_cannot_write_is_a_reject(db, ferry, engine, name):
+    db.run("CREATE TABLE pair (a CHAR(3), b CHAR(3), PRIMARY KEY (a, b)); INSERT INTO pair VALUES ('x', 'y')")
+    ferry.define({"table": "pair", "binlog": True}, {"id": "{a}-{b}"}, max_rejects=1).run()
+    db.run("INSERT INTO pair VALUES ('p-q', 'r'), ('s', 't')")
+    for mode in ("sync", "reconcile", "audit"):
+        ferry.run(mode)
+        assert "can't be read back" in ferry.rejects()["(no id) p-q:r"]
+    db.run("DELETE FROM pair WHERE b = 'r'")
+    assert (ferry.run().mode, ferry.rejects(), engine.count(name)) == ("sync", {}, 2)

@@ -22,17 +22,20 @@ def test_byte_order_is_the_order_of_the_keys():
 
 @pytest.mark.parametrize("number", ["-1", "1000", "007", "x", ""])
 def test_a_number_that_would_sort_wrongly_or_collide_is_refused(number):
-    with pytest.raises(PermanentError, match="must fit its width"):
-        RowKeys([KeyPart("id")], "{id:03d}").encode((number,))
+    assert "must fit its width" in why_unfit(RowKeys([KeyPart("id")], "{id:03d}"), (number,))
 
 
 def test_texts_that_touch_need_a_width():
     parts = [KeyPart("a"), KeyPart("b")]
-    with pytest.raises(PermanentError, match="parts that touch need a width"):
-        RowKeys(parts, "{a}{b}").encode(("ab", "c"))
+    assert "parts that touch need a width" in why_unfit(RowKeys(parts, "{a}{b}"), ("ab", "c"))
     assert RowKeys(parts, "{a:2s}{b}").encode(("ab", "c")) == "abc"
-    with pytest.raises(PermanentError, match="could be another key's"):
-        RowKeys(parts, "{a:2s}{b}").encode(("a", "bc"))
+    assert "could be another key's" in why_unfit(RowKeys(parts, "{a:2s}{b}"), ("a", "bc"))
+
+
+def why_unfit(keys, key):
+    stand_in = keys.encode(key)
+    assert keys.decode(stand_in) == key
+    return keys.why_unfit(stand_in)
 
 
 @pytest.mark.parametrize(

@@ -135,3 +135,14 @@ def test_a_released_job_goes_on(db, job, engine, name, is_right, tmp_path):
     db.run("UPDATE t SET v = 'short' WHERE id = 2")
     assert job.run().mode == "sync" and is_right()
     assert job.define(SOURCE, TARGET | {"id": "thing-{id}"}).run().total.deleted == 5
+
+
+@opensearch
+def test_the_guard_holds_after_the_position_is_lost(db, job):
+    items.fill(db, 295, first=6)
+    job.run()
+    del job.connections.shelved[next(key for key in job.connections.shelved if key.endswith("position"))]
+    db.run("UPDATE t SET id = id + 1000 WHERE id > 100")
+    for _ in range(2):
+        with pytest.raises(PermanentError, match="would remove 200 documents, of the 300"):
+            job.run()

@@ -10,20 +10,23 @@ _CHILD = ".children."
 
 
 def blanked(route: Route, generation: str, batch: Batch, children: Collection[str]) -> list[str]:
-    """Return the ids whose documents differ in a field that one of these children may fill."""
+    """Of documents that differ, return those that do in a field that one of these children may fill."""
     assert route.comparable
     own = [_path_of(route, place) for place in children]
     sourced = [_renamed(route, path) for path in _leaves(route.source.schema)]
     others = [path for path in sourced if not any(_overlap(path, each) for each in own)]
-    changed = route.comparable.changed_fields(generation, route.pipeline.built_schema, batch)
+    schema = route.pipeline.built_schema
+    changed = route.comparable.changed_fields(generation, schema, batch)
+    # What can't be read back may have changed.
+    hidden = route.index.hidden_fields(generation, schema) if route.index else []
 
     def is_blanked(id: str, names: Collection[str]) -> bool:
-        paths = [tuple(name.split(".")) for name in changed.get(id, ())]
+        paths = [tuple(name.split(".")) for name in (*changed[id], *hidden)] if id in changed else []
         if any(_overlap(path, each) for path in paths for each in own):
             return True
         # A step has taken the child's field away, and may have made any other of it.
-        is_hidden = any(each[0] not in names for each in own)
-        return is_hidden and any(not any(_overlap(path, each) for each in others) for path in paths)
+        is_consumed = any(each[0] not in names for each in own)
+        return is_consumed and any(not any(_overlap(path, each) for each in others) for path in paths)
 
     return [id for id, document in zip(batch.ids, batch.documents, strict=True) if is_blanked(id, document)]
 

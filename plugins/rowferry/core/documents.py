@@ -9,7 +9,7 @@ from rowferry.batch import Batch
 from rowferry.core.route import Route
 from rowferry.errors import patiently
 from rowferry.id_set import IdSet
-from rowferry.keys import Key
+from rowferry.keys import Key, TemplateIds
 from rowferry.schema import MARKS
 from rowferry.sources.base import Page
 from rowferry.tally import Rejection, Tally
@@ -37,6 +37,11 @@ def to_batch(route: Route, page: Page) -> Batch:
         batch.rejects += [Rejection(route.ids.encode(keys[at]), reason) for at, reason in page.unfit.items()]
         batch.documents = [record for at, record in enumerate(page.records) if at not in page.unfit]
         batch.ids = [id for at, id in enumerate(batch.ids) if at not in page.unfit]
+    if batch.ids and isinstance(route.ids, TemplateIds):
+        unfit = {at: why for at, id in enumerate(batch.ids) if (why := route.ids.why_unfit(id))}
+        if unfit:
+            batch.documents, batch.columns = batch.records(), None
+            batch.reject(unfit)
     route.pipeline.apply(batch)
     for id, document in zip(batch.ids, batch.documents, strict=True) if marks else ():
         if marks[id]:

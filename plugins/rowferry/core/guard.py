@@ -144,13 +144,13 @@ def after_following(stored: Position, documents: int | None, total: Tally) -> Po
         stored,
         documents=None if documents is None else max(before, documents),
         filled_children=_with_filled(stored, total),
-        at_least=min(stored.at_least, floor_of(before, is_followed=True)),
+        at_least=min(stored.at_least, floor_of(before, may_sink=True)),
     )
 
 
-def floor_of(documents: int, is_followed: bool) -> int:
+def floor_of(documents: int, may_sink: bool) -> int:
     """Return the lowest count that is not taken for someone else's deletions."""
-    return min(documents, max(1, int(documents - max_loss(documents)))) if is_followed else documents
+    return min(documents, max(1, int(documents - max_loss(documents)))) if may_sink else documents
 
 
 def _with_filled(stored: Position, total: Tally) -> list[str] | None:

@@ -179,12 +179,13 @@ class Mender:
 
     def _blanked(self, batch: Batch, children: set[str]) -> list[str]:
         """Return what readers would see blanked; all of it, if the generation that they see can't tell."""
-        if not (self._plan.builds_anew and self._route.generational):
-            return blanked(self._route, self._generation, batch, children)
-        before = self._plan.before and self._route.generational.find(self._plan.before.name)
-        return (
-            blanked(self._route, before.name, batch, children) if before and before.is_readable else batch.ids
-        )
+        route, seen = self._route, self._generation
+        if self._plan.builds_anew and route.generational:
+            before = self._plan.before and route.generational.find(self._plan.before.name)
+            if not (before and before.is_readable):
+                return batch.ids
+            seen = before.name
+        return blanked(route, seen, batch.only(_differing(route, seen, batch)), children)
 
 
 def _differing(route: Route, generation: str, batch: Batch) -> dict[str, Difference]:

@@ -55,9 +55,9 @@ class Plan(Struct, kw_only=True):
     splits: int
     # What readers saw at planning, or last saw.
     before: Generation | None
-    baseline: Baseline
+    baseline: Baseline = msgspec.field(default_factory=Baseline)
     # Whether it fills a new generation, which has no readers and no other writer.
-    builds_anew: bool
+    builds_anew: bool = False
     # Ids that two shards yield. The splits leave them to `verify`.
     repeated_ids: list[str] = []
     # The generation that a rollback leaves.
@@ -75,10 +75,9 @@ class Plan(Struct, kw_only=True):
 
     @classmethod
     def from_json(cls, given: Mapping[str, Any]) -> "Plan":
-        try:
-            return msgspec.convert(given, cls)
-        except msgspec.ValidationError:
-            raise PermanentError("Another release of Rowferry planned this run. Start a new run.") from None
+        if "baseline" not in given:
+            raise PermanentError("Another release of Rowferry planned this run. Start a new run.")
+        return msgspec.convert(given, cls)
 
 
 class SplitResult(Struct):

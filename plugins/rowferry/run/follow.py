@@ -233,7 +233,6 @@ class _Follower:
                 splits=1,
                 before=live,
                 baseline=baseline_of(route, live, survey),
-                builds_anew=False,
             )
             guard = Guard(route, plan, live.name, at_least=self._held - self._unstored.deleted)
             total = deliver(route, plan, survey.splits, guard, retried, lambda: _stop_if_asked(self._host))

@@ -196,7 +196,5 @@ def _plan_rollback(route: Route, draft: partial[Plan]) -> Plan:
         position=None,
         splits=0,
         before=None,
-        baseline=Baseline(),
-        builds_anew=False,
         leaves=live.name if live else None,
     )

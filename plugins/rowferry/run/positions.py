@@ -33,7 +33,8 @@ def after_visiting(
         definition=route.definition.digest,
     )
     is_followed = bool(route.job.follow or (earlier and earlier.follower and earlier.follower.is_recent))
-    floor = guard.floor_of(documents or 0, is_followed) if route.lookup else 0
+    # Another job may take keys from a table's record, which is no loss.
+    floor = guard.floor_of(documents or 0, is_followed or route.job.deletes) if route.lookup else 0
     return guard.after_visiting_all(position, documents, total, floor)
 
 

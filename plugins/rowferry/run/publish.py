@@ -55,11 +55,10 @@ def _advance(route: Route, plan: Plan, verdict: Verdict, live: Generation | None
         live = route.generational.find(verdict.generation) or live
     outcome = _outcome(plan, live.name, verdict.total)
     target.store_position(live.name, after_update(route, plan, live, verdict.total, outcome))
-    if live.state.definition != route.definition.digest:
-        definition = route.definition
-        target.store_state(
-            live.name, replace(live.state, definition=definition.digest, described=definition.described)
-        )
+    state = replace(live.state, definition=route.definition.digest, described=route.definition.described)
+    # From now on the position holds the guard's baseline. If that is lost, the target is counted anew.
+    if live.state.definition != state.definition or (state.found and plan.visits_all):
+        target.store_state(live.name, replace(state, found=None if plan.visits_all else state.found))
     if name_of(route.target.live()) != live.name:
         # `on_current` then carries this step out again, in the new generation.
         raise PermanentError("The alias keeps moving, so the changes may not be live. Start a new run.")

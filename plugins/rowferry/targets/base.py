@@ -135,7 +135,7 @@ class Comparable(Protocol):
         """Return what the ids hold at this moment, refreshed or not. None stands for no fingerprint."""
 
     def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
-        """For each of the batch's ids that it holds, name the fields that differ, or that may."""
+        """For each of the batch's ids that it holds, name the fields that differ."""
 
     def owned(self, generation: str, ids: Sequence[str]) -> set[str]:
         """Return the ids that hold, at this moment, a document that this job wrote."""
@@ -241,6 +241,9 @@ class Searchable(Protocol):
 
     def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
         """For each of the batch's ids that it holds, by the values themselves. It fetches whole documents."""
+
+    def hidden_fields(self, generation: str, schema: Field) -> list[str]:
+        """Name the fields that it does not give back under their own names."""
 
     def find_hits(self, wanted: Wanted, limit: int) -> list[Hit]:
         """The best of the job's documents that readers see."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 from airflow.models import DagRun, TaskInstance
@@ -167,6 +167,6 @@ def _read(stored: Any, kind: type[T]) -> T | None:
     """None for what another release wrote, or a custom XCom backend keeps elsewhere."""
     try:
         given = msgspec.json.decode(stored) if isinstance(stored, str) else stored
-        return cast(T, Plan.from_json(given)) if kind is Plan else msgspec.convert(given, kind)
+        return msgspec.convert(given, kind)
     except (msgspec.MsgspecError, KeyError, TypeError):
         return None

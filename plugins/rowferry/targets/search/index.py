@@ -74,18 +74,20 @@ class SearchIndex(ABC):
 
     def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
         diffs = self.diffs(generation, schema, batch)
+        paths = {id: [each.field for each in diffs[id].fields] for id in batch.ids if id in diffs}
         return {
-            id: [
-                *dict.fromkeys(
-                    [
-                        *(re.sub(r"\[.*?\]", "", each.field).lstrip(".") for each in diffs[id].fields),
-                        *diffs[id].unread,
-                    ]
-                )
-            ]
-            for id in batch.ids
-            if id in diffs
+            id: [*dict.fromkeys(re.sub(r"\[.*?\]", "", path).lstrip(".") for path in paths[id])]
+            for id in paths
         }
+
+    def hidden_fields(self, generation: str, schema: Field) -> list[str]:
+        reading = self.documents.reading(generation, schema)
+        names = {".".join(path): field for path, field in schema.walk()}
+        return [
+            name
+            for name, field in names.items()
+            if (field.nested and self._spec.plain_children) or not (field.fields or reading.returns(name))
+        ]
 
     def delete(self, generation: str, ids: Sequence[str]) -> list[Rejection]:
         self.documents.delete(generation, ids)

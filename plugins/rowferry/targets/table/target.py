@@ -88,7 +88,11 @@ class TableSink:
             put()
             entries.put(connection, [], entries.at(connection, list(addresses.values())))
 
-        is_shared = entries.own_table.exists() and self._server.run(entries.has_any)
+        try:
+            is_shared = entries.own_table.exists() and self._server.run(entries.has_any)
+        except PermanentError:
+            # The record may be that of other tables' jobs, which this login has nothing to do with.
+            is_shared = False
         return self._writer(load, release if is_shared else None)
 
     def key_record(self, identity: Callable[[], JobIdentity]) -> TableKeyRecord:
