@@ -3,6 +3,7 @@
 import pytest
 
 from rowferry.errors import PermanentError
+from rowferry.targets.table.server import Server
 from tests.ends.kits.postgres import opened
 from tests.support.ferry import Ferry
 from tests.support.following import Following
@@ -119,7 +120,7 @@ def test_a_reconcile_mends_edits_by_hand(ferry, db, out):
     total = ferry.run("reconcile").total
     assert (total.written, total.deleted, total.held, rows(out, "id, v")) == (2, 0, 3, rows(db))
     out.run("TRUNCATE item")
-    assert "holds 0 documents" in ferry.status().problems[0]
+    assert "has lost the job's rows" in ferry.status().problems[0]
     assert (ferry.run().mode, rows(out, "id, v")) == ("reconcile", rows(db))
     out.run("DROP TABLE rowferry_keys")
     assert (ferry.run().mode, ferry.status().documents) == ("reconcile", 3)
@@ -222,3 +223,88 @@ def test_files_with_a_key_keep_a_table_equal(ferry, out):
     del ferry.job["source"]["key"]
     with pytest.raises(PermanentError, match="`deletes` needs a key"):
         ferry.run()
+
+
+def test_a_table_that_was_made_again_is_not_taken_for_the_jobs(ferry, db, out):
+    db.run(table := "CREATE TABLE item (id INT PRIMARY KEY, v INT)")
+    db.fill("item", 6, "n, 0")
+    out.run(table)
+    ferry.define(LOGGED).run()
+    out.run(f"DROP TABLE item; {table}; INSERT INTO item VALUES (5, 9)")
+    db.run("DELETE FROM item WHERE id = 5")
+    assert (ferry.run().total.samples["leftovers"], rows(out)) == (["5"], sorted([*rows(db), (5, 9)]))
+
+
+def test_jobs_that_find_rows_by_different_keys_keep_apart(ferry, db, out, name):
+    db.run("""CREATE TABLE a (id INT PRIMARY KEY, sku CHAR(1)); INSERT INTO a VALUES (101, 'a'), (102, 'b'), (103, 'c');
+        CREATE TABLE b (sku CHAR(1) PRIMARY KEY); INSERT INTO b VALUES ('a'), ('y'), ('z')""")
+    out.run("CREATE TABLE item (id SERIAL PRIMARY KEY, sku VARCHAR(1) UNIQUE)")
+    other = Ferry(f"{name}_b", ferry.folder, db.connection, out.connection, {"type": "table", "name": "item"})
+    ferry.define({"table": "a", "binlog": True}).run()
+    assert other.define({"table": "b", "binlog": True}).run().total.leftovers == 0
+    db.run("DELETE FROM a WHERE id < 103; DELETE FROM b WHERE sku = 'z'")
+    assert (ferry.run(take_over=True).total.deleted, other.run().total.deleted) == (1, 1)
+    assert sorted(sku for _, sku in rows(out)) == ["a", "c", "y"]
+
+
+@pytest.mark.parametrize("rule", ["CASCADE", "SET NULL", "RESTRICT"])
+def test_a_tree_arrives_and_goes_in_any_order_but_takes_no_other_row_along(ferry, db, out, rule):
+    db.run("CREATE TABLE item (id INT PRIMARY KEY, boss INT)")
+    db.fill("item", 30, "n, NULLIF(n + 1, 31)")
+    out.run(
+        f"CREATE TABLE item (id INT PRIMARY KEY, boss INT, FOREIGN KEY (boss) REFERENCES item (id) ON DELETE {rule})"
+    )
+    ferry.define(LOGGED, page_size=7).run()
+    before = rows(out)
+    db.run("DELETE FROM item WHERE id = 20")
+    with pytest.raises(PermanentError, match="20: can't be deleted"):
+        ferry.run()
+    assert len(before) == 30 and rows(out) == before
+    db.run("DELETE FROM item WHERE id < 20")
+    assert (ferry.run().total.deleted, rows(out)) == (20, rows(db))
+
+
+def test_a_new_source_key_for_the_same_row_deletes_nothing(ferry, db, out):
+    db.run("CREATE TABLE item (id INT PRIMARY KEY, sku CHAR(1)); INSERT INTO item VALUES (1, 'a'), (2, 'b')")
+    out.run("""CREATE TABLE item (sku VARCHAR(1) PRIMARY KEY);
+        CREATE TABLE note (sku VARCHAR(1), FOREIGN KEY (sku) REFERENCES item (sku) ON DELETE CASCADE)""")
+    ferry.define(LOGGED | {"columns": ["sku"]}).run()
+    out.run("INSERT INTO note VALUES ('a')")
+    db.run("UPDATE item SET id = 10 WHERE id = 1")
+    assert (ferry.run().total.deleted, out.run("SELECT * FROM note"), ferry.status().documents) == (
+        0,
+        [("a",)],
+        2,
+    )
+
+
+def test_one_real_clash_of_the_tables_key_does_not_stop_a_swap(ferry, db, out):
+    db.run("CREATE TABLE item (id INT PRIMARY KEY, sku INT)")
+    db.fill("item", 4, "n, n")
+    out.run("CREATE TABLE item (sku INT PRIMARY KEY, n INT)")
+    ferry.define(LOGGED | {"columns": ["sku", {"n": "id"}]}, max_rejects=1).run()
+    db.run("UPDATE item SET sku = ELT(id, 2, 1, 4, 4)")
+    ferry.run()
+    assert (list(ferry.rejects()), rows(out)) == (["3"], [(1, 2), (2, 1), (3, 3), (4, 4)])
+
+
+@pytest.mark.parametrize("change", ["u + 1", "601 - u"])
+def test_a_long_shift_costs_a_few_transactions_for_each_page(ferry, db, out, monkeypatch, change):
+    db.run("CREATE TABLE item (id INT PRIMARY KEY, u INT)")
+    db.fill("item", 600, "n, n")
+    out.run("CREATE TABLE item (id INT PRIMARY KEY, u INT NOT NULL UNIQUE)")
+    ferry.define(LOGGED, page_size=300).run()
+    db.run(f"UPDATE item SET u = {change}")
+    attempt, attempts = Server._attempt, []
+    monkeypatch.setattr(Server, "_attempt", lambda *given: attempts.append(1) or attempt(*given))
+    ferry.run()
+    assert rows(out) == rows(db) and len(attempts) < 350
+
+
+def test_a_table_whose_deletions_cascade_to_the_source_is_refused(name, tmp_path, out):
+    out.run("""CREATE TABLE item (id INT PRIMARY KEY);
+        CREATE TABLE kid (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES item (id) ON DELETE CASCADE)""")
+    ferry = Ferry(name, tmp_path, out.connection, out.connection, {"type": "table", "name": "item"})
+    with pytest.raises(PermanentError, match=r"cascade to.*its own source"):
+        ferry.define({"type": "sql", "table": "kid"}, {"deletes": True}).run()
+    assert ferry.define({"type": "sql", "table": "kid"}).run().mode == "rebuild"

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -18,7 +20,6 @@ from rowferry.tally import Tally
 
 # Rows that trade unique values must arrive together, so rejects are tried again in large batches.
 MAX_RETRIED_IDS, MAX_RETRIED_BYTES = 100_000, 64_000_000
-MAX_RETRIES = 5
 
 
 class Deferred:
@@ -36,6 +37,8 @@ class Deferred:
         # The ids that may have to be removed or blanked.
         self.waiting = IdSet()
         self.total = Tally()
+        # Rejects that another row is in the way of.
+        self._blocked = IdSet()
         # Called between two batches.
         self.on_progress: Callable[[], None] = lambda: None
 
@@ -66,25 +69,26 @@ class Deferred:
         self._remove(judged)
 
     def retry(self, ids: IdSet) -> None:
-        """Try rejects again, and again while that frees unique values for more of them."""
-        for _ in range(MAX_RETRIES):
-            before, left, conflicts = self.total.written + self.total.deleted, IdSet(), 0
+        """Try rejects again and release what waits, for as long as that clears the way for more rejects."""
+        while True:
+            before, self._blocked = self.total.written + self.total.deleted, IdSet()
+            leaving = frozenset(islice(self.waiting, MAX_RETRIED_IDS) if ids and self.waiting else ())
             for some in ids.chunks(MAX_RETRIED_IDS):
-                found = self._mend(_joined(self._build(some)))
-                left.add(found.rejected_ids)
-                conflicts += found.conflicts
+                # About in the keys' order, in which rows mostly depend on each other.
+                self._mend(_joined(self._build(sorted(some, key=lambda id: (len(id), id)))), leaving=leaving)
             self.release()
-            if not conflicts or self.total.written + self.total.deleted == before:
+            if not self._blocked or self.total.written + self.total.deleted == before:
                 return
-            ids = left
+            ids = self._blocked
 
     def _remove(self, ids: IdSet) -> None:
         for some in ids.chunks():
             self._mend(self._build(some), may_remove=True)
 
-    def _mend(self, pages: Iterable[Built], *, may_remove: bool = False) -> Tally:
-        found = Mender(self._route, self._plan, self._generation, may_remove=may_remove).mend(pages)
+    def _mend(self, pages: Iterable[Built], **options: Any) -> Tally:
+        found = Mender(self._route, self._plan, self._generation, **options).mend(pages)
         self.waiting.add(found.waiting_ids)
+        self._blocked.add(found.rejected_ids if found.conflicts else ())
         self.total.add_briefly(found.effects())
         self.on_progress()
         return found

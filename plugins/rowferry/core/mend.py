@@ -70,8 +70,16 @@ class Mender:
     """Until `may_remove`, whatever the guard must judge is left undone, and named in the tally."""
 
     def __init__(
-        self, route: Route, plan: Plan, generation: str, split: int = 0, *, may_remove: bool = False
+        self,
+        route: Route,
+        plan: Plan,
+        generation: str,
+        split: int = 0,
+        *,
+        may_remove: bool = False,
+        leaving: frozenset[str] | None = None,
     ) -> None:
+        """`leaving` is given when rejects are tried again, and names what waits to be removed."""
         self._route = route
         self._plan = plan
         self._generation = generation
@@ -81,9 +89,9 @@ class Mender:
         before = plan.before if plan.builds_anew else None
         # The generations that may hold a text's vector already.
         self._with_vectors = [before.name, generation] if before and before.is_readable else [generation]
-        schema = route.pipeline.schema
+        load = Load(generation, route.pipeline.schema, plan.mode, plan.token, split, route.source.key)
         self.writer = route.target.writer(
-            Load(generation, schema, plan.mode, plan.token, split, route.source.key)
+            load if leaving is None else replace(load, is_retry=True, leaving=leaving)
         )
 
     def mend(self, pages: Iterable[Built]) -> Tally:
@@ -157,6 +165,8 @@ class Mender:
             deleted, refused = self._ownership.delete(absent)
             tally.deleted += len(deleted)
             tally.reject(refused)
+            # Rows that refer to them may be about to go too.
+            tally.conflicts += len(refused)
             held = {*deleted, *(id for id, _ in refused)}
         else:
             deleted, waiting = [], self._ownership.among(absent)

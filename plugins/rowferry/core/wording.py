@@ -59,7 +59,7 @@ def summary(tally: Tally) -> str:
 
 def about_leftovers(job: str, leftovers: Leftovers) -> str:
     return (
-        f"The target holds {counted(leftovers.count, 'document')} that this job did not write and has no "
-        f"row for, such as {', '.join(map(repr, leftovers.sample))}. They stay. If they are an earlier "
-        f"loader's, `rowferry run {job} --take-over` deletes them."
+        f"The target holds {counted(leftovers.count, 'document')} without a row that this job is not "
+        f"known to have written, such as {', '.join(map(repr, leftovers.sample))}. They stay. If nothing "
+        f"else needs them, `rowferry run {job} --take-over` deletes them."
     )

@@ -22,6 +22,8 @@ class Definition:
     unique_keys: Sequence[Sequence[str]]
     # Those that hold every row, in order.
     indexes: Sequence[Sequence[str]]
+    # Its foreign keys to itself that a deletion sets off: their columns, and those that they refer to.
+    own_cascades: Sequence[tuple[Sequence[str], Sequence[str]]] = ()
 
 
 def reflect(connection: Connection, given: str, conn_id: str) -> Definition:
@@ -66,3 +68,14 @@ def _is_whole(index: ReflectedIndex) -> bool:
 
 def _names(index: ReflectedIndex) -> list[str]:
     return [name or "" for name in index["column_names"]]
+
+
+def own_cascades(connection: Connection, table: Definition) -> list[tuple[Sequence[str], Sequence[str]]]:
+    inspector = inspect(connection)
+    homes = (None, table.schema or inspector.default_schema_name)
+    return [
+        (key["constrained_columns"], key["referred_columns"])
+        for key in inspector.get_foreign_keys(table.name, table.schema)
+        if key["referred_table"] == table.name and key["referred_schema"] in homes
+        if (key.get("options", {}).get("ondelete") or "").upper().startswith(("CASCADE", "SET"))
+    ]

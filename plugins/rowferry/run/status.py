@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rowferry.core.route import Route
 from rowferry.modes import Mode
 from rowferry.run.positions import losses
-from rowferry.state.records import Follower, Leftovers, Outcome
+from rowferry.state.records import Follower, Generation, Leftovers, Outcome
 
 
 class Status(Struct, kw_only=True):
@@ -81,11 +81,19 @@ def status(route: Route) -> Status:
         run = f"`rowferry run {route.name}`"
         if not position and route.in_place:
             found.problems = [f"No run is known to have succeeded. {run} visits every row."]
-        elif lost := losses(route, live) if position else f"{live.name} has lost its position":
+        elif lost := _damage(route, live) if position else f"{live.name} has lost its position":
             found.problems = [
                 f"Something else has changed the {'index' if index else 'target'}: {lost}. {run} mends that."
             ]
     return found
+
+
+def _damage(route: Route, live: Generation) -> str | None:
+    has_record = live.position and live.position.documents is not None
+    outdated = (
+        route.shared.why_outdated(live.position) if route.shared and live.position and has_record else None
+    )
+    return outdated or losses(route, live)
 
 
 def after_a_rollback(found: Status) -> str | None:

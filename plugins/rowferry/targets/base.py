@@ -26,6 +26,10 @@ class Load:
     split: int
     # The source's key, whose parts an id joins.
     key: Sequence[KeyPart]
+    # Whether its rejects will not be tried again in this run.
+    is_retry: bool = False
+    # Ids whose documents wait to be removed, so that a new one may take their place.
+    leaving: frozenset[str] = frozenset()
 
 
 class Writer(Protocol):

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from rowferry.sources.sql.database import BAD_VALUE_CURE, BadValueError, Row
 
 # GROUP_CONCAT, a column, max_allowed_packet, a column again.
-_CUT = {1260, 1265, 1301, 1406}
+_GROUP_CONCAT = 1260
+_CUT = {_GROUP_CONCAT, 1265, 1301, 1406}
 _HARMLESS = {
     # Old spellings.
     *(1287, 1681, 3005, 3719, 3720, 3778, 3962),
@@ -28,8 +29,8 @@ def refuse_changed_values(warnings: Sequence[Row]) -> None:
         code = int(number)
         if code in _CUT or text.startswith("Truncated"):
             raise BadValueError(
-                f"MySQL cut a value: {text} (warning {code}). Change the job's SQL so that nothing is cut; "
-                "a child can replace a long GROUP_CONCAT."
+                f"MySQL cut a value: {text} (warning {code}). "
+                + ("A child can replace a long GROUP_CONCAT." if code == _GROUP_CONCAT else BAD_VALUE_CURE)
             )
         is_expected = _NO_SUCH_DAY.match(text) or _IN_THE_CATALOG.match(text)
         if not (level == "Note" or code in _HARMLESS or "deprecated" in text or is_expected):

@@ -9,7 +9,7 @@ from xxhash import xxh3_128_hexdigest
 from rowferry.clients.hbase import HBase
 from rowferry.json_text import to_json
 from rowferry.targets.hbase.store import FAMILY, state_table_of
-from rowferry.targets.keyed.sink import Entry
+from rowferry.targets.keyed.sink import SAMPLE_SIZE, Entry
 
 _ENTRY, _ID = f"{FAMILY}:entry".encode(), f"{FAMILY}:id".encode()
 # Longer ids are hashed, since a row key has a limit.
@@ -67,6 +67,10 @@ class HBaseEntries:
         counted = self._counted(job)
         return counted if counted > _FEW_ENTRIES else sum(map(len, self.ids(job)))
 
+    def sample(self, job: str) -> list[Entry]:
+        first = self._scan(self._key("keys", ""), _ENTRY, 10 * SAMPLE_SIZE) if self.exists() else iter(())
+        return [entry for entry in map(_decode, next(first, [])) if entry.job == job][:SAMPLE_SIZE]
+
     def ids(self, job: str | None) -> Iterator[list[str]]:
         """A whole listing also corrects the job's counter, unless another run has moved that meanwhile."""
         if not self._hbase.has_table(self._table):
@@ -87,10 +91,10 @@ class HBaseEntries:
     def _counted(self, job: str) -> int:
         return int.from_bytes(self._hbase.row(self._table, self._head).get(_counter(job), b""), signed=True)
 
-    def _scan(self, prefix: bytes, column: bytes) -> Iterator[list[bytes]]:
+    def _scan(self, prefix: bytes, column: bytes, size: int = _ROWS_AT_ONCE) -> Iterator[list[bytes]]:
         # "0" follows the slash that ends a prefix.
         start, stop = prefix, prefix[:-1] + b"0"
-        while rows := self._hbase.scan(self._table, [column], start, stop, _ROWS_AT_ONCE):
+        while rows := self._hbase.scan(self._table, [column], start, stop, size):
             yield [cells[column] for _, cells in rows]
             start = rows[-1][0] + b"\0"
 

@@ -10,7 +10,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from rowferry.batch import Batch
-from rowferry.clients.hbase import KEYS_AT_ONCE, Change, HBase, TooLargeError
+from rowferry.clients.hbase import KEYS_AT_ONCE, Change, HBase, Row, TooLargeError
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError
 from rowferry.halving import halving
@@ -112,17 +112,11 @@ class FamilyRows:
         return tally, {key.decode(): _digest(columns, cells) for key, cells in changes.items()}
 
     def stored(self, ids: Sequence[str]) -> Mapping[str, str]:
-        keys = [key for id in ids if 0 < len(key := id.encode()) <= LONGEST_ROW_KEY]
-        if not (keys and self._hbase.has_table(self._table)):
-            return {}
         columns = self._columns()
-        return {
-            key.decode(): _digest(columns, cells)
-            for key, cells in self._hbase.rows(self._table, keys, [self._family])
-        }
+        return {key.decode(): _digest(columns, cells) for key, cells in self._get(ids)}
 
     def present(self, ids: Sequence[str]) -> set[str]:
-        return set(self.stored(ids))
+        return {key.decode() for key, _ in self._get(ids)}
 
     def delete(self, ids: Sequence[str]) -> list[Rejection]:
         for request in _requests({id.encode(): {self._family: None} for id in ids}):
@@ -130,17 +124,17 @@ class FamilyRows:
         return []
 
     def ids(self) -> Iterator[list[str]]:
-        start = b""
-        while keys := self._keys(start, KEYS_AT_ONCE):
+        start, is_there = b"", self._hbase.has_table(self._table)
+        while is_there and (
+            keys := self._hbase.keys(self._table, self._family.decode(), start, b"", KEYS_AT_ONCE)
+        ):
             yield [id for key in keys if (id := key.decode(errors="ignore")).encode() == key]
             start = keys[-1] + b"\0"
 
-    def is_empty(self) -> bool:
-        return not self._keys(b"", 1)
-
-    def _keys(self, start: bytes, limit: int) -> list[bytes]:
-        is_there = self._hbase.has_table(self._table)
-        return self._hbase.keys(self._table, self._family.decode(), start, b"", limit) if is_there else []
+    def _get(self, ids: Sequence[str]) -> list[Row]:
+        keys = [key for id in ids if 0 < len(key := id.encode()) <= LONGEST_ROW_KEY]
+        is_there = keys and self._hbase.has_table(self._table)
+        return self._hbase.rows(self._table, keys, [self._family]) if is_there else []
 
     def _columns(self) -> list[bytes]:
         return [self._column(name) for name in self._schema().fields if name != ANY_NAME]

@@ -58,6 +58,9 @@ class KafkaEntries:
     def count(self, job: str) -> int:
         return sum(rows[0][0] for rows in self._rows("SELECT COUNT(*) FROM newest WHERE job = ?", job))
 
+    def sample(self, job: str) -> list[Entry]:
+        return []
+
     def ids(self, job: str | None) -> Iterator[list[str]]:
         return self._ids("SELECT id FROM newest WHERE job = COALESCE(?, job)", job)
 

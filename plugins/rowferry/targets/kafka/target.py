@@ -110,9 +110,6 @@ class Messages:
     def ids(self) -> Iterator[list[str]]:
         return self._keys("SELECT id FROM newest").chunks()
 
-    def is_empty(self) -> bool:
-        return False
-
     def _send(self, entries: Sequence[Entry]) -> list[Rejection]:
         return [
             Rejection(key.decode(), f"{len(key) + len(value or b''):,} bytes {_TOO_LARGE}")

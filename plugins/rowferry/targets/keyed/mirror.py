@@ -8,6 +8,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from rowferry.batch import Batch
+from rowferry.id_set import IdSet
 from rowferry.job.model import Job
 from rowferry.modes import Mode
 from rowferry.passages import Passage
@@ -49,6 +50,10 @@ class Mirror(Export):
     def begin(self, state: State) -> None:
         self._sink.prepare()
         self._record.prepare()
+        if self._record.has_lost_its_rows():
+            # Whoever has filled the target since may have used the same keys.
+            for ids in IdSet(self._record.ids()).chunks():
+                self._record.forget_changed(ids)
         super().begin(state)
 
     def writer(self, load: Load) -> Writer:
@@ -125,7 +130,7 @@ class Mirror(Export):
     def why_outdated(self, position: Position) -> str | None:
         if position.documents is None or not self._record.exists():
             return "the job has no record of the keys that it delivered"
-        return None
+        return f"'{self.name}' has lost the job's rows" if self._record.has_lost_its_rows() else None
 
 
 @dataclass(frozen=True)

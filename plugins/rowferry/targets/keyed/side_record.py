@@ -33,6 +33,9 @@ class Entries(Protocol):
 
     def count(self, job: str) -> int: ...
 
+    def sample(self, job: str) -> list[Entry]:
+        """Return a few of the job's entries, if the target can tell cheaply whether their rows are there."""
+
     def ids(self, job: str | None) -> Iterator[list[str]]:
         """List one job's ids, or every job's."""
 
@@ -55,8 +58,6 @@ class Rows(Protocol):
 
     def ids(self) -> Iterator[list[str]]: ...
 
-    def is_empty(self) -> bool: ...
-
 
 class SideRecord:
     def __init__(self, job: str, entries: Entries, rows: Rows) -> None:
@@ -69,6 +70,15 @@ class SideRecord:
 
     def exists(self) -> bool:
         return self._entries.exists()
+
+    def has_lost_its_rows(self) -> bool:
+        ids = [entry.id for entry in self._entries.sample(self._job) if entry.fingerprint is not None]
+        return 2 * len(self._rows.present(ids)) < len(ids)
+
+    def forget_changed(self, ids: Sequence[str]) -> None:
+        written = {id: entry for id, entry in self._own(ids).items() if entry.fingerprint is not None}
+        stored = self._rows.stored(list(written))
+        self._remove(written, but={id for id in stored if stored[id] == written[id].stored})
 
     def recording(self, load: Load) -> Record:
         def write(batch: Batch, entries: Mapping[str, Entry]) -> Tally:
@@ -110,7 +120,7 @@ class SideRecord:
         return self._remove(own, but=set(self._rows.stored(list(own))))
 
     def count(self) -> int:
-        return 0 if self._rows.is_empty() else self._entries.count(self._job)
+        return self._entries.count(self._job)
 
     def ids(self) -> Iterator[list[str]]:
         return self._entries.ids(self._job)

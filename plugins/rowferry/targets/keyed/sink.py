@@ -13,6 +13,7 @@ from rowferry.tally import Rejection, Tally
 from rowferry.targets.base import JobIdentity, Load, Writer
 
 KEY_RECORD = "rowferry_keys"
+SAMPLE_SIZE = 50
 
 
 class Entry(Struct, array_like=True):
@@ -29,6 +30,8 @@ class Entry(Struct, array_like=True):
     # A hash of the row as the target holds it, and where that is if the id does not say.
     stored: str = ""
     address: str = ""
+    # Where other jobs know the row by, if that differs.
+    anchor: str = ""
 
 
 # Writes a batch, and records the entries of the documents that arrive.
@@ -41,6 +44,12 @@ class KeyRecord(Protocol):
     def prepare(self) -> None: ...
 
     def exists(self) -> bool: ...
+
+    def has_lost_its_rows(self) -> bool:
+        """Whether most of a sample of the job's rows are gone, as after a TRUNCATE. It opens no source."""
+
+    def forget_changed(self, ids: Sequence[str]) -> None:
+        """Remove the entries whose rows are not as the job left them."""
 
     def recording(self, load: Load) -> Record: ...
 

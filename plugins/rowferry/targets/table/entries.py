@@ -9,7 +9,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from rowferry.id_set import IdSet
 from rowferry.json_text import to_json
-from rowferry.targets.keyed.sink import KEY_RECORD, Entry
+from rowferry.targets.keyed.sink import KEY_RECORD, SAMPLE_SIZE, Entry
 from rowferry.targets.table.own_tables import DOCUMENT, OwnTable
 from rowferry.targets.table.rows import KEYS_AT_ONCE, STREAMED_ROWS
 from rowferry.targets.table.server import Destination, Server
@@ -43,21 +43,24 @@ class Entries:
         """Return this job's entries. After a race, an id may have two."""
         return self._select(connection, self._ours, self._c.id, list(map(_stored_id, ids)), locks=locks)
 
-    def at(self, connection: Connection, addresses: Sequence[str]) -> list[Entry]:
-        """Return any job's entries."""
-        return self._select(connection, self._anyones, self._c.address, list(map(_short, addresses)))
+    def at(self, connection: Connection, anchors: Sequence[str]) -> list[Entry]:
+        """Return any job's entries for the rows with these anchors."""
+        return self._select(connection, self._anyones, self._c.address, list(map(_short, anchors)))
 
     def put(self, connection: Connection, entries: Sequence[Entry], before: Sequence[Entry]) -> None:
         """Store this job's entries, and remove what is left of those that they replace."""
         rows = {
-            (mark, _short(entry.address)): (_stored_id(entry.id), None if mark else to_json(entry).decode())
+            (mark, _short(entry.anchor or entry.address)): (
+                _stored_id(entry.id),
+                None if mark else to_json(entry).decode(),
+            )
             for entry in entries
             for mark in ("", *entry.marks)
         }
         outdated: dict[str, list[str]] = {}
         for entry in before:
             for mark in ("", *entry.marks):
-                if (mark, address := _short(entry.address)) not in rows:
+                if (mark, address := _short(entry.anchor or entry.address)) not in rows:
                     outdated.setdefault(mark, []).append(address)
         table, c = self.own_table.table, self._c
         for mark, addresses in outdated.items():
@@ -69,6 +72,14 @@ class Entries:
             listed = [(self._target, *key, self._owner, *rows[key]) for key in sorted(rows)]
             to = Destination(table.schema, KEY_RECORD, _KEY, updates=True)
             self._server.put(connection, to, [*_SIZES, "entry"], listed)
+
+    def sample(self, connection: Connection) -> list[Entry]:
+        """Return a few of this job's entries, from both ends."""
+        query = select(self._c.entry).where(*self._ours).limit(SAMPLE_SIZE // 2)
+        ends = (
+            connection.execute(query.order_by(order)).scalars() for order in (self._c.id, self._c.id.desc())
+        )
+        return list(map(_decode, {text for texts in ends for text in texts}))
 
     def has_any(self, connection: Connection) -> bool:
         return bool(connection.execute(select(self._c.mark).where(*self._anyones).limit(1)).first())
@@ -87,8 +98,8 @@ class Entries:
             ids.add(entry.id for entry in self._select(connection, self._ours, c.id, texts))
         return ids
 
-    def addresses(self, connection: Connection) -> IdSet:
-        """Return every job's addresses, less those that are too long to be listed."""
+    def anchors(self, connection: Connection) -> IdSet:
+        """Return every job's anchors, less those that are too long to be listed."""
         return IdSet(_streamed(connection, select(self._c.address).where(*self._anyones)))
 
     def _select(

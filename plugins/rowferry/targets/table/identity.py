@@ -18,7 +18,21 @@ _FAMILY = """WITH RECURSIVE family (id) AS (
     SELECT id::text FROM family WHERE id IS NOT NULL"""
 
 
-def written_table(server: Server, spec: TableTargetSpec, has_state: Callable[[], bool]) -> Written:
+_CASCADING = ", or a table that its deletions cascade to"
+# The tables whose rows a deletion may take with it.
+_POSTGRES_CASCADES = """WITH RECURSIVE reached (id) AS (
+        SELECT unnest(%s::oid[])
+        UNION SELECT conrelid FROM pg_constraint JOIN reached ON confrelid = id
+            WHERE confdeltype IN ('c', 'n', 'd'))
+    SELECT id::text FROM reached"""
+_MYSQL_CASCADES = """SELECT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS
+    WHERE UNIQUE_CONSTRAINT_SCHEMA = COALESCE(%s, DATABASE()) AND REFERENCED_TABLE_NAME = %s
+    AND DELETE_RULE IN ('CASCADE', 'SET NULL')"""
+
+
+def written_table(
+    server: Server, spec: TableTargetSpec, has_state: Callable[[], bool], *, deletes: bool
+) -> Written:
     schema, _, name = spec.name.partition(".") if "." in spec.name else (None, "", spec.name)
     label, ask = f"the table '{spec.name}' (connection '{spec.conn_id}')", partial(_rows, server)
 
@@ -29,11 +43,19 @@ def written_table(server: Server, spec: TableTargetSpec, has_state: Callable[[],
 
     if server.engine.name == "mysql":
         mysql = mysql_server(ask)
-        identities = [Identity(id, mysql.name(schema, name)) for id in (mysql.id, mysql.uuid) if id]
-        return Written("mysql", label, identities, has_foreign_rows)
+        tables: list[tuple[str | None, str]] = [(schema, name)]
+        for each in tables if deletes else ():
+            tables += [(row[0], row[1]) for row in ask(_MYSQL_CASCADES, *each) if tuple(row) not in tables]
+        identities = [
+            Identity(id, mysql.name(*each)) for id in (mysql.id, mysql.uuid) if id for each in tables
+        ]
+        return Written("mysql", label + _CASCADING * (len(tables) > 1), identities, has_foreign_rows)
     postgres, family = postgres_server(ask), ask(_FAMILY, schema, name)
-    identities = [Identity(id, (oid,)) for id in (postgres.id, postgres.cluster) if id for (oid,) in family]
-    return Written("postgres", label, identities, has_foreign_rows)
+    reached = ask(_POSTGRES_CASCADES, f"{{{','.join(oid for (oid,) in family)}}}") if deletes else family
+    identities = [Identity(id, (oid,)) for id in (postgres.id, postgres.cluster) if id for (oid,) in reached]
+    return Written(
+        "postgres", label + _CASCADING * (len(reached) > len(family)), identities, has_foreign_rows
+    )
 
 
 def _rows(server: Server, query: str, *values: str | None) -> Sequence[Sequence[Any]]:

@@ -1,9 +1,7 @@
 """Which field goes into which column, and which unique key finds a row."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from sqlalchemy.dialects import postgresql
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from rowferry.databases.catalog import Definition
@@ -25,18 +23,12 @@ class Layout:
         # A Python step may remove a field that has no column, or add one.
         self.fields = [name for name in schema.fields if not schema.open or self.column_name(name)]
         self.key = self._choose_key({self.column_name(name) for name in wanted_key})
-        filled = {column.name for column in self.columns(self.fields)}
+        self.filled = [column.name for column in self.columns(self.fields)]
         if not schema.open:
-            self._refuse_unfilled(filled)
+            self._refuse_unfilled({*self.filled})
 
     def column_name(self, field: str) -> str | None:
         return field if field in self._columns else self._by_lower_case.get(field.lower())
-
-    def column_type(self, name: str) -> Any:
-        type = self._columns[name]["type"]
-        while isinstance(type, postgresql.DOMAIN):
-            type = type.data_type
-        return type
 
     def columns(self, fields: Iterable[str]) -> list[Column]:
         columns = [self.column(field) for field in fields]
@@ -67,6 +59,8 @@ class Layout:
 
     def _choose_key(self, wanted: set[str | None]) -> Sequence[str]:
         name, keys = self.table.name, [key for key in self.table.unique_keys if all(key)]
+        if self.table.is_view and not keys:
+            raise PermanentError(f"'{name}' is a view, which has no unique key. Name a table.")
         if not keys:
             example = ", ".join(filter(None, wanted)) or "<columns>"
             raise PermanentError(

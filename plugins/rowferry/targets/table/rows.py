@@ -1,39 +1,58 @@
-"""Finding the table's rows by their addresses. An address is the exact values of the table's unique key."""
+"""Finding the table's rows by their addresses. An address is the exact values of one unique key."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, types
+from sqlalchemy.dialects import postgresql
 from xxhash import xxh32_hexdigest
 
+from rowferry.databases.catalog import Definition
 from rowferry.json_text import to_json
-from rowferry.targets.table.layout import Layout
-from rowferry.targets.table.server import Row, Server
+from rowferry.targets.table.server import ConflictError, Row, Server
 
 KEYS_AT_ONCE = 1000
 STREAMED_ROWS = 10_000
 
 
+class Stored(NamedTuple):
+    # The row's address by the table's first unique key. Jobs that find it by different keys agree on this.
+    anchor: str
+    # A hash of the columns that the job fills.
+    digest: str
+
+
 class Rows:
-    def __init__(self, server: Server, layout: Layout) -> None:
-        self._server = server
+    def __init__(
+        self, server: Server, table: Definition, key: Sequence[str], filled: Sequence[str] = ()
+    ) -> None:
+        self.definition = table
         # In an order that all jobs share.
-        self.key = sorted(layout.key)
-        self._types = [layout.column_type(name) for name in self.key]
+        self.key = sorted(key)
+        self._types = list(map(self.type_of, self.key))
         self._prefix = xxh32_hexdigest(to_json(self.key))[:4]
-        quote = server.engine.dialect.identifier_preparer.quote_identifier
-        self.quote = quote
-        self.table = ".".join(map(quote, filter(None, (layout.table.schema, layout.table.name))))
-        self.key_list = ", ".join(map(quote, self.key))
-        filled = sorted({*self.key, *(column.name for column in layout.columns(layout.fields))})
-        self._digest = server.digest(", ".join(map(quote, filled)))
+        self.quote = server.engine.dialect.identifier_preparer.quote_identifier
+        self.table = ".".join(map(self.quote, filter(None, (table.schema, table.name))))
+        self.key_list = self.listed(self.key)
+        self._digest = server.digest(self.listed(sorted({*self.key, *filled})))
+        first = next(key for key in table.unique_keys if all(key))
+        self._anchors = None if sorted(first) == self.key else Rows(server, table, first)
+
+    def listed(self, columns: Sequence[str]) -> str:
+        return ", ".join(map(self.quote, columns))
+
+    def type_of(self, column: str) -> Any:
+        type = next(about["type"] for about in self.definition.columns if about["name"] == column)
+        while isinstance(type, postgresql.DOMAIN):
+            type = type.data_type
+        return type
 
     def address(self, values: Sequence[Any]) -> str:
         """Return the same text for a key as it is sent, and as the driver gives it back."""
-        return self._prefix + to_json(list(map(_plain, values, self._types))).decode()
+        return self._prefix + to_json(list(map(plain, values, self._types))).decode()
 
     def values(self, address: str) -> Row | None:
         """None for an address of another unique key, as before the table was altered."""
@@ -41,28 +60,58 @@ class Rows:
             return None
         return tuple(map(_typed, msgspec.json.decode(address.removeprefix(self._prefix))))
 
-    def digests(
+    def find(
         self, connection: Connection, addresses: Sequence[str], *, locks: bool = False
-    ) -> dict[str, str]:
-        """Return a hash of the columns that the job fills, for each row that is there."""
-        found: dict[str, str] = {}
-        select = f"SELECT {self.key_list}, {self._digest} FROM {self.table}"
+    ) -> dict[str, Stored]:
+        """Return the rows that have exactly these keys."""
+        found: dict[str, Stored] = {}
+        size, anchor_list = len(self.key), f", {self._anchors.key_list}" if self._anchors else ""
+        select = f"SELECT {self.key_list}, {self._digest}{anchor_list} FROM {self.table}"
+
+        def stored(address: str, row: Sequence[Any]) -> Stored:
+            if self._anchors and None not in row[size + 1 :]:
+                return Stored(self._anchors.address(row[size + 1 :]), row[size])
+            return Stored(address, row[size])
+
         for some, condition, values in self.conditions(addresses):
             query = f"{select} WHERE {condition}{' FOR UPDATE' * locks}"
-            rows = {self.address(row[:-1]): row for row in connection.exec_driver_sql(query, values)}
-            found |= {address: rows.pop(address)[-1] for address in some if address in rows}
+            rows = {self.address(row[:size]): row for row in connection.exec_driver_sql(query, values)}
+            found |= {address: stored(address, rows.pop(address)) for address in some if address in rows}
             # The driver gives some types back in another form, and a collation finds other spellings.
             for address in [address for address in some if address not in found] if rows else ():
                 if len(some) > 1:
-                    found |= self.digests(connection, [address], locks=locks)
+                    found |= self.find(connection, [address], locks=locks)
                 elif self._is_spelt_alike(values, row := rows.popitem()[1]):
-                    found[address] = row[-1]
+                    found[address] = stored(address, row)
         return found
 
+    def anchors(self, connection: Connection, addresses: Sequence[str]) -> list[str]:
+        """Return the anchors under which these rows may be recorded."""
+        return (
+            [row.anchor for row in self.find(connection, addresses).values()]
+            if self._anchors
+            else [*addresses]
+        )
+
     def delete(self, connection: Connection, addresses: Sequence[str]) -> None:
-        """Delete exactly these rows, and none whose key only looks like one of them."""
-        for _, condition, values in self.conditions(list(self.digests(connection, addresses, locks=True))):
+        """Delete rows that `find` has found and locked."""
+        self._refuse_own_cascades(connection, addresses)
+        for _, condition, values in self.conditions(addresses):
             connection.exec_driver_sql(f"DELETE FROM {self.table} WHERE {condition}", values)
+
+    def _refuse_own_cascades(self, connection: Connection, addresses: Sequence[str]) -> None:
+        """A foreign key from the table to itself would delete or change rows that should stay, unseen."""
+        doomed = set(addresses)
+        for columns, referred in self.definition.own_cascades:
+            for _, condition, values in self.conditions(addresses):
+                parents = f"SELECT {self.listed(referred)} FROM {self.table} WHERE {condition}"
+                query = (
+                    f"SELECT {self.key_list} FROM {self.table} WHERE ({self.listed(columns)}) IN ({parents})"
+                )
+                if any(
+                    self.address(row) not in doomed for row in connection.exec_driver_sql(query, values).all()
+                ):
+                    raise ConflictError(f"rows that stay refer to it by {', '.join(columns)}, which cascades")
 
     def addresses(self, connection: Connection) -> Iterator[list[str]]:
         streaming = {"stream_results": True}
@@ -83,10 +132,10 @@ class Rows:
 
     def _is_spelt_alike(self, wanted: Row, row: Sequence[Any]) -> bool:
         parts = zip(wanted, row, self._types, strict=False)
-        return all(own == _plain(held, type) for own, held, type in parts if isinstance(type, types.String))
+        return all(own == plain(held, type) for own, held, type in parts if isinstance(type, types.String))
 
 
-def _plain(value: Any, type: Any) -> Any:
+def plain(value: Any, type: Any) -> Any:
     """Return a key's value in one form, which JSON can hold."""
     match value:
         case str() if isinstance(type, types.CHAR):
@@ -104,7 +153,7 @@ def _plain(value: Any, type: Any) -> Any:
     return str(value)
 
 
-def _typed(plain: Any) -> Any:
-    if not isinstance(plain, dict):
-        return plain
-    return bytes.fromhex(plain["hex"]) if "hex" in plain else Decimal(plain["decimal"])
+def _typed(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return bytes.fromhex(value["hex"]) if "hex" in value else Decimal(value["decimal"])

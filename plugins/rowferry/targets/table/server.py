@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine, TableClause, column, create_engine, t
 from sqlalchemy.exc import DBAPIError
 
 from rowferry.connections import Connections
-from rowferry.databases.catalog import Definition, reflect
+from rowferry.databases.catalog import Definition, own_cascades, reflect
 from rowferry.errors import RefusedError, RowferryError, TransientError, patiently
 from rowferry.targets.table.spelling import Spelling
 
@@ -27,7 +27,10 @@ RESPELT = (
 
 
 class ConflictError(RefusedError):
-    """Another row holds a unique value that this one needs. It may give it up."""
+    """Another row is in this one's way, as by holding a unique value. That may pass."""
+
+    # The rows at fault, if they are known.
+    ids: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,8 @@ class Server(ABC):
     def _explain(self, error: Any) -> RowferryError: ...
 
     def reflect(self, connection: Connection, name: str) -> Definition:
-        return reflect(connection, name, self._conn_id)
+        found = reflect(connection, name, self._conn_id)
+        return found if found.is_view else replace(found, own_cascades=own_cascades(connection, found))
 
     def run(self, work: Callable[[Connection], T], patience: float | None = None) -> T:
         """Do idempotent work in one transaction, again after a transient failure."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, TableClause, table
+from sqlalchemy import Connection
 
 from rowferry.connections import Connections
 from rowferry.databases.catalog import Definition
@@ -65,7 +65,9 @@ class TableSink:
             self._layout(schema, self._spec.key or [name for name, f in schema.fields.items() if f.is_key])
 
     def written(self) -> Written:
-        return written_table(self._server, self._spec, has_state=lambda: bool(self.store.read()))
+        return written_table(
+            self._server, self._spec, has_state=lambda: bool(self.store.read()), deletes=self._job.deletes
+        )
 
     def layout(self, schema: Field) -> object:
         layout = self._layout(schema, self._spec.key or ())
@@ -84,9 +86,12 @@ class TableSink:
     def writer(self, load: Load) -> TableWriter:
         entries = self._entries
 
-        def release(connection: Connection, addresses: Mapping[str, str], put: Callable[[], None]) -> None:
+        def release(
+            connection: Connection, rows: Rows, addresses: Mapping[str, str], put: Callable[[], None]
+        ) -> None:
             put()
-            entries.put(connection, [], entries.at(connection, list(addresses.values())))
+            anchors = rows.anchors(connection, list(addresses.values()))
+            entries.put(connection, [], entries.at(connection, anchors))
 
         try:
             is_shared = entries.own_table.exists() and self._server.run(entries.has_any)
@@ -100,14 +105,18 @@ class TableSink:
         def bind(_definition: str) -> Bound:
             schema, key = identity().schema, identity().key
             layout = self._layout(schema, fields := self._key_fields(key, schema))
-            rows, zone = Rows(self._server, layout), getattr(self._job.source, "timezone", "UTC")
-            return Bound(layout, rows, SourceIds(layout, rows, fields, schema, zone))
-
-        def clause() -> TableClause:
-            return table(self._table.name, schema=self._table.schema)
+            rows, zone = (
+                Rows(self._server, layout.table, layout.key, layout.filled),
+                getattr(self._job.source, "timezone", "UTC"),
+            )
+            return Bound(rows, SourceIds(layout, rows, fields, schema, zone))
 
         return TableKeyRecord(
-            self._server, self._entries, clause, lambda: bind(identity().definition), self._writer
+            self._server,
+            self._entries,
+            lambda: self._table,
+            lambda: bind(identity().definition),
+            self._writer,
         )
 
     def close(self) -> None:
@@ -117,7 +126,7 @@ class TableSink:
         layout = self._layout(load.schema, self._key_fields(load.key, load.schema))
         updates = self._spec.write == "upsert"
         to = Destination(self._table.schema, self._table.name, layout.key, updates, layout.spellings())
-        return TableWriter(self._server, layout, to, around)
+        return TableWriter(self._server, layout, to, load, around)
 
     def _key_fields(self, key: Sequence[KeyPart], schema: Field) -> Sequence[str]:
         return key_fields(self._job, self._spec.key, [part.name for part in key], schema)

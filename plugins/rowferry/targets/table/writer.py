@@ -12,6 +12,7 @@ from rowferry.errors import RefusedError
 from rowferry.halving import halving
 from rowferry.schema import Record
 from rowferry.tally import Rejection, Tally
+from rowferry.targets.base import Load
 from rowferry.targets.table.layout import Layout
 from rowferry.targets.table.parking import park
 from rowferry.targets.table.rows import Rows
@@ -21,9 +22,11 @@ T = TypeVar("T", bound=Hashable)
 
 # Each round drops the rows whose value is held by a row that stays.
 MAX_TRADING_ROUNDS = 20
+# After so many in a page, halving stops. The rest waits for the retry, which has the other pages' rows too.
+MAX_CONFLICTS = 50
 
 # Is given a transaction, the rows' addresses by id, and what writes those rows. It must call that.
-Around = Callable[[Connection, Mapping[str, str], Callable[[], None]], None]
+Around = Callable[[Connection, Rows, Mapping[str, str], Callable[[], None]], None]
 
 
 class _Group(NamedTuple):
@@ -54,12 +57,15 @@ class TableWriter:
     concurrency = 1
     resumes = True
 
-    def __init__(self, server: Server, layout: Layout, to: Destination, around: Around | None = None) -> None:
+    def __init__(
+        self, server: Server, layout: Layout, to: Destination, load: Load, around: Around | None = None
+    ) -> None:
         self._server = server
         self._layout = layout
         self._to = to
         self._around = around
-        self._rows = Rows(server, layout)
+        self._is_retry = load.is_retry
+        self._rows = Rows(server, layout.table, layout.key, layout.filled)
         self._columns = cache(layout.columns)
         self._fields = tuple(layout.fields)
 
@@ -114,32 +120,67 @@ class TableWriter:
         def put(connection: Connection, some: Sequence[int]) -> None:
             write = partial(self._server.put, connection, self._to, names, [rows[at] for at in some])
             if around:
-                around(connection, {ids[at] if ids else str(at): address(at) for at in some}, write)
+                around(
+                    connection, self._rows, {ids[at] if ids else str(at): address(at) for at in some}, write
+                )
             else:
                 write()
 
-        def trade(connection: Connection, some: Sequence[int]) -> None:
-            park(self._server, connection, self._layout, self._rows, names, list(map(address, some)))
-            if stuck := isolating(partial(self._server.attempt_within, connection, put), some):
-                raise _StuckError(stuck)
+        def trade(connection: Connection, some: Sequence[int], finds_stuck: bool) -> None:
+            park(self._server, connection, self._rows, names, {address(at): rows[at] for at in some})
+            send = partial(self._server.attempt_within, connection, put)
+            try:
+                send(some)
+            except RefusedError as error:
+                named = error.ids if isinstance(error, ConflictError) else ()
+                stuck = [at for at in some if ids[at] in named] if named else None
+                raise _StuckError(stuck or (isolating(send, some) if finds_stuck else some)) from None
 
         fit = [at for at in range(len(rows)) if at not in unfit]
-        failed = isolating(lambda some: self._server.run(partial(put, some=some)), fit)
-        traders = [at for at, why in failed.items() if isinstance(why, ConflictError)]
-        for at in self._traded(trade, traders) if self._to.updates else ():
-            del failed[at]
-        return {**unfit, **failed}
+        return {**unfit, **self._send(put, trade, fit, may_wait=bool(ids) and not self._is_retry)}
 
-    def _traded(self, trade: Callable[..., None], positions: list[int]) -> list[int]:
-        """Write together the rows that wait for each other's unique values, and return those that arrive."""
-        for _ in range(MAX_TRADING_ROUNDS):
+    def _send(
+        self, put: Callable[..., None], trade: Callable[..., None], fit: list[int], *, may_wait: bool
+    ) -> dict[int, Exception]:
+        """Write the rows at these positions. Return why some were refused."""
+        waiting: dict[int, Exception] = {}
+        conflicts = 0
+
+        def send(some: Sequence[int]) -> None:
+            nonlocal conflicts
             try:
-                if positions:
-                    self._server.run(partial(trade, some=positions))
+                self._server.run(partial(put, some=some))
+            except ConflictError as error:
+                if len(some) == len(fit) > 1 and len(self._traded(trade, fit, finds_stuck=False)) == len(fit):
+                    return
+                if not (may_wait and (conflicts := conflicts + 1) > MAX_CONFLICTS):
+                    raise
+                waiting.update(dict.fromkeys(some, error))
+
+        failed = isolating(send, fit)
+        if waiting:
+            return failed | waiting
+        blocked = [at for at, why in failed.items() if isinstance(why, ConflictError)]
+        # The rows that they waited for may have come later in the page.
+        for at in reversed(blocked) if len(fit) > 1 else ():
+            if not isolating(lambda some: self._server.run(partial(put, some=some)), [at]):
+                del failed[at]
+        for at in self._traded(trade, [at for at in blocked if at in failed], finds_stuck=True):
+            del failed[at]
+        return failed
+
+    def _traded(self, trade: Callable[..., None], positions: list[int], *, finds_stuck: bool) -> list[int]:
+        """Write together the rows that wait for each other's unique values, and return those that arrive."""
+        for _ in range(MAX_TRADING_ROUNDS if finds_stuck else 1):
+            if len(positions) < 2 or not self._to.updates:
+                break
+            try:
+                self._server.run(partial(trade, some=positions, finds_stuck=finds_stuck))
                 return positions
             except _StuckError as error:
-                positions = [at for at in positions if at not in error.args[0]]
-            except RefusedError:
+                stuck = {*error.args[0]}
+                positions = [at for at in positions if at not in stuck]
+            except (RefusedError, UnicodeEncodeError):
                 # The table takes no parked value.
                 break
         return []

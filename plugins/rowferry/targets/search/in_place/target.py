@@ -108,8 +108,6 @@ class SharedIndex(InPlaceTarget, SearchIndex):
             return []
         if self._existing.lines_to_add():
             return [f"'{self.name}' has lost Rowferry's own fields. {run} adds them, or says how to."]
-        if why := self.why_outdated(live.position):
-            return [f"Something else has changed the index: {why}. {run} mends that."]
         return [
             f"'{self.name}' holds documents with this job's name and the ids {tag.shape}, which its state "
             "does not know. If they are from an earlier target.id, delete them by the query "
