@@ -7,7 +7,7 @@ from benchmarks import data, embedding, planning, startup
 from benchmarks.baselines import dih, pgsync
 from benchmarks.baselines.ceiling import Ceiling
 from benchmarks.bench import Bench, Part
-from benchmarks.ends import files, from_kafka, kafka, reduce, report, table
+from benchmarks.ends import deletes, files, from_kafka, kafka, reduce, report, table
 from benchmarks.engines import Indexes
 from benchmarks.following import backlog, beside_pgsync
 from benchmarks.following import catalogue as followed_catalogue
@@ -113,6 +113,8 @@ PARTS: dict[str, Part] = {
     "ends.report": report.measure,
     "ends.reduce": reduce.measure,
     "ends.table": table.measure,
+    "deletes.table": deletes.into_table,
+    "deletes.kafka": deletes.into_topic,
     "embedding": embedding.measure,
 }
 # `embedding` needs `make embed`, so it runs only when it is named.

@@ -16,6 +16,8 @@ class Size:
     replicated: int
     texts: int
     ends: int
+    # Wide rows that are loaded without `deletes` and with it.
+    deletes: int
     repeats: int
     # Products in the catalogue that is followed.
     followed: int = 20_000
@@ -38,6 +40,7 @@ SIZES = {
             replicated=200,
             texts=50,
             ends=2_000,
+            deletes=2_000,
             repeats=1,
             followed=2_000,
             load_seconds=6,
@@ -53,6 +56,7 @@ SIZES = {
             replicated=100_000,
             texts=1_000,
             ends=100_000,
+            deletes=20_000,
             repeats=1,
         ),
         Size(
@@ -64,6 +68,7 @@ SIZES = {
             replicated=300_000,
             texts=10_000,
             ends=1_000_000,
+            deletes=200_000,
             repeats=3,
         ),
     )

@@ -28,7 +28,7 @@ def measure(bench: Bench) -> None:
         for _ in range(bench.repeats):
             for name, fill in (("kafka.loop", fill_by_loop), ("kafka", _fill_by_rowferry)):
                 run = fill(rows)
-                bench.results.add(run.named(name, rows, job=TOPIC, digest=str(_topic_digest(rows))))
+                bench.results.add(run.named(name, rows, job=TOPIC, digest=str(topic_digest(rows))))
 
 
 @contextmanager
@@ -43,18 +43,18 @@ def broker_and_table(rows: int) -> Iterator[None]:
 
 
 def fill_by_loop(rows: int) -> Timed:
-    _new_topic()
+    new_topic()
     return baseline("kafka_loop", TOPIC, mysql=data.database("wide", rows), kafka=stack.connection("kafka"))
 
 
 def _fill_by_rowferry(rows: int) -> Timed:
-    _new_topic()
+    new_topic()
     job = yaml.safe_load((INCLUDE / "jobs/wide_to_kafka.yaml").read_text())
     job["target"]["topic"] = TOPIC
     return rowferry(job, {"mysql": data.database("wide", rows), "kafka": stack.connection("kafka")})
 
 
-def _topic_digest(rows: int) -> int:
+def topic_digest(rows: int) -> int:
     """Of every key and value, in any order."""
     count = digest = 0
     with closing(_kafka()) as kafka:
@@ -67,7 +67,7 @@ def _topic_digest(rows: int) -> int:
     return digest
 
 
-def _new_topic() -> None:
+def new_topic() -> None:
     _drop_topic()
     with closing(_kafka()) as kafka:
         kafka.ensure_topic(TOPIC, {})
@@ -75,8 +75,10 @@ def _new_topic() -> None:
 
 def _drop_topic() -> None:
     admin = AdminClient(_broker())
-    while TOPIC in admin.list_topics(timeout=30).topics:
-        admin.delete_topics([TOPIC])[TOPIC].exception()
+    # The second is the record of keys that `deletes` keeps.
+    for topic in (TOPIC, f"rowferry_keys.{TOPIC}"):
+        while topic in admin.list_topics(timeout=30).topics:
+            admin.delete_topics([topic])[topic].exception()
 
 
 def _broker() -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import csv
 import tempfile
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from MySQLdb.cursors import SSCursor
 
 from benchmarks import data
 from benchmarks.bench import Bench
-from benchmarks.programs import Fields, Timed, baseline, rowferry
+from benchmarks.programs import Fields, baseline, rowferry
 from benchmarks.results import BenchmarkError
 from dev import stack
 from dev.seed.database import connect
@@ -35,7 +35,10 @@ def measure(bench: Bench) -> None:
         }
         for _ in range(bench.repeats):
             for name, side in sides.items():
-                bench.results.add(_into_empty_table(name, side, wide, copy).named(name, rows))
+                with empty_copy(wide, copy):
+                    run = side()
+                    check_copy(name, wide, copy)
+                bench.results.add(run.named(name, rows))
 
 
 def _export(wide: Fields, file: Path) -> None:
@@ -46,18 +49,22 @@ def _export(wide: Fields, file: Path) -> None:
         writer.writerows(cursor)
 
 
-def _into_empty_table(name: str, side: Callable[[], Timed], wide: Fields, copy: Fields) -> Timed:
+@contextmanager
+def empty_copy(wide: Fields, copy: Fields) -> Iterator[None]:
     with data.session(wide) as cursor:
         cursor.execute(f"DROP DATABASE IF EXISTS {copy['schema']}")
         cursor.execute(f"CREATE DATABASE {copy['schema']}")
         cursor.execute(f"CREATE TABLE {copy['schema']}.wide LIKE wide")
         try:
-            run = side()
-            if _checksum(cursor, copy) != _checksum(cursor, wide):
-                raise BenchmarkError(f"{name} did not deliver the rows of the file.")
+            yield
         finally:
             cursor.execute(f"DROP DATABASE {copy['schema']}")
-    return run
+
+
+def check_copy(name: str, wide: Fields, copy: Fields) -> None:
+    with data.session(wide) as cursor:
+        if _checksum(cursor, copy) != _checksum(cursor, wide):
+            raise BenchmarkError(f"{name} did not deliver the rows of {wide['schema']}.")
 
 
 def _checksum(cursor: Any, database: Fields) -> Any:
