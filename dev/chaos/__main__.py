@@ -1,4 +1,4 @@
-"""`make chaos`: each engine's lane of runs under one scheduler, then its follower's lane, and a report."""
+"""`make chaos`: each site's lane of runs under one scheduler, then its follower's lane, and a report."""
 
 import argparse
 import json
@@ -6,27 +6,54 @@ import logging
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from dev import stack
 from dev.airflow_api import QUICK_SETTINGS, scheduler
-from dev.chaos.faults import FULL, SHORT, Kind
+from dev.chaos.faults import Kind
 from dev.chaos.following import FollowerLane
+from dev.chaos.generations import GenerationSite
+from dev.chaos.in_place import InPlaceSite
 from dev.chaos.inspector import Outcome
-from dev.chaos.lane import MOST_REDONE, Lane
-from dev.chaos.servers import private_servers
+from dev.chaos.lane import MOST_REDONE, SPLITS, Lane
+from dev.chaos.servers import Server, private_servers
 from dev.chaos.site import Site
+from dev.chaos.table import TableSite
 from dev.paths import DEV
 from dev.stack.commands import say
 
 ENGINES = ("opensearch", "solr")
-ROUNDS = 3
+
+
+class Setup(NamedTuple):
+    target: str
+    server: str
+    site: Callable[[str, Server, Server, Path], Site]
+
+
+SETUPS = {
+    **{engine: Setup("generations", engine, GenerationSite) for engine in ENGINES},
+    **{f"{engine}_in_place": Setup("in_place", engine, InPlaceSite) for engine in ENGINES},
+    "table": Setup("table", "mysql", TableSite),
+}
+TARGETS = list(dict.fromkeys(setup.target for setup in SETUPS.values()))
+
+
+def chosen(targets: list[str] | None, engine: str | None) -> dict[str, Setup]:
+    """An engine that is named alone leaves the table out."""
+    servers = [engine, *(["mysql"] if targets else [])] if engine else [*ENGINES, "mysql"]
+    return {
+        label: setup
+        for label, setup in SETUPS.items()
+        if setup.target in (targets or TARGETS) and setup.server in servers
+    }
 
 
 def play_runs(sites: list[Site], home: Path, seed: int, is_short: bool) -> list[Outcome]:
-    counts, rounds = (SHORT, 1) if is_short else (FULL, ROUNDS)
-    lanes = [Lane(site, counts, rounds, seed) for site in sites]
+    lanes = [Lane(site, seed, is_short=is_short) for site in sites]
     for lane in lanes:
         lane.write_job()
     with ThreadPoolExecutor() as pool:
@@ -36,12 +63,6 @@ def play_runs(sites: list[Site], home: Path, seed: int, is_short: bool) -> list[
             list(alone)
             with ThreadPoolExecutor() as players:
                 list(players.map(lambda lane: lane.play(airflow), lanes))
-    for site, lane in zip(sites, lanes, strict=True):
-        lane.outcome.violations += [
-            f"{site.name}: only {lane.outcome.faults[kind]} of {count} times: {kind}"
-            for kind, count in counts.items()
-            if lane.outcome.faults[kind] < count
-        ]
     return [lane.outcome for lane in lanes]
 
 
@@ -58,10 +79,11 @@ PARTS = {"runs": play_runs, "follower": play_following}
 def environment(sites: list[Site], home: Path) -> dict[str, str]:
     connections = {id: fields for site in sites for id, fields in site.connections().items()}
     env = stack.airflow_env(home) | QUICK_SETTINGS | {"ROWFERRY_INCLUDE": str(home / "include")}
+    env["AIRFLOW__CORE__PARALLELISM"] = str(max(4, SPLITS * len(sites)))
     return env | {f"AIRFLOW_CONN_{id.upper()}": json.dumps(fields) for id, fields in connections.items()}
 
 
-def print_table(part: str, engines: list[str], outcomes: list[Outcome]) -> None:
+def print_table(part: str, labels: list[str], outcomes: list[Outcome]) -> None:
     rows = {str(kind): [outcome.faults[kind] for outcome in outcomes] for kind in Kind} | {
         "faults in all": [outcome.faults.total() for outcome in outcomes],
         "runs": [outcome.runs for outcome in outcomes],
@@ -71,10 +93,13 @@ def print_table(part: str, engines: list[str], outcomes: list[Outcome]) -> None:
         "answers to the reader": [outcome.polls for outcome in outcomes],
         f"most documents redone by a retry (limit {MOST_REDONE})": [one.most_redone for one in outcomes],
     }
-    print(f"{part:<48}" + "".join(f"{engine:>12}" for engine in engines))
+    print(f"{part:<48}" + "".join(f"  {label:>10}" for label in labels))
     for label, cells in rows.items():
         if any(cells):
-            print(f"{label:<48}" + "".join(f"{cell:>12}" for cell in cells))
+            print(
+                f"{label:<48}"
+                + "".join(f"  {cell:>{max(10, len(head))}}" for cell, head in zip(cells, labels, strict=True))
+            )
 
 
 def main() -> None:
@@ -82,24 +107,27 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--short", action="store_true", help="one fault of each kind, in one round")
     parser.add_argument("--engine", choices=ENGINES, help="only this engine")
+    parser.add_argument("--target", choices=TARGETS, nargs="+", help="only these kinds of target")
     parser.add_argument("--only", choices=PARTS, help="only this part")
     parser.add_argument("--home", type=Path, default=DEV / "chaos", help="gets airflow/, with the task logs")
     given = parser.parse_args()
-    engines = [given.engine] if given.engine else list(ENGINES)
+    setups = chosen(given.target, given.engine)
     home, began = given.home.resolve() / "airflow", time.monotonic()
     # The runs in this process warn of every retry.
     logging.getLogger("rowferry").setLevel(logging.ERROR)
     shutil.rmtree(home, ignore_errors=True)
+    # It makes Airflow's database, where a job that writes in place keeps its state.
+    stack.airflow_env(home)
     say(f"Seed {given.seed}. Task logs go to {home / 'logs'}.")
 
     outcomes: dict[str, list[Outcome]] = {}
-    with private_servers(engines) as servers:
-        sites = [Site(mysql, search, home / "include") for mysql, search in servers]
-        for site in sites:
-            site.seed()
+    with private_servers({label: setup.server for label, setup in setups.items()}) as servers:
+        sites = [setups[label].site(label, *pair, home) for label, pair in zip(setups, servers, strict=True)]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda site: site.seed(), sites))
         for part in [given.only] if given.only else PARTS:
             outcomes[part] = PARTS[part](sites, home, given.seed, given.short)
-            print_table(part, engines, outcomes[part])
+            print_table(part, list(setups), outcomes[part])
     every = [outcome for some in outcomes.values() for outcome in some]
     violations = [violation for outcome in every for violation in outcome.violations]
     if violations:

@@ -1,5 +1,6 @@
 """Which faults there are, where each may strike, and the seeded order in which they do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import product
@@ -20,9 +21,9 @@ class Kind(StrEnum):
 
     KILL_CONNECTIONS = "MySQL connections killed"
     RESTART_MYSQL = "MySQL restarted"
-    RESTART_ENGINE = "engine restarted"
-    STORM_429 = "storm of 429"
-    STORM_503 = "storm of 503"
+    RESTART_ENGINE = "target restarted"
+    STORM_429 = "storm of 429, or of lock timeouts"
+    STORM_503 = "storm of 503, or of deadlocks"
     STALL = "stall"
     LOSE_REQUEST = "request lost"
     LOSE_ANSWER = "answer lost after the write"
@@ -32,6 +33,7 @@ class Kind(StrEnum):
     OTHER_BACKFILL = "overlapping backfill"
     OTHER_RECONCILE = "overlapping reconcile"
     OTHER_REBUILD = "overlapping rebuild"
+    NEIGHBOURS_RUN = "reconcile of the neighbour's job"
 
     TOGGLE_INDEX = "MySQL index added or dropped"
     TOGGLE_COLUMN = "unlisted column added or dropped"
@@ -63,7 +65,7 @@ class Place(NamedTuple):
 
 
 class Share(NamedTuple):
-    # For each engine, in the full drill.
+    # For each lane, in the full drill.
     times: int
     # Taken in turn. The first is the short drill's, and is sure to make the request that the kind waits for.
     places: list[Place]
@@ -79,7 +81,7 @@ _WHOLE = "rebuild reconcile"
 _LOADS = _at(_ALL, "load")
 _ANYWHERE = _LOADS + _at(_ALL, "verify publish plan") + _at(_WHOLE, "load load")
 
-SHARES = {
+GENERATIONS = {
     Kind.KILL_PLAN: Share(3, _at("sync reconcile rebuild", "plan")),
     Kind.KILL_AFTER_CREATE: Share(2, _at("rebuild", "plan")),
     Kind.KILL_LOAD: Share(5, _at("rebuild sync rebuild reconcile", "load")),
@@ -87,17 +89,17 @@ SHARES = {
     Kind.KILL_PUBLISH: Share(3, _at("sync reconcile rebuild", "publish")),
     Kind.KILL_BEFORE_SWAP: Share(2, _at("rebuild", "publish")),
     Kind.KILL_AFTER_SWAP: Share(2, _at("rebuild", "publish")),
-    Kind.KILL_CONNECTIONS: Share(54, _LOADS + _at(_WHOLE, "load") + _at(_ALL, "verify")),
+    Kind.KILL_CONNECTIONS: Share(36, _LOADS + _at(_WHOLE, "load") + _at(_ALL, "verify")),
     Kind.RESTART_MYSQL: Share(1, _LOADS),
     Kind.RESTART_ENGINE: Share(1, _LOADS),
-    Kind.STORM_429: Share(48, _ANYWHERE),
-    Kind.STORM_503: Share(48, _ANYWHERE),
-    Kind.STALL: Share(48, _ANYWHERE),
-    Kind.LOSE_REQUEST: Share(48, _ANYWHERE),
-    Kind.LOSE_ANSWER: Share(48, _at("rebuild", "load load load load publish") + _at(_ALL, "publish")),
+    Kind.STORM_429: Share(32, _ANYWHERE),
+    Kind.STORM_503: Share(32, _ANYWHERE),
+    Kind.STALL: Share(32, _ANYWHERE),
+    Kind.LOSE_REQUEST: Share(32, _ANYWHERE),
+    Kind.LOSE_ANSWER: Share(32, _at("rebuild", "load load load load publish") + _at(_ALL, "publish")),
     Kind.REFUSE_WRITE: Share(3, _at("rebuild sync rebuild", "load")),
     Kind.OTHER_SYNC: Share(16, _ANYWHERE),
-    Kind.OTHER_BACKFILL: Share(32, _ANYWHERE),
+    Kind.OTHER_BACKFILL: Share(22, _ANYWHERE),
     Kind.OTHER_RECONCILE: Share(9, _at(_ALL, "load verify publish")),
     Kind.OTHER_REBUILD: Share(4, _at("reconcile rebuild sync", "load") + _at("sync", "publish")),
     Kind.TOGGLE_INDEX: Share(20, _ANYWHERE),
@@ -113,8 +115,49 @@ SHARES = {
     Kind.BLOCK_PREVIOUS: Share(2, _at("rebuild", "plan")),
     **dict.fromkeys(BREAKDOWNS, Share(3, _at("sync reconcile rebuild", "load"))),
 }
-FULL = {kind: share.times for kind, share in SHARES.items()}
-SHORT = dict.fromkeys(Kind, 1)
+
+# A target that the job shares has no generations.
+_SHARED = {
+    Kind.KILL_PLAN: Share(1, _at("rebuild sync reconcile", "plan")),
+    Kind.KILL_LOAD: Share(3, _at("rebuild sync reconcile", "load")),
+    Kind.KILL_VERIFY: Share(2, _at("reconcile rebuild", "verify")),
+    Kind.KILL_PUBLISH: Share(1, _at("sync reconcile rebuild", "publish")),
+    Kind.KILL_CONNECTIONS: Share(10, GENERATIONS[Kind.KILL_CONNECTIONS].places),
+    Kind.RESTART_MYSQL: Share(1, _LOADS),
+    Kind.RESTART_ENGINE: Share(1, _LOADS),
+    **dict.fromkeys((Kind.STORM_429, Kind.STORM_503, Kind.STALL, Kind.LOSE_REQUEST), Share(10, _ANYWHERE)),
+    Kind.LOSE_ANSWER: Share(10, _at("rebuild rebuild sync rebuild reconcile", "load")),
+    Kind.OTHER_SYNC: Share(6, _ANYWHERE),
+    Kind.OTHER_BACKFILL: Share(9, _ANYWHERE),
+    Kind.OTHER_RECONCILE: Share(6, _at(_ALL, "load verify")),
+    Kind.OTHER_REBUILD: Share(3, _at("reconcile rebuild sync", "load")),
+    Kind.NEIGHBOURS_RUN: Share(6, _ANYWHERE),
+    **dict.fromkeys(
+        (Kind.TOGGLE_INDEX, Kind.TOGGLE_COLUMN, Kind.REWRITE_TABLE, Kind.SWAP_TABLE), Share(4, _ANYWHERE)
+    ),
+    Kind.RETYPE_JOIN: Share(3, GENERATIONS[Kind.RETYPE_JOIN].places),
+    Kind.LOSE_STATE: Share(2, _at("sync reconcile", "load")),
+}
+IN_PLACE = _SHARED | {
+    Kind.REFUSE_WRITE: Share(1, _at("rebuild", "load")),
+    Kind.DELETE_DOCUMENTS: Share(4, _at("reconcile rebuild", "load")),
+    Kind.OVERWRITE_DOCUMENT: Share(4, _at("reconcile", "load")),
+    Kind.ADD_ORPHAN: Share(4, _at(_WHOLE, "load")),
+}
+TABLE = _SHARED | {
+    Kind.LOSE_ANSWER: Share(
+        12, _at("rebuild rebuild sync reconcile", "load") + _at("sync rebuild", "publish")
+    ),
+    # `verify` goes by the record of keys, so a run mends only what was done before it compared the row.
+    **dict.fromkeys(
+        (Kind.DELETE_DOCUMENTS, Kind.OVERWRITE_DOCUMENT), Share(4, _at("reconcile rebuild", "plan"))
+    ),
+}
+
+
+def counts_of(shares: dict[Kind, Share], is_short: bool) -> dict[Kind, int]:
+    return {kind: 1 if is_short else share.times for kind, share in shares.items()}
+
 
 # Kinds that wait for a request which a run makes once.
 AT_ONE_REQUEST = (Kind.KILL_AFTER_CREATE, Kind.KILL_BEFORE_SWAP, Kind.KILL_AFTER_SWAP)
@@ -129,29 +172,33 @@ class Fault:
     spared: int
     # From 0 to 1: the length of a storm or a stall, or which of several ways the fault takes.
     size: float
+    # Where it may strike instead.
+    places: Sequence[Place] = ()
 
     @property
     def modes(self) -> list[str]:
-        return [place.mode for place in SHARES[self.kind].places]
+        return [place.mode for place in self.places]
 
     def move_to(self, mode: str, random: Random) -> None:
         """Its request never came, so it strikes early in another run."""
-        self.mode, self.stage = SHARES[self.kind].places[self.modes.index(mode)]
+        self.mode, self.stage = self.places[self.modes.index(mode)]
         self.spared = random.choice(_spared(self.kind, mode, self.stage)) // 2
 
 
-def deal(counts: dict[Kind, int], rounds: int, random: Random) -> list[list[Fault]]:
+def deal(
+    shares: dict[Kind, Share], counts: dict[Kind, int], rounds: int, random: Random
+) -> list[list[Fault]]:
     """Each round's faults. Those of one kind are spread over the rounds and over its places."""
     dealt: list[list[Fault]] = [[] for _ in range(rounds)]
     for kind, count in counts.items():
-        places, first_round = SHARES[kind].places, random.randrange(rounds)
+        places, first_round = shares[kind].places, random.randrange(rounds)
         sizes = random.sample([(number + 0.5) / count for number in range(count)], count)
         for number, size in enumerate(sizes):
             mode, stage = places[number % len(places)]
             spared = random.choice(_spared(kind, mode, stage))
             # The second term keeps a mode from always meeting the same round.
             at = (first_round + number + number // rounds) % rounds
-            dealt[at].append(Fault(kind, mode, stage, spared, size))
+            dealt[at].append(Fault(kind, mode, stage, spared, size, places))
     return dealt
 
 

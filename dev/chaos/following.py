@@ -1,5 +1,6 @@
-"""One engine's drill for the follower. After the last fault the index must be right, with no further run."""
+"""One site's drill for the follower. After the last fault the target must be right, with no further run."""
 
+import math
 import os
 import signal
 import subprocess
@@ -13,11 +14,10 @@ import psutil
 
 from dev.airflow_api import wait_for
 from dev.chaos import shop
-from dev.chaos.faults import Fault, Kind
+from dev.chaos.faults import Fault, Kind, Share
 from dev.chaos.inspector import Inspector
 from dev.chaos.site import REJECT, Site
 from dev.chaos.strikes import ON_THE_ANSWER, Answer, Strikes, waits_for
-from dev.seed.writer import CatalogueWriter
 from dev.stack.commands import say, tail
 
 # These lead to a run that visits every key, which would also mend what the follower had lost.
@@ -34,6 +34,7 @@ _PLAIN = {
     Kind.KILL_CONNECTIONS: 12,
     Kind.OTHER_SYNC: 3,
     Kind.OTHER_BACKFILL: 4,
+    Kind.NEIGHBOURS_RUN: 2,
     Kind.TOGGLE_INDEX: 3,
     **dict.fromkeys((Kind.STORM_429, Kind.STORM_503, Kind.STALL, Kind.LOSE_REQUEST, Kind.LOSE_ANSWER), 6),
 }
@@ -42,13 +43,26 @@ WRITER_PAUSE_SECONDS = 0.1
 ROUND_SECONDS, SETTLING_SECONDS = 900, 90
 
 
+def rounds_of(shares: dict[Kind, Share], is_short: bool) -> list[dict[Kind, int]]:
+    """Beside a neighbour, each kind strikes half as often."""
+    divisor = 2 if Kind.NEIGHBOURS_RUN in shares else 1
+    return [
+        {
+            kind: 1 if is_short else math.ceil(count / divisor)
+            for kind, count in counts.items()
+            if kind in shares
+        }
+        for counts in ROUNDS
+    ]
+
+
 class FollowerLane:
     def __init__(self, site: Site, env: dict[str, str], seed: int, *, is_short: bool) -> None:
         self._site, self._env = site, env
         self._random = Random(f"{seed} {site.name} follower")
-        self._rounds = [dict.fromkeys(counts, 1) for counts in ROUNDS] if is_short else ROUNDS
+        self._rounds = rounds_of(site.shares, is_short)
         self._strikes, self._inspector = Strikes(site, self._random), Inspector(site)
-        self._writer = CatalogueWriter(site.shop, seed + 2)
+        self._writer = site.writer(seed + 2)
         self._log = site.include / f"{site.name}.follow.log"
         self._process: subprocess.Popen[bytes] | None = None
         self._uptimes: tuple[int | None, ...] = ()
@@ -86,7 +100,7 @@ class FollowerLane:
             inspector.require("overlapping runs that failed", self._strikes.end())
 
         def is_right() -> bool:
-            return shop.differences(site.shop, site.engine, site.name) == [f"{REJECT} is missing"]
+            return site.differences() == [f"{REJECT} is missing"] and site.rejects() == {REJECT}
 
         stopped_at = time.time()
         while self._keep_going() and not is_right() and time.time() < stopped_at + SETTLING_SECONDS:
@@ -94,6 +108,7 @@ class FollowerLane:
         inspector.check_equal("after following")
         # A stretch that the log can't tell may have changed no document, and still needs its reconcile.
         wait_for(lambda: self._keep_going() and self._has_passed(stopped_at), "the follower's position")
+        inspector.check_neighbours("after following")
         if counts.keys().isdisjoint(_MASKING) and site.ferry().status().reconciled_at != reconciled_at:
             inspector.violate(f"the follower needed a reconcile\n{tail(self._log.read_text())}")
         say(f"{site.name}: followed through {len(faults)} faults in {time.monotonic() - began:.0f} s")
@@ -107,7 +122,7 @@ class FollowerLane:
         site, process = self._site, self._process
         if (process and process.poll() is None) or not site.is_up():
             return True
-        uptimes = site.mysql.uptime(), site.search.uptime()
+        uptimes = site.mysql.uptime(), site.target.uptime()
         if process and process.returncode != -signal.SIGKILL and uptimes == self._uptimes:
             self._inspector.violate(f"the follower failed\n{tail(self._log.read_text())}")
         with self._log.open("a") as log:

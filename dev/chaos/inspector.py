@@ -1,10 +1,9 @@
-"""What must be true after a run. The checks ask MySQL and the engine, and take no word of Rowferry's."""
+"""What must be true after a run. The checks ask MySQL and the target, and take no word of Rowferry's."""
 
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from dev.chaos import shop
 from dev.chaos.faults import Kind
 from dev.chaos.site import PROBES, REJECT, Site
 from dev.stack.commands import say
@@ -35,7 +34,7 @@ class Inspector:
         return {str(id): (bool(is_active), name, at) for id, is_active, name, at in found}
 
     def names(self) -> dict[str, str]:
-        return {id: document["name"] for id, document in self._site.engine.documents(self._site.name).items()}
+        return {id: document["name"] for id, document in self._site.documents().items()}
 
     def steady_since(self, before: Rows) -> dict[str, str | None]:
         """The name that each unchanged product's document must have, or None if it must have none."""
@@ -49,15 +48,18 @@ class Inspector:
     def check_delivered(self, mode: str, before: Rows) -> None:
         """After a run that succeeded, while the writer may be at work."""
         held, steady = self.names(), self.steady_since(before)
-        self.require(f"rows wrong after a {mode}", [id for id in steady if held.get(id) != steady[id]])
+        excused = self._site.excused()
+        self.require(
+            f"rows wrong after a {mode}", {id for id in steady if held.get(id) != steady[id]} - excused
+        )
         if mode == "sync":
             return
         # A key above these may be of a row that came and went during the run.
         newest, now = max(map(int, before)), self.rows()
-        newer = range(newest + 1, newest + 10_000)
-        orphans = [id for id in held.keys() - before.keys() - now.keys() if int(id) not in newer]
+        newer = set(map(str, range(newest + 1, newest + 10_000)))
+        orphans = held.keys() - before.keys() - now.keys() - newer
         self.require(f"documents without a row after a {mode}", orphans)
-        self.require(f"rejects wrong after a {mode}", self._site.rejects() ^ {REJECT})
+        self.require(f"rejects wrong after a {mode}", (self._site.rejects() - excused) ^ {REJECT})
 
     def check_probes(self) -> None:
         """Once every run has ended."""
@@ -68,20 +70,17 @@ class Inspector:
     def check_equal(self, when: str) -> None:
         """While the shop stands still."""
         site = self._site
-        differences = set(shop.differences(site.shop, site.engine, site.name))
+        differences = set(site.differences())
         self.require(f"differences {when}", differences ^ {f"{REJECT} is missing"})
         self.require(f"rejects wrong {when}", site.rejects() ^ {REJECT})
+        self.check_neighbours(when)
+
+    def check_neighbours(self, when: str) -> None:
+        self.require(f"neighbours' data deleted or written {when}", self._site.harmed_neighbours())
 
     def check_tidy(self) -> None:
-        """`status` is content, and only the live generation, the one before it and the ledger exist."""
-        site, engine = self._site, self._site.engine
-        self.require("problems in status", site.ferry().status().problems)
-        found = {f"index {name}": name for name in engine.indexes(site.name)}
-        if engine.type == "solr":
-            configsets = engine.admin("LIST", api="configs")["configSets"]
-            found |= {f"configset {name}": name for name in configsets if name.startswith(site.name)}
-        kept = (site.live(), site.previous(), site.ledger)
-        self.require("left behind", [what for what, name in found.items() if name not in kept])
+        self.require("problems in status", self._site.ferry().status().problems)
+        self.require("left behind", self._site.left_behind())
 
     def require(self, what: str, offenders: Collection[str]) -> None:
         if offenders:

@@ -1,4 +1,4 @@
-"""One engine's drill: its breakdowns, and then its rounds of rebuild, sync and reconcile under Airflow."""
+"""One site's drill: its breakdowns, and then its rounds of rebuild, sync and reconcile under Airflow."""
 
 import time
 from random import Random
@@ -6,14 +6,12 @@ from random import Random
 from dev.airflow_api import Airflow, DagRun
 from dev.chaos import shop
 from dev.chaos.breakdowns import break_down
-from dev.chaos.faults import BREAKDOWNS, Fault, Kind, deal
+from dev.chaos.faults import BREAKDOWNS, Fault, Kind, counts_of, deal
 from dev.chaos.inspector import Inspector
-from dev.chaos.reader import Reader
 from dev.chaos.saboteur import Saboteur
 from dev.chaos.senders import Senders
 from dev.chaos.site import Site
 from dev.chaos.strikes import Strikes
-from dev.seed.writer import CatalogueWriter
 from dev.stack.commands import say
 from rowferry.errors import RowferryError
 
@@ -31,14 +29,15 @@ class RunFailedError(Exception):
 
 
 class Lane:
-    def __init__(self, site: Site, counts: dict[Kind, int], rounds: int, seed: int) -> None:
+    def __init__(self, site: Site, seed: int, *, is_short: bool) -> None:
         self._site = site
         self._random = Random(f"{seed} {site.name}")
-        self._rounds = deal(counts, rounds, self._random)
+        self._counts = counts_of(site.shares, is_short)
+        self._rounds = deal(site.shares, self._counts, 1 if is_short else site.rounds, self._random)
         self._strikes = Strikes(site, self._random)
         self._inspector = Inspector(site)
-        self._writer = CatalogueWriter(site.shop, seed)
-        self._soft_writer = CatalogueWriter(site.shop, seed + 1, hard=False)
+        self._writer = site.writer(seed)
+        self._soft_writer = site.writer(seed + 1, hard=False)
         # The faults of this round that are yet to have their run, and those whose request never came in it.
         self._dealt: list[Fault] = []
         self._missed: list[Fault] = []
@@ -67,6 +66,9 @@ class Lane:
             self._play_spare_runs(airflow)
         except (RunFailedError, RowferryError, TimeoutError) as error:
             self._inspector.violate(str(error))
+        for kind, count in self._counts.items():
+            if self.outcome.faults[kind] < count:
+                self._inspector.violate(f"only {self.outcome.faults[kind]} of {count} times: {kind}")
         self.outcome.changes = self._writer.committed + self._soft_writer.committed
 
     def _play_round(self, airflow: Airflow, is_soft: bool) -> None:
@@ -102,9 +104,9 @@ class Lane:
     def _run(self, airflow: Airflow, mode: str) -> bool:
         """Whether the run published. Only a refused write may stop one."""
         site, inspector = self._site, self._inspector
-        began, before, live = time.monotonic(), inspector.rows(), site.engine.live(site.name)
+        began, before, live = time.monotonic(), inspector.rows(), site.live()
         held, faults = inspector.names().keys(), self._take_faults(mode)
-        with Reader(site.engine, site.name, site.search.uptime).running() as reader:
+        with site.reader().running() as reader:
             run = airflow.trigger(site.name, mode=mode)
             saboteur = site.proxy.rule = Saboteur(faults, self._strikes, Senders(run).of)
             try:
@@ -119,12 +121,13 @@ class Lane:
         missed = reader.ever_missed(shown & held) - self._strikes.damage.deleted
         inspector.require("documents that a reader missed", missed)
         inspector.check_probes()
+        inspector.check_neighbours(f"after a {mode}")
         if has_published:
             inspector.check_delivered(mode, before)
             if mode != "sync":
                 self._strikes.damage.deleted.clear()
         was_overtaken = any(fault.kind is Kind.OTHER_REBUILD for fault in saboteur.struck)
-        if (site.engine.live(site.name) != live) != (was_overtaken or (has_published and mode == "rebuild")):
+        if live and (site.live() != live) != (was_overtaken or (has_published and mode == "rebuild")):
             inspector.violate(f"the alias is wrong after {run.id}")
         if mode == "rebuild":
             self._check_redone(saboteur)
@@ -143,6 +146,9 @@ class Lane:
         for fault in moved:
             fault.move_to(mode, self._random)
         faults = moved + [fault for fault in self._dealt if fault.mode == mode]
+        for fault in faults:
+            if fault.stage == "load" and mode != "sync":
+                fault.spared *= self._site.requests_per_page
         self._missed = [fault for fault in self._missed if fault not in faults]
         self._dealt = [fault for fault in self._dealt if fault not in faults]
         return faults

@@ -1,10 +1,11 @@
-"""Other runs of the same job, as from a terminal. Each has a change of its own to deliver."""
+"""Other runs, as from a terminal. Each of the same job has a change of its own to deliver."""
 
 import traceback
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import cycle
 from typing import Any
 
+from dev.chaos.neighbours import SharedSite
 from dev.chaos.site import PROBES, Site
 from dev.stack.commands import say
 
@@ -19,17 +20,19 @@ class Overlaps:
         self._runs: list[Future[str | None]] = []
 
     def start(self, mode: str, size: float) -> Future[str | None] | None:
-        """None if it could not start at once. `mode` may also be "backfill"."""
+        """None if it could not start at once. `mode` may also be "backfill" or "neighbour"."""
         if sum(not run.done() for run in self._runs) >= MOST_AT_ONCE:
             return None
+        if mode == "neighbour":
+            assert isinstance(self._site, SharedSite)
+            return self._submit(self._site.neighbour(), {"mode": "reconcile"})
         probe = next(self._probes)
         self._site.rename(probe, quietly=mode != "sync")
         params: dict[str, Any] = {"mode": mode}
         if mode == "backfill":
             is_list = int(size * 100) % 2
             params = {"keys": [probe, *range(1, 20)]} if is_list else {"from_key": probe, "to_key": 40}
-        self._runs.append(self._pool.submit(self._run, params))
-        return self._runs[-1]
+        return self._submit(self._site.ferry(), params)
 
     def wait(self) -> None:
         wait(self._runs)
@@ -39,10 +42,14 @@ class Overlaps:
         runs, self._runs = self._runs, []
         return [failure for run in runs if (failure := run.result())]
 
-    def _run(self, params: dict[str, Any]) -> str | None:
+    def _submit(self, ferry: Any, params: dict[str, Any]) -> Future[str | None]:
+        self._runs.append(self._pool.submit(self._run, ferry, params))
+        return self._runs[-1]
+
+    def _run(self, ferry: Any, params: dict[str, Any]) -> str | None:
         try:
-            self._site.ferry().run(**params)
+            ferry.run(**params)
         except Exception as error:
             say(traceback.format_exc())
-            return f"{params.get('mode', 'backfill')}: {error}"
+            return f"{params.get('mode', 'backfill')} of {ferry.name}: {error}"
         return None

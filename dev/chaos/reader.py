@@ -1,11 +1,12 @@
-"""Plays the shop's search page: lists the alias again and again, and remembers what went wrong."""
+"""Plays the shop's search page: lists the target again and again, and remembers what went wrong."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self
 
+import MySQLdb
 import requests
 
 PAUSE_SECONDS = 0.2
@@ -43,7 +44,7 @@ class Reader:
             uptime, seen, error = self._uptime(), set(), None
             try:
                 seen = self._ids()
-            except (requests.RequestException, AssertionError) as failure:
+            except (requests.RequestException, MySQLdb.Error, AssertionError) as failure:
                 error = str(failure)[:300]
             if uptime is None or uptime != self._uptime():
                 continue
@@ -60,3 +61,14 @@ class Reader:
             return {document["id"] for document in answer["response"]["docs"]}
         answer = self._engine.call("GET", f"/{self._alias}/_search", size=MOST_DOCUMENTS, _source="false")
         return {hit["_id"] for hit in answer["hits"]["hits"]}
+
+
+class ShareReader(Reader):
+    """Of one job's share of a target, which `listing` gives."""
+
+    def __init__(self, listing: Callable[[], Iterable[str]], uptime: Callable[[], int | None]) -> None:
+        super().__init__(None, "", uptime)
+        self._listing = listing
+
+    def _ids(self) -> set[str]:
+        return set(self._listing())

@@ -61,9 +61,9 @@ class Server:
 
 
 @contextmanager
-def private_servers(engines: list[str]) -> Iterator[list[tuple[Server, Server]]]:
-    """Each engine with a MySQL of its own, so that one lane's restart is no fault in another."""
-    pairs = [(Server("mysql", engine), Server(engine, engine)) for engine in engines]
+def private_servers(targets: dict[str, str]) -> Iterator[list[tuple[Server, Server]]]:
+    """A MySQL and a target of its kind for each lane, so that one lane's restart is no fault in another."""
+    pairs = [(Server("mysql", f"{lane}-source"), Server(kind, lane)) for lane, kind in targets.items()]
     servers = [server for pair in pairs for server in pair]
     try:
         with ThreadPoolExecutor() as pool:

@@ -50,13 +50,17 @@ def untouched(before: Products, after: Products) -> dict[str, str]:
 def differences(connection: dict[str, Any], engine: Any, alias: str) -> list[str]:
     """Where the index differs from documents built by plain SQL."""
     expected, found = expected_documents(connection), engine.documents(alias)
+    if engine.type == "solr":
+        expected = {id: _as_in_solr(engine, id, document) for id, document in expected.items()}
+        found = {id: _with_parsed_json(document) for id, document in found.items()}
+    return compared(expected, found)
+
+
+def compared(expected: dict[str, dict[str, Any]], found: dict[str, dict[str, Any]]) -> list[str]:
     listed = [f"{id} is missing" for id in expected.keys() - found.keys()]
     listed += [f"{id} has no row" for id in found.keys() - expected.keys()]
     for id in expected.keys() & found.keys():
-        wanted, held = expected[id], found[id]
-        if engine.type == "solr":
-            wanted, held = _as_in_solr(engine, id, wanted), _with_parsed_json(held)
-        wanted, held = _plain(wanted), _plain(held)
+        wanted, held = _plain(expected[id]), _plain(found[id])
         listed += [
             f"{id} holds {held.get(field)!r} in {field}, not {wanted.get(field)!r}"
             for field in wanted.keys() | held.keys()

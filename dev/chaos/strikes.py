@@ -14,11 +14,12 @@ import MySQLdb
 import psutil
 
 from dev.chaos import ddl, traffic
-from dev.chaos.damage import Damage
+from dev.chaos.damage import SearchDamage, damage_of
 from dev.chaos.faults import BREAKDOWNS, Fault, Kind
 from dev.chaos.overlaps import Overlaps
 from dev.chaos.servers import Server
 from dev.chaos.site import Site
+from dev.chaos.sql_proxy import Statement
 from dev.stack.commands import say
 
 # A status and a body, or None to hang up.
@@ -41,6 +42,7 @@ _OVERLAPS = {
     Kind.OTHER_BACKFILL: "backfill",
     Kind.OTHER_RECONCILE: "reconcile",
     Kind.OTHER_REBUILD: "rebuild",
+    Kind.NEIGHBOURS_RUN: "neighbour",
 }
 _DDL = {
     Kind.TOGGLE_INDEX: ddl.toggle_index,
@@ -52,6 +54,11 @@ _DDL = {
 
 
 def waits_for(fault: Fault, request: Any) -> bool:
+    if isinstance(request, Statement):
+        if fault.kind is Kind.LOSE_ANSWER:
+            return request.commits_a_write
+        # While a statement is held, another run would wait for its transaction's locks.
+        return fault.kind in ON_THE_ANSWER or not request.holds_locks
     match fault.kind:
         case Kind.KILL_AFTER_CREATE:
             # On Solr a generation takes two requests, and a task can die after either.
@@ -74,7 +81,7 @@ def waits_for(fault: Fault, request: Any) -> bool:
 
 class Strikes:
     def __init__(self, site: Site, random: Random) -> None:
-        self.damage, self.overlaps = Damage(site, random), Overlaps(site)
+        self.damage, self.overlaps = damage_of(site, random), Overlaps(site)
         self._site = site
         self._restarts: list[Future[None]] = []
         self._pool = ThreadPoolExecutor()
@@ -138,7 +145,7 @@ class Strikes:
         return failures
 
     def _beside(self, fault: Fault, request: Any) -> bool:
-        site, damage = self._site, self.damage
+        site = self._site
         if mode := _OVERLAPS.get(fault.kind):
             run = self.overlaps.start(mode, fault.size)
             # Either all of it falls between two steps of the held run, or the two race.
@@ -151,21 +158,9 @@ class Strikes:
         strikes: dict[Kind, Callable[[], bool]] = {
             Kind.KILL_CONNECTIONS: self._kill_connections,
             Kind.RESTART_MYSQL: partial(self._restart, site.mysql),
-            Kind.RESTART_ENGINE: partial(self._restart, site.search),
-            Kind.DELETE_DOCUMENTS: lambda: damage.delete_documents(traffic.generation_of(request)),
-            Kind.ADD_ORPHAN: lambda: damage.add_orphan(traffic.generation_of(request)),
-            Kind.OVERWRITE_DOCUMENT: lambda: damage.overwrite_document(
-                traffic.generation_of(request), traffic.compared_ids(request)
-            ),
-            Kind.DROP_LEDGER: damage.drop_ledger,
-            Kind.LOSE_POSITION: damage.lose_position,
-            Kind.BLOCK_PREVIOUS: damage.block_previous,
-            Kind.LOSE_STATE: damage.lose_state,
-            Kind.DROP_LIVE: damage.drop_live,
-            Kind.BLOCK_LIVE: damage.block_live,
-            Kind.REMOVE_ALIAS: damage.remove_alias,
+            Kind.RESTART_ENGINE: partial(self._restart, site.target),
         }
-        return strikes[fault.kind]()
+        return (strikes | self.damage.strikes(request))[fault.kind]()
 
     def _restart(self, server: Server) -> bool:
         # A run that finds a server down at its start may fail, and an overlapping one must not.
@@ -185,7 +180,8 @@ class Strikes:
         return has_killed
 
     def _refuse_write(self, bulk: Any, for_a_full_disk: bool) -> tuple[Answer, bool]:
-        engine, index = self._site.engine, traffic.generation_of(bulk)
+        assert isinstance(self.damage, SearchDamage)
+        engine, index = self.damage.engine, traffic.generation_of(bulk)
         block = "read_only_allow_delete" if for_a_full_disk else "write"
         with self._turn:
             # The block would fail them too, as it may.
