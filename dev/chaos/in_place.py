@@ -1,6 +1,7 @@
 """The job's documents in an index that a team made, beside the neighbours'."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
@@ -20,13 +21,28 @@ OWNER = "rowferry_owner"
 _FIELDS = ("sku", "name", "brand", *LISTS)
 
 
+class _Gate:
+    """A proxy whose rule spares those who log in. A job takes another address for another index."""
+
+    def __init__(self, connection: dict[str, Any]) -> None:
+        self.rule: Callable[[Any], Any] = lambda request: request.forward()
+        proxy = FaultProxy(connection)
+        proxy.rule = lambda request: request.forward() if _logs_in(request) else self.rule(request)
+        self.connection = proxy.connection
+        self.safe_connection = proxy.connection | {"login": "spared", "password": "unchecked"}
+
+
+def _logs_in(request: Any) -> bool:
+    return "authorization" in map(str.lower, request.headers)
+
+
 class InPlaceSite(SharedSite):
     shares, prefix = IN_PLACE, PREFIX
 
     def __init__(self, label: str, mysql: Server, target: Server, home: Path) -> None:
         super().__init__(label, mysql, target, home)
         self.engine = open_engine(target.kind, target.connection)
-        self.proxy = FaultProxy(target.connection)
+        self.proxy = _Gate(target.connection)
         self.job |= {"target": self._target(PREFIX), "transform": [{"rename": {"id": "n"}}]}
         self._variables = Variables(home)
         self._versions: dict[str, int] = {}
@@ -34,6 +50,8 @@ class InPlaceSite(SharedSite):
     def ferry(self, *, is_exposed: bool = False) -> Any:
         ferry = super().ferry(is_exposed=is_exposed)
         ferry.connections.shelved = self._variables
+        if not is_exposed:
+            ferry.connections.fields[self.name] = self.proxy.safe_connection
         return ferry
 
     def rejects(self) -> set[str]:

@@ -168,7 +168,9 @@ class Lane:
             handled += blocks
             if blocks[0].size > 0.65:
                 return False
-            run.clear_failed()
+            # Airflow would otherwise discard the checkpoints.
+            wanted = {"dag_run_id": run.id, "only_failed": True, "dry_run": False, "keep_task_state": True}
+            run.airflow.call("POST", f"/dags/{run.dag_id}/clearTaskInstances", wanted)
         return True
 
     def _check_redone(self, saboteur: Saboteur) -> None:
@@ -176,10 +178,12 @@ class Lane:
         if any((fault.kind, fault.stage) == (Kind.RETYPE_JOIN, "load") for fault in saboteur.struck):
             return
         redone = {sender: count for sender, count in saboteur.redone.items() if sender.stage == "load"}
+        # In place, a rebuild writes where others do, so it sends a row again that changed meanwhile.
+        at_first = 0 if self._site.live() else MOST_REDONE
         too_many = [
             f"{count} by try {sender.attempt} of split {sender.split}"
             for sender, count in redone.items()
-            if count > (MOST_REDONE if sender.attempt > 1 else 0)
+            if count > (MOST_REDONE if sender.attempt > 1 else at_first)
         ]
         self._inspector.require("documents sent again", too_many)
         self.outcome.most_redone = max([self.outcome.most_redone, *redone.values()])
