@@ -1,14 +1,21 @@
 """The short version of `make chaos`: one fault of each kind."""
 
+import secrets
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from dev import stack
 from dev.chaos.__main__ import SETUPS, chosen
 from dev.chaos.faults import Kind, counts_of
 from dev.chaos.following import rounds_of
+from dev.chaos.in_place import InPlaceSite
+from dev.chaos.site import execute
+from dev.chaos.table import TableSite
 from dev.paths import ROOT
+from tests.support.connections import started
 
 
 def faults(setups, *, is_short):
@@ -41,7 +48,7 @@ def test_the_full_run_has_a_thousand_faults_of_every_kind():
 
 
 @pytest.mark.parametrize(
-    ("targets", "engine", "lanes"),
+    ("targets", "only_on", "lanes"),
     [
         (None, None, ["opensearch", "solr", "opensearch_in_place", "solr_in_place", "table"]),
         (None, "solr", ["solr", "solr_in_place"]),
@@ -49,5 +56,44 @@ def test_the_full_run_has_a_thousand_faults_of_every_kind():
         (["in_place", "table"], "solr", ["solr_in_place", "table"]),
     ],
 )
-def test_every_target_is_drilled_unless_some_are_named(targets, engine, lanes):
-    assert list(chosen(targets, engine)) == lanes
+def test_every_target_is_drilled_unless_some_are_named(targets, only_on, lanes):
+    assert list(chosen(targets, only_on)) == lanes
+
+
+def shared(server):
+    return SimpleNamespace(kind=server, connection=started(server), uptime=lambda: 1)
+
+
+def watching(site):
+    site._create({"1": "Mended", "2": "Deleted", "3": "Left alone"})
+    site.neighbours = {"1", "2", "3"}
+    site._watch()
+    assert site.harmed_neighbours() == []
+
+
+def test_harm_to_a_neighbours_row_shows_after_it_was_mended(tmp_path):
+    mysql, schema = shared("mysql"), f"chaos_{secrets.token_hex(4)}"
+    execute(mysql.connection, f"CREATE DATABASE {schema}")
+    try:
+        mysql.connection = mysql.connection | {"schema": schema}
+        watching(site := TableSite("watched", mysql, mysql, tmp_path))
+        for name in ("Forged", "Mended"):
+            site.target_sql(f"UPDATE {site.name} SET name = %s WHERE id = '1'", name)
+        site.target_sql(f"DELETE FROM {site.name} WHERE id = '2'")
+        assert site.harmed_neighbours() == ["1", "2"]
+    finally:
+        execute(mysql.connection, f"DROP DATABASE {schema}")
+
+
+@pytest.mark.parametrize("service", ["opensearch", "solr"])
+def test_harm_to_a_neighbours_document_shows_after_it_was_mended(service, tmp_path):
+    stack.airflow_env(tmp_path)
+    site = InPlaceSite(f"watched_{secrets.token_hex(4)}", shared("mysql"), shared(service), tmp_path)
+    try:
+        watching(site)
+        for id in ("1", "2"):
+            site.engine.delete(site.name, id)
+        site.engine.put(site.name, "1", {"v": "Mended"})
+        assert sorted(site.harmed_neighbours()) == ["1", "2"]
+    finally:
+        site.engine.drop_all(site.name)
