@@ -1,25 +1,99 @@
 """The short version of `make chaos`: one fault of each kind."""
 
+import secrets
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from dev.chaos.faults import FULL, SHORT, Kind
-from dev.chaos.following import ROUNDS
+from dev import stack
+from dev.chaos.__main__ import SETUPS, chosen
+from dev.chaos.faults import Kind, counts_of
+from dev.chaos.following import rounds_of
+from dev.chaos.in_place import InPlaceSite
+from dev.chaos.site import execute
+from dev.chaos.table import TableSite
 from dev.paths import ROOT
+from tests.support.connections import started
+
+
+def faults(setups, *, is_short):
+    """The counts by kind, of each lane and of each round of its follower."""
+    every = [setup.site.shares for setup in setups.values()]
+    return [
+        counts for shares in every for counts in (counts_of(shares, is_short), *rounds_of(shares, is_short))
+    ]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("service", ["opensearch", "solr"])
-def test_every_kind_of_fault_is_survived(service, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("service", "target"), [("opensearch", None), ("solr", None), ("mysql", "table")])
+def test_every_kind_of_fault_is_survived(service, target, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "plugins"))
-    command = [sys.executable, "-m", "dev.chaos", "--short", "--engine", service, "--home", tmp_path]
+    options, setups = (
+        (["--target", target], chosen([target], None))
+        if target
+        else (["--engine", service], chosen(None, service))
+    )
+    command = [sys.executable, "-m", "dev.chaos", "--short", *options, "--home", tmp_path]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert f"Every check held through {len(SHORT) + sum(map(len, ROUNDS))} faults" in result.stdout
+    assert f"Every check held through {sum(map(len, faults(setups, is_short=True)))} faults" in result.stdout
 
 
-def test_the_full_run_has_a_thousand_faults_of_every_kind_between_two_engines():
-    assert set(FULL) == set(Kind)
-    assert 2 * sum(FULL.values()) >= 1000
+def test_the_full_run_has_a_thousand_faults_of_every_kind():
+    runs = [counts_of(setup.site.shares, is_short=False) for setup in SETUPS.values()]
+    assert set().union(*runs) == set(Kind)
+    assert sum(sum(counts.values()) for counts in runs) >= 1000
+
+
+@pytest.mark.parametrize(
+    ("targets", "only_on", "lanes"),
+    [
+        (None, None, ["opensearch", "solr", "opensearch_in_place", "solr_in_place", "table"]),
+        (None, "solr", ["solr", "solr_in_place"]),
+        (["table"], None, ["table"]),
+        (["in_place", "table"], "solr", ["solr_in_place", "table"]),
+    ],
+)
+def test_every_target_is_drilled_unless_some_are_named(targets, only_on, lanes):
+    assert list(chosen(targets, only_on)) == lanes
+
+
+def shared(server):
+    return SimpleNamespace(kind=server, connection=started(server), uptime=lambda: 1)
+
+
+def watching(site):
+    site._create({"1": "Mended", "2": "Deleted", "3": "Left alone"})
+    site.neighbours = {"1", "2", "3"}
+    site._watch()
+    assert site.harmed_neighbours() == []
+
+
+def test_harm_to_a_neighbours_row_shows_after_it_was_mended(tmp_path):
+    mysql, schema = shared("mysql"), f"chaos_{secrets.token_hex(4)}"
+    execute(mysql.connection, f"CREATE DATABASE {schema}")
+    try:
+        mysql.connection = mysql.connection | {"schema": schema}
+        watching(site := TableSite("watched", mysql, mysql, tmp_path))
+        for name in ("Forged", "Mended"):
+            site.target_sql(f"UPDATE {site.name} SET name = %s WHERE id = '1'", name)
+        site.target_sql(f"DELETE FROM {site.name} WHERE id = '2'")
+        assert site.harmed_neighbours() == ["1", "2"]
+    finally:
+        execute(mysql.connection, f"DROP DATABASE {schema}")
+
+
+@pytest.mark.parametrize("service", ["opensearch", "solr"])
+def test_harm_to_a_neighbours_document_shows_after_it_was_mended(service, tmp_path):
+    stack.airflow_env(tmp_path)
+    site = InPlaceSite(f"watched_{secrets.token_hex(4)}", shared("mysql"), shared(service), tmp_path)
+    try:
+        watching(site)
+        for id in ("1", "2"):
+            site.engine.delete(site.name, id)
+        site.engine.put(site.name, "1", {"v": "Mended"})
+        assert sorted(site.harmed_neighbours()) == ["1", "2"]
+    finally:
+        site.engine.drop_all(site.name)
