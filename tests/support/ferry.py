@@ -75,7 +75,7 @@ class SteppedRun:
     """As under Airflow, each step opens the job anew, and what passes between them is JSON."""
 
     def __init__(self, ferry, params, has_ended):
-        self._ferry = ferry
+        self.ferry = ferry
         self.run = Run(f"test__{secrets.token_hex(4)}", has_ended)
         with ferry.route() as route:
             planned, splits = plan(route, params, self.run)
@@ -86,18 +86,18 @@ class SteppedRun:
 
     def load(self, *numbers, on_progress=None):
         for number in numbers or range(len(self.splits)):
-            with self._ferry.route() as route:
+            with self.ferry.route() as route:
                 result = load(route, self.plan, number, self.splits[number], self.stores[number], on_progress)
             self.results[number] = _through_json(result)
         return self
 
     def verify(self):
-        with self._ferry.route() as route:
+        with self.ferry.route() as route:
             self.verdict = verify(route, self.plan, [_through_json(r) for r in self.results.values()])
         return self
 
     def publish(self):
-        with self._ferry.route() as route:
+        with self.ferry.route() as route:
             return publish(route, self.plan, _through_json(self.verdict), self.run)
 
     def finish(self):

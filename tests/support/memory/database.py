@@ -1,0 +1,204 @@
+"""A table with a log of changed keys, and the source that reads it as the SQL source reads MySQL."""
+
+import re
+from functools import cached_property
+
+from rowferry.keys import ANY_TEXT, INTEGER_TEXT, KeyPart
+from rowferry.modes import Mode
+from rowferry.schema import Field, Kind
+from rowferry.scopes import AllKeys, Changes, KeyList, KeyRange, Tail
+from rowferry.sources.base import LapseError, Page, Split, Survey, TablesChangedError
+from tests.support.memory.server import Server, reads
+
+# In the log, a stretch that can't be read.
+GAP = None
+
+
+class Database(Server):
+    """Its key is `id`, an unsigned integer until it is made a text."""
+
+    def __init__(self, *columns):
+        self.columns = {"id": Kind.LONG} | dict.fromkeys(columns, Kind.KEYWORD)
+        # By the key's text.
+        self.rows = {}
+        self.log = []
+
+    def put(self, key, **values):
+        self.rows[key] = values
+        self.log.append(key)
+
+    def delete(self, key):
+        if self.rows.pop(key, None):
+            self.log.append(key)
+
+    def lose_log(self):
+        self.log = [GAP] * (len(self.log) + 1)
+
+    def alter(self, column, kind=Kind.KEYWORD):
+        """Add a column, whose default is its name, or change one's type."""
+        self.columns = self.columns | {column: kind}
+        self.log.append(GAP)
+
+    @property
+    def has_text_key(self):
+        return self.columns["id"] is not Kind.LONG
+
+
+class MemorySource:
+    """It knows one form of `where`: column = 'text'."""
+
+    modes = frozenset(Mode)
+
+    def __init__(self, server, spec):
+        self.server = server
+        self._spec = spec
+        self._where = re.findall(r"(\w+) = '(\w+)'", spec.where or "")
+
+    @cached_property
+    def _columns(self):
+        return self.server.columns
+
+    @property
+    def schema(self):
+        return Field(Kind.OBJECT, {name: Field(kind) for name, kind in self._columns.items()})
+
+    @property
+    def key(self):
+        return [KeyPart("id", INTEGER_TEXT if self._is_numbered else ANY_TEXT)]
+
+    def definition(self):
+        return {"where": self._spec.where, "columns": self._columns}
+
+    @reads
+    def survey(self, scope, split_count):
+        end = len(self.server.log)
+        if scope == Tail(None):
+            splits = []
+        elif isinstance(scope, Changes):
+            after = scope.after["log"]
+            rows = len(self._logged(after, end))
+            splits = [Split(f"log to {end}", rows, [after, end])] if rows else []
+        else:
+            keys = self._keys(scope)
+            size = max(1, -(-len(keys) // split_count(len(keys))))
+            cuts = [None, *keys[size - 1 : -1 : size], None]
+            splits = [Split(f"to {cuts[at + 1]}", size, cuts[at : at + 2]) for at in range(len(cuts) - 1)]
+        return Survey(splits, {"log": end}, self.schema, fans_out=isinstance(scope, Changes))
+
+    def pages(self, scope, split, cursor, page_size):
+        after, until = split.bounds[0] if cursor is None else cursor, split.bounds[1]
+        read = self._log_page if isinstance(scope, Changes) else self._range_page
+        while page := read(scope, after, until, page_size):
+            yield page
+            after = page.cursor
+
+    @reads
+    def fetch(self, keys):
+        return iter([self._page(sorted(key for (key,) in keys))] if keys else [])
+
+    @reads
+    def existing(self, keys):
+        return {key for key in keys if self._has(key[0])}
+
+    @reads
+    def has_row(self, key):
+        return key[0] in self.server.rows
+
+    def could_give(self, key):
+        return not self._is_numbered or bool(re.fullmatch("0|[1-9][0-9]*", key[0]))
+
+    def given_key(self, given):
+        return (given,)
+
+    def first_pages(self, first_size, page_size):
+        return self.pages(AllKeys(), Split("all", 0, [None, None]), None, page_size)
+
+    def sampled_schema(self):
+        return self.schema
+
+    @reads
+    def within(self, scope, keys):
+        if isinstance(scope, Changes):
+            logged = self._logged(scope.after["log"], None)
+            return {key for key in keys if key[0] in logged}
+        return {key for key in keys if self._is_in(scope, key[0])}
+
+    @reads
+    def every_key(self):
+        return iter([[(key,) for key in self.server.rows if self._has(key)]])
+
+    def may_repeat_keys(self):
+        return False
+
+    def possible_keys(self, scope, most):
+        return None
+
+    def is_empty(self, child):
+        return False
+
+    def origin(self):
+        return ["memory"]
+
+    @reads
+    def recheck(self):
+        if self._columns != self.server.columns:
+            raise TablesChangedError("The table was altered.")
+
+    def check(self):
+        pass
+
+    def find_marked_with(self, find):
+        pass
+
+    def close(self):
+        pass
+
+    @property
+    def _is_numbered(self):
+        return self._columns["id"] is Kind.LONG
+
+    @reads
+    def _log_page(self, scope, after, until, size):
+        end = min(after + size, until)
+        return self._page(list(dict.fromkeys(self._logged(after, end))), end) if after < until else None
+
+    @reads
+    def _range_page(self, scope, after, until, size):
+        keys = [key for key in self._keys(scope) if key != after and self._is_between(after, key, until)]
+        return self._page(keys[:size], keys[:size][-1]) if keys else None
+
+    def _page(self, keys, cursor=None):
+        found = list(filter(self._has, keys))
+        gone = [(key,) for key in keys if key not in found]
+        return Page(list(map(self._record, found)), [(key,) for key in found], cursor, gone)
+
+    def _record(self, key):
+        row = self.server.rows[key] | {"id": self._typed(key)}
+        return {name: row.get(name, name) for name in self._columns}
+
+    def _logged(self, after, until):
+        if GAP in (keys := self.server.log[after:until]):
+            raise LapseError("the log has a gap")
+        return keys
+
+    def _keys(self, scope):
+        keys = {*scope.keys} if isinstance(scope, KeyList) else filter(self._has, self.server.rows)
+        return sorted((key for key in keys if self._is_in(scope, key)), key=self._typed)
+
+    def _has(self, key):
+        row = self.server.rows.get(key)
+        return bool(row) and self.could_give((key,)) and all(row[name] == text for name, text in self._where)
+
+    def _is_in(self, scope, key):
+        if not self.could_give((key,)):
+            return False
+        if isinstance(scope, KeyRange):
+            return self._is_between(scope.first, key, scope.last)
+        return key in scope.keys if isinstance(scope, KeyList) else True
+
+    def _is_between(self, first, key, last):
+        bounded = [self._typed(each) for each in (first, key, last) if each is not None]
+        return bounded == sorted(bounded)
+
+    def _typed(self, key):
+        return int(key) if self._is_numbered else key

@@ -1,0 +1,249 @@
+"""A search engine that acts as Elasticsearch does: a get sees each write, a search only after a refresh."""
+
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+from rowferry.errors import RefusedError
+from rowferry.json_text import from_json
+from rowferry.tally import Rejection
+from rowferry.targets.base import Review
+from rowferry.targets.search.elasticsearch.encoding import encoder
+from rowferry.targets.search.elasticsearch.reading import ElasticsearchReading
+from rowferry.targets.search.encoding import FINGERPRINT, OWNER
+from rowferry.targets.search.engine import NOT, WITNESSES, Found
+from rowferry.targets.search.engines import Engine
+from tests.support.memory.server import Server, changes, reads
+
+# No target in memory takes a document with this value.
+REFUSED = "refused"
+
+
+@dataclass
+class Index:
+    notes: dict = field(default_factory=dict)
+    documents: dict = field(default_factory=dict)
+    searchable: dict = field(default_factory=dict)
+    versions: dict = field(default_factory=dict)
+    writes: int = 0
+    has_own_fields: bool = False
+
+    def put(self, id, document):
+        self.writes += 1
+        self.documents[id], self.versions[id] = document, self.writes
+
+    def refresh(self):
+        self.searchable = dict(self.documents)
+
+
+class Cluster(Server):
+    def __init__(self):
+        self.indexes = {}
+        # Each leads to one index.
+        self.aliases = {}
+        self.variables = {}
+
+    def index(self, name):
+        if found := self.indexes.get(self.aliases.get(name, name)):
+            return found
+        raise RefusedError(f"There is no index '{name}'.", 404)
+
+    def open(self, spec):
+        documents = _Existing if spec.in_place else _Documents
+        return Engine(documents(self, spec), _Layout(), _Generations(self, spec), _Aliases(self, spec))
+
+
+class Shelf:
+    """Airflow's Variables. They lie in the cluster so that the same watcher sees their calls."""
+
+    def __init__(self, server):
+        self.server = server
+
+    @reads
+    def get(self, key):
+        return self.server.variables.get(key)
+
+    @changes
+    def put(self, key, text):
+        self.server.variables[key] = text
+
+
+class _Client:
+    def __init__(self, server, spec):
+        self.server = server
+        self._name = spec.name
+
+    def check(self):
+        pass
+
+    def close(self):
+        pass
+
+
+class _Layout:
+    synonyms = SimpleNamespace(digest=None)
+    encoder = staticmethod(encoder)
+
+    def of(self, schema):
+        return {name: each.kind for name, each in schema.fields.items()}
+
+    def review(self, schema):
+        return Review([], [])
+
+    def own_schema(self):
+        return None
+
+    format_1_own_schema = own_schema
+
+
+class _Documents(_Client):
+    encoder = staticmethod(encoder)
+
+    @changes
+    def send(self, index, documents):
+        into, refused = self.server.index(index), []
+        for id, _, body in documents:
+            if REFUSED in (document := from_json(body)).values():
+                refused.append(Rejection(id, "the engine does not take that value"))
+            else:
+                into.put(id, document)
+        return refused
+
+    def delete(self, index, ids):
+        if ids:
+            self._delete(index, ids)
+
+    @reads
+    def get(self, index, ids, fields=("*",)):
+        held = self.server.index(index).documents if ids else {}
+        return {id: held[id] for id in ids if id in held}
+
+    def fingerprints(self, index, ids):
+        return {id: document.get(FINGERPRINT) for id, document in self.get(index, ids).items()}
+
+    def reading(self, index, schema):
+        return ElasticsearchReading({}, schema)
+
+    @changes
+    def refresh(self, index):
+        self.server.index(index).refresh()
+
+    show = refresh
+
+    def count(self, index, filters=None):
+        return len(self._search(index, filters))
+
+    def scan(self, index, filters=None):
+        yield list(self._search(index, filters))
+
+    def scan_fingerprints(self, index):
+        yield {id: document.get(FINGERPRINT) for id, document in self._search(index).items()}
+
+    def search(self, index, filters):
+        yield list(self._search(index, filters).values())
+
+    def misplaced(self, index):
+        return []
+
+    def lost_parents(self, index, among=None):
+        return iter(())
+
+    @changes
+    def _delete(self, index, ids):
+        for id in ids:
+            self.server.index(index).documents.pop(id, None)
+
+    @reads
+    def _search(self, index, filters=None):
+        found = self.server.index(index).searchable
+        for name, values in (filters or {}).items():
+            is_wanted, name = not name.startswith(NOT), name.removeprefix(NOT)
+            found = {id: each for id, each in found.items() if _has(each.get(name), values) == is_wanted}
+        return found
+
+
+def _has(held, values):
+    return any(each in values for each in held) if isinstance(held, list) else held in values
+
+
+class _Existing(_Documents):
+    addresses = ("memory",)
+
+    @reads
+    def lines_to_add(self):
+        return "" if self.server.index(self._name).has_own_fields else "Rowferry's own fields"
+
+    @changes
+    def prepare(self, is_ours):
+        self.server.index(self._name).has_own_fields = True
+
+    def owners(self):
+        return sorted({each[OWNER] for each in self._search(self._name).values() if OWNER in each})
+
+    def owners_of(self, ids):
+        return {id: document.get(OWNER) for id, document in self.get(self._name, ids).items()}
+
+    def newest(self, filters):
+        versions = self.versions(list(self._search(self._name, filters)))
+        return {id: versions[id] for id in sorted(versions, key=versions.get)[-WITNESSES:]}
+
+    @reads
+    def versions(self, ids):
+        index = self.server.index(self._name)
+        return {id: index.versions[id] for id in ids if id in index.documents}
+
+
+class _Generations(_Client):
+    @reads
+    def names(self, prefix):
+        return [name for name in self.server.indexes if name.startswith(prefix)]
+
+    @reads
+    def find(self, index):
+        found = self.server.indexes.get(index)
+        return found and Found(dict(found.notes), found.has_own_fields, None)
+
+    def answers(self, index):
+        return True
+
+    @changes
+    def create(self, index, schema, notes, *, is_ledger=False):
+        self.server.indexes.setdefault(index, Index(dict(notes), has_own_fields=True))
+
+    @changes
+    def note(self, index, notes):
+        self.server.index(index).notes.update(notes)
+
+    @changes
+    def ready(self, index):
+        self.server.index(index).refresh()
+
+    @changes
+    def drop(self, index, while_live=None):
+        if while_live and self.server.aliases.get(self._name) != while_live:
+            raise RefusedError("The alias has moved.", 404)
+        self.server.indexes.pop(index, None)
+        self.server.aliases = {alias: to for alias, to in self.server.aliases.items() if to != index}
+
+    def remnants(self, prefix):
+        return []
+
+
+class _Aliases(_Client):
+    @reads
+    def behind(self, alias):
+        return [self.server.aliases[alias]] if alias in self.server.aliases else []
+
+    def holders(self):
+        return {index: {} for index in self.behind(self._name)}
+
+    @changes
+    def point(self, holders, spare=""):
+        (index,) = holders
+        self.server.index(index)
+        self.server.aliases[self._name] = index
+
+    def left_behind(self):
+        return set()
+
+    def kept_as(self, index, spare):
+        return index

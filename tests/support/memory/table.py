@@ -1,0 +1,157 @@
+"""A keyed target that acts as HBase does: no transaction holds both a row and its entry."""
+
+from collections import defaultdict
+
+from rowferry.state.store import MAX_REJECTS
+from rowferry.tally import Rejection, Tally
+from rowferry.targets.keyed.side_record import Releasing, SideRecord
+from tests.support.memory.engine import REFUSED
+from tests.support.memory.server import Server, changes, reads
+
+
+class Table(Server):
+    def __init__(self):
+        self.rows = {}
+        # None until a job with `deletes` has run.
+        self.entries = None
+        # Texts by job, and then by slot or id.
+        self.states, self.rejects = defaultdict(dict), defaultdict(dict)
+
+
+class MemorySink:
+    def __init__(self, server, job, spec):
+        self.server = server
+        self.name = spec.name
+        self.store = _Store(server, job)
+        self._job = job
+        self._spec = spec
+
+    def layout(self, schema):
+        return {name: each.kind for name, each in schema.fields.items()}
+
+    def definition(self):
+        return self._spec.shape("conn_id", "name", "deletes")
+
+    def takes_columns(self, schema):
+        return False
+
+    def writer(self, load):
+        return Releasing(_Rows(self.server), load, _Entries(self.server))
+
+    def key_record(self, identity):
+        return SideRecord(self._job, _Entries(self.server), _Rows(self.server))
+
+    def check(self, schema):
+        pass
+
+    def prepare(self):
+        pass
+
+    def close(self):
+        pass
+
+
+class _Store:
+    max_rejects = MAX_REJECTS
+
+    def __init__(self, server, job):
+        self.server = server
+        self._job = job
+
+    @reads
+    def read(self):
+        return dict(self.server.states[self._job])
+
+    @changes
+    def write(self, slots):
+        _update(self.server.states[self._job], slots)
+
+    @reads
+    def read_rejects(self):
+        return dict(self.server.rejects[self._job])
+
+    @changes
+    def write_rejects(self, entries):
+        _update(self.server.rejects[self._job], entries)
+
+
+class _Entries:
+    def __init__(self, server):
+        self.server = server
+
+    @changes
+    def prepare(self):
+        self.server.entries = self.server.entries or {}
+
+    @reads
+    def exists(self):
+        return self.server.entries is not None
+
+    @reads
+    def get(self, ids):
+        return {id: entry for id, entry in (self.server.entries or {}).items() if id in ids}
+
+    def put(self, entries, before):
+        if entries:
+            self._put(entries)
+
+    def count(self, job):
+        return sum(map(len, self.ids(job)))
+
+    @reads
+    def ids(self, job):
+        return iter([[id for id, entry in (self.server.entries or {}).items() if job in (None, entry.job)]])
+
+    def marked(self, job, marks):
+        return iter(())
+
+    @changes
+    def _put(self, entries):
+        _update(self.server.entries, entries)
+
+
+class _Rows:
+    def __init__(self, server):
+        self.server = server
+
+    def write(self, load, batch):
+        given = dict(zip(batch.ids, batch.documents, strict=True))
+        taken = {id: dict(row) for id, row in given.items() if REFUSED not in row.values()}
+        if taken:
+            self._put(taken)
+        tally = Tally(written=len(taken))
+        refused = [Rejection(id, "the table does not take that value") for id in given if id not in taken]
+        tally.reject(batch.rejects + refused)
+        return tally, {id: repr(row) for id, row in taken.items()}
+
+    @reads
+    def stored(self, ids):
+        return {id: repr(row) for id, row in self.server.rows.items() if id in ids}
+
+    def present(self, ids):
+        return set(self.stored(ids))
+
+    def delete(self, ids):
+        self._put(dict.fromkeys(ids))
+        return []
+
+    @reads
+    def ids(self):
+        return iter([list(self.server.rows)])
+
+    @reads
+    def is_empty(self):
+        return not self.server.rows
+
+    @changes
+    def _put(self, rows):
+        _update(self.server.rows, rows)
+
+
+def _update(held, given):
+    """None takes an item away."""
+    for key, item in given.items():
+        if item is None:
+            held.pop(key, None)
+        else:
+            held[key] = item
