@@ -17,7 +17,7 @@ def refusal(job, match):
 
 
 def keeps_up(db, job, is_right):
-    job.run()
+    job.run(take_over=True)
     db.run("UPDATE t SET v = 'new' WHERE id = 1")
     assert job.run().mode == "sync" and is_right()
     db.run("DELETE FROM t WHERE id > 2")
@@ -84,7 +84,7 @@ def test_a_handler_that_hides_documents_is_not_used(job, engine, name):
     existing.load(engine, name, {"item-99": "hidden"})
     line = refusal(job, "would hide").splitlines()[-1]
     existing.create(engine, name, select=hiding, handlers=line)
-    assert job.run().total.deleted == 1
+    assert job.run(take_over=True).total.deleted == 1
 
 
 @everywhere
@@ -176,7 +176,7 @@ def test_anothers_child_with_an_id_like_the_jobs_is_not_the_jobs(job, engine, na
         {"id": id, "_childDocuments_": [{"id": f"item-{n}"}]} for n, id in ((77, "page"), (78, "item-9"))
     ]
     engine.call("POST", f"/solr/{name}/update", blocks, commit="true")
-    assert job.run().total.deleted == 1
+    assert job.run(take_over=True).total.deleted == 1
     assert engine.documents(name).keys() == {"page", "item-77", *(f"item-{n}" for n in range(1, 6))}
     assert (job.status().problems, job.run("audit").total.extra) == ([], 0)
 

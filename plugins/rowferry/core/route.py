@@ -25,8 +25,8 @@ from rowferry.targets.base import (
     Aliased,
     Comparable,
     Generational,
-    Identity,
     InPlace,
+    JobIdentity,
     Searchable,
     Shared,
     TakesColumns,
@@ -138,9 +138,9 @@ class Route:
             return self.source.pages_in_columns(scope, split, cursor, size)
         return self.source.pages(scope, split, cursor, size)
 
-    def _identity(self) -> Identity:
+    def _identity(self) -> JobIdentity:
         pipeline = self.pipeline
-        return Identity(
+        return JobIdentity(
             self.definition.digest, self.ids.shape, pipeline.schema, pipeline.built_schema, self.source.key
         )
 

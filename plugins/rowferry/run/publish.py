@@ -89,6 +89,10 @@ def _swap(route: Route, plan: Plan, verdict: Verdict, built: Generation | None) 
         target.publish(live)
     assert live.position
     catch_up(route, plan, target.find(live.state.previous) if live.state.previous else None, known)
+    # A rebuild that began later may have swapped just before this one, and has reported its success.
+    for other in route.aliased.complete() if route.aliased else ():
+        if other.state.created_at > plan.started_at and other.name != live.state.previous:
+            catch_up(route, plan, other, None)
     stored = live.position.outcome
     return stored if stored and stored.run == plan.run else _outcome(plan, live.name, total)
 

@@ -8,6 +8,7 @@ from rowferry.clients.kafka import Entry, Kafka
 from rowferry.connections import Connections
 from rowferry.errors import PermanentError
 from rowferry.id_set import IdSet
+from rowferry.identities import Written
 from rowferry.job.include import Include
 from rowferry.job.kafka import KafkaTargetSpec
 from rowferry.job.model import Job
@@ -15,7 +16,7 @@ from rowferry.json_text import json_objects, to_json
 from rowferry.schema import Field
 from rowferry.state.store import STATE_STORE
 from rowferry.tally import Rejection, Tally
-from rowferry.targets.base import Identity, Load, Writer
+from rowferry.targets.base import JobIdentity, Load, Writer
 from rowferry.targets.kafka import store
 from rowferry.targets.kafka.entries import LISTED, KafkaEntries, as_list, chunks_of
 from rowferry.targets.kafka.local_copy import Kept, local_copy
@@ -50,6 +51,9 @@ class KafkaSink:
             raise PermanentError(f"The topic '{self.name}' holds Rowferry's state. Name another.")
         self._kafka.topic_names()
 
+    def written(self) -> Written:
+        return Written("kafka", f"the topic '{self.name}'", self._kafka.identities(self.name))
+
     def layout(self, schema: Field) -> object:
         return {"topic": self.name, "fields": {".".join(path): field.kind for path, field in schema.walk()}}
 
@@ -66,7 +70,7 @@ class KafkaSink:
     def writer(self, load: Load) -> Writer:
         return Releasing(Messages(self._kafka, self.name), load, self._entries)
 
-    def key_record(self, identity: Callable[[], Identity]) -> SideRecord:
+    def key_record(self, identity: Callable[[], JobIdentity]) -> SideRecord:
         return SideRecord(self._job, self._entries, Messages(self._kafka, self.name))
 
     def close(self) -> None:

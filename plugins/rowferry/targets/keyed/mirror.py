@@ -14,7 +14,7 @@ from rowferry.passages import Passage
 from rowferry.schema import MARKS, Field, Record
 from rowferry.state.records import Position, State
 from rowferry.tally import Rejection, Tally
-from rowferry.targets.base import Identity, Load, Writer
+from rowferry.targets.base import JobIdentity, Load, Writer
 from rowferry.targets.keyed.export import Export
 from rowferry.targets.keyed.sink import Entry, Sink
 
@@ -40,7 +40,7 @@ class Mirror(Export):
         self._has_children = has_children
         self._record = sink.key_record(lambda: self._identity())
 
-    def write_as(self, identity: Callable[[], Identity]) -> None:
+    def write_as(self, identity: Callable[[], JobIdentity]) -> None:
         self._identity = identity
 
     def takes_columns(self, schema: Field) -> bool:

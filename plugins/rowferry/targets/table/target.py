@@ -10,18 +10,20 @@ from rowferry.connections import Connections
 from rowferry.databases.catalog import Definition
 from rowferry.errors import FIRST_CONTACT_SECONDS, PermanentError
 from rowferry.extras import import_extra
+from rowferry.identities import Written
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.table import TableTargetSpec
 from rowferry.keys import KeyPart
 from rowferry.schema import Field
 from rowferry.state.store import STATE_STORE
-from rowferry.targets.base import Identity, Load
+from rowferry.targets.base import JobIdentity, Load
 from rowferry.targets.keyed.export import Export
 from rowferry.targets.keyed.mirror import open_keyed
 from rowferry.targets.keyed.sink import KEY_RECORD
 from rowferry.targets.table.columns import Setting
 from rowferry.targets.table.entries import Entries
+from rowferry.targets.table.identity import written_table
 from rowferry.targets.table.key_record import Bound, TableKeyRecord
 from rowferry.targets.table.layout import Layout
 from rowferry.targets.table.rows import Rows
@@ -62,6 +64,9 @@ class TableSink:
         if schema:
             self._layout(schema, self._spec.key or [name for name, f in schema.fields.items() if f.is_key])
 
+    def written(self) -> Written:
+        return written_table(self._server, self._spec, has_state=lambda: bool(self.store.read()))
+
     def layout(self, schema: Field) -> object:
         layout = self._layout(schema, self._spec.key or ())
         columns = {field: layout.column_name(field) for field in layout.fields}
@@ -86,7 +91,7 @@ class TableSink:
         is_shared = entries.own_table.exists() and self._server.run(entries.has_any)
         return self._writer(load, release if is_shared else None)
 
-    def key_record(self, identity: Callable[[], Identity]) -> TableKeyRecord:
+    def key_record(self, identity: Callable[[], JobIdentity]) -> TableKeyRecord:
         @lru_cache(maxsize=1)
         def bind(_definition: str) -> Bound:
             schema, key = identity().schema, identity().key

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from rowferry.batch import Batch
 from rowferry.errors import RefusedError
+from rowferry.halving import halving
 from rowferry.schema import Record
 from rowferry.tally import Rejection, Tally
 from rowferry.targets.table.layout import Layout
@@ -38,15 +39,14 @@ class _StuckError(Exception):
 
 def isolating(send: Callable[[Sequence[T]], object], items: Sequence[T]) -> dict[T, Exception]:
     """Send the items, and halve what is refused. Return why each of those that stand alone was."""
-    try:
-        if items:
-            send(items)
-        return {}
-    except (RefusedError, UnicodeEncodeError) as error:
-        if len(items) == 1:
-            return {items[0]: error}
-    middle = len(items) // 2
-    return isolating(send, items[:middle]) | isolating(send, items[middle:])
+
+    def attempt(some: Sequence[T]) -> None:
+        try:
+            send(some)
+        except UnicodeEncodeError as error:
+            raise RefusedError(str(error)) from None
+
+    return {some[0]: error for some, error in halving(items, attempt, RefusedError) if error}
 
 
 class TableWriter:
