@@ -19,6 +19,8 @@ from rowferry.run.verify import verify
 from tests.model.stages import EU
 from tests.support.memory.server import Killed
 
+_STORES = ("note", "put", "write")
+
 
 class Crash(NamedTuple):
     # The calls that change a server before the fatal one.
@@ -54,6 +56,9 @@ class Actor:
     task: str = "plan"
     plan: object = None
     error: RowferryError | None = None
+    # The call that it is about to make.
+    next_call: str = ""
+    task_of_last_call: str = ""
     # By place, the ids that it has deleted.
     deleted: dict = field(default_factory=dict)
 
@@ -73,10 +78,17 @@ class Actor:
         """Whether it succeeded, or failed for its rejects alone."""
         return not self.is_dead and (self.error is None or isinstance(self.error, RejectsStandError))
 
+    @property
+    def is_storing_position(self):
+        """Whether it may have read the position, and not yet stored its own."""
+        has_read = self.task_of_last_call in ("publish", "follow")
+        return not self.has_ended and (has_read or self.next_call in _STORES)
+
     def call(self, call, changes):
         crash = self.order.crash
         is_fatal = changes and crash and not self.was_killed and self.changes_made == crash.after
         self.changes_made += changes
+        self.task_of_last_call = self.task
         if is_fatal:
             self.is_dead = self.was_killed = True
             if crash.takes_effect:

@@ -46,6 +46,10 @@ class Oracle:
         self.left = defaultdict(Left)
         # By generation, the ids that have had a good row ever since it was made. Until it is first live.
         self._due = {}
+        # Jobs, each with an id that it may have claimed without being the last to write it.
+        self.claims = set()
+        # Ids that a race may have left to any job, or to none.
+        self.disputed = set()
         # Raised later, since the core must not catch them.
         self.broken = []
 
@@ -83,7 +87,12 @@ class Oracle:
             for id in seen.keys() - rows.keys()
             if self.writers[live].get(id, seen[id].get("region")) == job
         }
+        extra -= self.unsure(job)
         return wrong | extra if self._stage.deletes else wrong
+
+    def unsure(self, job):
+        """Return the ids that the job may have lost its record of."""
+        return self.disputed | {id for claimant, id in self.claims if claimant != job}
 
     def see_rows_change(self):
         for due in self._due.values():
@@ -116,6 +125,8 @@ class Oracle:
         is_adopted = writer == LOADER and actor.asks("take_over") and self.could_give(actor.job, id)
         if not self._stage.deletes:
             self.broken.append(f"a target without `deletes` lost {id}")
+        elif (actor.job, id) in self.claims or id in self.disputed:
+            return
         elif writer != actor.job and (self._stage.has_generations or not is_adopted):
             self.broken.append(f"{actor.job} deleted what it did not write: {id}, of {writer}")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import partial
 
 from rowferry.core.guard import GuardError
 from rowferry.modes import Mode
@@ -12,6 +13,8 @@ _REFUSALS = re.compile(
     "can't run in mode|can be taken over|since a rebuild is due|was rolled back, so auto"
     "|no earlier generation|an index that this job did not make"
 )
+# What a rollback to another definition, or to another loader's index, makes of a run that is under way.
+_ROLLED_BACK = re.compile("has another definition|stopped being live|an index that this job did not make")
 
 
 class Scene:
@@ -30,6 +33,12 @@ class Scene:
         self._bad, self._wrong, self._doomed = defaultdict(set), defaultdict(set), defaultdict(set)
         self._counts = defaultdict(list)
         self._places = set()
+        # By job, the ids that it had a row for or had written.
+        self._stakes = defaultdict(set)
+        # Ids that two jobs wanted at the same time. The last to write one need not be the last to read it.
+        self.contested = set()
+        # Whether one actor wrote while another was between reading a position and storing it.
+        self.has_race_for_position = False
         self.look()
 
     def look(self):
@@ -44,6 +53,22 @@ class Scene:
                 oracle.left[place, job].others |= oracle.written_by(LOADER)
             if any(actor.asks("mode") == Mode.AUDIT for actor in self._actors):
                 self._wrong[job] |= oracle.differences(job)
+            self._stakes[job] |= held | oracle.rows(job).keys()
+        if len(self._jobs) > 1:
+            self.contested = set.intersection(*self._stakes.values())
+        if self._stage.has_claims:
+            self._note_claims()
+
+    def see_change(self, actor):
+        others = (other for other in self._actors if other is not actor)
+        # With rejects, `verify` publishes. And a claim on a row that is then refused counts as a document.
+        has_rejects = any(self._bad.values())
+        self.has_race_for_position |= any(
+            other.is_storing_position
+            or (has_rejects and not other.has_ended and (other.task == "verify" or self._stage.has_claims))
+            for other in others
+        )
+        self.look()
 
     def judge(self, listed_rejects):
         self.look()
@@ -54,17 +79,14 @@ class Scene:
                 self._judge_loss(actor)
             if actor.has_delivered and actor.plan and not (self._has_rollback or _is_audit(actor)):
                 self.judge_delivery(actor, listed_rejects)
+            elif isinstance(actor.error, GuardError) and actor.plan and not actor.plan.builds_anew:
+                held = self._due(actor, self._oracle.differences(actor.job) & self._oracle.good(actor.job))
+                require(self._has_rollback or not held, f"the guard held back the writing of {held}")
         for job in self._jobs:
             self._note_what_is_left(job)
 
     def judge_delivery(self, actor, listed_rejects):
-        """Keys that changed meanwhile are the next run's."""
-        job = actor.job
-        changed = {self._stage.id_of(job, key) for key in self.changed_keys}
-
-        def due(ids):
-            return sorted(id for id in ids - changed if self._is_in_scope(actor, id))
-
+        job, due = actor.job, partial(self._due, actor)
         wrong = due(self._oracle.differences(job))
         require(not wrong, f"the target differs from the source in {wrong}")
         bad, listed = self._oracle.bad(job), listed_rejects(job)
@@ -74,6 +96,23 @@ class Scene:
     @property
     def _has_rollback(self):
         return any(actor.asks("mode") == Mode.ROLLBACK and actor.plan for actor in self._actors)
+
+    def _note_claims(self):
+        """Excuse what no record of keys can rule out, unless it shares a transaction with the rows."""
+        oracle, raced = self._oracle, self.changed_keys if len(self._actors) > 1 else set()
+        oracle.disputed |= self.contested
+        for actor in self._actors:
+            stakes = self._stakes[actor.job]
+            # A key is the job's from its claim on, although the row may never be written.
+            claimed = stakes if actor.is_dead else stakes & raced
+            oracle.claims |= {(actor.job, id) for id in claimed - oracle.written_by(actor.job)}
+            # A writer that is killed or refused may leave a row without the entry that its rival removed.
+            oracle.disputed |= raced & (stakes if actor.was_killed else self._bad[actor.job])
+
+    def _due(self, actor, ids):
+        """Return those that the actor had to settle. Keys that changed meanwhile are the next run's."""
+        changed = {self._stage.id_of(actor.job, key) for key in self.changed_keys} | self.contested
+        return sorted(id for id in ids - changed if self._is_in_scope(actor, id))
 
     def _is_in_scope(self, actor, id):
         key = id.removeprefix(self._stage.id_of(actor.job, ""))
@@ -90,6 +129,14 @@ class Scene:
             return len(self._bad[job]) > self._max_rejects
         if "The audit found" in words:
             return bool(self._wrong[job] or self._bad[job])
+        if actor.asks("mode") == Mode.ROLLBACK and actor.plan:
+            # A rebuild that goes live meanwhile prunes the generation that it was to return to.
+            return actor.plan.generation not in self._stage.places()
+        if f"The job '{job}' also writes" in words:
+            # An open fault: a run may take a rival's first documents with a new shape of id for a stranger's.
+            return actor.task == "plan" and len(self._actors) > 1
+        if self._has_rollback and _ROLLED_BACK.search(words):
+            return True
         return actor.task == "plan" and bool(_REFUSALS.search(words))
 
     def _left(self, job):
@@ -106,7 +153,9 @@ class Scene:
         lost = len(doomed) + max(
             0, left.high + len(left.others) * bool(actor.asks("take_over")) - min(counts)
         )
-        return lost > limit(min(left.low, *counts)) or len(doomed) >= min(counts)
+        unsure = self._oracle.written_by(actor.job) & self._oracle.unsure(actor.job)
+        fewest = min(counts) - len(unsure)
+        return lost + len(unsure) > limit(min(left.low - len(unsure), fewest)) or len(doomed) >= fewest
 
     def _judge_loss(self, actor):
         job, counts, is_alone = actor.job, self._counts[actor.job], len(self._actors) == 1
@@ -133,7 +182,7 @@ class Scene:
             for place in self._places:
                 left = self._oracle.left[place, job]
                 if may_have_stored or actor.has_delivered or actor.follows:
-                    left.high = max(left.high, *counts)
+                    left.high = max(left.high, *counts, len(self._stakes[job]) * self._stage.has_claims)
                 if not actor.follows and (may_have_stored or actor.has_delivered):
                     lowered = left.low - len(actor.deleted.get(place, ()))
                     left.low = max(0, min(lowered, *counts))

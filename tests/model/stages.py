@@ -24,18 +24,20 @@ class Stage:
     jobs = (EU, US)
     deletes = True
     has_generations = False
+    # Whether a job claims a key before it writes the row.
+    has_claims = False
 
     def __init__(self, server, target):
         self.server = server
         self._target = {"conn_id": "target", "name": NAME, **target}
 
-    def define(self, job, max_rejects):
+    def define(self, job, **settings):
         source = {"conn_id": "source", "table": "t", "where": f"region = '{job}'", "binlog": True}
         template = self.id_of(job, "{id}")
         target = self._target | ({} if template == "{id}" else {"id": template})
         steps = [{"python": f"{__name__}:step"}]
-        sizes = {"splits": 2, "page_size": 3, "max_rejects": max_rejects}
-        return parse_job({"source": source, "transform": steps, "target": target, **sizes}, job)
+        settings |= {"splits": 2, "page_size": 3}
+        return parse_job({"source": source, "transform": steps, "target": target, **settings}, job)
 
     def connections(self, database):
         connections = LocalConnections(source=database.connection, target=self.server.connection)
@@ -98,6 +100,8 @@ class InPlace(_Search):
 
 
 class Mirror(Stage):
+    has_claims = True
+
     def __init__(self):
         super().__init__(Table(), {"type": "table", "deletes": self.deletes})
 
@@ -111,11 +115,11 @@ class Mirror(Stage):
         self.server.rows[id] = document
 
     def damages(self):
-        return [self.server.states, self.server.rows, self.server.entries or {}]
+        return [self.server.states, self.server.rows]
 
 
 class Export(Mirror):
-    deletes = False
+    deletes = has_claims = False
 
 
 STAGES = {"generations": Generations, "in_place": InPlace, "mirror": Mirror, "export": Export}

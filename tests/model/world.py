@@ -3,11 +3,13 @@
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from rowferry.core.route import Route
 from rowferry.errors import RowferryError
 from rowferry.job.include import Include
 from rowferry.modes import Mode
+from rowferry.run import positions
 from rowferry.run.follow import LOOK_PACE
 from rowferry.run.status import status
 from rowferry.schema import Kind
@@ -15,7 +17,7 @@ from tests.model.actors import Actor, Followers, Order, Runs, carry_out
 from tests.model.oracle import Oracle, require
 from tests.model.patches import small_core
 from tests.model.scene import Scene
-from tests.model.scheduler import Scheduler, Stride
+from tests.model.scheduler import Scheduler, Stride, Until
 from tests.model.stages import EU, STAGES
 from tests.support.memory.database import Database
 from tests.support.memory.server import Killed
@@ -24,14 +26,17 @@ from tests.support.memory.server import Killed
 class World(ExitStack):
     """The core is patched until it is closed."""
 
-    def __init__(self, kind, max_rejects=0):
+    def __init__(self, kind, max_rejects=0, follow=False):
         super().__init__()
         self.database, self.stage = Database("region", "value"), STAGES[kind]()
         self.oracle = Oracle(self.database, self.stage)
-        self._max_rejects = max_rejects
-        self._jobs = {job: self.stage.define(job, max_rejects) for job in self.stage.jobs}
+        self._max_rejects, self._is_followed = max_rejects, follow
+        self._jobs = {
+            job: self.stage.define(job, max_rejects=max_rejects, follow=follow) for job in self.stage.jobs
+        }
         self._connections = self.stage.connections(self.database)
         self._scheduler, self._runs, self._scene = Scheduler(), Runs(), None
+        self._last_scene = None
         self._followers = Followers(self._open, self.enter_context(small_core()))
         # The jobs for which the log tells all that has happened since a run delivered everything.
         self._in_step = set()
@@ -72,20 +77,35 @@ class World(ExitStack):
         """Carry out runs and turns. A schedule holds strides, and the arguments of writes."""
         actors, in_step = list(map(Actor, orders)), set(self._in_step)
         self._scene = scene = Scene(self.oracle, self.stage, actors, self._max_rejects)
-        items = [item if isinstance(item, Stride) else partial(self.write, *item) for item in schedule]
+        items = [
+            item if isinstance(item, Stride | Until) else partial(self.write, *item) for item in schedule
+        ]
         self._scheduler.play(actors, self._act, items)
-        self._scene = None
+        self._scene, self._last_scene = None, scene
         scene.judge(self.listed_rejects)
         for actor in actors:
             if actor.job in in_step & self._in_step:
                 self._judge_in_step(actor, scene, actors)
         self._note_who_is_in_step(actors)
+        # A run can't know of the deletions of a follower that the job does not name, until that stores them.
+        has_unannounced = not self._is_followed and any(actor.follows and actor.deleted for actor in actors)
+        if scene.has_race_for_position or has_unannounced:
+            self._in_step.clear()
         return actors
 
     def overlap(self, orders, schedule):
         """Whatever they have left undone, one sync does."""
-        for job in sorted({actor.job for actor in self.play(orders, schedule)}):
-            self.run(job, mode="sync")
+        actors, scene = self.play(orders, schedule), self._last_scene
+        for job in sorted({actor.job for actor in actors}):
+            if scene.contested or (scene.has_race_for_position and self._has_blind_rebuild(actors)):
+                self.run(job, mode="rebuild", allow_shrink=True)
+            elif scene.has_race_for_position:
+                # The count that was stored may be too high. The reconcile for that must not hide anything.
+                with patch.object(positions, "losses", return_value=None):
+                    self.run(job, mode="sync")
+                self._in_step.clear()
+            else:
+                self.run(job, mode="sync")
 
     def recover(self, damage=None):
         """Empty a part of the target's server, and restore service with one command."""
@@ -93,17 +113,25 @@ class World(ExitStack):
             (parts := self.stage.damages())[damage % len(parts)].clear()
             self.oracle.see_target_change(None)
             self._in_step.clear()
+            for left in self.oracle.left.values():
+                left.low = 0
         if self.stage.has_generations:
             # A rebuild does not go live with new rejects.
             self.write(sorted(self.oracle.bad(EU)))
-        actor = self.run(mode="rebuild", allow_shrink=True, take_over=self.stage.deletes)
-        require(actor.has_delivered, f"there is no way out: {actor.error}")
-        with closing(self._open(EU)) as route:
-            require(not (problems := status(route).problems), f"there is no way out of {problems}")
+        for job in self._jobs:
+            actor = self.run(job, mode="rebuild", allow_shrink=True, take_over=self.stage.deletes)
+            require(actor.has_delivered, f"there is no way out: {actor.error}")
+            with closing(self._open(job)) as route:
+                require(not (problems := status(route).problems), f"there is no way out of {problems}")
 
     def listed_rejects(self, job):
         with closing(self._open(job)) as route:
             return {id for id, _ in route.rejects(route.target.live().name).all()}
+
+    def _has_blind_rebuild(self, actors):
+        """An export's relies on its position to undo what it wrote over, and a race may replace that."""
+        rebuilds = any(actor.plan and actor.plan.mode is Mode.REBUILD for actor in actors)
+        return rebuilds and not (self.stage.deletes or self._is_followed)
 
     def _open(self, job):
         return Route(job, self._jobs[job], self._connections, Include(Path(__file__).parent))
@@ -122,6 +150,7 @@ class World(ExitStack):
     def _serve(self, call, name, changes):
         if (actor := self._scheduler.actor) is None:
             return call()
+        actor.next_call = name
         self._scheduler.wait_for_turn(changes)
         if changes and name != "refresh" and actor.asks("mode") == Mode.AUDIT:
             self.oracle.broken.append(f"an audit changed the target, by {name}")
@@ -130,7 +159,7 @@ class World(ExitStack):
         finally:
             if changes:
                 self._in_step -= self.oracle.see_target_change(actor)
-                self._scene.look()
+                self._scene.see_change(actor)
 
     def _judge_in_step(self, actor, scene, actors):
         """The log is enough: no run visits every key unasked, and a follower that has looked delivers."""

@@ -118,7 +118,7 @@ class _Rows:
         given = dict(zip(batch.ids, batch.documents, strict=True))
         taken = {id: dict(row) for id, row in given.items() if REFUSED not in row.values()}
         if taken:
-            self._put(taken)
+            self.send(taken)
         tally = Tally(written=len(taken))
         refused = [Rejection(id, "the table does not take that value") for id in given if id not in taken]
         tally.reject(batch.rejects + refused)
@@ -132,7 +132,7 @@ class _Rows:
         return set(self.stored(ids))
 
     def delete(self, ids):
-        self._put(dict.fromkeys(ids))
+        self.send(dict.fromkeys(ids))
         return []
 
     @reads
@@ -144,7 +144,7 @@ class _Rows:
         return not self.server.rows
 
     @changes
-    def _put(self, rows):
+    def send(self, rows):
         _update(self.server.rows, rows)
 
 
