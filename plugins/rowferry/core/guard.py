@@ -126,6 +126,14 @@ def after_visiting_all(position: Position, documents: int | None, total: Tally, 
     )
 
 
+def with_floor_lowered(stored: Position, plan: Plan, total: Tally) -> Position:
+    """Another run may have counted, and raised the floor again, after this one lowered it to delete."""
+    planned = plan.before and plan.before.position
+    if not (planned and total.deleted):
+        return stored
+    return replace(stored, at_least=min(stored.at_least, max(0, planned.at_least - total.deleted)))
+
+
 def after_sync(position: Position, stored: Position, total: Tally) -> Position:
     """Keep the new count. A sync can't tell what else has removed documents, so the floor does not sink."""
     floor = max(stored.at_least, position.at_least)

@@ -46,6 +46,7 @@ def after_update(route: Route, plan: Plan, live: Generation, total: Tally, outco
     if plan.visits_all:
         return _with_later_progress(plan, live, whole) if rereads(route, plan) else whole
     stored = live.position or replace(whole, source=None, origin=[], outcome=None)
+    stored = guard.with_floor_lowered(stored, plan, total)
     rejects = _rejects_after(route, live)
     if plan.is_backfill or not _goes_on_from(plan, live):
         return guard.after_backfill(replace(stored, token=plan.token, rejects=rejects), total)
