@@ -14,3 +14,23 @@ def test_a_sync_that_ends_amid_anothers_deletions_causes_no_reconcile(open_world
     world = open_world("generations", "3456789")
     world.play([SYNC, SYNC], [Until(1, "verify"), ("45", None), Until(0, "_delete"), Until(1, "end")])
     assert world.run().plan.mode == "sync"
+
+
+def test_the_follower_does_not_empty_a_target_that_a_run_has_just_shrunk(open_world):
+    world = open_world("in_place", "0123456789")
+    world.play([Turn(0)])
+    world.write("012345", None)
+    world.run(allow_shrink=True)
+    world.write("6789", None)
+    assert "would remove 4 documents, of the 4" in str(world.play([Turn(0)])[0].error)
+
+
+def test_the_follower_forgets_a_reject_that_a_run_found(open_world):
+    world = open_world("export", "123")
+    for _ in range(4):
+        world.play([Turn(40)])
+    world.write("3", POISON)
+    world.run()
+    world.write("3")
+    world.play([Turn(3)])
+    assert not world.listed_rejects("eu")

@@ -55,6 +55,8 @@ class Guard:
             )
         if not loss.removed:
             return
+        if self._at_least is not None:
+            self._heed_other_runs()
         is_in_doubt = self._refusal(loss, (self._at_least or 0) - loss.removed)
         if is_in_doubt and (refusal := self._refusal(loss, self._count() + self.adopted - loss.removed)):
             raise refusal
@@ -72,6 +74,13 @@ class Guard:
         if target and live and live.name == self._generation and (position := live.position):
             fewer = max(0, position.at_least - removed)
             target.store_position(live.name, replace(position, at_least=fewer, token=f"{self._plan.token}-"))
+
+    def _heed_other_runs(self) -> None:
+        """What a follower knows is void once a run has stored a position, as it does before it deletes."""
+        known, live = self._plan.before and self._plan.before.position, self._route.target.live()
+        if known and live and (position := live.position) and position.token != known.token:
+            baseline = replace(self._plan.baseline, documents=position.documents or 0)
+            self._plan, self._at_least = replace(self._plan, baseline=baseline), 0
 
     def _refusal(self, loss: Loss, remaining: int) -> GuardError | None:
         baseline = self._plan.baseline

@@ -98,6 +98,10 @@ def _stop_if_asked(host: Host) -> None:
         raise _StoppedError
 
 
+def _token_of(generation: Generation | None) -> str | None:
+    return generation.position.token if generation and generation.position else None
+
+
 class _Follower:
     def __init__(self, route: Route, host: Host) -> None:
         self._route = route
@@ -175,6 +179,9 @@ class _Follower:
     def _look(self) -> None:
         """Other runs move the alias and the position. Going back to theirs only repeats work."""
         live = self._route.target.live()
+        if _token_of(live) != _token_of(self._live):
+            # A run has written since. It may have removed documents, and found rejects.
+            self._held, self._retry_at = 0, 0.0
         with self._unless_overtaken(live):
             if live and self._goes_on_in(live):
                 self._live = live
