@@ -34,3 +34,12 @@ def test_the_follower_forgets_a_reject_that_a_run_found(open_world):
     world.write("3")
     world.play([Turn(3)])
     assert not world.listed_rejects("eu")
+
+
+def test_a_range_removes_documents_of_an_earlier_definition(open_world):
+    world = open_world("in_place", "012345")
+    world.alter("note")
+    world.write("012345", None)
+    assert "would remove 6 documents" in str(world.run().error)
+    world.run(from_key="1", to_key="2")
+    assert sorted(world.oracle.written_by("eu")) == ["eu-0", "eu-3", "eu-4", "eu-5"]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from rowferry.core.deferred import Deferred
@@ -162,5 +162,5 @@ def _held_in(route: Route, scope: KeyRange, generation: str) -> Iterator[list[st
         for keys in possible:
             yield list(target.owned(generation, list(map(route.ids.encode, keys))))
         return
-    for ids in patiently(lambda: IdSet(target.ids(generation))).chunks():
+    for ids in patiently(lambda: IdSet(chain(target.ids(generation), target.remains(generation)))).chunks():
         yield list(map(route.ids.encode, source.within(scope, keys_of(route, ids))))
