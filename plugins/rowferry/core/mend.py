@@ -57,13 +57,18 @@ def compare(route: Route, generation: str, batch: Batch) -> dict[str, Difference
 
 
 def rereads(route: Route, plan: Plan) -> bool:
-    """Whether the run takes step 4.
-
-    A new generation has no other writer. An export's rebuild need not pay for it: its older position repeats
-    whatever it wrote over, unless a follower keeps storing its own.
-    """
-    is_alone = plan.builds_anew or (plan.mode is Mode.REBUILD and not (route.comparable or route.job.follow))
+    """Whether the run takes step 4. A new generation has no other writer."""
+    is_alone = plan.builds_anew or (plan.mode is Mode.REBUILD and rebuilds_blindly(route))
     return bool(route.lookup) and not is_alone
+
+
+def rebuilds_blindly(route: Route) -> bool:
+    """Whether a rebuild skips step 4, although others may write beside it.
+
+    An export's need not pay for it: its older position repeats whatever it wrote over, unless a follower
+    keeps storing its own. No run that it overlapped may store a later one.
+    """
+    return not (route.comparable or route.job.follow)
 
 
 class Mender:

@@ -25,7 +25,7 @@ from rowferry.modes import Mode
 from rowferry.run.choice import refuse_unsupported, why_a_rebuild_is_due, why_auto_would_not_rebuild
 from rowferry.run.current import name_of
 from rowferry.run.local import run_here
-from rowferry.run.positions import after_following, why_no_sync_will_do
+from rowferry.run.positions import after_following, is_written_over, why_no_sync_will_do
 from rowferry.run.tick import deliver
 from rowferry.scopes import Tail
 from rowferry.sources.base import LapseError, TablesChangedError
@@ -196,7 +196,8 @@ class _Follower:
             state, position = generation.state, generation.position
             return generation.name, generation.ailment, state.published_at, position and position.source
 
-        return self._live is not None and stamp(live) == stamp(self._live)
+        known = self._live
+        return bool(known and stamp(live) == stamp(known) and not is_written_over(self._route, known, live))
 
     def _take_up(self, live: Generation | None) -> None:
         route, was = self._route, self._live

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from rowferry.core import guard
-from rowferry.core.mend import rereads
+from rowferry.core.mend import rebuilds_blindly, rereads
 from rowferry.core.messages import Plan
 from rowferry.core.rejects import too_many_rejects
 from rowferry.core.route import Route
@@ -44,11 +44,13 @@ def after_update(route: Route, plan: Plan, live: Generation, total: Tally, outco
     if live.position and (follower := live.position.follower) and (route.job.follow or follower.is_recent):
         whole.follower = replace(follower, lapse=None) if plan.visits_all else follower
     if plan.visits_all:
+        if live.position and live.position.as_of < whole.as_of and is_written_over(route, plan.before, live):
+            return replace(whole, source=live.position.source, as_of=live.position.as_of)
         return _with_later_progress(plan, live, whole) if rereads(route, plan) else whole
     stored = live.position or replace(whole, source=None, origin=[], outcome=None)
     stored = guard.with_floor_lowered(stored, plan, total)
     rejects = _rejects_after(route, live)
-    if plan.is_backfill or not _goes_on_from(plan, live):
+    if plan.is_backfill or not _goes_on_from(plan, live) or is_written_over(route, plan.before, live):
         return guard.after_backfill(replace(stored, token=plan.token, rejects=rejects), total)
     position = replace(whole, reconciled_at=stored.reconciled_at, leftovers=stored.leftovers, rejects=rejects)
     return guard.after_sync(position, stored, total)
@@ -67,6 +69,12 @@ def after_following(
         rejects=_rejects_after(route, live),
         definition=live.state.definition,
     )
+
+
+def is_written_over(route: Route, known: Generation | None, live: Generation) -> bool:
+    """Whether a rebuild has ended since the generation was `known`, and may have undone later writes."""
+    before = known.position.reconciled_at if known and known.position else None
+    return bool(live.position and live.position.reconciled_at != before and rebuilds_blindly(route))
 
 
 def is_of_another_database(route: Route, live: Generation) -> bool:
