@@ -50,3 +50,19 @@ def test_what_the_rebuild_of_an_export_writes_over_is_delivered_again(open_world
     world = open_world("export", "1")
     world.overlap([REBUILD, rival], [Until(0, "send"), ("1", "new"), Until(1, "publish"), Until(0, "end")])
     assert world.stage.server.rows["1"]["value"] == "new"
+
+
+def test_a_refused_writer_leaves_a_key_to_the_job_that_delivered_it_meanwhile(open_world):
+    world = open_world("mirror", "1234")
+    world.run(US)
+    world.write("1", REFUSED)
+    world.write("2", "new")
+    world.play([SYNC, SYNC._replace(job=US)], [Stride(0, 1), ("1", "good", US), Until(1, "end")])
+    assert (world.stage.server.rows["1"]["region"], world.stage.server.entries["1"].job) == (US, US)
+
+
+def test_a_crash_leaves_no_claim_on_a_row_that_is_refused(open_world):
+    world = open_world("mirror", "45")
+    world.write("1", REFUSED)
+    world.run(crash=Crash(0, takes_effect=True, is_retried=True))
+    assert sorted(world.stage.server.entries) == ["4", "5"]

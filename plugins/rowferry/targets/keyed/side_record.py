@@ -77,13 +77,13 @@ class SideRecord:
             self._entries.put(claims, before)
             tally, stored = self._rows.write(load, batch)
             refused = {*tally.rejected_ids}
-            self._entries.put(
-                {
-                    id: before.get(id) if id in refused else replace(entry, stored=stored.get(id, ""))
-                    for id, entry in entries.items()
-                },
-                claims,
-            )
+            written = {
+                id: replace(entry, stored=stored.get(id, ""))
+                for id, entry in entries.items()
+                if id not in refused
+            }
+            given_back = self._given_back({id: claims[id] for id in refused & claims.keys()}, before)
+            self._entries.put({**written, **given_back}, claims)
             return tally
 
         return write
@@ -124,6 +124,18 @@ class SideRecord:
 
     def unowned(self, ids: Sequence[str]) -> set[str]:
         return self._rows.present(ids) - self._entries.get(ids).keys()
+
+    def _given_back(
+        self, claims: Mapping[str, Entry], before: Mapping[str, Entry]
+    ) -> dict[str, Entry | None]:
+        """Return what replaces the claims on refused rows. A key that another writer took since stays its."""
+        if not claims:
+            return {}
+        # A claim that a crash has left, on a row that never arrived, would count as a document.
+        unfinished = [id for id in claims if id in before and before[id].fingerprint is None]
+        void = {*unfinished} - self._rows.stored(unfinished).keys()
+        now = self._entries.get(list(claims))
+        return {id: None if id in void else before.get(id) for id in now if now[id] == claims[id]}
 
     def _own(self, ids: Sequence[str]) -> dict[str, Entry]:
         return {id: entry for id, entry in self._entries.get(ids).items() if entry.job == self._job}
