@@ -30,13 +30,13 @@ def refused(run, words="allow_shrink"):
         run()
 
 
-def test_rows_with_other_keys_change_nothing(db, ferry, engine, name):
+def test_rows_with_other_keys_remove_nothing(db, ferry, engine, name):
     ferry.define(SYNCED).run()
     before = in_index(engine, name)
     db.run("UPDATE t SET id = id + 1000, at = at")
     for _ in range(2):
         refused(lambda: ferry.run("reconcile"))
-        assert in_index(engine, name) == before
+        assert in_index(engine, name) == before | in_source(db)
     ferry.run("reconcile", allow_shrink=True)
     assert in_index(engine, name) == in_source(db)
 
@@ -140,3 +140,30 @@ def test_a_rollback_needs_no_leave_to_shrink(db, ferry, engine, name):
     ferry.run("rebuild")
     ferry.run("rollback")
     assert engine.count(name) == 100
+
+
+@pytest.mark.engines("opensearch", "solr")
+@pytest.mark.parametrize("steps", [[], [{"rename": {"name": "label"}}], [{"concat": {"into": "all"}}]])
+def test_an_emptied_child_of_few_documents_does_not_block_other_edits(db, named, engine, name, steps):
+    db.run("DELETE FROM c WHERE t_id > 5")
+    named.job["transform"] = steps
+    named.run()
+    db.run("DELETE FROM c; UPDATE t SET v = 'new'")
+    assert (named.run("sync").total.written, engine.count(name, "v:new")) == (300, 300)
+
+
+@pytest.mark.engines("opensearch")
+def test_a_child_that_only_a_step_shows_is_not_blanked(db, named, engine, name):
+    named.job["transform"] = [{"concat": {"into": "all"}}, {"drop": "name"}]
+    named.run()
+    db.run("TRUNCATE c")
+    refused(lambda: named.run("reconcile"), "blank that in 300 documents")
+
+
+@pytest.mark.engines("opensearch")
+def test_a_child_that_the_index_does_not_give_back_is_not_blanked(db, named):
+    named.write("mapping.json", '{"mappings": {"_source": {"excludes": ["name"]}}}')
+    named.job["target"]["schema"] = "mapping.json"
+    named.run()
+    db.run("TRUNCATE c")
+    refused(lambda: named.run("reconcile"), "blank that in 300 documents")
