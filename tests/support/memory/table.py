@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from rowferry.identities import Written
 from rowferry.state.store import MAX_REJECTS
 from rowferry.tally import Rejection, Tally
 from rowferry.targets.keyed.side_record import Releasing, SideRecord
@@ -25,6 +26,9 @@ class MemorySink:
         self.store = _Store(server, job)
         self._job = job
         self._spec = spec
+
+    def written(self):
+        return Written("hbase", f"the table '{self.name}' in memory", ())
 
     def layout(self, schema):
         return {name: each.kind for name, each in schema.fields.items()}
