@@ -45,10 +45,16 @@ def test_a_range_removes_documents_of_an_earlier_definition(open_world):
     assert sorted(world.oracle.written_by("eu")) == ["eu-0", "eu-3", "eu-4", "eu-5"]
 
 
-@pytest.mark.parametrize("rival", [SYNC, REBUILD, Turn(3)], ids=["sync", "rebuild", "follower"])
-def test_what_the_rebuild_of_an_export_writes_over_is_delivered_again(open_world, rival):
+@pytest.mark.parametrize(
+    ("rival", "brink"),
+    [(SYNC, "publish"), (REBUILD, "publish"), (Turn(3), "end")],
+    ids=["sync", "rebuild", "follower"],
+)
+def test_what_the_rebuild_of_an_export_writes_over_is_delivered_again(open_world, rival, brink):
     world = open_world("export", "1")
-    world.overlap([REBUILD, rival], [Until(0, "send"), ("1", "new"), Until(1, "publish"), Until(0, "end")])
+    world.play([Turn(3)])
+    world.play([REBUILD, rival], [Until(0, "send"), ("1", "new"), Until(1, brink), Until(0, "end")])
+    world.play([Turn(40) if isinstance(rival, Turn) else SYNC])
     assert world.stage.server.rows["1"]["value"] == "new"
 
 
