@@ -25,7 +25,7 @@ from rowferry.modes import Mode
 from rowferry.run.choice import refuse_unsupported, why_a_rebuild_is_due, why_auto_would_not_rebuild
 from rowferry.run.current import name_of
 from rowferry.run.local import run_here
-from rowferry.run.positions import after_following, why_no_sync_will_do
+from rowferry.run.positions import after_following, is_written_over, why_no_sync_will_do
 from rowferry.run.tick import deliver
 from rowferry.scopes import Tail
 from rowferry.sources.base import LapseError, TablesChangedError
@@ -96,6 +96,10 @@ def repair_here(route: Route, host: Host) -> Outcome | None:
 def _stop_if_asked(host: Host) -> None:
     if host.wants_stop():
         raise _StoppedError
+
+
+def _token_of(generation: Generation | None) -> str | None:
+    return generation.position.token if generation and generation.position else None
 
 
 class _Follower:
@@ -175,6 +179,9 @@ class _Follower:
     def _look(self) -> None:
         """Other runs move the alias and the position. Going back to theirs only repeats work."""
         live = self._route.target.live()
+        if _token_of(live) != _token_of(self._live):
+            # A run has written since. It may have removed documents, and found rejects.
+            self._held, self._retry_at = 0, 0.0
         with self._unless_overtaken(live):
             if live and self._goes_on_in(live):
                 self._live = live
@@ -189,7 +196,8 @@ class _Follower:
             state, position = generation.state, generation.position
             return generation.name, generation.ailment, state.published_at, position and position.source
 
-        return self._live is not None and stamp(live) == stamp(self._live)
+        known = self._live
+        return bool(known and stamp(live) == stamp(known) and not is_written_over(self._route, known, live))
 
     def _take_up(self, live: Generation | None) -> None:
         route, was = self._route, self._live
