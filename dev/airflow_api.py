@@ -223,6 +223,7 @@ class DagRun:
         return self
 
     def clear_failed(self) -> Self:
-        body = {"dag_run_id": self.id, "only_failed": True, "dry_run": False}
+        # Airflow would otherwise discard the checkpoints.
+        body = {"dag_run_id": self.id, "only_failed": True, "dry_run": False, "keep_task_state": True}
         self.airflow.call("POST", f"/dags/{self.dag_id}/clearTaskInstances", body)
         return self

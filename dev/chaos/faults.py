@@ -148,10 +148,9 @@ TABLE = _SHARED | {
     Kind.LOSE_ANSWER: Share(
         12, _at("rebuild rebuild sync reconcile", "load") + _at("sync rebuild", "publish")
     ),
-    # `verify` goes by the record of keys, so a run mends only what was done before it compared the row.
-    **dict.fromkeys(
-        (Kind.DELETE_DOCUMENTS, Kind.OVERWRITE_DOCUMENT), Share(4, _at("reconcile rebuild", "plan"))
-    ),
+    Kind.DELETE_DOCUMENTS: Share(4, _at("reconcile rebuild", "load")),
+    # `verify` proves that each row is there, and not what it holds.
+    Kind.OVERWRITE_DOCUMENT: Share(4, _at("reconcile rebuild", "plan")),
 }
 
 

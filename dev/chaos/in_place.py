@@ -4,14 +4,12 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, tostring
 
 from dev.chaos.faults import IN_PLACE
 from dev.chaos.neighbours import LISTS, SharedSite
 from dev.chaos.servers import Server
 from dev.chaos.site import PROBES
 from dev.chaos.variables import Variables
-from rowferry.targets.search.solr import own_fields
 from tests.support import existing
 from tests.support.engines import open_engine
 from tests.support.proxy import FaultProxy
@@ -86,10 +84,6 @@ class InPlaceSite(SharedSite):
         lines = [
             f'<field name="{field}" type="{type}" multiValued="{json.dumps(field in LISTS)}"/>'
             for field, type in types.items()
-        ]
-        # As an administrator would, so that Solr does not reload the collection during the first run.
-        lines += [
-            tostring(Element(*line), encoding="unicode") for line in own_fields.lines_for(lambda _: True)
         ]
         existing.create(self.engine, self.name, lines="\n".join(lines))
         if self.engine.type != "solr":

@@ -168,9 +168,7 @@ class Lane:
             handled += blocks
             if blocks[0].size > 0.65:
                 return False
-            # Airflow would otherwise discard the checkpoints.
-            wanted = {"dag_run_id": run.id, "only_failed": True, "dry_run": False, "keep_task_state": True}
-            run.airflow.call("POST", f"/dags/{run.dag_id}/clearTaskInstances", wanted)
+            run.clear_failed()
         return True
 
     def _check_redone(self, saboteur: Saboteur) -> None:

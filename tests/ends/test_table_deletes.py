@@ -236,7 +236,8 @@ def test_a_table_that_was_made_again_is_not_taken_for_the_jobs(ferry, db, out):
 
 
 def test_jobs_that_find_rows_by_different_keys_keep_apart(ferry, db, out, name):
-    db.run("""CREATE TABLE a (id INT PRIMARY KEY, sku CHAR(1)); INSERT INTO a VALUES (101, 'a'), (102, 'b'), (103, 'c');
+    db.run("""CREATE TABLE a (id INT PRIMARY KEY, sku CHAR(1));
+        INSERT INTO a VALUES (101, 'a'), (102, 'b'), (103, 'c');
         CREATE TABLE b (sku CHAR(1) PRIMARY KEY); INSERT INTO b VALUES ('a'), ('y'), ('z')""")
     out.run("CREATE TABLE item (id SERIAL PRIMARY KEY, sku VARCHAR(1) UNIQUE)")
     other = Ferry(f"{name}_b", ferry.folder, db.connection, out.connection, {"type": "table", "name": "item"})
@@ -251,9 +252,8 @@ def test_jobs_that_find_rows_by_different_keys_keep_apart(ferry, db, out, name):
 def test_a_tree_arrives_and_goes_in_any_order_but_takes_no_other_row_along(ferry, db, out, rule):
     db.run("CREATE TABLE item (id INT PRIMARY KEY, boss INT)")
     db.fill("item", 30, "n, NULLIF(n + 1, 31)")
-    out.run(
-        f"CREATE TABLE item (id INT PRIMARY KEY, boss INT, FOREIGN KEY (boss) REFERENCES item (id) ON DELETE {rule})"
-    )
+    out.run(f"""CREATE TABLE item (id INT PRIMARY KEY, boss INT,
+        FOREIGN KEY (boss) REFERENCES item (id) ON DELETE {rule})""")
     ferry.define(LOGGED, page_size=7).run()
     before = rows(out)
     db.run("DELETE FROM item WHERE id = 20")
@@ -308,3 +308,38 @@ def test_a_table_whose_deletions_cascade_to_the_source_is_refused(name, tmp_path
     with pytest.raises(PermanentError, match=r"cascade to.*its own source"):
         ferry.define({"type": "sql", "table": "kid"}, {"deletes": True}).run()
     assert ferry.define({"type": "sql", "table": "kid"}).run().mode == "rebuild"
+
+
+@pytest.mark.parametrize("mode", ["reconcile", "rebuild"])
+@pytest.mark.parametrize("columns", ["id INT PRIMARY KEY", "number SERIAL PRIMARY KEY, id INT UNIQUE"])
+def test_the_proof_looks_at_the_rows_and_not_only_at_their_record(ferry, db, out, mode, columns):
+    db.run("CREATE TABLE item (id INT PRIMARY KEY, n INT)")
+    db.fill("item", 3, "n, n")
+    out.run(f"CREATE TABLE item ({columns}, n INT)")
+    ferry.define(LOGGED).run()
+    run = ferry.start(mode).load()
+    out.run("DELETE FROM item WHERE id = 2")
+    assert (run.verify().publish().total.mended, rows(out, "id, n")) == (1, rows(db))
+
+
+def test_a_deadlock_amid_a_trade_is_tried_again(ferry, db, out, monkeypatch):
+    db.run("CREATE TABLE item (id INT PRIMARY KEY, u INT); INSERT INTO item VALUES (1, 1), (2, 2)")
+    out.run("CREATE TABLE item (id INT PRIMARY KEY, u INT UNIQUE)")
+    ferry.define(LOGGED).run()
+    db.run("UPDATE item SET u = 3 - u")
+    attempt, struck = Server.attempt_within, []
+
+    def deadlock(connection, *_):
+        struck.append(True)
+        if out.kind == "postgres":
+            connection.exec_driver_sql("DO $$ BEGIN RAISE deadlock_detected; END $$")
+        # MySQL ends the whole transaction of a deadlock's loser.
+        connection.exec_driver_sql("ROLLBACK")
+        connection.exec_driver_sql("SIGNAL SQLSTATE '40001' SET MYSQL_ERRNO = 1213")
+
+    monkeypatch.setattr(
+        Server,
+        "attempt_within",
+        lambda self, on, work, *rest: attempt(self, on, work if struck else deadlock, *rest),
+    )
+    assert (ferry.run().total.rejected, struck, rows(out)) == (0, [True], rows(db))

@@ -55,7 +55,7 @@ def test_a_numeric_key_and_an_earlier_loaders_children(ferry, engine, name):
     engine.create_from(name, managed(configset(fields, key="sku", key_type="tint")))
     earlier = [{"sku": 1, "title": "old", "parts": [{"sku": 7}]}, {"sku": 2, "parts": [{"sku": 8}]}]
     engine.call("POST", f"/solr/{name}/update", earlier, commit="true")
-    total = ferry.define("t", DROP).run().total
+    total = ferry.define("t", DROP).run(take_over=True).total
     assert (found(engine, name, "sku"), total.deleted) == ({"1": {"sku": 1, "title": "Red cup"}}, 1)
     assert ferry.run("reconcile").total.unchanged == 1
 

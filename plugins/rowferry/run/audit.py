@@ -64,7 +64,7 @@ class Auditor:
         rejects = self._route.rejects(self._generation)
         known = rejects.among(list(found)) if rejects else set()
         # Asked last, so that it sees every change that the recheck saw.
-        waiting = self._waiting([id for id in found if id not in known])
+        waiting = self._waiting([id for id in found if id not in known or found[id] is Difference.EXTRA])
         return found | dict.fromkeys(known, "known_rejects") | dict.fromkeys(waiting, "waiting")
 
     def _name_fields(self, stale: list[str], tally: Tally) -> None:

@@ -124,7 +124,12 @@ def find_gaps(route: Route, scope: Scope, generation: str, noted: IdSet | None =
     source.recheck()
     suspects = patiently(lambda: IdSet(target.remains(generation)))
     suspects.add(rows.repeated() if source.may_repeat_keys() else ())
-    return Gaps(*rows.differences(documents), suspects, documents, surprises)
+    missing, orphans = rows.differences(documents)
+    list_vanished = route.shared.vanished_ids if route.shared else tuple
+    if vanished := patiently(lambda: IdSet(list_vanished())):
+        missing.update((vanished - orphans).chunks())
+        documents = documents - vanished
+    return Gaps(missing, orphans, suspects, documents, surprises)
 
 
 def repeated_ids(route: Route, *, is_strict: bool) -> list[str]:

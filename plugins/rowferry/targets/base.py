@@ -193,6 +193,9 @@ class Shared(Protocol):
     def unowned(self, ids: Sequence[str]) -> set[str]:
         """Return the ids that hold such a document at this moment."""
 
+    def vanished_ids(self) -> Iterator[list[str]]:
+        """List those of the job's `ids` whose documents somebody else has deleted."""
+
     def why_outdated(self, position: Position) -> str | None:
         """Say why the position is not of what the target holds now, if that can be seen."""
 

@@ -127,6 +127,9 @@ class Mirror(Export):
     def unowned(self, ids: Sequence[str]) -> set[str]:
         return self._record.unowned(ids)
 
+    def vanished_ids(self) -> Iterator[list[str]]:
+        return self._record.vanished_ids()
+
     def why_outdated(self, position: Position) -> str | None:
         if position.documents is None or not self._record.exists():
             return "the job has no record of the keys that it delivered"

@@ -128,6 +128,9 @@ class SideRecord:
     def marked(self, marks: Sequence[str]) -> Iterator[list[str]]:
         return self._entries.marked(self._job, marks)
 
+    def vanished_ids(self) -> Iterator[list[str]]:
+        return (list({*ids} - self._rows.stored(ids).keys()) for ids in IdSet(self.ids()).chunks())
+
     def unowned_ids(self) -> Iterator[list[str]]:
         # The rows first, since a row is claimed before it is written.
         return (IdSet(self._rows.ids()) - IdSet(self._entries.ids(None))).chunks()

@@ -68,6 +68,9 @@ class KeyRecord(Protocol):
 
     def marked(self, marks: Sequence[str]) -> Iterator[list[str]]: ...
 
+    def vanished_ids(self) -> Iterator[list[str]]:
+        """List the job's entries whose rows are gone."""
+
     def unowned_ids(self) -> Iterator[list[str]]: ...
 
     def unowned(self, ids: Sequence[str]) -> set[str]: ...

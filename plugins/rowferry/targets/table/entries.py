@@ -27,6 +27,7 @@ class Entries:
     def __init__(self, server: Server, schema: str | None, target: str, job: str) -> None:
         self._server = server
         self._target = target
+        self._job = job
         # One column for both, so that each query fits one index only. While the table fills, the server's
         # statistics are wrong, and it would scan the other.
         self._owner = xxh3_64_hexdigest(to_json([target, job]))
@@ -46,6 +47,11 @@ class Entries:
     def at(self, connection: Connection, anchors: Sequence[str]) -> list[Entry]:
         """Return any job's entries for the rows with these anchors."""
         return self._select(connection, self._anyones, self._c.address, list(map(_short, anchors)))
+
+    def own_ids_at(self, connection: Connection, stored_anchors: Sequence[str]) -> list[str]:
+        """Return this job's ids for anchors as `anchors` lists them."""
+        entries = self._select(connection, self._anyones, self._c.address, stored_anchors)
+        return [entry.id for entry in entries if entry.job == self._job]
 
     def put(self, connection: Connection, entries: Sequence[Entry], before: Sequence[Entry]) -> None:
         """Store this job's entries, and remove what is left of those that they replace."""
@@ -99,7 +105,7 @@ class Entries:
         return ids
 
     def anchors(self, connection: Connection) -> IdSet:
-        """Return every job's anchors, less those that are too long to be listed."""
+        """Return every job's anchors. A hash stands for one that is too long."""
         return IdSet(_streamed(connection, select(self._c.address).where(*self._anyones)))
 
     def _select(

@@ -111,6 +111,14 @@ class TableKeyRecord:
             self._server.run(partial(self._entries.ids, marks=marks)).chunks() if self.exists() else iter(())
         )
 
+    def vanished_ids(self) -> Iterator[list[str]]:
+        def unlisted(connection: Connection) -> IdSet:
+            return self._entries.anchors(connection) - IdSet(self._bind().rows.every_anchor(connection))
+
+        for anchors in self._server.run(unlisted).chunks() if self.exists() else ():
+            ids = self._server.run(partial(self._entries.own_ids_at, stored_anchors=anchors))
+            yield list({*ids} - self.get(ids).keys())
+
     def unowned_ids(self) -> Iterator[list[str]]:
         def unrecorded(connection: Connection) -> IdSet:
             held = IdSet(rows.addresses(connection))

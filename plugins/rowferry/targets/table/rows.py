@@ -119,6 +119,9 @@ class Rows:
         for rows in result.partitions(STREAMED_ROWS):
             yield [self.address(row) for row in rows if None not in row]
 
+    def every_anchor(self, connection: Connection) -> Iterator[list[str]]:
+        return (self._anchors or self).addresses(connection)
+
     def conditions(self, addresses: Sequence[str]) -> Iterator[tuple[list[str], str, Row]]:
         """Yield some of the addresses at a time, with the SQL that finds their rows, and its values."""
         one = "%s" if len(self.key) == 1 else f"({', '.join(['%s'] * len(self.key))})"

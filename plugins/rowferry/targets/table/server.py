@@ -85,11 +85,17 @@ class Server(ABC):
 
     def attempt_within(self, connection: Connection, work: Callable[..., None], *arguments: Any) -> None:
         """Do a part of a transaction, which a refusal undoes alone."""
+        savepoint = connection.begin_nested()
         try:
-            with connection.begin_nested():
-                work(connection, *arguments)
-        except (DBAPIError, self.driver_error) as raised:
-            raise self._refusal(_original(raised)) or raised from None
+            work(connection, *arguments)
+        except (RefusedError, DBAPIError, self.driver_error) as raised:
+            refusal = raised if isinstance(raised, RefusedError) else self._refusal(_original(raised))
+            # A deadlock ends the whole transaction, and the savepoint with it.
+            if not refusal:
+                raise
+            savepoint.rollback()
+            raise refusal from None
+        savepoint.commit()
 
     def close(self) -> None:
         self.engine.dispose()
