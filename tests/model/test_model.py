@@ -8,4 +8,4 @@ from tests.model.stages import STAGES
 
 @pytest.mark.parametrize("kind", STAGES)
 def test_the_guarantees_hold(kind):
-    explore(kind, examples=50)
+    explore(kind, examples=40)

@@ -123,6 +123,9 @@ class World(ExitStack):
             require(actor.has_delivered, f"there is no way out: {actor.error}")
             with closing(self._open(job)) as route:
                 require(not (problems := status(route).problems), f"there is no way out of {problems}")
+        if damage is not None and self.stage.has_generations:
+            # So that no rollback returns to the damage, which no sync is meant to mend.
+            self.run(mode="rebuild")
 
     def listed_rejects(self, job):
         with closing(self._open(job)) as route:
