@@ -134,7 +134,7 @@ def test_good_generations_outlive_a_lost_alias_and_a_failing_run(site, db, ferry
     for mode in ("auto", "rebuild"):
         if trouble == "a bad row" and mode == "rebuild":
             # A reject that stands already would not keep a rebuild from going live.
-            db.run(f"UPDATE t SET v = {TOO_LONG} WHERE id = 2")
+            db.run(f"UPDATE t SET v = {TOO_LONG} WHERE id IN (2, 3)")
         with pytest.raises(PermanentError, match=r"rejected|allow_shrink"):
             ferry.run(mode)
     assert engine.generations(name) == sorted([site.previous, site.live])

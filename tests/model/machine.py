@@ -153,9 +153,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(damage=st.sampled_from([None, None, 0, 1, 2]))
     def recover(self, damage):
-        # An open fault: a shared index that loses its state forgets the earlier shapes of its ids.
-        is_open_fault = self.kind == "in_place" and self.world.database.has_text_key
-        self.world.recover(None if is_open_fault else damage)
+        self.world.recover(damage)
 
     def teardown(self):
         if self.world:

@@ -132,9 +132,6 @@ class Scene:
         if actor.asks("mode") == Mode.ROLLBACK and actor.plan:
             # A rebuild that goes live meanwhile prunes the generation that it was to return to.
             return actor.plan.generation not in self._stage.places()
-        if f"The job '{job}' also writes" in words:
-            # An open fault: a run may take a rival's first documents with a new shape of id for a stranger's.
-            return actor.task == "plan" and len(self._actors) > 1
         if self._has_rollback and _ROLLED_BACK.search(words):
             return True
         return actor.task == "plan" and bool(_REFUSALS.search(words))

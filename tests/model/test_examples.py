@@ -72,3 +72,26 @@ def test_a_crash_leaves_no_claim_on_a_row_that_is_refused(open_world):
     world.write("1", REFUSED)
     world.run(crash=Crash(0, takes_effect=True, is_retried=True))
     assert sorted(world.stage.server.entries) == ["4", "5"]
+
+
+def test_a_crash_before_the_ledgers_refresh_leaves_no_reject_standing(open_world):
+    world = open_world("generations", "12")
+    world.write("1", POISON)
+    world.run()
+    world.write("1")
+    assert not world.run(crash=Crash(0, takes_effect=True, is_retried=True)).error
+
+
+def test_two_runs_may_be_the_first_with_a_new_shape_of_id(open_world):
+    world = open_world("in_place", "45678")
+    world.alter("id")
+    actors = world.play([Order({}), Order({})], [Stride(0, 0, 2), Stride(1, 8, 2)])
+    assert [actor.error for actor in actors] == [None, None]
+
+
+def test_one_take_over_mends_lost_state_beside_ids_of_an_earlier_shape(open_world):
+    world = open_world("in_place", "45678")
+    world.write("4", POISON)
+    world.alter("id")
+    world.run()
+    world.recover(damage=0)

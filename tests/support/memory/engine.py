@@ -26,7 +26,6 @@ class Index:
     versions: dict = field(default_factory=dict)
     writes: int = 0
     has_own_fields: bool = False
-    shows_deletions_at_once: bool = False
 
     def put(self, id, document):
         self.writes += 1
@@ -34,8 +33,6 @@ class Index:
 
     def remove(self, id):
         self.documents.pop(id, None)
-        if self.shows_deletions_at_once:
-            self.searchable.pop(id, None)
 
     def refresh(self):
         self.searchable = dict(self.documents)
@@ -47,8 +44,6 @@ class Cluster(Server):
         # Each leads to one index.
         self.aliases = {}
         self.variables = {}
-        # Whether a ledger lists a deleted entry until it is refreshed, as a real one does.
-        self.ledger_lags = False
 
     def index(self, name):
         if found := self.indexes.get(self.aliases.get(name, name)):
@@ -215,10 +210,7 @@ class _Generations(_Client):
 
     @changes
     def create(self, index, schema, notes, *, is_ledger=False):
-        at_once = is_ledger and not self.server.ledger_lags
-        self.server.indexes.setdefault(
-            index, Index(dict(notes), has_own_fields=True, shows_deletions_at_once=at_once)
-        )
+        self.server.indexes.setdefault(index, Index(dict(notes), has_own_fields=True))
 
     @changes
     def note(self, index, notes):

@@ -93,6 +93,9 @@ class SearchLedger:
             yield from (Rejection(entry["document"], entry["reason"]) for entry in entries)
 
     def ids(self, except_of: str | None = None) -> Iterator[list[str]]:
+        if self.count():
+            # A task may have died between removing an entry and showing that.
+            self._or_empty(lambda: self._documents.refresh(self._index), None)
         for entries in self._entries():
             yield [entry["document"] for entry in entries if entry["token"] != except_of]
 

@@ -65,10 +65,11 @@ class SharedIndex(InPlaceTarget, SearchIndex):
     def begin(self, state: State) -> None:
         shape = self._tag.shape
         self._existing.prepare(matcher(shape))
-        self.live()
-        earlier = {tag.shape for tag in self._own_tags()} - {shape} if self._state else set()
-        overruled = {*self._overruled(), *(tag.job for tag in self._conflicts() if self._takes_over)}
-        super().begin(replace(state, id_shapes=[*sorted(earlier), shape], overruled=sorted(overruled)))
+        taken = [tag for tag in self._conflicts() if self._takes_over]
+        own = [*(self._own_tags() if self._state else ()), *(tag for tag in taken if tag.job == self._job)]
+        earlier = sorted({tag.shape for tag in own} - {shape})
+        overruled = sorted({*self._overruled(), *(tag.job for tag in taken)})
+        super().begin(replace(state, id_shapes=[*earlier, shape], overruled=overruled))
 
     def confirm(self, generation: str, total: Tally) -> None:
         """Two jobs that began together did not see each other then."""
@@ -202,14 +203,15 @@ class SharedIndex(InPlaceTarget, SearchIndex):
     def _conflicts(self) -> list[OwnerTag]:
         """Without state, documents of this name and of no such definition may be another Airflow's."""
         tags, ours = self._tags(), self._tag
+        # After the tags, since a rival run lists a new shape in the state before it writes with it.
+        self.live()
         is_known = self._state or ours in tags
         others = [tag for tag in tags if not (is_known and self._is_own(tag))]
         return [tag for tag in others if shared_id(ours.shape, tag.shape) is not None]
 
     def _refuse_conflicts(self) -> None:
-        self.live()
-        for job, _, shape in () if self._takes_over else self._conflicts():
-            if job not in self._overruled():
+        for job, _, shape in self._conflicts():
+            if not (self._takes_over or job in self._overruled()):
                 cure = _IF_THE_SAME if job == self._job else _IF_RETIRED
                 refuse_overlap(self.name, self._tag.shape, job, shape, cure)
 

@@ -1,7 +1,6 @@
 """Requests to any live host of a SolrCloud. pysolr searches and commits; it can't send our documents."""
 
 import logging
-import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -22,8 +21,6 @@ T = TypeVar("T")
 logging.getLogger("pysolr").setLevel(logging.CRITICAL)
 # Before the name of a note on a collection.
 PROPERTY = "property."
-# A field that Rowferry has just added reaches some replicas only after Solr has answered.
-_NEW_FIELD = re.compile(r"""(undefined|unknown) field:? \\?['"]?rowferry_""")
 _TIMEOUT = (CONNECT_SECONDS, ANSWER_SECONDS)
 # A user's configset may have other defaults. An id may hold `${`.
 _PLAIN_SEARCH = {
@@ -172,7 +169,7 @@ class Client:
                 return self._unless_missing(collection, lambda: call(host))
             except RefusedError as error:
                 # A node that is starting or stopping does not know its collections.
-                if (error.status == 404 and self._is_known(collection)) or _NEW_FIELD.search(error.reason):
+                if error.status == 404 and self._is_known(collection):
                     raise TransientError(str(error)) from None
                 raise
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Container, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 from xml.etree import ElementTree
@@ -72,7 +72,15 @@ class ExistingCore(SolrDocuments):
             return []
         facet: dict[str, Any] = {"facet.field": OWNER, "facet.mincount": 1, "facet.limit": MOST_OWNERS}
         facet["json.nl"] = "map"
-        answer = self._search(self._name, rows=0, fq="*:*", facet="true", **facet)
+        ask = partial(self._search, self._name, rows=0, fq="*:*", facet="true", **facet)
+        try:
+            answer = ask()
+        except RefusedError as error:
+            if "undefined field" not in error.reason:
+                raise
+            # A replica's searcher may keep the schema that it was opened with, until the next commit.
+            self.show(self._name)
+            answer = ask()
         return list(answer["facet_counts"]["facet_fields"][OWNER])
 
     def owners_of(self, ids: Sequence[str]) -> dict[str, str | None]:
