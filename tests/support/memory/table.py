@@ -106,6 +106,10 @@ class _Entries:
     def ids(self, job):
         return iter([[id for id, entry in (self.server.entries or {}).items() if job in (None, entry.job)]])
 
+    @reads
+    def sample(self, job):
+        return [entry for entry in (self.server.entries or {}).values() if entry.job == job]
+
     def marked(self, job, marks):
         return iter(())
 

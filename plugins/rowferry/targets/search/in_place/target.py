@@ -65,10 +65,10 @@ class SharedIndex(InPlaceTarget, SearchIndex):
     def begin(self, state: State) -> None:
         shape = self._tag.shape
         self._existing.prepare(matcher(shape))
-        taken = [tag for tag in self._conflicts() if self._takes_over]
-        own = [*(self._own_tags() if self._state else ()), *(tag for tag in taken if tag.job == self._job)]
-        earlier = sorted({tag.shape for tag in own} - {shape})
-        overruled = sorted({*self._overruled(), *(tag.job for tag in taken)})
+        overruled = sorted({*(tag.job for tag in self._conflicts() if self._takes_over), *self._overruled()})
+        known = {tag.shape for tag in self._own_tags()} if self._state else set()
+        named = {tag.shape for tag in self._tags() if tag.job == self._job} if self._takes_over else set()
+        earlier = sorted((known | {each for each in named if shared_id(shape, each) is not None}) - {shape})
         super().begin(replace(state, id_shapes=[*earlier, shape], overruled=overruled))
 
     def confirm(self, generation: str, total: Tally) -> None:
