@@ -3,10 +3,7 @@
 import re
 from typing import NamedTuple
 
-from sqlglot import exp
-
 from rowferry.job.sql_text import code_of
-from rowferry.sources.sql.watch.blocks import UnclearError, parse
 
 _MAY_HOLD_A_QUERY = re.compile(r"select\b|table\b", re.IGNORECASE)
 # MySQL runs what such a comment holds.
@@ -26,6 +23,11 @@ def in_expression(text: str) -> list[Mention]:
 
 
 def in_query(text: str) -> list[Mention]:
+    # The parser takes long to import, and most jobs have no query.
+    from sqlglot import exp
+
+    from rowferry.sources.sql.watch.blocks import UnclearError, parse
+
     words = code_of(_VERSIONED.sub(r" \1 ", text))
     # sqlglot misreads the query `TABLE t`.
     if "table" in map(str.lower, words):
