@@ -19,6 +19,7 @@ SECTIONS: dict[str, Callable[[Saved], str]] = {
     "backlogs": following.backlogs,
     "embedding": partial(table.pairs, "Work", table.EMBEDDING),
     "ends": partial(table.pairs, "Work", table.ENDS),
+    "deletes": partial(table.pairs, "Work", table.DELETES),
 }
 
 

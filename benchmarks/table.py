@@ -53,15 +53,15 @@ ENDS = [
     Pair(
         "{rows} CSV lines to a Python reduce, half in one key", "reduce.lopsided", "Even keys", "reduce.even"
     ),
-    *(
-        Pair(f"{work} {where}, with `deletes`", f"deletes.{end}.{ours}", beside, f"deletes.{end}.{theirs}")
-        for end, where in (("table", "a MySQL table"), ("kafka", "Kafka"))
-        for work, ours, beside, theirs in (
-            ("A first load of {rows} wide rows into", "load.with", "Without it", "load.without"),
-            ("A reconcile of {rows} unchanged rows in", "reconcile.with", "The first load", "load.with"),
-            ("A sync of {rows} changed rows into", "sync.with", "Without it", "sync.without"),
-        )
-    ),
+]
+DELETES = [
+    Pair(f"{work} {where}, with `deletes`", f"deletes.{end}.{ours}", beside, f"deletes.{end}.{theirs}")
+    for end, where in (("table", "a MySQL table"), ("kafka", "Kafka"))
+    for work, ours, beside, theirs in (
+        ("A first load of {rows} wide rows into", "load.with", "Without it", "load.without"),
+        ("A reconcile of {rows} unchanged rows in", "reconcile.with", "The first load", "load.with"),
+        ("A sync of {rows} changed rows into", "sync.with", "Without it", "sync.without"),
+    )
 ]
 EMBEDDING = [
     Pair("The first load of {rows} texts", "embedding.first", "The bare model", "embedding.bare"),

@@ -120,7 +120,7 @@ def test_every_pair_is_measured_and_delivers_the_same(tmp_path):
     saved = measured(
         "opensearch,solr,catalogue,replicas,planning,startup,scale,ends,deletes,embedding", tmp_path
     )
-    pairs = [*table.REBUILDS, *table.RECONCILES, *table.ENDS, *table.EMBEDDING]
+    pairs = [*table.REBUILDS, *table.RECONCILES, *table.ENDS, *table.DELETES, *table.EMBEDDING]
     assert saved.keys() == {*table.COSTS, *(side for pair in pairs for side in (pair.ours, pair.theirs))}
     for pair in (pair for pair in pairs if pair.beside in ("The ceiling", "DataImportHandler")):
         assert saved[pair.ours].digest == saved[pair.theirs].digest != ""
