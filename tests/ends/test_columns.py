@@ -109,7 +109,7 @@ def test_messages_are_the_same_in_a_rebuild_and_a_backfill(db, ferry, name, odd_
     assert each_row.called == ('"' not in odd_name)
     with patch.object(Route, "pages", as_records):
         assert from_columns == messages(f"{name}_records")
-    assert len(from_columns) == 34
+    assert len(from_columns) == 33
 
 
 postgres_db = postgres.db

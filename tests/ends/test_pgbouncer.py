@@ -65,7 +65,9 @@ def test_a_pooled_source_is_read_exactly_and_leaves_no_trace(ferry, db, engine, 
 
 def test_a_table_is_copied_through_one_pool(db, name, tmp_path):
     ferry = Ferry(name, tmp_path, db.connection, db.connection, {"type": "table", "name": "copy"})
-    ferry.define({"type": "sql", "table": "item", "updated_at": "at", "where": "f > 0"}).run()
+    ferry.define(
+        {"type": "sql", "table": "item", "updated_at": "at", "where": "f > 0"}, {"deletes": True}
+    ).run()
     db.run("UPDATE item SET f = 0, at = now() WHERE id = 2")
     assert ferry.run().total.deleted == 1
     assert db.run("SELECT count(*), min(wait), max(wait) FROM item NATURAL JOIN copy") == [
