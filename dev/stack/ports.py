@@ -1,9 +1,10 @@
 """Each checkout has its own block of loopback ports."""
 
+import secrets
 import socket
 import zlib
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, cycle
 from pathlib import Path
 
 from filelock import FileLock
@@ -15,6 +16,8 @@ HOST = "127.0.0.1"
 BLOCK_SIZE = 64
 # Below 32768, where Linux starts handing out ports to outgoing connections.
 BLOCK_STARTS = range(10000, 32000, BLOCK_SIZE)
+# Above those of outgoing connections, one of which could take a port before its server has bound it.
+_SPARE = cycle(secrets.SystemRandom().sample(range(61000, 64500), 3000))
 
 # A port is the block's first plus the position of its name here, so new names go at the end.
 NAMES = (
@@ -87,8 +90,8 @@ def require_free(ports: Iterable[int], server: str) -> None:
 
 def spare_port() -> int:
     """A port outside the block, for a short-lived server."""
-    with socket.create_server((HOST, 0)) as listener:
-        return int(listener.getsockname()[1])
+    """Return a free port that this process has not given out lately."""
+    return next(filter(_is_free, _SPARE))
 
 
 def _first_port(checkout: Path) -> int:

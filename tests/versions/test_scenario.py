@@ -142,7 +142,11 @@ def test_a_jobs_life(ends, name, tmp_path, monkeypatch):
     engine.delete(name, "4")
     engine.put(name, "999", {"v": "orphan"})
     total = ferry.run("reconcile").total
-    assert (total.written, total.deleted, total.held) == (2, 1, 300)
+    # In place, nothing shows that the orphan is the job's.
+    leftovers = int("in_place" in target)
+    assert (total.written, total.deleted, total.leftovers, total.held) == (2, 1 - leftovers, leftovers, 300)
+    if leftovers:
+        assert ferry.run(take_over=True).total.deleted == 1
     assert in_index(engine, name) == in_source(db)
 
     with Following(ferry, repairs=False) as follower:
