@@ -275,7 +275,7 @@ def test_the_commands_serve_other_ends_too(offline, name):
     (status,) = offline.json("status")
     assert (status["report"]["total"]["written"], status["watermark"], status["rejects"]) == (2, None, None)
     assert "2 written" in offline("status", name).stdout
-    assert "Only a search target" in offline("rejects", name, exits=1).stderr
+    assert "Files and reports keep no rejects" in offline("rejects", name, exits=1).stderr
     assert "It needs a search target" in offline("rollback", name, exits=1).stderr
 
 

@@ -85,7 +85,7 @@ def test_a_missing_connection_is_one_line(env, tmp_path):
 
     failed = rowferry(env, "run", "items", exits=1)
 
-    assert failed.stderr.startswith("Error: Job 'items': Airflow has no connection 'shop'.")
+    assert failed.stderr.startswith("Error: Job 'items': Airflow has no connection 'search'.")
     assert (failed.stdout, failed.stderr.count("\n")) == ("", 1)
     assert not list(tmp_path.rglob("*.db"))
 

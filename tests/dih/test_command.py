@@ -110,12 +110,14 @@ def test_ids_that_are_set_apart_share_an_index_with_an_account_for_documents(row
     existing.load(engine, name, {"page-1": "other", "item-99": "orphan"})
     entities = item(query="SELECT CONCAT('item-', id) AS id, sku AS name FROM item", more=OWN_KIND)
     imported(entities, "--in-place")
-    rowferry("run", name)
+    rowferry("run", name, "--take-over")
     assert sorted(engine.documents(name)) == ["item-1", "item-2", "item-3", "item-4", "page-1"]
 
     rowferry.job_file.unlink()
     rowferry.connections.fields["target"] = engine.connection | {"login": "writer", "password": "writer"}
-    assert "It owns every document whose id has the form item-{integer}" in imported(entities, "--in-place")
+    assert "It can replace every document whose id has the form item-{integer}" in imported(
+        entities, "--in-place"
+    )
     assert like(rowferry.connections, "target", name, Include(rowferry.folder), name, True).files == {}
 
 

@@ -169,7 +169,7 @@ def test_a_bad_row_is_a_reject_and_stops_nothing(db, family, ferry, values):
     ferry.define(FAMILY, {"fields": {"n": "long"}}, follow=True).run()
     with Following(ferry) as follower:
         db.run("UPDATE p SET n = 'many' WHERE id = 1; UPDATE p SET v = 2 WHERE id = 2")
-        follower.until(has(values, 2, 2))
+        follower.until(lambda: has(values, 2, 2)() and ferry.rejects())
         assert list(ferry.rejects()) == ["1"]
         db.run("UPDATE p SET n = '3' WHERE id = 1")
         follower.until(lambda: not ferry.rejects())
@@ -180,7 +180,7 @@ def test_a_second_row_for_one_child_is_a_reject_too(db, family, ferry, values):
     ferry.define(FAMILY | {"children": {"kid": KIDS["kids"] | {"one": True}}}, follow=True).run()
     with Following(ferry) as follower:
         db.run("INSERT INTO c VALUES (8, 1); UPDATE p SET v = 2")
-        follower.until(lambda: values() == {1: 0, 2: 2, 3: 2, 4: 2, 5: 2})
+        follower.until(lambda: values() == {1: 0, 2: 2, 3: 2, 4: 2, 5: 2} and ferry.rejects())
         assert "more than one row has p_id = '1'" in ferry.rejects()["1"]
         db.run("DELETE FROM c WHERE id = 7")
         follower.until(has(values, 1, 2))
