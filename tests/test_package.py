@@ -136,6 +136,7 @@ def test_the_solr_connection_has_a_form_and_a_test_button(tmp_path, unpacked):
 
         def press_test(server, **extra):
             body = {"connection_id": "new", "conn_type": "solr", "extra": json.dumps(untouched | extra)}
+            body |= dict.fromkeys(("login", "password", "schema"))
             answer = airflow.call(
                 "POST", "/connections/test", body | {k: server[k] for k in ("host", "port")}
             )

@@ -173,15 +173,17 @@ class Fault:
     size: float
     # Where it may strike instead.
     places: Sequence[Place] = ()
+    moves: int = 0
 
     @property
     def modes(self) -> list[str]:
         return [place.mode for place in self.places]
 
     def move_to(self, mode: str, random: Random) -> None:
-        """Its request never came, so it strikes early in another run."""
+        """Its request never came, so it strikes in another run, and earlier each time."""
         self.mode, self.stage = self.places[self.modes.index(mode)]
-        self.spared = random.choice(_spared(self.kind, mode, self.stage)) // 2
+        self.moves += 1
+        self.spared = random.choice(_spared(self.kind, mode, self.stage)) // (2 * self.moves**3)
 
 
 def deal(

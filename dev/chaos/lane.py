@@ -90,9 +90,13 @@ class Lane:
         for _ in range(SPARE_RUNS):
             if not self._missed:
                 return
-            if "reconcile" not in self._missed[0].modes:
+            # A rebuild makes the most requests.
+            modes = self._missed[0].modes
+            if "rebuild" in modes or "reconcile" not in modes:
                 with self._writer.running(WRITER_PAUSE_SECONDS):
-                    self._run(airflow, self._missed[0].modes[0])
+                    self._run(airflow, "rebuild" if "rebuild" in modes else modes[0])
+            for _ in range(CHANGES_TO_RECONCILE):
+                self._writer.step()
             self._settle(airflow)
 
     def _settle(self, airflow: Airflow) -> None:
