@@ -70,10 +70,6 @@ def trigger_in_the_form(browser, office, name, **typed):
     before = office.airflow.runs(name)
     browser.get(f"{office.airflow.address}/dags/{name}")
     find(browser, "[data-testid=trigger-dag-button]").click()
-    until(
-        browser,
-        "[...document.querySelectorAll('button')].find((b) => b.innerText == 'Backfill' && b.ariaExpanded)",
-    ).click()
     for field, text in typed.items():
         until(browser, f"document.querySelector('#element_{field}')?.checkVisibility()")
         find(browser, f"#element_{field}").send_keys(text)

@@ -151,14 +151,21 @@ def task_state(context: "Context") -> Any:
 
 def stored_task_state(session: "Session", run: "DagRun", task_id: str, map_index: int, key: str) -> Any:
     """The same values, for the API server."""
+    from airflow.models import TaskInstance
+    from airflow.models.xcom import XComModel
+    from sqlalchemy import select
+
     if _HAS_STATE_STORE:
         from airflow.state import TaskScope, get_state_backend
 
         scope = TaskScope(run.dag_id, run.run_id, task_id, map_index)
+        # Since Airflow 3.4, a mapped task's state lies in the region of its expansion.
+        if hasattr(TaskInstance, "region_id"):
+            task = {"dag_id": run.dag_id, "run_id": run.run_id, "task_id": task_id, "map_index": map_index}
+            region = select(TaskInstance.region_id, TaskInstance.region_index).filter_by(**task)
+            if found := session.execute(region).first():
+                scope = TaskScope(run.dag_id, run.run_id, task_id, found.region_index, found.region_id)
         return get_state_backend().get(scope, key, session=session)
-    from airflow.models.xcom import XComModel
-    from sqlalchemy import select
-
     place = _place(task_id, map_index, key)
     return session.scalar(select(XComModel.value).filter_by(dag_run_id=run.id, **place))
 
