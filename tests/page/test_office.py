@@ -73,7 +73,7 @@ def trigger_in_the_form(browser, office, name, **typed):
     for field, text in typed.items():
         until(browser, f"document.querySelector('#element_{field}')?.checkVisibility()")
         find(browser, f"#element_{field}").send_keys(text)
-    follow(browser, "[data-testid=trigger-dag-submit]")
+    follow(browser, "[data-testid=trigger-dag-submit]:enabled")
     return wait_for(lambda: [run for run in office.airflow.runs(name) if run not in before], "the run")[0]
 
 
