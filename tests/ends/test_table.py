@@ -7,8 +7,9 @@ import pytest
 
 from rowferry.errors import PermanentError, TransientError
 from rowferry.targets.table.server import Server
+from tests.ends.kits import item_table
+from tests.ends.kits.item_table import rows
 from tests.ends.kits.kafka import topic_named
-from tests.ends.kits.postgres import opened
 from tests.support.ferry import Ferry
 
 ITEM = "CREATE TABLE item (id INT PRIMARY KEY, name VARCHAR(20))"
@@ -18,20 +19,7 @@ DELETES = {"deletes": True}
 SYNCED = {"table": "item", "columns": ["id", "name"], "updated_at": "changed"}
 
 
-@pytest.fixture(params=["mysql", "postgres"])
-def out(request):
-    with opened(request.param) as database:
-        database.kind = request.param
-        yield database
-
-
-@pytest.fixture
-def ferry(name, tmp_path, db, out):
-    return Ferry(name, tmp_path, db.connection, out.connection, {"type": "table", "name": "item"})
-
-
-def rows(database, columns="*"):
-    return database.run(f"SELECT {columns} FROM item ORDER BY 1, 2")
+out, ferry = item_table.out, item_table.ferry
 
 
 def rejects(report):

@@ -4,27 +4,15 @@ import pytest
 
 from rowferry.errors import PermanentError
 from rowferry.targets.table.server import Server
-from tests.ends.kits.postgres import opened
+from tests.ends.kits import item_table
+from tests.ends.kits.item_table import rows
 from tests.support.ferry import Ferry
 from tests.support.following import Following
 
 LOGGED = {"table": "item", "binlog": True}
 
 
-@pytest.fixture(params=["mysql", "postgres"])
-def out(request):
-    with opened(request.param) as database:
-        database.kind = request.param
-        yield database
-
-
-@pytest.fixture
-def ferry(name, tmp_path, db, out):
-    return Ferry(name, tmp_path, db.connection, out.connection, {"type": "table", "name": "item"})
-
-
-def rows(database, columns="*"):
-    return database.run(f"SELECT {columns} FROM item ORDER BY 1, 2")
+out, ferry = item_table.out, item_table.ferry
 
 
 @pytest.mark.parametrize("deletes", [True, False])
