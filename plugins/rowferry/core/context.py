@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -188,6 +188,10 @@ class JobContext:
             lambda: IdSet(chain(target.tagged_ids(live.name, tags), rejects.ids()))
         ).chunks():
             yield list(filter(None, map(self.ids.decode, ids)))
+
+    def copy(self) -> "JobContext":
+        """Return the same job with nothing opened, for another thread."""
+        return replace(self)
 
     def reopen_source(self) -> None:
         self.source.close()

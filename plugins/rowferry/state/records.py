@@ -19,8 +19,8 @@ from rowferry.util.json_text import to_json
 FORMAT = 2
 # The definition of a generation whose state was lost.
 UNKNOWN = ""
-# A follower without a heartbeat for this long has stopped.
-FOLLOWER_SILENCE = timedelta(seconds=75)
+# A follower without a heartbeat for this long has died.
+FOLLOWER_SILENCE = timedelta(seconds=25)
 
 
 class Outcome(Struct, kw_only=True):
@@ -93,24 +93,50 @@ def unknown_state(owner: str, made: datetime) -> State:
     return State(owner=owner, definition=UNKNOWN, created_at=made, published_at=made, built_by="", token="")
 
 
+class SlowCursor(Struct):
+    """How far the follower's slow lane has come in the work that begins at the stored position."""
+
+    # The source's position at which that work ends.
+    until: Any
+    # Its keys up to this one are mended, but for the ids that wait for the guard.
+    key: list[str]
+    waiting_ids: list[str] = []
+
+
 class Follower(Struct):
-    """The follower's last heartbeat."""
+    """The follower's last heartbeat. These are facts, and `inspect/health.py` judges them."""
 
     seen_at: datetime
-    # The longest that a change can have waited, since the heartbeat before.
+    # How old the oldest commit was then that had not been delivered, with the lag of a replica.
     lag_seconds: float
-    # Why it skipped some changes, which wait for a run that visits every key.
+    # Why it skipped some changes, which wait for a run that visits every key. A clause.
     gap: str | None = msgspec.field(default=None, name="lapse")
-    # The error that ended it.
+    # The error that keeps coming, or that ended it.
     failure: str | None = None
+    # The next three are sentences that give a reason and the way out.
+    # Why it can't deliver some or all changes now, as when a server is down.
+    blocked: str | None = None
+    # Why it builds documents under another definition than that of the job's files.
+    outdated: str | None = None
+    # Why the guard holds deletions.
+    held: str | None = None
+    # Whether it ended because it was asked to.
+    has_stopped: bool = False
+    # About how many documents wait in the slow lane.
+    queued: int = 0
+    cursor: SlowCursor | None = None
 
     @property
     def is_recent(self) -> bool:
         return datetime.now(UTC) - self.seen_at < FOLLOWER_SILENCE
 
     @property
+    def is_running(self) -> bool:
+        return self.is_recent and not (self.has_stopped or self.failure)
+
+    @property
     def is_keeping_up(self) -> bool:
-        return self.is_recent and not (self.gap or self.failure)
+        return self.is_running and not (self.gap or self.blocked or self.held)
 
 
 class Position(Struct, kw_only=True):
@@ -120,6 +146,8 @@ class Position(Struct, kw_only=True):
     source: Any = None
     # When that position was taken, and from which databases. Earlier releases stored `origin` instead.
     as_of: datetime
+    # How far the source was then behind its primary, in seconds. None if a replica could not tell.
+    replica_lag: float | None = 0.0
     origins: Origins | None = None
     origin: list[str] = []
     reconciled_at: datetime
