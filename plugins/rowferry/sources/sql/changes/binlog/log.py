@@ -1,7 +1,7 @@
 """Reads a range of the binary log: validates the stored position, reconnects, and survives a failover."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from rowferry.errors import PermanentError, TransientError
 from rowferry.model.connections import Connections
@@ -16,6 +16,7 @@ from rowferry.sources.sql.changes.binlog.types import (
     LogGapError,
     LogPosition,
     RowChanges,
+    Wanted,
 )
 from rowferry.sources.sql.changes.binlog.visible_end import VisibleEnd
 from rowferry.sources.sql.dialects.mysql.session import MySql
@@ -58,10 +59,9 @@ class Binlog:
             raise PermanentError(" ".join(self.problems()) or str(error)) from None
 
     def read(
-        self, after: LogPosition, until: LogPosition, wanted: Mapping[Table, Sequence[str]]
+        self, after: LogPosition, until: LogPosition, wanted: Wanted
     ) -> Iterator[RowChanges | Committed]:
         """Yield the wanted tables' changes, with a `Committed` after each such transaction and at the end."""
-        wanted = {table: tuple(columns) for table, columns in wanted.items()}
         if after != self._reached or not self._reader or self._reader.wanted != wanted:
             self._reader = None
             self._drop_stream()
@@ -122,7 +122,7 @@ class Binlog:
             raise
 
     def _start(
-        self, after: LogPosition, until: LogPosition, wanted: Mapping[Table, Sequence[str]]
+        self, after: LogPosition, until: LogPosition, wanted: Wanted
     ) -> Iterator[RowChanges | Committed]:
         """Read a range on a new connection, starting by file offset or, after a failover, by GTIDs."""
         self._drop_stream()
@@ -146,7 +146,7 @@ class Binlog:
         yield from self._read_stream(self._server.stream(start, file_id), reader, after, until)
 
     def _start_after_failover(
-        self, after: LogPosition, until: LogPosition, wanted: Mapping[Table, Sequence[str]]
+        self, after: LogPosition, until: LogPosition, wanted: Wanted
     ) -> Iterator[RowChanges | Committed]:
         """Read up to this server's end, since `until` was taken on another server.
 

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from rowferry.sources.sql.changes.binlog import any_table, xa
 from rowferry.sources.sql.changes.binlog.charsets import TextDecoder
@@ -22,8 +22,8 @@ from rowferry.sources.sql.changes.binlog.types import (
     LogGapError,
     LogPosition,
     RowChanges,
+    Wanted,
 )
-from rowferry.sources.sql.dialects.mysql.table import Table
 
 _MAX_TABLE_MAPS = 1024
 _INCIDENT = "the server noted that its log lacks some changes"
@@ -32,7 +32,7 @@ _INCIDENT = "the server noted that its log lacks some changes"
 class TransactionReader:
     """Reads one unbroken pass over one server's log. The schemas that it caches hold for no other pass."""
 
-    def __init__(self, server: Server, wanted: Mapping[Table, Sequence[str]]) -> None:
+    def __init__(self, server: Server, wanted: Wanted) -> None:
         self.wanted = wanted
         self._names = WatchedTables(wanted, server.cased)
         self._texts = TextDecoder(server.db)

@@ -1,5 +1,6 @@
 """The binlog reader's types: tables, positions, change events and errors."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,31 @@ from rowferry.sources.sql.dialects.mysql.table import Table
 
 # A wildcard. Watching it yields a row of (database, table) for each change in any table.
 ANY_TABLE = Table("", "")
+
+
+class WantedColumns(NamedTuple):
+    """What a reader of the log wants of one table."""
+
+    # The columns whose values it gets, in this order.
+    keys: tuple[str, ...] = ()
+    # Folded names, or None for all columns. An update is left out if it changes none of these and no key.
+    read: frozenset[str] | None = None
+
+
+Wanted = Mapping[Table, WantedColumns]
+
+
+def merge_wanted(several: Iterable[Wanted]) -> dict[Table, WantedColumns]:
+    """Return what serves all these readers at once."""
+    merged: dict[Table, WantedColumns] = {}
+    for wanted in several:
+        for table, (keys, read) in wanted.items():
+            known = merged.get(table, WantedColumns((), frozenset()))
+            merged[table] = WantedColumns(
+                tuple(dict.fromkeys(known.keys + keys)),
+                None if known.read is None or read is None else known.read | read,
+            )
+    return merged
 
 
 class FileOffset(NamedTuple):

@@ -58,7 +58,7 @@ class ChangedValues:
         self._untraced_changes, self._changing = untraced_changes, watches.changing
         self._by_table: dict[Table, list[tuple[Watch, list[int], list[int]]]] = {}
         for watch in watches.each:
-            at = watches.wanted[watch.table].index
+            at = watches.wanted[watch.table].keys.index
             triggering = watch.trigger.columns if watch.trigger else ()
             triggering += watch.columns if _is_intermediate(watch) else ()
             indexes = watch, list(map(at, watch.columns)), list(map(at, triggering))

@@ -4,17 +4,14 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_64_hexdigest
 
+from rowferry.sources.sql.changes.binlog.types import merge_wanted
 from rowferry.sources.sql.changes.dependencies.watches import Watches
-from rowferry.sources.sql.dialects.mysql.table import Table
 
 
 class ConnectionWatches:
     def __init__(self, trees: Sequence[Watches]) -> None:
         self.each = list(dict.fromkeys(watch for tree in trees for watch in tree.each))
-        self.wanted: dict[Table, list[str]] = {}
-        for tree in trees:
-            for table, names in tree.wanted.items():
-                self.wanted[table] = list(dict.fromkeys((*self.wanted.get(table, ()), *names)))
+        self.wanted = merge_wanted(tree.wanted for tree in trees)
         digests = [tree.digest for tree in trees]
         self.digest = digests[0] if len(trees) == 1 else xxh3_64_hexdigest(" ".join(digests).encode())
         self.unseen = [line for tree in trees for line in tree.unseen]

@@ -9,7 +9,7 @@ from xxhash import xxh3_64_hexdigest
 
 from rowferry.errors import PermanentError
 from rowferry.model.keys import Key
-from rowferry.sources.sql.changes.binlog.types import ANY_TABLE
+from rowferry.sources.sql.changes.binlog.types import ANY_TABLE, Wanted, WantedColumns
 from rowferry.sources.sql.changes.dependencies.cascades import Cascades
 from rowferry.sources.sql.changes.dependencies.joins import as_bound, exact_match, indexable_match
 from rowferry.sources.sql.changes.dependencies.key_paths import (
@@ -81,13 +81,13 @@ class Watches:
             )
 
     @cached_property
-    def wanted(self) -> dict[Table, list[str]]:
+    def wanted(self) -> Wanted:
         """Return the columns to read from the log, by table. Views are listed so that their DDL is seen."""
         wanted: dict[Table, list[str]] = {table: [] for table in (*self._views, *self._cascades.missing)}
         for watch in self.each:
             names = (*wanted.get(watch.table, ()), *watch.columns, *(watch.trigger or ((),))[0])
             wanted[watch.table] = list(dict.fromkeys(names))
-        return wanted
+        return {table: WantedColumns(tuple(keys)) for table, keys in wanted.items()}
 
     @cached_property
     def digest(self) -> str:

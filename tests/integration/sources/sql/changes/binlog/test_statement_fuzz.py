@@ -12,6 +12,7 @@ import MySQLdb
 import pytest
 
 from rowferry.sources.sql.changes.binlog.log import LogGapError, Table
+from rowferry.sources.sql.changes.binlog.types import WantedColumns
 from tests.integration.sources.sql.changes.binlog.statement_maker import StatementMaker
 from tests.support.replication import PrivateServer
 
@@ -72,7 +73,7 @@ def fuzz(db, watcher, seed, folds_case=False):
         case = maker.case()
         table = Table(schema, case.watched)
         prepare(db, schema, case)
-        watcher.wanted = {table: ["id"]}
+        watcher.wanted = {table: WantedColumns(("id",))}
         watcher.mark()
         # A harmless statement must leave the rows on both sides of it readable.
         db.run(f"UPDATE {quoted(*table)} SET v = 3 ORDER BY id LIMIT 1")

@@ -1,6 +1,7 @@
 """A reader of one database's log that remembers its position."""
 
 from rowferry.sources.sql.changes.binlog.log import Binlog, Committed, RowChanges, Table
+from rowferry.sources.sql.changes.binlog.types import WantedColumns
 from rowferry.sources.sql.dialects.mysql.session import MySql
 from tests.support.connections import LocalConnections
 
@@ -17,7 +18,10 @@ class Watcher:
         self.want(item=["id", "parent_id"])
 
     def want(self, **columns_by_table):
-        self.wanted = {Table(self.schema, name): columns for name, columns in columns_by_table.items()}
+        self.wanted = {
+            Table(self.schema, name): WantedColumns(tuple(columns))
+            for name, columns in columns_by_table.items()
+        }
 
     def mark(self):
         self.position = self.log.end()

@@ -11,7 +11,7 @@ the reader before any row that it has shaped.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rowferry.errors import PermanentError
@@ -20,7 +20,7 @@ from rowferry.sources.sql.changes.binlog.protocol import events
 from rowferry.sources.sql.changes.binlog.rows import column_values
 from rowferry.sources.sql.changes.binlog.server import Server
 from rowferry.sources.sql.changes.binlog.statements.query_event import QueryEvent, WatchedTables
-from rowferry.sources.sql.changes.binlog.types import FileOffset, LogGapError
+from rowferry.sources.sql.changes.binlog.types import FileOffset, LogGapError, Wanted
 from rowferry.sources.sql.dialects.base import Row
 from rowferry.sources.sql.dialects.decoding import enum_label
 from rowferry.sources.sql.dialects.mysql.information_schema import rows_by_table
@@ -70,9 +70,7 @@ class TableSchema(NamedTuple):
 class TableSchemas:
     """A cache of schemas, valid for one unbroken pass over the log."""
 
-    def __init__(
-        self, server: Server, wanted: Mapping[Table, Sequence[str]], names: WatchedTables, texts: TextDecoder
-    ) -> None:
+    def __init__(self, server: Server, wanted: Wanted, names: WatchedTables, texts: TextDecoder) -> None:
         self._server, self._db = server, server.db
         self._wanted, self._names, self._texts = wanted, names, texts
         # A string is the reason why the table has no usable schema.
@@ -113,7 +111,7 @@ class TableSchemas:
         if not columns:
             return f"the table {table} is gone, or the login may not read it"
         quoted, wanted = ".".join(map(self._db.quote, table)), []
-        for name in self._wanted[table]:
+        for name in self._wanted[table].keys:
             if fold(name) not in columns:
                 return f"the table {table} has no column {name} that the login may read"
             declared, full = columns[fold(name)]
