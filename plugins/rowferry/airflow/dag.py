@@ -19,7 +19,7 @@ from rowferry.airflow.options import START_DATE
 from rowferry.errors import USERS_FAILURES, RowferryError
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job, parse_job
-from rowferry.job.model import Job
+from rowferry.job.model import FOLLOW_SUFFIX, Job
 from rowferry.job.params import RunParams
 from rowferry.job.salvage import SalvagedJob
 
@@ -51,7 +51,7 @@ def build_dags(include: str | Path | None = None) -> dict[str, DAG]:
             paths[0].stem, partial(load_job, paths), partial(SalvagedJob.of_files, paths), folder, files
         )
         for dag_id, paths in files.items()
-        if wanted in (None, dag_id, dag_id + operators.FOLLOW_SUFFIX)
+        if wanted in (None, dag_id, dag_id + FOLLOW_SUFFIX)
     ]
     every = {dag.dag_id: dag for dags in built for dag in dags}
     # If every DAG is refused, return them anyway, so that Airflow's import error shows the reason.
@@ -93,7 +93,7 @@ def _dags_or_broken(
     try:
         if name != _dag_id(name):
             raise RowferryError(f"its name is no valid DAG id. Name it '{_dag_id(name)}'.")
-        named, follower = operators.NamedJob(name, read(), include), name + operators.FOLLOW_SUFFIX
+        named, follower = operators.NamedJob(name, read(), include), name + FOLLOW_SUFFIX
         if named.job.follow and follower in taken:
             raise RowferryError(
                 f"its follower needs the DAG id of the job '{follower}'. Rename one of the two."
@@ -174,7 +174,7 @@ def _follower(named: operators.NamedJob) -> DAG:
     on_the_task = {name: for_task[name] for name in for_task.keys() & _FOLLOWERS_TASK_OPTIONS}
     on_the_dag["tags"] = {*operators.tags_of(named.job), "follower", *on_the_dag.get("tags", ())}
     dag = DAG(
-        named.name + operators.FOLLOW_SUFFIX,
+        named.name + FOLLOW_SUFFIX,
         description=f"Delivers the changes of the job {named.name} as they come. Pause it to stop it.",
         schedule="@continuous",
         start_date=START_DATE,

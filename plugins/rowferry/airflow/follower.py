@@ -10,7 +10,7 @@ from airflow.sdk import Context
 from rowferry.airflow import compat
 from rowferry.airflow.compat import DagRunTriggerException
 from rowferry.airflow.metrics import emit_counts
-from rowferry.airflow.task_keys import FOLLOWER_KEY
+from rowferry.airflow.task_keys import POSITIONS_KEY
 from rowferry.core.context import JobContext
 from rowferry.core.task_messages import as_json
 from rowferry.follow.follower import follow, repair_here
@@ -94,4 +94,4 @@ class TaskHost:
         emit_counts(job, "follow", delivered)
         compat.stats().gauge(f"rowferry.{job}.lag_seconds", position.lag_seconds, tags={"job": job})
         # For the page, which can't read the state of every target.
-        compat.task_state(self._context).set(FOLLOWER_KEY, as_json(position))
+        compat.task_state(self._context).set(POSITIONS_KEY, as_json({job: position}))

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from rowferry.job.base import Spec
-from rowferry.job.model import Job
+from rowferry.job.model import FOLLOW_SUFFIX, Job
 from rowferry.job.shards import shown
 from rowferry.job.targets import SearchTargetSpec
 
@@ -27,13 +27,18 @@ class JobSummary(Struct, frozen=True):
     is_index: bool
     cron: str | None = None
     follows: bool = False
+    # The job's `follower`, if it names one.
+    follower: str | None = None
+
+    def follower_dag_id(self, job: str) -> str | None:
+        return (self.follower or job) + FOLLOW_SUFFIX if self.follows else None
 
 
 def summary(job: Job) -> str:
     ends = _endpoint(job.source), _endpoint(job.target)
     cron = job.schedule if isinstance(job.schedule, str) else None
     return msgspec.json.encode(
-        JobSummary(*ends, isinstance(job.target, SearchTargetSpec), cron, bool(job.follow))
+        JobSummary(*ends, isinstance(job.target, SearchTargetSpec), cron, bool(job.follow), job.follower)
     ).decode()
 
 

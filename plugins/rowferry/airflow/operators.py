@@ -27,7 +27,6 @@ from rowferry.run.local.gc_tuning import seldom_collecting
 if TYPE_CHECKING:
     from rowferry.core.context import JobContext
 
-FOLLOW_SUFFIX = ".follow"
 MAX_LABEL_LENGTH = 250
 MAX_FAILURE_LENGTH = 2000
 

@@ -3,4 +3,5 @@
 PLAN_KEY = "plan"
 FAILURE_KEY = "failure"
 CHECKPOINT_KEY = "rowferry_checkpoint"
-FOLLOWER_KEY = "rowferry_follower"
+# The follower's task state: each job's `Position` by the job's name, without the source's own position.
+POSITIONS_KEY = "rowferry_positions"

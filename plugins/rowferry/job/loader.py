@@ -31,6 +31,7 @@ _SYNTAX_HINTS = {
 # What to tell the user when a key's value does not match its pattern.
 _PATTERNS = {
     "name": "use ASCII letters, digits, '_', '-' and '.', and start with a letter or digit",
+    "follower": "use letters, digits, '_', '-' and '.'",
     **dict.fromkeys(("python", "reduce", "function"), "write it as module:function"),
     "into": "use ASCII letters, digits and '_', and start with a letter",
 }

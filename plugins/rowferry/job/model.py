@@ -21,6 +21,9 @@ DEFAULT_PARALLEL_SPLITS = 4
 MIN_POLL, MAX_POLL = timedelta(seconds=1), timedelta(days=7)
 # People write a row of nines for "never".
 NEVER = timedelta(days=7_000_000)
+FOLLOW_SUFFIX = ".follow"
+
+FollowerName = Annotated[str, Field(pattern=r"^[\w-]+(\.[\w-]+)*$", max_length=200)]
 
 
 def never_comes(cron: str) -> bool:
@@ -76,6 +79,9 @@ class Job(Spec):
     follow: StrictBool | Duration = False
     """Adds the DAG `JOB.follow`, which delivers changes all the time. `true` needs `binlog`. A duration from
     `1s` to `7d` polls at that interval."""
+    follower: FollowerName | None = None
+    """Jobs that name one follower share the DAG `NAME.follow`, and so one process and one stream of each
+    server's log. By default it is the job's own name."""
     source: SourceSpec
     """What to read."""
     transform: list[StepSpec] = Field(default_factory=list)
@@ -158,6 +164,8 @@ class Job(Spec):
             raise ValueError(
                 "`follow: true` needs `binlog: true` on a MySQL source. To poll instead, write `follow: 10s`."
             )
+        if self.follower and not self.follow:
+            raise ValueError("`follower` needs `follow`. Add `follow: true` or `follow: 10s`, or remove it.")
         return self
 
     @model_validator(mode="after")
@@ -185,6 +193,14 @@ class Job(Spec):
         if isinstance(info.context, Variables):
             self._from_variables = info.context.values
         return self
+
+    def follower_name(self, own_name: str) -> str | None:
+        """Return the name of the job's follower, or None if the job is not followed."""
+        return (self.follower or own_name) if self.follow else None
+
+    def follower_dag_id(self, own_name: str) -> str | None:
+        name = self.follower_name(own_name)
+        return name and name + FOLLOW_SUFFIX
 
     @property
     def variables_digest(self) -> str:

@@ -11,10 +11,10 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from rowferry.airflow.compat import stored_task_state
-from rowferry.airflow.operators import FOLLOW_SUFFIX
 from rowferry.airflow.page.health import EndedRun, params_of
-from rowferry.airflow.task_keys import CHECKPOINT_KEY, FAILURE_KEY, FOLLOWER_KEY, PLAN_KEY
+from rowferry.airflow.task_keys import CHECKPOINT_KEY, FAILURE_KEY, PLAN_KEY, POSITIONS_KEY
 from rowferry.core.task_messages import Plan
+from rowferry.job.model import FOLLOW_SUFFIX
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import Backfill
 from rowferry.model.stats import AuditStats, Stats
@@ -150,7 +150,8 @@ def splits_of(
 def last_followed(session: Session, job: str) -> Position | None:
     # The newest run may not have stored a position yet.
     for run in recent_runs(session, job + FOLLOW_SUFFIX, limit=2):
-        if position := _read(stored_task_state(session, run, "follow", -1, FOLLOWER_KEY), Position):
+        stored = stored_task_state(session, run, "follow", -1, POSITIONS_KEY)
+        if position := (_read(stored, dict[str, Position]) or {}).get(job):
             return position
     return None
 
