@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
+from rowferry.inspect.health import Health, judge, watermark
 from rowferry.model.modes import Mode
 from rowferry.run.positions import describe_losses
 from rowferry.state.records import Follower, Generation, Leftovers, Outcome
@@ -44,6 +44,7 @@ class Status(Struct, kw_only=True):
     outcome: Outcome | None = field(default=None, name="report")
     # What is not as Rowferry left it, each with its way out.
     problems: list[str] = []
+    health: Health = field(default_factory=Health)
 
 
 def status(ctx: JobContext) -> Status:
@@ -51,7 +52,10 @@ def status(ctx: JobContext) -> Status:
     target, index = ctx.target, ctx.index
     target.check(None)
     found = Status(job=ctx.name, target=ctx.job.target.type, problems=index.problems() if index else [])
-    if (live := target.live()) is None:
+    live = target.live()
+    found.health = judge(ctx.name, ctx.job, live.position if live else None)
+    found.fresh_as_of, found.lag_seconds = found.health.fresh_as_of, found.health.lag_seconds
+    if live is None:
         return found
     found.generation, found.previous = live.name, live.state.previous
     if position := live.position:
@@ -64,16 +68,10 @@ def status(ctx: JobContext) -> Status:
             found.rolled_back_from = undone.generation
             found.definition_rolled_back = undone.definition != live.state.definition
         found.leftovers, found.untraced = position.leftovers, position.untraced
-        watermark = _as_time(position.source)
-        found.fresh_as_of, found.follower, found.unseen = (
-            watermark or position.as_of,
-            position.follower,
-            position.unseen,
-        )
-        found.lag_seconds = round(replace(position, as_of=found.fresh_as_of).lag_seconds, 3)
-        if watermark:
-            found.watermark = watermark
-            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - watermark).total_seconds())
+        found.follower, found.unseen = position.follower, position.unseen
+        if time := watermark(position.source):
+            found.watermark = time
+            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - time).total_seconds())
     if not found.problems and (rejects := ctx.rejects(live.name)):
         found.rejects = rejects.count()
         # A target without a record of its keys yet has nothing to count.
@@ -108,11 +106,3 @@ def after_a_rollback(found: Status) -> str | None:
         f"{moved} It has the job's earlier definition, so mode auto fails while the job has the one that "
         'was rolled back. Revert or correct the job, or run it with {"mode": "rebuild"}.'
     )
-
-
-def _as_time(position: Any) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(position)
-    except (TypeError, ValueError):
-        return None
-    return time if time.tzinfo else None

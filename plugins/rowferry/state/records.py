@@ -38,6 +38,15 @@ class Outcome(Struct, kw_only=True):
         return msgspec.structs.asdict(self) | {"total": self.total.in_full()}
 
 
+class FailedRun(Struct, kw_only=True):
+    """A failed run that no later one has made good. It is stored apart from the state and the position."""
+
+    # The mode that was asked for.
+    mode: Mode
+    failed_at: datetime
+    error: str
+
+
 class RolledBack(Struct):
     """The generation that a rollback left."""
 
@@ -134,10 +143,6 @@ class Follower(Struct):
     def is_running(self) -> bool:
         return self.is_recent and not (self.has_stopped or self.failure)
 
-    @property
-    def is_keeping_up(self) -> bool:
-        return self.is_running and not (self.gap or self.blocked or self.held)
-
 
 class Position(Struct, kw_only=True):
     """How far a generation has come, and what its last run left."""
@@ -178,13 +183,6 @@ class Position(Struct, kw_only=True):
     # documents that were written last.
     addresses: list[str] = []
     witnesses: dict[str, int] = {}
-
-    @property
-    def lag_seconds(self) -> float:
-        """How long a change may wait now. A follower stores its position less often than it delivers."""
-        if self.follower and self.follower.is_keeping_up:
-            return self.follower.lag_seconds
-        return max(0.0, (datetime.now(UTC) - self.as_of).total_seconds())
 
     def to_json(self) -> bytes:
         return to_json(self)
