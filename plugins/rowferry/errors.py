@@ -2,7 +2,9 @@
 
 import difflib
 import logging
+import math
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import TypeVar
 
 import tenacity
@@ -13,6 +15,8 @@ T = TypeVar("T")
 RETRY_SECONDS = 90.0
 # A run's first contact with a server: one that is down should be reported, not waited for.
 FIRST_CONTACT_SECONDS = 2.0
+# A thread that tries again by itself, and reports meanwhile, lowers this to hear of a failure sooner.
+max_retry_seconds = ContextVar("max_retry_seconds", default=math.inf)
 
 
 # What a user's own Python may raise. Its `sys.exit(0)` must not pass for the end of a good run.
@@ -65,7 +69,7 @@ def with_retries(call: Callable[[], T], seconds: float | None = None) -> T:
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception_type(TransientError),
         wait=tenacity.wait_random_exponential(multiplier=0.1, max=5),
-        stop=tenacity.stop_after_delay(seconds or RETRY_SECONDS),
+        stop=tenacity.stop_after_delay(min(seconds or RETRY_SECONDS, max_retry_seconds.get())),
         before_sleep=_log_retry,
         reraise=True,
     )(call)

@@ -1,10 +1,10 @@
 """The job context: a job with its source, pipeline and target opened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from rowferry.core.bundles import pages_of_bundle
@@ -179,14 +179,18 @@ class JobContext:
             self.definition.digest, self.ids.shape, pipeline.schema, pipeline.built_schema, self.source.key
         )
 
-    def _tagged_keys(self, tags: Sequence[str]) -> Iterator[list[Key]]:
+    def _tagged_keys(self, tags: Sequence[str], most: int | None) -> Iterator[list[Key]]:
         """List the keys of documents with any of these dependency tags, and of rejects, which have none."""
         target, live = self.comparable, self.target.live()
         if not (target and live and (rejects := self.rejects(live.name))):
             raise PermanentError("No generation is live any more. Start a new run.")
-        for ids in with_retries(
-            lambda: IdSet(chain(target.tagged_ids(live.name, tags), rejects.ids()))
-        ).chunks():
+
+        def listed() -> Iterable[list[str]]:
+            found = chain(target.tagged_ids(live.name, tags), rejects.ids())
+            # At once, since an engine's cursor expires while the keys are mended.
+            return IdSet(found).chunks() if most is None else [[*islice(chain.from_iterable(found), most + 1)]]
+
+        for ids in with_retries(listed):
             yield list(filter(None, map(self.ids.decode, ids)))
 
     def copy(self) -> "JobContext":

@@ -19,13 +19,6 @@ class Changes(Struct, frozen=True, tag="changes"):
     after: Any
 
 
-class Tail(Changes, frozen=True, tag="tail"):
-    """Changes that a follower asks for again and again. The source leaves out what is too costly for that.
-
-    After a gap, `after` is None, and asks only for the present position.
-    """
-
-
 class KeyRange(Struct, frozen=True, tag="range"):
     """Both ends are inclusive, and either may be open."""
 

@@ -91,8 +91,10 @@ class ReadPlan:
         return sum(split.rows for split in self.splits)
 
 
-# Gives the keys of the live documents that bear one of the dependency tags.
-FindTagged = Callable[[Sequence[str]], Iterator[list[Key]]]
+# Gives the keys of the live documents that bear one of the dependency tags. It may stop past the limit.
+FindTagged = Callable[[Sequence[str], int | None], Iterator[list[Key]]]
+# Is told of dependency tags before the target is searched for them.
+OnTags = Callable[[Sequence[str]], None]
 
 
 class GapError(PermanentError):
@@ -146,7 +148,7 @@ class HasCompatibleDefinitions(Protocol):
 
 @runtime_checkable
 class Tracing(Protocol):
-    """A source that may meet changes that can't be traced to records. A `Tail` goes on past them."""
+    """A source that may meet changes that can't be traced to records. A follower goes on past them."""
 
     def take_untraced(self, *, has_dropped: bool) -> str | None:
         """Say, as a clause, why every key must be visited for what was read since the last read plan.

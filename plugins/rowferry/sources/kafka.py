@@ -76,8 +76,6 @@ class KafkaSource:
         position = {"topic_id": topic.id, "offsets": [each.stop for each in held], "at": now}
         read_plan = ReadPlan([], position, self.schema)
         if isinstance(scope, Changes):
-            if scope.after is None:
-                return read_plan
             starts = self._resume(topic, scope.after, read_plan.advice)
         else:
             starts = [each.start for each in held]

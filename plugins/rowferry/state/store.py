@@ -3,6 +3,7 @@
 A generation needs none, since it carries its own and takes them along through a rollback or a restore.
 """
 
+import threading
 from collections.abc import Mapping
 from typing import Protocol
 
@@ -18,6 +19,8 @@ STATE_STORE = "rowferry_state"
 STATE, POSITION = "live", "position"
 # Each task holds the list of rejects in memory, and a Variable is written whole.
 MAX_REJECTS, MAX_REJECTS_IN_PLACE = 100_000, 5000
+# A follower's two lanes have no `verify` after them.
+_MERGING = threading.Lock()
 
 
 class StateStore(Protocol):
@@ -69,6 +72,7 @@ class VariableStore:
 
     def write_rejects(self, entries: Mapping[str, bytes | None]) -> None:
         """Merge the entries into the Variable. If racing splits lose some, `verify` stores those again."""
-        merged = {**(self.read_rejects() or {}), **entries}
-        kept = {id: msgspec.Raw(entry) for id, entry in merged.items() if entry}
-        self._variables.put(self._rejects_key, to_json(kept).decode())
+        with _MERGING:
+            merged = {**(self.read_rejects() or {}), **entries}
+            kept = {id: msgspec.Raw(entry) for id, entry in merged.items() if entry}
+            self._variables.put(self._rejects_key, to_json(kept).decode())

@@ -16,7 +16,7 @@ from rowferry.model.connections import Connections
 from rowferry.model.keys import Key
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field
-from rowferry.model.scopes import AllKeys, Changes, KeyRange, Tail, TimeWindow
+from rowferry.model.scopes import AllKeys, Changes, KeyRange, TimeWindow
 from rowferry.sources.base import NEEDS_CLOCKS, FindTagged, GapError, ReadPlan
 from rowferry.sources.sql.changes.dependencies.watches import Watches
 from rowferry.sources.sql.changes.polling.feed import TimestampFeed, unseen_by_clocks
@@ -83,7 +83,7 @@ class SourceConnection:
         self.trees: list[Tree] = []
         self.find_tagged: FindTagged | None = None
         self._spec = job.source
-        self._connections = connections
+        self.connections = connections
         self._lookback = job.lookback
         self._watches = cache(self._find_watches)
         self._is_preloaded = False
@@ -121,22 +121,30 @@ class SourceConnection:
     def pager(self, tree: Tree, page_size: int) -> Pager:
         return Pager(tree.root, page_size, self._watches(tree).tag_page if self._spec.binlog else None)
 
-    def polled_trees(self, scope: Changes | TimeWindow, position: Any = None) -> list[Tree]:
-        """Return the trees whose timestamps must be polled for this scope.
-
-        A follower of the binlog polls them only if its new position moves their watermark.
-        """
+    def polled_trees(self, scope: Changes | TimeWindow) -> list[Tree]:
+        """Return the trees whose timestamps must be polled for this scope."""
         if isinstance(scope, TimeWindow) and not self._spec.has_clocks:
             raise PermanentError(NEEDS_CLOCKS)
-        if self._spec.binlog and isinstance(scope, Tail) and position["time"] == scope.after["time"]:
-            return []
         return [tree for tree in self.trees if tree.spec.has_clocks]
 
     def timestamp_feed(self, tree: Tree, scope: Changes | TimeWindow) -> TimestampFeed:
         """Return the tree's feed for a time window, or for all since the watermark less `lookback`."""
         if isinstance(scope, Changes):
-            scope = TimeWindow(self._watermark(scope) - self._lookback)
+            scope = self.window_after(self.watermark(scope))
         return TimestampFeed(self.context, tree.root, scope)
+
+    def window_after(self, watermark: datetime) -> TimeWindow:
+        return TimeWindow(watermark - self._lookback)
+
+    def watermark(self, scope: Changes) -> datetime:
+        """Return the time from which this connection's position polls."""
+        if self._spec.binlog:
+            from rowferry.sources.sql.changes.binlog.feed import Offset
+
+            return Offset.of(scope).time
+        if not isinstance(scope.after, str):
+            raise GapError("`binlog` was turned off")
+        return datetime.fromisoformat(scope.after)
 
     def binlog_batches(self, bounds: Any, cursor: Any) -> Iterator[KeyBatch]:
         """Yield the changed keys of a split of the binlog. If it names trees, only those are described."""
@@ -202,16 +210,7 @@ class SourceConnection:
         if trees is self.trees:
             self._preload()
         watches = list(map(self._watches, trees))
-        return BinlogFeed(self._connections, self.conn_id, watches, self.find_tagged)
+        return BinlogFeed(self.connections, self.conn_id, watches, self.find_tagged)
 
     def _find_watches(self, tree: Tree) -> Watches:
         return Watches(tree.root, self._catalog, tree.prefix, can_tag=self.find_tagged is not None)
-
-    def _watermark(self, scope: Changes) -> datetime:
-        if self._spec.binlog:
-            from rowferry.sources.sql.changes.binlog.feed import Offset
-
-            return Offset.of(scope).time
-        if not isinstance(scope.after, str):
-            raise GapError("`binlog` was turned off")
-        return datetime.fromisoformat(scope.after)

@@ -14,7 +14,7 @@ from rowferry.model.scopes import AllKeys, KeyList, KeyRange, Scope
 from rowferry.model.source_identity import Origin
 from rowferry.model.table_identity import Overlap, Written
 from rowferry.sources.base import FindTagged, Page, ReadPlan, Split
-from rowferry.sources.sql import target_overlap
+from rowferry.sources.sql import tail, target_overlap
 from rowferry.sources.sql.connection import modes_of
 from rowferry.sources.sql.dialects.columns import Column
 from rowferry.sources.sql.reading import key_ranges
@@ -24,9 +24,10 @@ from rowferry.sources.sql.relations.field_names import with_sampled_names
 from rowferry.sources.sql.relations.root import Root
 from rowferry.sources.sql.shards.opening import given_with_shard, key_with_shard, open_shards
 from rowferry.sources.sql.shards.planning import plan_shards
-from rowferry.sources.sql.shards.positions import for_connection
+from rowferry.sources.sql.shards.positions import for_connection, with_later_watermark
 from rowferry.sources.sql.shards.reader import CrossShardReader
 from rowferry.sources.sql.shards.shard import refuse_repeated_tables
+from rowferry.sources.tail import Point, Readers, Tail
 
 
 def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
@@ -172,6 +173,21 @@ class SqlSource:
     def take_untraced(self, *, has_dropped: bool) -> str | None:
         reasons = [connection.take_untraced(has_dropped=has_dropped) for connection in self._connections]
         return next(filter(None, reasons), None)
+
+    def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
+        described = self.read_plan(KeyList([]), lambda _: 1)
+        return tail.SqlTail(self._connections, self._digest, described, after, readers, wake)
+
+    def bulk_between(self, after: Any, until: Any) -> list[Any]:
+        each = (tail.bulk_between(connection, self._digest, after, until) for connection in self._connections)
+        return [part for parts in each for part in parts]
+
+    def bulk_keys(self, part: Any) -> Iterator[list[Key]]:
+        (connection,) = (each for each in self._connections if each.conn_id == part.conn_id)
+        return tail.bulk_keys(connection, part)
+
+    def with_later_watermark(self, position: Any, other: Any) -> Any:
+        return with_later_watermark(position, other)
 
     def origins(self) -> dict[str, Origin]:
         return {connection.conn_id: connection.db.origin() for connection in self._connections}

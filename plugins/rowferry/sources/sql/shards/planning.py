@@ -1,10 +1,9 @@
 """Cuts a scope into splits, over all shards."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 from rowferry.model.schema import Field
-from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, Tail, TimeWindow
+from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, TimeWindow
 from rowferry.sources.base import ReadPlan
 from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.reading import key_ranges
@@ -36,7 +35,7 @@ def plan_shards(
     parts = {connection: connection.begin(schema) for connection in connections}
     whole, pieces = ReadPlan([], None, schema), list[Piece]()
     match scope:
-        case KeyList() | Tail(None):
+        case KeyList():
             pass
         case AllKeys() | KeyRange():
             for connection, part in parts.items():
@@ -51,7 +50,7 @@ def plan_shards(
                 if connection.binlog_feed and isinstance(own, Changes):
                     splits = connection.binlog_feed.splits(parts[connection], own, count)
                     pieces += [Piece(number, connection.conn_id, split) for split in splits]
-                pieces += _polled_pieces(shards, connection, own, parts[connection].position, count)
+                pieces += _polled_pieces(shards, connection, own, count)
     whole.splits = packed(pieces, count) if digest else [piece.split for piece in pieces]
     whole.position = joint_position(
         digest, {connection.conn_id: part.position for connection, part in parts.items()}
@@ -84,10 +83,9 @@ def _polled_pieces(
     shards: Sequence[Shard],
     connection: SourceConnection,
     scope: Changes | TimeWindow,
-    position: Any,
     count: SplitCount,
 ) -> Iterator[Piece]:
-    if timestamp_feed := set(connection.polled_trees(scope, position)):
+    if timestamp_feed := set(connection.polled_trees(scope)):
         for number, shard in enumerate(shards):
             if shard in timestamp_feed:
                 for split in connection.timestamp_feed(shard, scope).splits(count):

@@ -5,7 +5,8 @@ the digest is empty and the position is that of the one connection.
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Any, TypeVar, cast
 
 from rowferry.model.scopes import Changes, Scope
 from rowferry.sources.base import GapError
@@ -20,8 +21,20 @@ def joint_position(digest: str, by_connection: Mapping[str, Any]) -> Any:
 
 def for_connection(scope: S, digest: str, conn_id: str) -> S:
     """Return the scope with that connection's own position. Raise GapError if it covers other shards."""
-    if not isinstance(scope, Changes) or scope.after is None:
+    if not isinstance(scope, Changes):
         return scope
     if (scope.after.get("shards", "") if isinstance(scope.after, dict) else "") != digest:
         raise GapError("the shards have changed")
-    return type(scope)(scope.after["at"][conn_id]) if digest else scope
+    return cast(S, Changes(scope.after["at"][conn_id])) if digest else scope
+
+
+def with_later_watermark(position: Any, other: Any) -> Any:
+    """Return a position in the log with the other's watermark for timestamps, where that is later."""
+    if not (isinstance(position, dict) and isinstance(other, dict)):
+        return position
+    if "at" in position and position["shards"] == other.get("shards"):
+        merged = {name: with_later_watermark(own, other["at"][name]) for name, own in position["at"].items()}
+        return position | {"at": merged}
+    if "time" in position and "time" in other:
+        return position | {"time": max(position["time"], other["time"], key=datetime.fromisoformat)}
+    return position

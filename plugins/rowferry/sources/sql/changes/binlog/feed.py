@@ -5,7 +5,7 @@ It yields keys and never values, so reading a range again is harmless.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,7 @@ import msgspec
 from rowferry.errors import PermanentError
 from rowferry.model.connections import Connections
 from rowferry.model.keys import Key
-from rowferry.model.scopes import Changes, Tail
+from rowferry.model.scopes import Changes
 from rowferry.sources.base import FindTagged, GapError, ReadPlan, Split
 from rowferry.sources.sql.changes.binlog.log import (
     Binlog,
@@ -40,14 +40,10 @@ REMEMBERED_KEYS = 100_000
 # Splits are cut at commits that lie about this many rows apart.
 ROWS_BETWEEN_CUTS = 1000
 MAX_SPLIT_POINTS = 4000
-# A follower reads a range of fewer bytes without first counting its rows.
-UNCOUNTED_BYTES = 16_000_000
 # Fewer rows than this are never worth a reconcile.
 FEW_ROWS = 100_000
 # A split names the shards that its range touched, if fewer than this, so that its task opens no other.
 MAX_NAMED_TREES = 64
-# How often a follower polls for rows whose time has come. Each poll rereads `lookback`.
-CLOCK_INTERVAL = timedelta(minutes=1)
 
 
 class Offset(msgspec.Struct, omit_defaults=True):
@@ -75,26 +71,27 @@ class BinlogFeed:
     ) -> None:
         """`find_tagged` is None for a target that is no index, and so has no reconcile."""
         self._trees = trees
+        self.spec = trees[0].root.spec
         db = trees[0].root.db
         assert isinstance(db, MySql)
-        self._log = Binlog(connections, conn_id, db)
+        self.log = Binlog(connections, conn_id, db)
         self._is_for_an_index = find_tagged is not None
         self.watches = ConnectionWatches(trees)
-        self._resolver = KeyResolver(trees[0].root, trees[0].tagger, find_tagged or (lambda _: iter(())))
+        self.resolver = KeyResolver(trees[0].root, trees[0].tagger, find_tagged or (lambda _: iter(())))
         self.untraced_changes = UntracedChanges()
         # For an audit: the start and end of the range read so far, and the keys in it.
         self._audited: tuple[LogPosition, LogPosition, set[Key]] | None = None
 
     def advice(self) -> list[str]:
         """Return advice on settings and indexes. Raise if the log can't be used at all."""
-        if problems := self._log.problems():
+        if problems := self.log.problems():
             raise PermanentError("\n  ".join(["MySQL's binary log can't be used yet.", *problems]))
-        return self._log.advice() + self.watches.advice
+        return self.log.advice() + self.watches.advice
 
     def begin(self, read_plan: ReadPlan) -> None:
         """Put the log's end into the plan. Call it before reading rows, so that no change is missed."""
         time = datetime.fromisoformat(read_plan.position)
-        now = Offset(self._log.end(), time, self.watches.digest, self.watches.routines)
+        now = Offset(self.log.end(), time, self.watches.digest, self.watches.routines)
         read_plan.position, read_plan.unseen = msgspec.to_builtins(now), self.watches.unseen
         read_plan.has_dependency_tags = self.watches.has_dependency_tags
         instead = "" if self._is_for_an_index else "; this target has no reconcile, and gets a rebuild"
@@ -115,13 +112,7 @@ class BinlogFeed:
         # Discard the untraced changes of an earlier range, which have been dealt with.
         self.untraced_changes.take(has_dropped=False)
         read_plan.fans_out = True
-        if isinstance(scope, Tail):
-            if self._skips_polling(self.stored(scope), msgspec.convert(read_plan.position, Offset)):
-                read_plan.position["time"] = scope.after["time"]
-            size = self._log.bytes_between(after, until)
-            if size is not None and size < UNCOUNTED_BYTES:
-                return [_split(after, until, 0)] if size else []
-        points, tables = self._split_points(after, until, is_tail=isinstance(scope, Tail))
+        points, tables = self._split_points(after, until)
         if not (rows := points[-1][0]):
             return []
         splits: list[Split] = []
@@ -143,7 +134,7 @@ class BinlogFeed:
 
     def among(self, scope: Changes, keys: Sequence[Key]) -> set[Key]:
         """Return those of the keys that the next sync will visit."""
-        start, end = self.stored(scope).log, self._log.end()
+        start, end = self.stored(scope).log, self.log.end()
         _, reached, found = (
             self._audited if self._audited and self._audited[0] == start else (0, start, set())
         )
@@ -155,16 +146,7 @@ class BinlogFeed:
         return found.intersection(keys)
 
     def close(self) -> None:
-        self._log.close()
-
-    def _skips_polling(self, stored: Offset, now: Offset) -> bool:
-        """Tell whether a follower may leave timestamp polling to the job's scheduled runs.
-
-        It must poll now and then if rows wait for a time to come, since that writes nothing to the log.
-        """
-        spec = self._trees[0].root.spec
-        defers_future_times = any(relation.defers_future_times for relation in spec.family())
-        return spec.has_clocks and not (defers_future_times and now.time - stored.time >= CLOCK_INTERVAL)
+        self.log.close()
 
     def _keys(self, after: LogPosition, until: LogPosition) -> Iterator[tuple[list[Key], LogPosition]]:
         """Yield a range's keys in batches, each with a position before which no key is left to come."""
@@ -172,14 +154,14 @@ class BinlogFeed:
         # The whole range is visible already, so one visit of a key covers all its changes.
         seen: set[Key] = set()
         with _raising_gap_error():
-            for item in self._log.read(after, until, self.watches.wanted):
+            for item in self.log.read(after, until, self.watches.wanted):
                 if isinstance(item, Committed):
                     passed = item.position
                 else:
                     changed_values.add(item)
                 if passed is until or len(changed_values) >= VALUES_IN_A_BATCH:
                     waiting: list[Key] = []
-                    for keys in _without_repeats(self._resolver.take_keys(changed_values), seen):
+                    for keys in _without_repeats(self.resolver.keys_of(changed_values.take()), seen):
                         if len(waiting) >= VALUES_IN_A_BATCH:
                             yield waiting, done
                             waiting = []
@@ -187,11 +169,11 @@ class BinlogFeed:
                     yield waiting, (done := passed)
 
     def _split_points(
-        self, after: LogPosition, until: LogPosition, *, is_tail: bool
+        self, after: LogPosition, until: LogPosition
     ) -> tuple[list[tuple[int, LogPosition]], set[Table]]:
         """Return commits to split at, each with the number of rows before it, and the changed tables.
 
-        This first pass also finds any gap. Only a follower goes on past changes that can't be traced.
+        This first pass also finds any gap.
         """
         tables: set[Table] = set()
         points: list[tuple[int, LogPosition]] = []
@@ -202,10 +184,10 @@ class BinlogFeed:
             FEW_ROWS,
         )
         with _raising_gap_error():
-            for item in self._log.read(after, until, self.watches.wanted):
+            for item in self.log.read(after, until, self.watches.wanted):
                 if isinstance(item, RowChanges):
                     changed_values.add(item)
-                    if self.untraced_changes.untraced and not is_tail:
+                    if self.untraced_changes.untraced:
                         raise GapError(self.untraced_changes.take(has_dropped=False))
                     tables.add(item.table)
                     rows += max(len(item.before), len(item.after)) if changed_values.values else 0

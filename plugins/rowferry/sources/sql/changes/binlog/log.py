@@ -1,7 +1,8 @@
 """Reads a range of the binary log: validates the stored position, reconnects, and survives a failover."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import cast
 
 from rowferry.errors import PermanentError, TransientError
 from rowferry.model.connections import Connections
@@ -14,7 +15,9 @@ from rowferry.sources.sql.changes.binlog.types import (
     Committed,
     FileOffset,
     LogGapError,
+    LogItem,
     LogPosition,
+    RawTransaction,
     RowChanges,
     Wanted,
 )
@@ -35,8 +38,8 @@ class Binlog:
     """One server's binary log. A read that starts where the last one ended reuses its connection."""
 
     def __init__(self, connections: Connections, conn_id: str, db: MySql) -> None:
-        self._server = Server(connections, conn_id, db)
-        self._end = VisibleEnd(self._server)
+        self.server = Server(connections, conn_id, db)
+        self._end = VisibleEnd(self.server)
         # What a read from `_reached` can resume with. `_stream` is set only while no read is using it.
         self._reached: LogPosition | None = None
         self._reader: TransactionReader | None = None
@@ -46,10 +49,10 @@ class Binlog:
 
     def problems(self) -> list[str]:
         """List the settings and grants that stop the log from being read, each with its remedy."""
-        return list(settings.problems(self._server))
+        return list(settings.problems(self.server))
 
     def advice(self) -> list[str]:
-        return list(settings.advice(self._server))
+        return list(settings.advice(self.server))
 
     def end(self) -> LogPosition:
         """Return the end of the log. A SELECT that starts after this call sees everything before it."""
@@ -58,10 +61,56 @@ class Binlog:
         except PermanentError as error:
             raise PermanentError(" ".join(self.problems()) or str(error)) from None
 
-    def read(
-        self, after: LogPosition, until: LogPosition, wanted: Wanted
-    ) -> Iterator[RowChanges | Committed]:
+    def read(self, after: LogPosition, until: LogPosition, wanted: Wanted) -> Iterator[RowChanges | Committed]:
         """Yield the wanted tables' changes, with a `Committed` after each such transaction and at the end."""
+        return cast(Iterator[RowChanges | Committed], self._read(after, until, wanted))
+
+    def read_raw(self, after: LogPosition, until: LogPosition) -> Iterator[RawTransaction | Committed]:
+        """Yield every transaction undecoded, with a `Committed` after each and at the end."""
+        return cast(Iterator[RawTransaction | Committed], self._read(after, until, None))
+
+    def wait(self, at: LogPosition) -> None:
+        """Block until the log grows past a position that was just its end, or the server sends a heartbeat."""
+        if not (self._stream and self._reader and self._reached == at):
+            self._drop_stream()
+            self._reached, self._reader = at, TransactionReader(self.server, None)
+            self._stream = self.server.stream(at.file_offset, at.file_id)
+        try:
+            self._stream.wait()
+        except BaseException:
+            self._drop_stream()
+            self._end.forget()
+            raise
+        self._streamed_at = time.monotonic()
+
+    def refuse_unlogged(self, tables: Iterable[Table]) -> None:
+        """Raise LogGapError if the server keeps one of the tables out of its log."""
+        status = self.server.status()
+        hidden = (one.schema for one in tables if one.name and self.server.excludes(status, one.schema))
+        if schema := next(hidden, None):
+            raise LogGapError(f"the server leaves the database {schema} out of its log")
+
+    def bytes_between(self, after: LogPosition, until: LogPosition) -> int | None:
+        """Return the size of a log range, or None if it does not lie in one server's present files."""
+        if after != until and not _is_ahead(until, after):
+            return None
+        if after.file == until.file:
+            return until.offset - after.offset
+        sizes = self.server.file_sizes()
+        files = list(sizes)
+        if after.file not in sizes or until.file not in sizes:
+            return None
+        whole = sum(sizes[file] for file in files[files.index(after.file) : files.index(until.file)])
+        return max(whole - after.offset, 0) + until.offset
+
+    def close(self) -> None:
+        """Close the log's own connections, but not `db`."""
+        self._drop_stream()
+        for stream in self._in_use:
+            stream.close()
+        self.server.close()
+
+    def _read(self, after: LogPosition, until: LogPosition, wanted: Wanted | None) -> Iterator[LogItem]:
         if after != self._reached or not self._reader or self._reader.wanted != wanted:
             self._reader = None
             self._drop_stream()
@@ -79,29 +128,9 @@ class Binlog:
             self._end.forget()
             raise
 
-    def bytes_between(self, after: LogPosition, until: LogPosition) -> int | None:
-        """Return the size of a log range, or None if it does not lie in one server's present files."""
-        if after != until and not _is_ahead(until, after):
-            return None
-        if after.file == until.file:
-            return until.offset - after.offset
-        sizes = self._server.file_sizes()
-        files = list(sizes)
-        if after.file not in sizes or until.file not in sizes:
-            return None
-        whole = sum(sizes[file] for file in files[files.index(after.file) : files.index(until.file)])
-        return max(whole - after.offset, 0) + until.offset
-
-    def close(self) -> None:
-        """Close the log's own connections, but not `db`."""
-        self._drop_stream()
-        for stream in self._in_use:
-            stream.close()
-        self._server.close()
-
     def _resume(
         self, stream: EventStream, reader: TransactionReader, after: LogPosition, until: LogPosition
-    ) -> Iterator[RowChanges | Committed]:
+    ) -> Iterator[LogItem]:
         """Read on from the open stream, and reconnect if that broke between two transactions."""
         self._stream = None
         # None inside a transaction, where a new start would give rows twice.
@@ -122,14 +151,12 @@ class Binlog:
             raise
 
     def _start(
-        self, after: LogPosition, until: LogPosition, wanted: Wanted
-    ) -> Iterator[RowChanges | Committed]:
+        self, after: LogPosition, until: LogPosition, wanted: Wanted | None
+    ) -> Iterator[LogItem]:
         """Read a range on a new connection, starting by file offset or, after a failover, by GTIDs."""
         self._drop_stream()
-        uuid, status = self._server.refresh_info().uuid, self._server.status()
-        hidden = (one.schema for one in wanted if one.name and self._server.excludes(status, one.schema))
-        if schema := next(hidden, None):
-            raise LogGapError(f"the server leaves the database {schema} out of its log")
+        uuid = self.server.refresh_info().uuid
+        self.refuse_unlogged(wanted or ())
         if until.server_uuid != uuid:
             yield from self._start_after_failover(after, until, wanted)
             return
@@ -142,12 +169,12 @@ class Binlog:
                 return
         else:
             start, file_id, self._reader = self._locate_by_gtids(after, until), "", None
-        reader = self._reader or TransactionReader(self._server, wanted)
-        yield from self._read_stream(self._server.stream(start, file_id), reader, after, until)
+        reader = self._reader or TransactionReader(self.server, wanted)
+        yield from self._read_stream(self.server.stream(start, file_id), reader, after, until)
 
     def _start_after_failover(
-        self, after: LogPosition, until: LogPosition, wanted: Wanted
-    ) -> Iterator[RowChanges | Committed]:
+        self, after: LogPosition, until: LogPosition, wanted: Wanted | None
+    ) -> Iterator[LogItem]:
         """Read up to this server's end, since `until` was taken on another server.
 
         That end must include all transactions before `until`, or there is a gap.
@@ -161,7 +188,7 @@ class Binlog:
 
     def _read_stream(
         self, stream: EventStream, reader: TransactionReader, after: LogPosition, until: LogPosition
-    ) -> Iterator[RowChanges | Committed]:
+    ) -> Iterator[LogItem]:
         """Read a range from a stream, and keep the stream open if it reaches `until`."""
         self._in_use.add(stream)
         is_kept = False
@@ -182,12 +209,12 @@ class Binlog:
 
     def _validated(self, position: LogPosition) -> FileOffset:
         """Return a position's file offset. Raise LogGapError if the log was purged or reset since."""
-        sizes = self._server.file_sizes()
+        sizes = self.server.file_sizes()
         if position.file_offset.is_before(FileOffset(next(iter(sizes)), 0)):
             raise LogGapError(_PURGED)
         if (
             sizes.get(position.file, 0) < position.offset
-            or self._server.file_id(position.file_offset) != position.file_id
+            or self.server.file_id(position.file_offset) != position.file_id
         ):
             raise LogGapError(_RESET)
         return position.file_offset
@@ -195,9 +222,9 @@ class Binlog:
     def _locate_by_gtids(self, after: LogPosition, until: LogPosition) -> FileOffset:
         """Return the start of the last file before which this server has nothing that `after` lacks."""
         known = _require_history(after, until)
-        for file in reversed(self._server.file_sizes()):
+        for file in reversed(self.server.file_sizes()):
             start = FileOffset(file, FIRST_OFFSET)
-            if start.is_before(until.file_offset) and not self._server.gtids_before(file) - known:
+            if start.is_before(until.file_offset) and not self.server.gtids_before(file) - known:
                 return start
         raise LogGapError(_PURGED)
 

@@ -1,48 +1,43 @@
-"""Groups events into transactions, and yields their changes to the wanted tables."""
+"""Groups events into transactions, and yields what they changed."""
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from rowferry.sources.sql.changes.binlog import any_table, xa
-from rowferry.sources.sql.changes.binlog.charsets import TextDecoder
+from rowferry.sources.sql.changes.binlog import xa
+from rowferry.sources.sql.changes.binlog.changes import INCIDENT_REASON, ChangeDecoder
 from rowferry.sources.sql.changes.binlog.protocol import events
 from rowferry.sources.sql.changes.binlog.protocol.events import Event
 from rowferry.sources.sql.changes.binlog.protocol.gtids import GtidSet
 from rowferry.sources.sql.changes.binlog.protocol.stream import EventStream
-from rowferry.sources.sql.changes.binlog.rows.decoder import RowDecoder, mapped_name
-from rowferry.sources.sql.changes.binlog.rows.table_schemas import TableSchemas
+from rowferry.sources.sql.changes.binlog.rows.decoder import mapped_name
 from rowferry.sources.sql.changes.binlog.server import Server
-from rowferry.sources.sql.changes.binlog.statements.query_event import QueryEvent, WatchedTables
 from rowferry.sources.sql.changes.binlog.types import (
-    ANY_TABLE,
     Committed,
-    CorruptEventError,
     FileOffset,
     LogGapError,
+    LogItem,
     LogPosition,
+    RawTransaction,
     RowChanges,
     Wanted,
 )
 
-_MAX_TABLE_MAPS = 1024
-_INCIDENT = "the server noted that its log lacks some changes"
+# A larger transaction is not held in memory. Whoever wants it reads it from the log again.
+MAX_HELD_BYTES = 4_000_000
 
 
 class TransactionReader:
-    """Reads one unbroken pass over one server's log. The schemas that it caches hold for no other pass."""
+    """Reads one unbroken pass over one server's log. Without `wanted`, it yields transactions undecoded."""
 
-    def __init__(self, server: Server, wanted: Wanted) -> None:
+    def __init__(self, server: Server, wanted: Wanted | None) -> None:
         self.wanted = wanted
-        self._names = WatchedTables(wanted, server.cased)
-        self._texts = TextDecoder(server.db)
-        self._schemas = TableSchemas(server, wanted, self._names, self._texts)
         self._xa = xa.XaTransactions(server)
-        self._decoders: dict[bytes, list[RowDecoder]] = {}
+        self._decode: Callable[[Iterable[Event], FileOffset], Iterator[RowChanges | RawTransaction]] = (
+            _undecoded if wanted is None else ChangeDecoder(server, wanted).changes
+        )
 
-    def read(
-        self, stream: EventStream, after: LogPosition, until: LogPosition
-    ) -> Iterator[RowChanges | Committed]:
+    def read(self, stream: EventStream, after: LogPosition, until: LogPosition) -> Iterator[LogItem]:
         """Yield the changes in a range, and the commits after them.
 
         The stream stands at `after` or, after a failover, before the first transaction that `after` lacks.
@@ -53,7 +48,7 @@ class TransactionReader:
         try:
             for kind, body in logged:
                 if kind not in events.GTID_EVENTS:
-                    raise LogGapError(_INCIDENT) if kind == events.INCIDENT else stream.corruption_error()
+                    raise LogGapError(INCIDENT_REASON) if kind == events.INCIDENT else stream.corruption_error()
                 source, number, committed_at = events.parse_gtid(kind, body)
                 committed_at = committed_at or stream.second
                 transaction, has_changed = events.rest_of_transaction(logged), False
@@ -61,7 +56,8 @@ class TransactionReader:
                     for _ in transaction:
                         pass
                     continue
-                for changed in self._changes(transaction, stream):
+                start = FileOffset(stream.file, stream.began)
+                for changed in self._decode(self._visible(transaction, start), start):
                     has_changed = True
                     yield changed
                 if not source:
@@ -82,40 +78,27 @@ class TransactionReader:
             raise LogGapError("the server has committed transactions that are not in its log")
         yield Committed(until, committed_at or time.time())
 
-    def _changes(self, transaction: Iterator[Event], stream: EventStream) -> Iterator[RowChanges]:
+    def _visible(self, transaction: Iterator[Event], start: FileOffset) -> Iterator[Event]:
+        """Return the events that a transaction makes visible. An XA COMMIT has those of its PREPARE."""
         if not (first := next(transaction, None)):
-            return
+            return transaction
         if xa.step_of(first)[0]:
-            transaction = self._xa.committed(first, transaction, FileOffset(stream.file, stream.began))
-        else:
-            transaction = itertools.chain([first], transaction)
-        table_maps: dict[bytes, bytes] = {}
-        wants_any = ANY_TABLE in self.wanted
-        for kind, body in transaction:
-            if kind in events.ROWS:
-                for decoder in self._decoders_for(table_maps[body[:6]], stream):
-                    yield from decoder.changes(kind, body)
-                if wants_any:
-                    yield any_table.of_rows(kind, table_maps[body[:6]])
-            elif kind == events.TABLE_MAP:
-                table_maps[body[:6]] = body
-            elif kind in (events.QUERY, events.LOAD_QUERY):
-                statement = QueryEvent(kind, body, self._texts)
-                if gap_reason := statement.gap_reason(self._names):
-                    raise LogGapError(gap_reason)
-                if wants_any:
-                    yield from any_table.of_statement(statement)
-            elif kind == events.INCIDENT:
-                raise LogGapError(_INCIDENT)
-            elif kind not in events.WITHOUT_CHANGES and kind != events.XA_PREPARE:
-                raise CorruptEventError(f"the log has an event of the unknown kind {kind}")
+            return self._xa.committed(first, transaction, start)
+        return itertools.chain([first], transaction)
 
-    def _decoders_for(self, table_map: bytes, stream: EventStream) -> list[RowDecoder]:
-        if (decoders := self._decoders.get(table_map)) is None:
-            if len(self._decoders) >= _MAX_TABLE_MAPS:
-                self._decoders.clear()
-            decoders = self._decoders[table_map] = [
-                RowDecoder(table, table_map, self._schemas.of(table, stream.file_offset), self._texts)
-                for table in self._names.named(*mapped_name(table_map))
-            ]
-        return decoders
+
+def _undecoded(transaction: Iterable[Event], _: FileOffset) -> Iterator[RawTransaction]:
+    held: list[Event] | None = []
+    tables, size, has_only_rows = set(), 0, True
+    for event in transaction:
+        kind, body = event
+        if kind == events.TABLE_MAP:
+            tables.add(mapped_name(body))
+        elif kind not in events.ROWS and kind not in events.WITHOUT_CHANGES:
+            has_only_rows = False
+        size += len(body)
+        if held is not None and size <= MAX_HELD_BYTES:
+            held.append(event)
+        else:
+            held = None
+    yield RawTransaction(frozenset(tables) if has_only_rows else None, held, size if held else 0)

@@ -89,3 +89,16 @@ class Committed:
     position: LogPosition
     # Of the last commit that was read, in seconds since 1970; the present if the range had none.
     committed_at: float
+
+
+class RawTransaction(NamedTuple):
+    """A transaction that is not decoded yet, since each of several jobs wants other columns of it."""
+
+    # The databases and tables that it wrote to. None if it holds a statement, which may touch any.
+    tables: frozenset[tuple[str, str]] | None
+    # Each event's kind and body. None if they are too large to hold.
+    events: list[tuple[int, bytes]] | None
+    size: int = 0
+
+
+LogItem = RowChanges | RawTransaction | Committed

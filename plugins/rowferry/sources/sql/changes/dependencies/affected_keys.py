@@ -1,14 +1,14 @@
 """Resolves the log's changed rows to the keys of the documents that they may have changed."""
 
 import pickle
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, TypeVar
 
 from rowferry.errors import with_retries
 from rowferry.model.keys import Key
-from rowferry.sources.base import FindTagged
+from rowferry.sources.base import FindTagged, OnTags
 from rowferry.sources.sql.changes.binlog.types import ANY_TABLE, RowChanges
 from rowferry.sources.sql.changes.dependencies.connection_watches import ConnectionWatches
 from rowferry.sources.sql.changes.dependencies.joins import is_usual
@@ -29,6 +29,15 @@ from rowferry.sources.sql.statements.fragments import Sql, sql, where
 
 VALUES_AT_ONCE = 2000
 _IN_MEMORY_BYTES = 4_000_000
+# How many lookups may be spent on finding the values that lead to many keys.
+MAX_HALVINGS = 32
+
+ValuesByPath = dict[KeyPath, dict[Row, None]]
+Chunk = TypeVar("Chunk", bound=Sized)
+
+
+class _TooManyError(Exception):
+    pass
 
 
 class UntracedChanges:
@@ -54,7 +63,7 @@ class ChangedValues:
     """Collects the distinct watched values of changed rows, by key path."""
 
     def __init__(self, watches: ConnectionWatches, untraced_changes: UntracedChanges) -> None:
-        self.values: dict[KeyPath, dict[Row, None]] = {}
+        self.values: ValuesByPath = {}
         self._untraced_changes, self._changing = untraced_changes, watches.changing
         self._by_table: dict[Table, list[tuple[Watch, list[int], list[int]]]] = {}
         for watch in watches.each:
@@ -66,6 +75,11 @@ class ChangedValues:
 
     def __len__(self) -> int:
         return sum(map(len, self.values.values()))
+
+    def take(self) -> ValuesByPath:
+        """Return the collected values, and start anew."""
+        values, self.values = self.values, {}
+        return values
 
     def add(self, changed: RowChanges) -> None:
         for watch, indexes, triggering in self._by_table.get(changed.table, ()):
@@ -122,23 +136,58 @@ class KeyResolver:
         self._tagger = tagger
         self._find_tagged = find_tagged
 
-    def take_keys(self, changed_values: ChangedValues) -> Iterator[list[Key]]:
-        """Empty the collected values, and yield their keys. A key may come more than once."""
-        values, changed_values.values = changed_values.values, {}
+    def keys_of(self, values: ValuesByPath) -> Iterator[list[Key]]:
+        """Yield the keys that the values lead to. A key may come more than once."""
         for path, rows in values.items():
-            yield from self._follow(path, list(rows))
+            yield from self._follow(path, list(rows), None, lambda _: None)
 
-    def _follow(self, path: KeyPath, rows: Sequence[Row]) -> Iterator[list[Key]]:
+    def few_keys_of(self, values: ValuesByPath, few: int, on_tags: OnTags) -> tuple[list[Key], ValuesByPath]:
+        """Return the keys of the values that lead to few, and the other values.
+
+        Beyond one key for each value, one part of the values may lead to `few`, and all to twice as many.
+        """
+        keys: list[Key] = []
+        rest: ValuesByPath = {}
+        spare, failures = 2 * few, 0
+        for path, rows in values.items():
+            parts = [list(rows)]
+            while parts:
+                some = parts.pop()
+                try:
+                    most = len(some) + min(few, spare)
+                    found = [key for each in self._follow(path, some, most, on_tags) for key in each]
+                except _TooManyError:
+                    failures += 1
+                    if (half := len(some) // 2) and spare and failures < MAX_HALVINGS:
+                        parts += [some[half:], some[:half]]
+                    else:
+                        rest.setdefault(path, {}).update(dict.fromkeys(some))
+                else:
+                    keys += found
+                    spare = max(0, spare - max(0, len(found) - len(some)))
+        return keys, rest
+
+    def _follow(
+        self, path: KeyPath, rows: Sequence[Row], most: int | None, on_tags: OnTags
+    ) -> Iterator[list[Key]]:
+        """Yield the keys at the end of a path. Raise _TooManyError if a step finds more than `most` rows."""
         for at in range(0, len(rows), VALUES_AT_ONCE):
             some = rows[at : at + VALUES_AT_ONCE]
             match path:
                 case ToKeys(prefix):
                     yield [prefix + key for key in self._root.keys_from(some)]
                 case ToTagged():
-                    yield from self._find_tagged(self._tagger.of_rows(path, some))
+                    on_tags(tags := self._tagger.of_rows(path, some))
+                    yield from _at_most(most, self._find_tagged(tags, most))
                 case JoinStep():
-                    for found in self._spooled(_query(path, some)):
-                        yield from self._follow(path.next, [row for row in {*found} if None not in row])
+                    for found in _at_most(most, self._select(_query(path, some), most)):
+                        distinct = [row for row in {*found} if None not in row]
+                        yield from self._follow(path.next, distinct, most, on_tags)
+
+    def _select(self, query: Sql, most: int | None) -> Iterable[Sequence[Row]]:
+        if most is None:
+            return self._spooled(query)
+        return [self._root.db.rows(sql(query, self._root.db.limit(most + 1)), planning=True)]
 
     def _spooled(self, query: Sql) -> Iterator[Sequence[Row]]:
         """Yield a query's rows from a temporary file, so that the session is free for other statements."""
@@ -146,6 +195,14 @@ class KeyResolver:
             count = with_retries(lambda: _written(file, self._root.db.stream(query)))
             file.seek(0)
             yield from map(partial(_read, file), range(count))
+
+
+def _at_most(most: int | None, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    count = 0
+    for chunk in chunks:
+        if most is not None and (count := count + len(chunk)) > most:
+            raise _TooManyError
+        yield chunk
 
 
 def _query(step: JoinStep, rows: Collection[Row]) -> Sql:

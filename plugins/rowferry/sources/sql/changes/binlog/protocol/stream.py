@@ -44,6 +44,8 @@ class EventStream:
         # Where the latest transaction began, in `file`, and in which second.
         self.began, self.second = self.offset, 0
         self._checksum_size = 4
+        # A packet that `wait` has read ahead.
+        self._next = b""
         client.request_dump(self.file_offset)
 
     @property
@@ -58,7 +60,7 @@ class EventStream:
                 pass
         next_packet, (last_file, last_offset), idle_since = self._client.packet, until, 0.0
         while self.offset < last_offset or self.file != last_file:
-            packet = next_packet()
+            packet, self._next = self._next or next_packet(), b""
             if packet[:1] != b"\0":
                 raise self._client.error_from(packet)
             second, kind, _, size, end, flags = HEADER.unpack_from(packet, 1)
@@ -94,6 +96,20 @@ class EventStream:
                     pass
         if self.file_offset != until:
             raise LogGapError("the log was reset")
+
+    def wait(self) -> None:
+        """Block until the server sends an event of its log, or a heartbeat."""
+        while not self._next:
+            packet = self._client.packet()
+            if packet[:1] != b"\0":
+                raise self._client.error_from(packet)
+            second, kind, _, size, end, flags = HEADER.unpack_from(packet, 1)
+            if kind in events.HEARTBEATS:
+                return
+            if not end and kind in _ABOUT_FILES:
+                self._handle_file_event(kind, packet, second, size, end)
+            elif end or not events.is_ignorable(kind, flags):
+                self._next = packet
 
     def close(self) -> None:
         self._client.close()

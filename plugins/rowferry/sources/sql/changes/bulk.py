@@ -1,0 +1,29 @@
+"""The parts of a follower's bulk work on a SQL source. Each names changes whose keys are not looked up yet."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from rowferry.sources.sql.changes.binlog.types import LogPosition
+from rowferry.sources.sql.changes.dependencies.affected_keys import ValuesByPath
+
+
+class LogRange(NamedTuple):
+    """Transactions that must be read from the log again."""
+
+    conn_id: str
+    after: LogPosition
+    until: LogPosition
+
+
+class LogValues(NamedTuple):
+    """Values from the log that lead to many keys."""
+
+    conn_id: str
+    values: ValuesByPath
+
+
+class Polled(NamedTuple):
+    """The rows whose timestamps lie after a watermark, less `lookback`."""
+
+    conn_id: str
+    watermark: datetime

@@ -1,0 +1,103 @@
+"""What a follower needs of a source: a tail, which hands over the keys that have changed as they come."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
+
+from rowferry.errors import RowferryError
+from rowferry.model.keys import Key
+from rowferry.sources.base import OnTags
+
+
+class Point(NamedTuple):
+    """A source's position, and how fresh a target is that holds everything before it."""
+
+    position: Any
+    # Whatever was committed on the source before this time lies before the position.
+    as_of: datetime
+    # How far the source was then behind its primary. None if a replica could not tell.
+    replica_lag: float | None = 0.0
+
+
+@dataclass
+class Delta:
+    """What has changed between the tail's last point and this one."""
+
+    until: Point
+    # The keys of the small changes.
+    keys: list[Key] = field(default_factory=list)
+    # The other changes, for `Followable.bulk_keys`, and about how many values they hold in memory.
+    bulk: list[Any] = field(default_factory=list)
+    weight: int = 0
+    # Why some changes are missing, as a clause. Every key must then be visited.
+    gap: str | None = None
+    # Whether the tables may have been altered, so that the source must be opened again to go on.
+    is_last: bool = False
+    # The errors of the servers that could not be read. Their changes come in a later delta.
+    errors: list[RowferryError] = field(default_factory=list)
+
+
+class Tail(Protocol):
+    """The changes of one job, from some point on. It is used from one thread."""
+
+    @property
+    def sees_all(self) -> bool:
+        """Whether every commit that changes a record comes in a later delta, with that record's key."""
+
+    # Changes that the tail does not see, and those that it can't trace to keys, in words.
+    unseen: list[str]
+    untraced: list[str]
+    has_dependency_tags: bool
+
+    def take(self, few: int, on_tags: OnTags) -> Delta:
+        """Return what has changed since the last call. A change is small if it reaches at most `few` keys."""
+
+    def close(self) -> None: ...
+
+
+class Reader(Protocol):
+    def close(self) -> None: ...
+
+
+R = TypeVar("R", bound=Reader)
+
+
+class Readers:
+    """The readers of logs that a process's jobs share, one for each server."""
+
+    def __init__(self) -> None:
+        self._readers: dict[Hashable, Reader] = {}
+        self._lock = threading.Lock()
+
+    def of(self, server: Hashable, start: Callable[[], R]) -> R:
+        with self._lock:
+            if server not in self._readers:
+                self._readers[server] = start()
+            return cast(R, self._readers[server])
+
+    def close(self) -> None:
+        with self._lock:
+            for reader in self._readers.values():
+                reader.close()
+
+
+@runtime_checkable
+class Followable(Protocol):
+    """A source with lookups, whose changes may be mended in any order."""
+
+    def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
+        """Start a tail, which calls `wake` from any thread when it has something to take.
+
+        If the position is None or of no use, the first delta has a gap, and the tail starts at the present.
+        """
+
+    def bulk_between(self, after: Any, until: Any) -> list[Any]:
+        """Return all changes between two positions of a tail, as the bulk of one delta."""
+
+    def bulk_keys(self, part: Any) -> Iterator[list[Key]]:
+        """Yield the keys of one part of a bulk, which another instance of the source may have made."""
+
+    def with_later_watermark(self, position: Any, other: Any) -> Any:
+        """Return the position with the other's watermark, if that is later. A tail of a log leaves it be."""
