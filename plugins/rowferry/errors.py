@@ -47,6 +47,10 @@ class TransientError(RowferryError):
     """A failure after which the same call may work later."""
 
 
+class StartOverError(TransientError):
+    """A failure that no retry of the same call can fix. The work must begin again, with its checks."""
+
+
 class SuppressStatus:
     """Like `contextlib.suppress`, for a refusal with this HTTP status."""
 
@@ -60,10 +64,15 @@ class SuppressStatus:
         return isinstance(error, RefusedError) and error.status == self._status
 
 
+_IS_WORTH_A_RETRY = tenacity.retry_if_exception(
+    lambda error: isinstance(error, TransientError) and not isinstance(error, StartOverError)
+)
+
+
 def with_retries(call: Callable[[], T], seconds: float | None = None) -> T:
     """Make an idempotent call, backing off and repeating while it fails transiently."""
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(TransientError),
+        retry=_IS_WORTH_A_RETRY,
         wait=tenacity.wait_random_exponential(multiplier=0.1, max=5),
         stop=tenacity.stop_after_delay(seconds or RETRY_SECONDS),
         before_sleep=_log_retry,

@@ -19,7 +19,7 @@ from rowferry.model.schema import Field
 from rowferry.model.scopes import Scope
 from rowferry.model.source_identity import AnotherDatabaseError, HasOrigins, Origins, Reconnects
 from rowferry.sources import open_source
-from rowferry.sources.base import Lookup, OffersColumns, Page, Source, Split
+from rowferry.sources.base import Borrows, Lookup, OffersColumns, Page, Source, Split
 from rowferry.state.rejects import Rejects
 from rowferry.targets import open_target
 from rowferry.targets.base import (
@@ -36,6 +36,7 @@ from rowferry.targets.base import (
 )
 from rowferry.transform.pipeline import Pipeline
 from rowferry.util.id_set import IdSet
+from rowferry.util.session_pool import SessionPool
 
 _NEED_COMPARING = {Mode.RECONCILE, Mode.AUDIT}
 
@@ -53,10 +54,14 @@ class JobContext:
     include: Include
     # The databases that the source must be, once a run has checked them.
     origins: Origins | None = None
+    # Where the source borrows its connections, if it shares them with other jobs.
+    pool: SessionPool | None = None
 
     @cached_property
     def source(self) -> Source:
         source = open_source(self.job, self.connections, self.include)
+        if self.pool and isinstance(source, Borrows):
+            source.borrow_from(self.pool)
         if isinstance(source, Lookup) and (self.job.target.is_searched or self.job.deletes):
             source.find_tagged_with(self._tagged_keys)
         self._pin_origins(source, self.origins)
@@ -192,6 +197,11 @@ class JobContext:
     def copy(self) -> "JobContext":
         """Return the same job with nothing opened, for another thread."""
         return replace(self)
+
+    def release(self) -> None:
+        """Give the source's connections back to the pool, if there is one."""
+        if self.pool and isinstance(source := vars(self).get("source"), Borrows):
+            source.release()
 
     def reopen_source(self) -> None:
         self.source.close()

@@ -61,6 +61,7 @@ class Plan(Struct, kw_only=True):
     # The generation that is written, and what it will hold.
     generation: str
     position: Any
+    replica_lag: float | None = 0.0
     unseen: list[str] = []
     untraced: list[str] = []
     splits: int

@@ -47,6 +47,9 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
         is_lagging_replica = self.is_read_only and self._writers() == known._writers()
         return is_lagging_replica or self._holds_all_of(known)
 
+    def is_same_server(self, known: "Origin") -> bool:
+        return (self.server, self.machine) == (known.server, known.machine)
+
     def _holds_all_of(self, known: "Origin") -> bool:
         return all(self.progress.get(writer, 0) >= known.progress[writer] for writer in known._writers())
 

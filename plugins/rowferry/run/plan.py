@@ -92,6 +92,7 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
         definition=ctx.definition.digest,
         generation=generation,
         position=read_plan.position,
+        replica_lag=read_plan.replica_lag,
         unseen=read_plan.unseen,
         untraced=read_plan.untraced,
         splits=len(splits),

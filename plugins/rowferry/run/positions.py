@@ -27,6 +27,7 @@ def after_visiting(
     position = Position(
         source=plan.position,
         as_of=plan.started_at,
+        replica_lag=plan.replica_lag,
         origins=plan.origins,
         reconciled_at=plan.started_at,
         reconcile_seconds=(datetime.now(UTC) - plan.started_at).total_seconds(),
@@ -58,7 +59,7 @@ def after_update(ctx: JobContext, plan: Plan, live: Generation, total: Stats, ou
         whole.follower = replace(follower, gap=None) if plan.visits_all else follower
     if plan.visits_all:
         if live.position and live.position.as_of < whole.as_of and is_written_over(ctx, plan.before, live):
-            return replace(whole, source=live.position.source, as_of=live.position.as_of)
+            return _as_far_as(live.position, whole)
         return _with_later_progress(plan, live, whole) if rereads(ctx, plan) else whole
     stored = live.position or replace(whole, source=None, outcome=None)
     stored = guard.with_floor_lowered(stored, plan, total)
@@ -80,6 +81,7 @@ def after_following(
         guard.after_following(live.position, held, total),
         source=reached.source,
         as_of=reached.as_of,
+        replica_lag=reached.replica_lag,
         unseen=reached.unseen,
         origins=ctx.origins or live.position.origins,
         untraced=reached.untraced,
@@ -129,8 +131,12 @@ def _with_later_progress(plan: Plan, live: Generation, whole: Position) -> Posit
     stored = live.position
     if stored and stored.follower and stored.as_of > whole.as_of and _goes_on_from(plan, live):
         has_dropped = whole.has_dropped or stored.has_dropped
-        return replace(whole, source=stored.source, as_of=stored.as_of, has_dropped=has_dropped)
+        return replace(_as_far_as(stored, whole), has_dropped=has_dropped)
     return whole
+
+
+def _as_far_as(other: Position, position: Position) -> Position:
+    return replace(position, source=other.source, as_of=other.as_of, replica_lag=other.replica_lag)
 
 
 def _goes_on_from(plan: Plan, live: Generation) -> bool:

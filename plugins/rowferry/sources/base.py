@@ -13,6 +13,7 @@ from rowferry.model.modes import Mode
 from rowferry.model.schema import Field, Record
 from rowferry.model.scopes import KeyRange, Scope
 from rowferry.model.stats import Rejection
+from rowferry.util.session_pool import SessionPool
 
 NEEDS_CLOCKS = (
     "since/until, and so Airflow's backfills, need `updated_at` or `changed` on the source. "
@@ -85,6 +86,8 @@ class ReadPlan:
     untraced: list[str] = field(default_factory=list)
     # Whether pages will have dependency tags.
     has_dependency_tags: bool = False
+    # How far the source was behind its primary before the position was taken. None if it can't tell.
+    replica_lag: float | None = 0.0
 
     @property
     def rows(self) -> int:
@@ -142,6 +145,24 @@ class HasCompatibleDefinitions(Protocol):
     """A source that gives the same records under other definitions: one table for shards, or the reverse."""
 
     def compatible_definitions(self) -> Iterable[Any]: ...
+
+
+@runtime_checkable
+class Borrows(Protocol):
+    """A source that can share its connections with other jobs."""
+
+    def borrow_from(self, pool: SessionPool) -> None: ...
+
+    def release(self) -> None:
+        """Give the connections back. The next read borrows again."""
+
+
+@runtime_checkable
+class MayLag(Protocol):
+    """A source that may be a replica."""
+
+    def replica_lag(self) -> float | None:
+        """Return the most seconds that any of its servers is behind its primary; None if one can't tell."""
 
 
 @runtime_checkable

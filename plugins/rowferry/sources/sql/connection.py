@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
@@ -22,6 +22,7 @@ from rowferry.sources.sql.changes.dependencies.watches import Watches
 from rowferry.sources.sql.changes.polling.feed import TimestampFeed, unseen_by_clocks
 from rowferry.sources.sql.dialects.base import Database
 from rowferry.sources.sql.dialects.mysql.catalog import Catalog
+from rowferry.sources.sql.dialects.pooled_session import PooledSession
 from rowferry.sources.sql.reading.pages import KeyBatch, Pager
 from rowferry.sources.sql.relations.field_names import list_names
 from rowferry.sources.sql.relations.index_advice import advise
@@ -33,6 +34,7 @@ from rowferry.sources.sql.statements.page_dependent import refuse_variables
 from rowferry.sources.sql.time_zones.offsets import is_utc
 from rowferry.sources.sql.time_zones.relations import in_zone, refuse_unconverted
 from rowferry.util.extras import import_extra
+from rowferry.util.session_pool import SessionPool
 
 if TYPE_CHECKING:
     from rowferry.sources.sql.changes.binlog.feed import BinlogFeed
@@ -96,7 +98,10 @@ class SourceConnection:
     def begin(self, schema: Field) -> ReadPlan:
         """Start a read plan: take the position and gather advice. It has no splits yet."""
         self._preload()
-        read_plan = ReadPlan([], self.db.now().isoformat(), schema, list(self._advice))
+        # A row that a replica has yet to get will bear a time that has passed by then.
+        time, lag = self.db.now(), self.db.replica_lag()
+        watermark = time - timedelta(seconds=lag or 0)
+        read_plan = ReadPlan([], watermark.isoformat(), schema, list(self._advice), replica_lag=lag)
         if self.binlog_feed:
             self.binlog_feed.begin(read_plan)
         else:
@@ -161,6 +166,16 @@ class SourceConnection:
 
     def take_untraced(self, *, has_dropped: bool) -> str | None:
         return self.binlog_feed.untraced_changes.take(has_dropped=has_dropped) if self.binlog_feed else None
+
+    def borrow_from(self, pool: SessionPool) -> None:
+        if isinstance(self.db, PooledSession):
+            self.db.borrow_from(pool, is_pinned=bool(self._spec.binlog))
+
+    def release(self) -> None:
+        if binlog_feed := vars(self).get("binlog_feed"):
+            binlog_feed.release()
+        if isinstance(self.db, PooledSession):
+            self.db.release()
 
     def close(self) -> None:
         if binlog_feed := vars(self).get("binlog_feed"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from rowferry.connectors.sql.replica_lag import largest
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
@@ -27,6 +28,7 @@ from rowferry.sources.sql.shards.planning import plan_shards
 from rowferry.sources.sql.shards.positions import for_connection
 from rowferry.sources.sql.shards.reader import CrossShardReader
 from rowferry.sources.sql.shards.shard import refuse_repeated_tables
+from rowferry.util.session_pool import SessionPool
 
 
 def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
@@ -190,6 +192,17 @@ class SqlSource:
         for shard in self._shards:
             if shard.was_read or shard is self._shards[0]:
                 shard.recheck()
+
+    def borrow_from(self, pool: SessionPool) -> None:
+        for connection in self._connections:
+            connection.borrow_from(pool)
+
+    def release(self) -> None:
+        for connection in self._connections:
+            connection.release()
+
+    def replica_lag(self) -> float | None:
+        return largest(connection.db.replica_lag() for connection in self._connections)
 
     def close(self) -> None:
         for connection in self._connections:

@@ -77,6 +77,12 @@ class Database(Protocol):
 
     def now(self) -> datetime: ...
 
+    def replica_lag(self) -> float | None:
+        """Return a number of seconds such that every commit made longer ago on the primary is visible here.
+
+        It is 0 on a primary, and None on a replica that can't tell.
+        """
+
     def origin(self) -> source_identity.Origin:
         """Ask for the identity of the database that the connection leads to."""
 

@@ -3,7 +3,9 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
@@ -20,6 +22,7 @@ from rowferry.util.sql_names import TableName
 T = TypeVar("T")
 
 STREAMED_ROWS = 10_000
+_SAMPLED_ROWS = 64
 _UTC = ZoneInfo("UTC")
 
 
@@ -28,6 +31,23 @@ class Result(NamedTuple):
     # The driver's own description of each column, and MySQL's flags for it.
     description: Sequence[Any]
     flags: Sequence[int]
+
+
+@dataclass
+class Link:
+    """An open connection, and what is known of it. In a pool, it passes from one session to the next."""
+
+    connection: Any
+    driver_errors: tuple[type[Exception], ...]
+    # The default database.
+    schema: str | None
+    time_limit: int = 0
+    # Where it was last seen to lead, by the address that names its database.
+    origins: dict[str, source_identity.Origin] = field(default_factory=dict)
+
+    def close(self) -> None:
+        with contextlib.suppress(*self.driver_errors):
+            self.connection.close()
 
 
 class Session(ABC):
@@ -45,18 +65,21 @@ class Session(ABC):
         self._connections = connections
         self._zone = zone
         self._conn_id = conn_id
-        self._connection: Any = None
+        self._link: Link | None = None
         self._expected: source_identity.Origin | None = None
         self._is_verified = False
-        self._time_limit = 0
         self._in_snapshot = False
         self._snapshot_time: datetime | None = None
         self._tables: dict[TableName, Origin] = {}
         self._types_by_select_list: dict[tuple[str, int], list[Any]] = {}
         self._types_changed = False
+        self._bytes_read = 0
 
     @abstractmethod
     def now(self) -> datetime: ...
+
+    @abstractmethod
+    def replica_lag(self) -> float | None: ...
 
     @abstractmethod
     def quote(self, name: str) -> str: ...
@@ -86,11 +109,27 @@ class Session(ABC):
     def has_windows(self) -> bool:
         return True
 
+    @property
+    def _estimates_bytes(self) -> bool:
+        """Whether the size of results is taken from a sample, since the server does not count it."""
+        return True
+
+    @property
+    def _connection(self) -> Any:
+        return self._link and self._link.connection
+
     def check(self) -> None:
         with_retries(lambda: self._execute(sql("SELECT 1", self.no_table)), FIRST_CONTACT_SECONDS)
 
     def rows(self, query: Sql, *, planning: bool = False) -> Sequence[Row]:
-        return self._run(query, planning).rows
+        rows = self._run(query, planning).rows
+        if self._estimates_bytes:
+            self._bytes_read += _estimate_size(rows)
+        return rows
+
+    def take_bytes_read(self) -> int:
+        taken, self._bytes_read = self._bytes_read, 0
+        return taken
 
     def stream(self, query: Sql) -> Iterator[Sequence[Row]]:
         query = self._with_now(query)
@@ -102,17 +141,13 @@ class Session(ABC):
             cursor.close()
         except BaseException as error:
             # The server may have more rows on the way.
-            self.close()
+            self.disconnect()
             if isinstance(error, self.driver_errors):
                 raise self._explain(error) from None
             raise
 
     def origin(self) -> source_identity.Origin:
-        def ask() -> source_identity.Origin:
-            self._connect(PAGE_SECONDS)
-            return self._identify(self._connections.get(self._conn_id))
-
-        return with_retries(ask)
+        return with_retries(self._ask_origin)
 
     def expect(self, origin: source_identity.Origin | None) -> None:
         self._expected, self._is_verified = origin, False
@@ -136,7 +171,7 @@ class Session(ABC):
                 self._roll_back()
                 raise
             except BaseException:
-                self.close()
+                self.disconnect()
                 raise
             finally:
                 self._in_snapshot, self._snapshot_time = False, None
@@ -169,16 +204,19 @@ class Session(ABC):
         return column
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            with contextlib.suppress(*self.driver_errors):
-                connection.close()
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        """Close the connection, even one from a pool. The next statement gets another."""
+        link, self._link = self._link, None
+        if link:
+            link.close()
 
     def _roll_back(self) -> None:
         try:
             self._connection.rollback()
         except self.driver_errors:
-            self.close()
+            self.disconnect()
 
     def _send_unbuffered(self, query: Sql) -> Any:
         """Run the query, and return a cursor that fetches rows as they are asked for."""
@@ -194,15 +232,18 @@ class Session(ABC):
         return with_retries(lambda: self._execute(query, planning))
 
     def _connect(self, seconds: int) -> None:
-        if self._connection is None:
-            connection = self._open()
-            self._prepare(connection)
-            self._connection, self._time_limit, self._is_verified = connection, 0, False
+        if self._link is None:
+            self._link, self._is_verified = self._new_link(), False
         if self._expected and not self._is_verified:
-            self._verify(self._expected)
-        if seconds != self._time_limit:
+            self._verify(self._link, self._expected)
+        if seconds != self._link.time_limit:
             self._limit_time(seconds)
-            self._time_limit = seconds
+            self._link.time_limit = seconds
+
+    def _new_link(self) -> Link:
+        connection = self._open()
+        self._prepare(connection)
+        return Link(connection, self.driver_errors, self._to.schema)
 
     def _identify(self, to: Connection) -> source_identity.Origin:
         return source_identity.Origin(address=source_identity.address_of(to))
@@ -211,15 +252,42 @@ class Session(ABC):
         """Run a statement once: after a retry, another server might answer."""
         return self._execute(sql(statement)).rows
 
-    def _verify(self, expected: source_identity.Origin) -> None:
+    @cached_property
+    def _to(self) -> Connection:
+        return self._connections.get(self._conn_id)
+
+    @cached_property
+    def _address(self) -> str:
+        return source_identity.address_of(self._to)
+
+    def _ask_origin(self) -> source_identity.Origin:
+        found = self._identify(self._connections.get(self._conn_id))
+        if self._link:
+            self._link.origins[self._address] = found
+        return found
+
+    def _verify(self, link: Link, expected: source_identity.Origin) -> None:
         """Fail if the connection leads to another database than expected. Its address may have moved."""
         self._is_verified = True  # `_identify` runs statements, which would verify again
+        known = link.origins.get(self._address)
+        if known and not self._refusal(known, expected):
+            return
         try:
-            if not self._identify(self._connections.get(self._conn_id)).continues(expected):
-                raise source_identity.AnotherDatabaseError(self._conn_id)
+            if refusal := self._refusal(self._ask_origin(), expected):
+                raise refusal
         except BaseException:
-            self.close()
+            self._lose_connection()
             raise
+
+    def _refusal(
+        self, found: source_identity.Origin, expected: source_identity.Origin
+    ) -> RowferryError | None:
+        """Return the error for a server that must not be read in place of the expected one."""
+        return None if found.continues(expected) else source_identity.AnotherDatabaseError(self._conn_id)
+
+    def _lose_connection(self) -> None:
+        """Give up a connection that has broken, or that leads to the wrong server."""
+        self.disconnect()
 
     def _with_now(self, query: Sql) -> Sql:
         """Fill in `@now`. A page and its children share one time, as they share one snapshot."""
@@ -248,5 +316,11 @@ class Session(ABC):
         except self.driver_errors as error:
             failure = self._explain(error)
             if isinstance(failure, TransientError):
-                self.close()
+                self._lose_connection()
             raise failure from None
+
+
+def _estimate_size(rows: Sequence[Row]) -> int:
+    sample = rows[:: len(rows) // _SAMPLED_ROWS + 1]
+    size = sum(len(v) if type(v) in (str, bytes) else len(repr(v)) for row in sample for v in row)
+    return size * len(rows) // max(1, len(sample))

@@ -7,28 +7,16 @@ from sqlalchemy.exc import DBAPIError
 
 from rowferry.connectors.sql.catalog import Definition, reflect
 from rowferry.errors import with_retries
-from rowferry.sources.sql.dialects.base import Origin, Row
+from rowferry.sources.sql.dialects.base import Origin
 from rowferry.sources.sql.dialects.session import Session
 from rowferry.sources.sql.statements.fragments import Sql
 from rowferry.util.sql_names import TableName
-
-_SAMPLED_ROWS = 64
 
 
 class StandardSession(Session):
     # SQLAlchemy's name for the database and its driver, and its dialect, which must not double a `%`.
     url: str
     dialect: Dialect
-    _bytes_read = 0
-
-    def rows(self, query: Sql, *, planning: bool = False) -> Sequence[Row]:
-        rows = super().rows(query, planning=planning)
-        self._bytes_read += _estimate_size(rows)
-        return rows
-
-    def take_bytes_read(self) -> int:
-        taken, self._bytes_read = self._bytes_read, 0
-        return taken
 
     def in_order(self, table: Origin, columns: Sequence[str], probe: Sql) -> str:
         return table.sql
@@ -72,9 +60,3 @@ class StandardSession(Session):
             unique_keys=[] if found.is_view else [stored(key) for key in found.unique_keys],
             indexes=[stored(index) for index in found.indexes],
         )
-
-
-def _estimate_size(rows: Sequence[Row]) -> int:
-    sample = rows[:: len(rows) // _SAMPLED_ROWS + 1]
-    size = sum(len(v) if type(v) in (str, bytes) else len(repr(v)) for row in sample for v in row)
-    return size * len(rows) // max(1, len(sample))

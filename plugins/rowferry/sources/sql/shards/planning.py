@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+from rowferry.connectors.sql.replica_lag import largest
 from rowferry.model.schema import Field
 from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, Tail, TimeWindow
 from rowferry.sources.base import ReadPlan
@@ -60,6 +61,7 @@ def plan_shards(
     whole.advice = combine(part.advice for part in parts.values())
     whole.unseen = combine(part.unseen for part in parts.values())
     whole.untraced = combine(part.untraced for part in parts.values())
+    whole.replica_lag = largest(part.replica_lag for part in parts.values())
     whole.fans_out = any(part.fans_out for part in parts.values())
     whole.has_dependency_tags = any(part.has_dependency_tags for part in parts.values())
     return whole

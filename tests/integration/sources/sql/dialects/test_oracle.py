@@ -40,9 +40,11 @@ TYPES = {
     "timestamp": oracledb.DB_TYPE_TIMESTAMP,
     "timestamptz": oracledb.DB_TYPE_TIMESTAMP_TZ,
 }
-SHOP = """
+BUILT_IN = """
 CREATE TABLE "DUAL" AS SELECT 1;
 CREATE FUNCTION sys_extract_utc(timestamptz) RETURNS timestamp RETURN $1 AT TIME ZONE 'UTC';
+CREATE FUNCTION sys_context(text, text) RETURNS text RETURN 'PRIMARY';"""
+SHOP = """
 CREATE TABLE "ITEM" ("REGION" varchar(2), "ID" numeric(9), "PRICE" numeric, "CHANGED" timestamptz,
     PRIMARY KEY ("REGION", "ID"));
 CREATE TABLE "TAG" ("ITEM" numeric(9), "LABEL" varchar(9), "CHANGED" timestamp);
@@ -169,7 +171,7 @@ def db(monkeypatch):
 
 @pytest.mark.engines("opensearch")
 def test_each_modes_statements_parse_as_oracle_sql_and_find_the_right_rows(ferry, db, engine):
-    db.run(SHOP)
+    db.run(BUILT_IN + SHOP)
     ferry.connections.fields["source"] = {"conn_type": "oracle"}
     ferry.write("sql/tags.sql", "SELECT item, label FROM tag")
     ferry.write("sql/changed.sql", "SELECT region, id FROM item WHERE changed >= @since AND changed < @until")
@@ -196,9 +198,8 @@ def test_each_modes_statements_parse_as_oracle_sql_and_find_the_right_rows(ferry
 def test_padded_joins_json_text_and_more_grandchildren_than_a_query_can_bind(ferry, db, engine, monkeypatch):
     monkeypatch.setattr(oracle, "MAX_VALUES", 10)
     monkeypatch.setattr(oracle_types, "_SYNTAX", replace(oracle_types._SYNTAX, max_values=10))
-    db.run("""CREATE TABLE "DUAL" AS SELECT 1;
-        CREATE FUNCTION sys_extract_utc(timestamptz) RETURNS timestamp RETURN $1 AT TIME ZONE 'UTC';
-        CREATE TABLE "BOX" ("ID" numeric(9) PRIMARY KEY, "CODE" char(3), "SPECS" json);
+    db.run(BUILT_IN)
+    db.run("""CREATE TABLE "BOX" ("ID" numeric(9) PRIMARY KEY, "CODE" char(3), "SPECS" json);
         CREATE TABLE "PART" ("ID" numeric(9) PRIMARY KEY, "CODE" char(5));
         CREATE TABLE "FIT" ("PART" numeric(9) PRIMARY KEY);
         INSERT INTO "BOX" VALUES (1, 'ab', '{"p": 1.10}'), (2, ' ', NULL), (3, NULL, NULL);

@@ -154,6 +154,9 @@ class BinlogFeed:
         self._audited = start, end, found
         return found.intersection(keys)
 
+    def release(self) -> None:
+        self._log.release()
+
     def close(self) -> None:
         self._log.close()
 

@@ -92,6 +92,10 @@ class Binlog:
         whole = sum(sizes[file] for file in files[files.index(after.file) : files.index(until.file)])
         return max(whole - after.offset, 0) + until.offset
 
+    def release(self) -> None:
+        """Close the connection that lists events, until it is next needed."""
+        self._server.close()
+
     def close(self) -> None:
         """Close the log's own connections, but not `db`."""
         self._drop_stream()

@@ -186,7 +186,7 @@ class Server:
         if client.rows("SELECT @@server_uuid")[0][0].decode() != info.uuid:
             client.close()
             # After a switch, the next try finds both on the new server.
-            self.db.close()
+            self.db.disconnect()
             self._info = None
             raise TransientError(
                 f"Connection '{self.conn_id}' led to two servers in turn. The log must be read where the "

@@ -12,8 +12,9 @@ from MySQLdb.constants import FIELD_TYPE, FLAG
 from MySQLdb.cursors import SSCursor
 
 from rowferry.connectors.sql.mysql import code_and_text, explain
+from rowferry.connectors.sql.replica_lag import mysql_lag
 from rowferry.connectors.sql.source_identity import mysql_origin
-from rowferry.errors import PermanentError, RowferryError, suggest
+from rowferry.errors import PermanentError, RowferryError, suggest, with_retries
 from rowferry.model import source_identity
 from rowferry.model.connections import Connection
 from rowferry.sources.sql.dialects.base import (
@@ -29,7 +30,8 @@ from rowferry.sources.sql.dialects.columns import TIMES, Column, Family
 from rowferry.sources.sql.dialects.mysql.surrogates import SurrogateText, bindable, with_stand_ins
 from rowferry.sources.sql.dialects.mysql.types import ResultColumn, converted, to_column
 from rowferry.sources.sql.dialects.mysql.warnings import refuse_changed_values
-from rowferry.sources.sql.dialects.session import Session
+from rowferry.sources.sql.dialects.pooled_session import PooledSession
+from rowferry.sources.sql.dialects.session import Link, Result
 from rowferry.sources.sql.statements.fragments import Sql, sql
 from rowferry.util.sql_names import TableName, dot_in_name, fold
 from rowferry.util.versions import version_of
@@ -98,7 +100,7 @@ _KINDS: dict[int, type[PermanentError]] = {
 }
 
 
-class MySql(Session):
+class MySql(PooledSession):
     ordered_join = "STRAIGHT_JOIN"
     no_rows = " LIMIT 0"
     sql_dialect = "mysql"
@@ -110,6 +112,13 @@ class MySql(Session):
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self.rows(sql("SELECT UTC_TIMESTAMP(6)"))[0][0]).replace(tzinfo=UTC)
+
+    def replica_lag(self) -> float | None:
+        def by_name(statement: str) -> list[dict[str, Any]]:
+            return _named(self._execute(sql(statement)))
+
+        is_mariadb = "MariaDB" in self._version
+        return with_retries(lambda: mysql_lag(self._ask, by_name, is_mariadb=is_mariadb))
 
     @property
     def has_windows(self) -> bool:
@@ -147,7 +156,14 @@ class MySql(Session):
         facts = "DATABASE(), @@lower_case_table_names, @@hostname, @@port, @@datadir, @@server_id"
         return *self.rows(sql(f"SELECT {facts}"))[0], self.rows(sql("SHOW VARIABLES LIKE 'server_uuid'"))
 
+    @property
+    def _estimates_bytes(self) -> bool:
+        # The server's count covers all who have borrowed the connection.
+        return self.is_pooled
+
     def take_bytes_read(self) -> int:
+        if self._estimates_bytes:
+            return super().take_bytes_read()
         sent = int(self.rows(sql("SHOW SESSION STATUS LIKE 'Bytes_sent'"))[0][1])
         taken, self._bytes_taken = sent - self._bytes_taken, sent
         return taken
@@ -270,9 +286,7 @@ class MySql(Session):
             return []
 
     def _named_rows(self, query: Sql) -> list[dict[str, Any]]:
-        result = self._run(query, planning=True)
-        names = [about[0] for about in result.description]
-        return [dict(zip(names, row, strict=True)) for row in result.rows]
+        return _named(self._run(query, planning=True))
 
     def _read_catalog(self, name: TableName) -> Origin:
         table, home = self._quoted(name), self._connections.get(self._conn_id).schema
@@ -332,10 +346,18 @@ class MySql(Session):
         self._bytes_taken = 0
         connection.converter.update(_TIMES_AS_TEXT)
         connection.encoders[SurrogateText] = SurrogateText.literal
-        self._for_values, self._for_keys = connection.converter, connection.converter | _TEXTS_OF_KEYS
+        connection.for_values, connection.for_keys = (
+            connection.converter,
+            connection.converter | _TEXTS_OF_KEYS,
+        )
         connection.autocommit(True)
         connection.query(_SESSION)
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+    def _take_over(self, link: Link) -> None:
+        if self._to.schema and link.schema != self._to.schema:
+            link.connection.select_db(self._to.schema)
+            link.schema = self._to.schema
 
     def _limit_time(self, seconds: int) -> None:
         if "MariaDB" in self._connection.get_server_info():
@@ -344,20 +366,21 @@ class MySql(Session):
             self._connection.query(f"SET max_execution_time = {seconds * 1000}")
 
     def _send(self, query: Sql, planning: bool) -> Any:
-        self._connection.converter = self._for_keys if planning else self._for_values
-        cursor = self._connection.cursor()
+        connection = self._connection
+        connection.converter = connection.for_keys if planning else connection.for_values
+        cursor = connection.cursor()
         if set(map(type, query.values)) == {int}:
             # What the driver would send, without its three calls for each of a page's thousands of keys.
             cursor.execute(query.text % query.values)
         else:
             cursor.execute(query.text, bindable(query.values))
-        self._warnings = self._connection.show_warnings() if self._connection.warning_count() else ()
+        self._warnings = connection.show_warnings() if connection.warning_count() else ()
         if not planning:
             refuse_changed_values(self._warnings)
         return cursor
 
     def _send_unbuffered(self, query: Sql) -> Any:
-        self._connection.converter = self._for_keys
+        self._connection.converter = self._connection.for_keys
         cursor = self._connection.cursor(SSCursor)
         cursor.execute(query.text, bindable(query.values))
         return cursor
@@ -374,6 +397,11 @@ class MySql(Session):
             cures = cures | _CURES_ON_5_7
         failure = explain(error, self._conn_id, cures, "Correct the job's SQL.")
         return kind(failure) if (kind := _KINDS.get(code_and_text(error)[0])) else failure
+
+
+def _named(result: Result) -> list[dict[str, Any]]:
+    names = [about[0] for about in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.rows]
 
 
 def _text(value: str | bytes) -> str:

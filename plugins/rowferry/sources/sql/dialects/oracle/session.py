@@ -58,6 +58,11 @@ class Oracle(StandardSession):
         text = self.rows(sql("SELECT SYS_EXTRACT_UTC(SYSTIMESTAMP) FROM DUAL"))[0][0]
         return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
+    def replica_lag(self) -> float | None:
+        # A standby shows its lag only in views that a reader may not see.
+        role = self.rows(sql("SELECT SYS_CONTEXT('USERENV', 'DATABASE_ROLE') FROM DUAL"))[0][0]
+        return 0.0 if role == "PRIMARY" else None
+
     def describe(
         self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
     ) -> list[Column]:

@@ -12,8 +12,9 @@ from psycopg.pq import Format
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from rowferry.connectors.sql import postgres
+from rowferry.connectors.sql.replica_lag import postgres_lag
 from rowferry.connectors.sql.source_identity import postgres_origin
-from rowferry.errors import PermanentError, RowferryError
+from rowferry.errors import PermanentError, RowferryError, with_retries
 from rowferry.model import source_identity
 from rowferry.model.connections import Connection
 from rowferry.sources.sql.dialects.base import (
@@ -60,6 +61,9 @@ class Postgres(StandardSession):
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self.rows(sql("SELECT clock_timestamp()"))[0][0]).astimezone(UTC)
+
+    def replica_lag(self) -> float | None:
+        return with_retries(lambda: postgres_lag(self._ask))
 
     def describe(
         self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
