@@ -51,6 +51,10 @@ class TransientError(RowferryError):
     """A failure after which the same call may work later."""
 
 
+class StartOverError(TransientError):
+    """A failure that no retry of the same call can fix. The work must begin again, with its checks."""
+
+
 class SuppressStatus:
     """Like `contextlib.suppress`, for a refusal with this HTTP status."""
 
@@ -64,10 +68,15 @@ class SuppressStatus:
         return isinstance(error, RefusedError) and error.status == self._status
 
 
+_IS_WORTH_A_RETRY = tenacity.retry_if_exception(
+    lambda error: isinstance(error, TransientError) and not isinstance(error, StartOverError)
+)
+
+
 def with_retries(call: Callable[[], T], seconds: float | None = None) -> T:
     """Make an idempotent call, backing off and repeating while it fails transiently."""
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(TransientError),
+        retry=_IS_WORTH_A_RETRY,
         wait=tenacity.wait_random_exponential(multiplier=0.1, max=5),
         stop=tenacity.stop_after_delay(min(seconds or RETRY_SECONDS, max_retry_seconds.get())),
         before_sleep=_log_retry,
