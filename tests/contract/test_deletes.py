@@ -8,6 +8,7 @@ from tests.contract.kits import hbase, kafka, table
 from tests.support.ferry import Ferry
 from tests.support.following import Following
 from tests.support.released import BEFORE_DELETES, Release
+from tests.support.stored_job import delete_orphans, run_as_built
 
 KITS = [
     pytest.param(table.TARGETS["mysql-table"], id="mysql"),
@@ -60,6 +61,21 @@ def test_no_gap_truncate_or_rebuild_loses_a_deletion(shop, db):
         assert (outcome.mode, outcome.total.deleted, shop.held()) == (mode, 1, shop.rows())
     assert (outcome.total.written, outcome.total.unchanged) == (1, 1)
     assert (job.status().documents, job.status().problems) == (2, [])
+
+
+@pytest.mark.slow
+def test_the_stored_job_delivers_after_an_edit_and_deletes_after_a_dropped_column(shop, db):
+    theirs = shop.load_as_another(9)
+    job = shop.job().define(LOGGED)
+    job.run()
+    job.define(LOGGED | {"columns": ["id"], "where": "id > 3"})
+    db.run("UPDATE t SET name = 'b' WHERE id = 1")
+    assert run_as_built(job, "sync").total.written == 1
+    assert shop.held() == shop.rows() | theirs
+    rest = shop.rows("id != 2")
+    db.run("ALTER TABLE t DROP name; DELETE FROM t WHERE id = 2")
+    assert delete_orphans(job, ["1", "2", "9"]) == ["2"]
+    assert shop.held() == rest | theirs
 
 
 def test_an_audit_finds_what_a_reconcile_mends(shop, db):

@@ -78,7 +78,7 @@ def _check_files(include: Include, job: Job, finding: Finding) -> None:
         for name in job.source.sql_files():
             include.sql(name)
     if isinstance(job.target, SearchTargetSpec) and job.target.synonyms:
-        read_synonyms(include.folder / job.target.synonyms)
+        read_synonyms(include, job.target.synonyms)
     for step in job.transform:
         if step.function:
             include.function(step.function)

@@ -64,7 +64,7 @@ class JobContext:
 
     @cached_property
     def target(self) -> Target:
-        target = open_target(self.name, self.job, self.connections, self.include)
+        target = open_target(self.name, self._job_of_target, self.connections, self.include)
         if isinstance(target, Shared):
             target.write_as(self._identity)
         return target
@@ -172,6 +172,10 @@ class JobContext:
             for conn_id, found in source.origins().items():
                 if not found.continues(expected.get(conn_id, found)):
                     raise AnotherDatabaseError(conn_id)
+
+    @property
+    def _job_of_target(self) -> Job:
+        return self.job
 
     def _identity(self) -> JobIdentity:
         pipeline = self.pipeline

@@ -34,7 +34,7 @@ class Definition:
         """Each part by its path in the job file, to tell later what has changed."""
         source, steps, target = self._parts
         numbered = {str(number): step for number, step in enumerate(steps, 1)}
-        return dict(_leaves({"source": source, "transform": numbered, "target": target}, ""))
+        return leaves({"source": source, "transform": numbered, "target": target})
 
     def changes_since(self, described: Mapping[str, str]) -> str:
         """Describe what differs from an earlier `described`. Empty if that was not stored."""
@@ -61,6 +61,11 @@ class Definition:
 
 def _hashed(parts: Any) -> str:
     return xxh3_128_hexdigest(msgspec.json.encode(parts, order="sorted"))
+
+
+def leaves(sections: dict[str, Any]) -> dict[str, str]:
+    """Return each value by its path, as text, or as a hash if that is long."""
+    return dict(_leaves(sections, ""))
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, str]]:

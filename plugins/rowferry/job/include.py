@@ -4,12 +4,14 @@ import os
 import pkgutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from rowferry.errors import USERS_FAILURES, PermanentError
 from rowferry.job.sql_text import SQL_TOKEN
+from rowferry.state.job_record import JobFiles
 
 MAX_FILE_BYTES = 1_000_000
 _JOB_SUFFIXES = (".yaml", ".yml")
@@ -18,6 +20,8 @@ _JOB_SUFFIXES = (".yaml", ".yml")
 @dataclass(frozen=True)
 class Include:
     folder: Path
+    # For a generation's stored job, the files that take the place of those in the folder.
+    stored: JobFiles | None = field(default=None, compare=False)
 
     @classmethod
     def find(cls, default: Path) -> "Include":
@@ -31,10 +35,17 @@ class Include:
                 files.setdefault(path.stem, []).append(path)
         return files
 
+    def text(self, name: str) -> str:
+        """Return the text of a file, by its path in the folder."""
+        if self.stored is None:
+            return read_text(self.folder / name)
+        if name not in self.stored.texts:
+            raise PermanentError(f"The stored job lacks the file {name}.")
+        return self.stored.texts[name]
+
     def sql(self, name: str) -> str:
         """Return the one statement in a SQL file, without the semicolon that ends it."""
-        path = self.folder / "sql" / name
-        text = read_text(path)
+        path, text = self.folder / sql_path(name), self.text(sql_path(name))
         end, has_code = None, False
         for token in SQL_TOKEN.finditer(text):
             if token["unclosed"]:
@@ -54,8 +65,7 @@ class Include:
 
     def function(self, import_path: str) -> Callable[..., Any]:
         """Import a user's `module:function`, from Python's path or from this folder."""
-        if str(self.folder) not in sys.path:
-            sys.path.append(str(self.folder))
+        self._join_path()
         try:
             function: Callable[..., Any] = pkgutil.resolve_name(import_path)
         except USERS_FAILURES as error:
@@ -64,6 +74,26 @@ class Include:
                 f"the module in {self.folder}, dags/ or plugins/."
             ) from error
         return function
+
+    def has_module(self, name: str) -> bool:
+        """Tell whether importing this module would run this folder's code. Nothing is imported."""
+        top = name.partition(".")[0]
+        self._join_path()
+        try:
+            found = find_spec(top) if top.isidentifier() else None
+        except ValueError:
+            return False
+        places = [*(found.submodule_search_locations or [found.origin or ""])] if found else []
+        return bool(places) and all(Path(place).parent == self.folder for place in places)
+
+    def _join_path(self) -> None:
+        if str(self.folder) not in sys.path:
+            sys.path.append(str(self.folder))
+
+
+def sql_path(name: str) -> str:
+    """Return a SQL file's path in the include folder."""
+    return str(Path("sql", name))
 
 
 def read_text(path: Path) -> str:

@@ -1,10 +1,10 @@
 """The `source` of a job."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 from xxhash import xxh3_64_hexdigest
 
 from rowferry.job.base import Names, Spec, Text
@@ -61,6 +61,7 @@ class RelationSpec(Spec):
     join's values or the key, or `false` to leave it to the daily reconcile."""
     children: dict[Text, "ChildSpec"] = Field(default_factory=dict)
     """Field names, and the related rows that fill them."""
+    _pinned: list[str] | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
@@ -97,6 +98,21 @@ class RelationSpec(Spec):
         yield self
         for child in self.children.values():
             yield from child.family()
+
+    @property
+    def pinned(self) -> list[str] | None:
+        """In a stored job, the columns that the table or query had then. Any added since is ignored."""
+        return self._pinned
+
+    def with_pinned(self, columns: Mapping[str, list[str]], path: str = "source") -> Self:
+        """Return a copy in which each relation is pinned to the columns under its path in the job file."""
+        children = {
+            name: child.with_pinned(columns, f"{path}.children.{name}")
+            for name, child in self.children.items()
+        }
+        copy = self.model_copy(update={"children": children})
+        copy._pinned = columns.get(path)
+        return copy
 
     def for_each_of(self, roots: list[str]) -> list[Self]:
         """Return a copy for each root table, whose children and `watch` name that shard's tables."""

@@ -2,10 +2,9 @@
 
 import re
 import unicodedata
-from pathlib import Path
 
 from rowferry.errors import PermanentError
-from rowferry.job.include import read_text
+from rowferry.job.include import Include
 
 # One list of equal terms; or two lists, the second of which replaces the first.
 Rule = list[list[str]]
@@ -18,9 +17,9 @@ _ESCAPED = re.compile(r"\\(.?)")
 _QUOTES_AND_SPACES = re.compile(r'^[\s"\u201c\u201d]+|[\s"\u201c\u201d]+$')
 
 
-def read_synonyms(path: Path) -> list[Rule]:
-    rules = []
-    for number, line in enumerate(unicodedata.normalize("NFC", read_text(path)).split("\n"), 1):
+def read_synonyms(include: Include, name: str) -> list[Rule]:
+    path, rules = include.folder / name, []
+    for number, line in enumerate(unicodedata.normalize("NFC", include.text(name)).split("\n"), 1):
         try:
             rules.append(_rule(_COMMENT.sub("", " ".join(filter(None, re.split(r"[^\S\t]", line))))))
         except ValueError as error:

@@ -15,6 +15,7 @@ from rowferry.core.documents import without_rows
 from rowferry.core.feedback_loop import refuse_own_source
 from rowferry.core.guard import Guard, baseline_of
 from rowferry.core.ownership import adoptable
+from rowferry.core.stored_job import ensure_stored
 from rowferry.core.task_messages import MAX_SPLITS, Baseline, Plan, Run
 from rowferry.core.wording import counted
 from rowferry.errors import PermanentError, with_retries
@@ -150,6 +151,7 @@ def _begin(
         state.found = InitialCounts(ctx.comparable.count(target.name), len(adoptable(ctx)))
     if mode is Mode.REBUILD or not live or (ctx.shared and why_no_sync_will_do(ctx, live)):
         target.begin(state)
+        ensure_stored(ctx, Generation(target.name, state))
         return ctx.target.live()
     return live
 

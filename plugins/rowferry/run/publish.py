@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
 from rowferry.core.reject_limits import RejectsStandError, too_many_rejects
+from rowferry.core.stored_job import ensure_stored
 from rowferry.core.task_messages import Plan, Run, VerifyResult
 from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
@@ -58,7 +59,9 @@ def _advance(ctx: JobContext, plan: Plan, verified: VerifyResult, live: Generati
         verified = verify_run(ctx, plan, verified.splits)
         live = ctx.generational.find(verified.generation) or live
     outcome = _outcome(plan, live.name, verified.total)
-    target.store_position(live.name, after_update(ctx, plan, live, verified.total, outcome))
+    position = after_update(ctx, plan, live, verified.total, outcome)
+    target.store_position(live.name, position)
+    ensure_stored(ctx, replace(live, position=position))
     state = replace(live.state, definition=ctx.definition.digest, described=ctx.definition.described)
     # From now on the position holds the guard's baseline. If that is lost, the target is counted anew.
     if live.state.definition != state.definition or (state.found and plan.visits_all):
@@ -91,6 +94,7 @@ def _swap(
         state.takes_from = built.state.takes_from
         position = after_visiting(ctx, plan, known, total, _outcome(plan, built.name, total))
         live = Generation(built.name, state, position, built.fault)
+        ensure_stored(ctx, live)
         target.publish(live)
     assert live.position
     catch_up(ctx, plan, target.find(live.state.previous) if live.state.previous else None, known)

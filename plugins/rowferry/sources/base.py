@@ -145,6 +145,17 @@ class HasCompatibleDefinitions(Protocol):
 
 
 @runtime_checkable
+class Pinnable(Protocol):
+    """A source of tables, which a job can pin to the columns that they have today."""
+
+    def column_names(self) -> dict[str, list[str]]:
+        """Return the columns of each table or query, by its path in the job file."""
+
+    def key_names(self) -> list[str]:
+        """Return what `source.key` would have to say to give today's key."""
+
+
+@runtime_checkable
 class Tracing(Protocol):
     """A source that may meet changes that can't be traced to records. A `Tail` goes on past them."""
 

@@ -1,4 +1,4 @@
-"""The state store: where a target that is written in place keeps its state, position and rejects.
+"""The state store: where a target that is written in place keeps its state, position, job and rejects.
 
 A generation needs none, since it carries its own and takes them along through a rollback or a restore.
 """
@@ -15,7 +15,7 @@ from rowferry.util.json_text import to_json
 
 # The table or topic beside a target, and the slots in it.
 STATE_STORE = "rowferry_state"
-STATE, POSITION = "live", "position"
+STATE, POSITION, JOB = "live", "position", "job"
 # Each task holds the list of rejects in memory, and a Variable is written whole.
 MAX_REJECTS, MAX_REJECTS_IN_PLACE = 100_000, 5000
 
@@ -30,6 +30,9 @@ class StateStore(Protocol):
         """Return the values by slot; none if the target that they describe is gone."""
 
     def write(self, slots: Mapping[str, bytes | None]) -> None: ...
+
+    def read_job(self) -> bytes | None:
+        """Return the slot JOB. It is large and seldom needed, so `read` may leave it out."""
 
     def read_rejects(self) -> dict[str, bytes] | None:
         """Return the entries by id, or None if the list itself is gone."""
@@ -46,7 +49,7 @@ class VariableStore:
         self._variables = variables
         # One job file may serve several indexes, through its variables.
         prefix = f"rowferry.{job}.{xxh32_hexdigest(to_json([conn_id, index]))}"
-        self._keys = {STATE: f"{prefix}.state", POSITION: f"{prefix}.position"}
+        self._keys = {STATE: f"{prefix}.state", POSITION: f"{prefix}.position", JOB: f"{prefix}.job"}
         self._rejects_key = f"{prefix}.rejects"
 
     def read(self) -> Mapping[str, bytes]:
@@ -57,6 +60,9 @@ class VariableStore:
     def write(self, slots: Mapping[str, bytes | None]) -> None:
         for slot, text in slots.items():
             self._variables.put(self._keys[slot], (text or b"null").decode())
+
+    def read_job(self) -> bytes | None:
+        return (self._variables.get(self._keys[JOB]) or "").encode() or None
 
     def read_rejects(self) -> dict[str, bytes] | None:
         try:

@@ -10,6 +10,7 @@ from rowferry.model.keys import KeyPart
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field
 from rowferry.model.stats import Rejection, Stats
+from rowferry.state.job_record import JobFiles
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.rejects import Rejects
 
@@ -131,6 +132,12 @@ class Updatable(Protocol):
     def store_position(self, generation: str, position: Position) -> None: ...
 
     def rejects(self, generation: str) -> Rejects: ...
+
+    def read_job(self, generation: str) -> str | None:
+        """Return the text that `store_job` was given last."""
+
+    def store_job(self, generation: str, text: str) -> None:
+        """Keep an encoded `JobRecord` for as long as the generation, where readers do not see it."""
 
 
 @runtime_checkable
@@ -260,6 +267,9 @@ class Searchable(Protocol):
     """A search index, which gives whole documents back."""
 
     def review(self, schema: Field) -> Review: ...
+
+    def job_files(self) -> JobFiles:
+        """Return the user's files that are part of its definition."""
 
     def unsendable(self, schema: Field, batch: Batch) -> list[Rejection]:
         """Return the documents that would be rejected before they are sent."""

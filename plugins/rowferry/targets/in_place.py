@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from rowferry.state.migrations import read_generation
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.rejects import StoredRejects
-from rowferry.state.store import POSITION, STATE, STATE_STORE, StateStore
+from rowferry.state.store import JOB, POSITION, STATE, STATE_STORE, StateStore
 
 
 class InPlaceTarget:
@@ -40,6 +40,12 @@ class InPlaceTarget:
 
     def store_position(self, generation: str, position: Position) -> None:
         self._store.write({POSITION: position.to_json()})
+
+    def read_job(self, generation: str) -> str | None:
+        return (self._store.read_job() or b"").decode(errors="replace") or None
+
+    def store_job(self, generation: str, text: str) -> None:
+        self._store.write({JOB: text.encode()})
 
     def rejects(self, generation: str) -> StoredRejects:
         return self._rejects

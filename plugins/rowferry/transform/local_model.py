@@ -40,6 +40,18 @@ class Model:
         return dims
 
 
+def is_downloaded(name: str, include: Include) -> bool:
+    """Tell whether a model lies in the include folder, or in this machine's cache of Hugging Face."""
+    if (folder := include.folder / name).is_dir():
+        return folder.resolve().is_relative_to(include.folder.resolve())
+    hub = import_extra("huggingface_hub", "embed")
+    try:
+        repository = name if "/" in name else f"sentence-transformers/{name}"
+        return isinstance(hub.try_to_load_from_cache(repository, "config.json"), str)
+    except ValueError:
+        return False
+
+
 @cache
 def _loaded(name: str, version: str) -> Any:
     library = import_extra("sentence_transformers", "embed")

@@ -56,7 +56,12 @@ class MemorySource:
 
     @cached_property
     def _columns(self):
-        return self.server.columns
+        return self._columns_now
+
+    @property
+    def _columns_now(self):
+        columns, pinned = self.server.columns, self._spec.pinned
+        return {name: kind for name, kind in columns.items() if pinned is None or name in pinned}
 
     @property
     def schema(self):
@@ -67,7 +72,13 @@ class MemorySource:
         return [KeyPart("id", INTEGER_TEXT if self._is_numbered else ANY_TEXT)]
 
     def definition(self):
-        return {"where": self._spec.where, "columns": self._columns}
+        return {"where": self._spec.where, "columns": self._columns, "key": self._columns["id"]}
+
+    def column_names(self):
+        return {"source": list(self._columns)}
+
+    def key_names(self):
+        return ["id"]
 
     @reads
     def read_plan(self, scope, split_count):
@@ -141,7 +152,7 @@ class MemorySource:
 
     @reads
     def recheck(self):
-        if self._columns != self.server.columns:
+        if self._columns != self._columns_now:
             raise TablesChangedError("The table was altered.")
 
     def check(self):

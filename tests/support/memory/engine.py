@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from rowferry.errors import RefusedError
 from rowferry.model.stats import Rejection
+from rowferry.state.job_record import JobFiles
 from rowferry.targets.base import Review
 from rowferry.targets.search.elasticsearch.encoding import encoder
 from rowferry.targets.search.elasticsearch.stored_fields import ElasticsearchStoredFields
@@ -99,6 +100,9 @@ class _Layout:
         return None
 
     format_1_own_schema = own_schema
+
+    def job_files(self):
+        return JobFiles()
 
 
 class _Documents(_Client):

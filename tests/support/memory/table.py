@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from rowferry.model.stats import Rejection
 from rowferry.model.table_identity import Written
-from rowferry.state.store import MAX_REJECTS
+from rowferry.state.store import JOB, MAX_REJECTS
 from rowferry.targets.base import WriteResult
 from rowferry.targets.keyed.side_record import ReleasingWriter, SideRecord
 from tests.support.memory.engine import REFUSED
@@ -70,6 +70,9 @@ class _Store:
     @changes
     def write(self, slots):
         _update(self.server.states[self._job], slots)
+
+    def read_job(self):
+        return self.read().get(JOB)
 
     @reads
     def read_rejects(self):

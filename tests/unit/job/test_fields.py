@@ -3,6 +3,7 @@
 import pytest
 
 from rowferry.errors import PermanentError
+from rowferry.job.include import Include
 from rowferry.job.loader import parse_text
 from rowferry.job.synonyms import as_line, read_synonyms
 
@@ -15,7 +16,7 @@ def target(text, kind=INDEX):
 
 def rules(tmp_path, text):
     (tmp_path / "s.txt").write_bytes(text.encode())
-    return list(map(as_line, read_synonyms(tmp_path / "s.txt")))
+    return list(map(as_line, read_synonyms(Include(tmp_path), "s.txt")))
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,12 @@ class SqlSource:
         for shard in self._shards:
             yield definition.with_tables(described, shard.spec if self._digest else None)
 
+    def column_names(self) -> dict[str, list[str]]:
+        return {each.spec_path: list(each.origin.names) for each in self.root.family()}
+
+    def key_names(self) -> list[str]:
+        return [part.name for part in self.root.key_parts]
+
     def format_1_definition(self) -> Any:
         """Return the definition as the first stored format had it. That format knew no shards."""
         return self.definition() if self._digest else self.root.definition()

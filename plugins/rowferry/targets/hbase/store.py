@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from rowferry.connectors.hbase import HBase
-from rowferry.state.store import MAX_REJECTS, POSITION, STATE_STORE
+from rowferry.state.store import JOB, MAX_REJECTS, POSITION, STATE_STORE
 from rowferry.targets.hbase.written_names import forget_earlier_names
 
 FAMILY = "s"
@@ -31,6 +31,9 @@ class HBaseStore:
         self._write(self._row, slots)
         if position := slots.get(POSITION):
             forget_earlier_names(self, position)
+
+    def read_job(self) -> bytes | None:
+        return self.read().get(JOB)
 
     def read_rejects(self) -> dict[str, bytes]:
         return self._read(self._rejects_row)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from rowferry.connectors.kafka import Kafka
 from rowferry.errors import PermanentError
-from rowferry.state.store import MAX_REJECTS, STATE_STORE
+from rowferry.state.store import JOB, MAX_REJECTS, STATE_STORE
 
 # Only closed segments are compacted, and each task reads this topic whole.
 SETTINGS = {"cleanup.policy": "compact", "segment.ms": str(6 * 3600 * 1000)}
@@ -43,6 +43,9 @@ class KafkaStore:
             raise PermanentError(f"The topic '{self._topic}' was deleted during this run. Start a new run.")
         if self._kafka.send(STATE_STORE, [(f"{prefix}{slot}".encode(), slots[slot]) for slot in slots]):
             raise PermanentError(f"The state is too large for '{STATE_STORE}'. Raise its max.message.bytes.")
+
+    def read_job(self) -> bytes | None:
+        return self.read().get(JOB)
 
     def read_rejects(self) -> dict[str, bytes]:
         return {

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from rowferry.model.schema import Field, Record
 from rowferry.model.stats import Rejection
+from rowferry.state.job_record import JobFiles
 from rowferry.state.records import IndexFault
 from rowferry.targets.base import Hit, Review, Wanted
 from rowferry.targets.search.analysis.options import Synonyms
@@ -123,6 +124,9 @@ class Layout(Protocol):
     def own_schema(self) -> dict[str, str] | None:
         """Return a hash of each part of the user's own schema, or None if there is none."""
 
+    def job_files(self) -> JobFiles:
+        """Return the user's own schema and synonyms."""
+
     def format_1_own_schema(self) -> Any: ...
 
 
@@ -205,6 +209,15 @@ class Aliases(Protocol):
 
     def share(self, index: str, join: Collection[str], leave: Collection[str]) -> None:
         """Add the index to the shared aliases in `join`, and remove it from those in `leave`."""
+
+
+@runtime_checkable
+class KeepsJobs(Protocol):
+    """An engine that has a place for a generation's job, out of the readers' sight and without a ledger."""
+
+    def read_job(self, generation: str) -> str | None: ...
+
+    def store_job(self, generation: str, text: str) -> None: ...
 
 
 class Generations(Protocol):

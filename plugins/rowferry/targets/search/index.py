@@ -11,6 +11,7 @@ from rowferry.model.batch import Batch
 from rowferry.model.modes import Mode
 from rowferry.model.schema import ANY_NAME, RESERVED_PREFIX, Field
 from rowferry.model.stats import Rejection
+from rowferry.state.job_record import JobFiles
 from rowferry.targets.base import Diff, Hit, Load, Review, Wanted, Writer
 from rowferry.targets.search import bulk
 from rowferry.targets.search.analysis import options
@@ -63,6 +64,9 @@ class SearchIndex(ABC):
         if options.is_revised(spec, self.index_layout.synonyms, self._is_ours):
             parts["revision of the analyzers"] = options.REVISION
         return parts | {"schema": self.index_layout.own_schema()}
+
+    def job_files(self) -> JobFiles:
+        return self.index_layout.job_files()
 
     def _is_ours(self, name: str) -> bool:
         """Tell whether Rowferry declares a field, and not the user's schema."""

@@ -1,4 +1,4 @@
-"""The state store in the table `rowferry_state`: a row for a job's state, its position, and each reject."""
+"""The state store in the table `rowferry_state`: a row for each slot of a job, and for each reject."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from sqlalchemy import Column, ColumnElement, Connection, String, delete, select
 from xxhash import xxh3_128_hexdigest
 
 from rowferry.errors import PermanentError, RefusedError
-from rowferry.state.store import MAX_REJECTS, POSITION, STATE, STATE_STORE
+from rowferry.state.store import JOB, MAX_REJECTS, POSITION, STATE, STATE_STORE
 from rowferry.targets.table.own_tables import DOCUMENT, OwnTable
 from rowferry.targets.table.server import Destination, Server
 from rowferry.util.json_text import from_json, to_json
@@ -23,7 +23,7 @@ class TableStore:
     def __init__(self, server: Server, schema: str | None, job: str, target: str) -> None:
         self._server = server
         self._job = job
-        self._rows = {STATE: target, POSITION: f"{target} (position)"}
+        self._rows = {STATE: target, POSITION: f"{target} (position)", JOB: f"{target} (job)"}
         self._reject_prefix = f"{target} (reject) "
         key = [Column(name, String(250), primary_key=True) for name in _KEY]
         self._own = OwnTable(
@@ -35,8 +35,10 @@ class TableStore:
         self._own.create()
 
     def read(self) -> Mapping[str, bytes]:
-        texts = self._select("target", self._columns.target.in_(self._rows.values()))
-        return {slot: texts[row] for slot, row in self._rows.items() if row in texts}
+        return self._read(STATE, POSITION)
+
+    def read_job(self) -> bytes | None:
+        return self._read(JOB).get(JOB)
 
     def write(self, slots: Mapping[str, bytes | None]) -> None:
         self._write({self._rows[slot]: text and (text.decode(), None) for slot, text in slots.items()})
@@ -53,6 +55,11 @@ class TableStore:
                 for id, entry in entries.items()
             }
         )
+
+    def _read(self, *slots: str) -> dict[str, bytes]:
+        rows = {slot: self._rows[slot] for slot in slots}
+        texts = self._select("target", self._columns.target.in_(rows.values()))
+        return {slot: texts[row] for slot, row in rows.items() if row in texts}
 
     def _select(self, by: str, condition: ColumnElement[bool]) -> dict[str, bytes]:
         query = select(self._columns[by], self._columns[_TEXT]).where(

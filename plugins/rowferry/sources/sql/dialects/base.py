@@ -1,7 +1,7 @@
 """What the SQL source needs of a database: a session, a catalog and a little dialect."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 from zoneinfo import ZoneInfo
@@ -47,6 +47,15 @@ class Origin:
     indexes: Sequence[Sequence[str]] = ()
     # Virtual columns are computed by the session that reads them, and so in its time zone.
     has_virtual_columns: bool = False
+
+    def limited_to(self, names: Sequence[str]) -> "Origin":
+        """Return it as if `*` gave only these columns, in this order, as far as it still has them."""
+        added = {*self.names} - {*names}
+        return replace(
+            self,
+            names=[name for name in names if name in self.names or name in self.declared],
+            declared={name: type for name, type in self.declared.items() if name not in added},
+        )
 
 
 class Database(Protocol):

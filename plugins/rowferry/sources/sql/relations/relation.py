@@ -87,6 +87,8 @@ class Relation:
             refuse_page_dependent(spec, self.db.sql_dialect)
             self.own_sql = context.in_zone(self._given_sql(context.include))
             self.origin, self.filter = self.own_sql.origin, self.own_sql.where
+            if spec.pinned is not None:
+                self.origin = self.origin.limited_to(spec.pinned)
             own = (*self.origin.declared, *self.origin.names)
             # A Greek name in lower case ends in its own kind of sigma.
             self._names = {lower(name): name for lower in (str.lower, fold) for name in own}

@@ -24,15 +24,20 @@ class Synonyms:
     """A job's synonym rules. The file is read on first use, so that a rollback works without it."""
 
     def __init__(self, spec: SearchTargetSpec, include: Include) -> None:
-        self._path = include.folder / spec.synonyms if spec.synonyms else None
+        self._name = spec.synonyms
+        self._include = include
 
     @cached_property
     def rules(self) -> list[Rule]:
-        return read_synonyms(self._path) if self._path else []
+        return read_synonyms(self._include, self._name) if self._name else []
 
     @property
     def digest(self) -> str | None:
         return xxh3_64_hexdigest(to_json(self.rules)) if self.rules else None
+
+    def texts(self) -> dict[str, str]:
+        """Return the file's text by its name, if there is a file."""
+        return {self._name: self._include.text(self._name)} if self._name else {}
 
     def applied(self, field: Field) -> Field:
         """Return the schema with synonyms enabled on every field, and on the root for unlisted fields."""

@@ -9,6 +9,7 @@ from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.schema import Field, Kind
+from rowferry.state.job_record import JobFiles
 from rowferry.targets.base import Review
 from rowferry.targets.search.analysis.options import Synonyms
 from rowferry.targets.search.elasticsearch import analyzers, encoding, mapping, replicas, values
@@ -26,7 +27,7 @@ class ElasticsearchLayout:
         self._client = client
         self._spec = spec
         self.synonyms = Synonyms(spec, include)
-        self._own = mapping.from_file(include.folder / spec.own_schema) if spec.own_schema else None
+        self._include = include
         # The mapping of the generation that is being written, or else of the live one, once it is read.
         self._guessed: Declared | None = None
 
@@ -84,6 +85,10 @@ class ElasticsearchLayout:
     def own_schema(self) -> dict[str, str] | None:
         return self._own and {part: xxh3_64_hexdigest(to_hashed_json(self._own[part])) for part in self._own}
 
+    def job_files(self) -> JobFiles:
+        name = self._spec.own_schema
+        return JobFiles(self.synonyms.texts() | ({name: self._include.text(name)} if name else {}))
+
     def format_1_own_schema(self) -> Any:
         return self._own
 
@@ -106,6 +111,12 @@ class ElasticsearchLayout:
         """Return whether dynamic mapping may add fields to a generation of the user's own schema."""
         is_dynamic = bool(self._own) and not self._spec.in_place and self._spec.unknown_fields != "drop"
         return is_dynamic and schema_fit.has_mixed_values(schema)
+
+    @cached_property
+    def _own(self) -> mapping.Json | None:
+        """The user's file. It is read on first use, so that the live generation is found without it."""
+        name = self._spec.own_schema
+        return mapping.from_file(self._include, name) if name else None
 
     @cached_property
     def _declared(self) -> Declared | None:

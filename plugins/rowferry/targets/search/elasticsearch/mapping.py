@@ -1,11 +1,10 @@
 """An index's settings and mappings: from the schema, or from the user's own file."""
 
 import json
-from pathlib import Path as FilePath
 from typing import Any
 
 from rowferry.errors import PermanentError
-from rowferry.job.include import read_text
+from rowferry.job.include import Include
 from rowferry.model.schema import ANY_NAME, DEPENDENCY_TAGS, Field, Kind, Path
 from rowferry.targets.search.elasticsearch.analyzers import with_options
 from rowferry.targets.search.elasticsearch.names import mappable
@@ -55,10 +54,11 @@ def from_schema(schema: Field) -> Json:
     }
 
 
-def from_file(path: FilePath) -> Json:
+def from_file(include: Include, name: str) -> Json:
     """Read the user's file: a whole request to create an index, or its mappings alone."""
+    path = include.folder / name
     try:
-        given = json.loads(read_text(path))
+        given = json.loads(include.text(name))
     except (json.JSONDecodeError, RecursionError) as error:
         raise PermanentError(f"{path} is not valid JSON: {error}. Correct it.") from None
     if isinstance(given, dict) and not given.keys() & {"settings", "mappings", "aliases"}:

@@ -1,4 +1,4 @@
-"""The ledger: a small side index for a job's rejects and its row-hash cache, created on first use."""
+"""The ledger: a small side index for rejects, stored jobs and the row-hash cache, created on first use."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -23,6 +23,7 @@ _SCHEMA = Field(
 )
 # A ledger of format 1 may hold entries of another kind, which are deleted with their generation.
 _KIND = "reject"
+_JOB = "job"
 _NOT_FOUND = 404
 
 
@@ -48,6 +49,13 @@ class SearchLedger:
         if entries := {id: {"token": token, "document": id, "reason": why} for id, why in rejections}:
             self.put(_KIND, entries, refreshes=True)
             self._has_entries = True
+
+    def read_job(self) -> str | None:
+        return next((entry.get("document") for entry in self.get(_JOB, [_JOB])), None)
+
+    def store_job(self, text: str) -> None:
+        # Refreshed, since `clear` finds the entries by a search.
+        self.put(_JOB, {_JOB: {"document": text}}, refreshes=True)
 
     def put(self, kind: str, entries: Mapping[str, Record], *, refreshes: bool = False) -> None:
         encoder = self._documents.encoder(_SCHEMA)

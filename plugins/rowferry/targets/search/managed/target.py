@@ -15,7 +15,7 @@ from rowferry.model.schema import DEPENDENCY_TAGS, Field
 from rowferry.model.stats import Stats
 from rowferry.state.records import Generation, Position, State
 from rowferry.targets.base import Load
-from rowferry.targets.search.engine import HELD_BACK, Filters, Fingerprints, MetaKey
+from rowferry.targets.search.engine import HELD_BACK, Filters, Fingerprints, KeepsJobs, MetaKey
 from rowferry.targets.search.engine_factory import Engine
 from rowferry.targets.search.index import SearchIndex
 from rowferry.targets.search.managed import repair
@@ -95,6 +95,17 @@ class SearchTarget(SearchIndex):
 
     def store_position(self, generation: str, position: Position) -> None:
         self.generations.set_meta(generation, {MetaKey.POSITION: position.to_json().decode()})
+
+    def read_job(self, generation: str) -> str | None:
+        if isinstance(self.generations, KeepsJobs):
+            return self.generations.read_job(generation)
+        return self._ledger(generation).read_job()
+
+    def store_job(self, generation: str, text: str) -> None:
+        if isinstance(self.generations, KeepsJobs):
+            self.generations.store_job(generation, text)
+        else:
+            self._ledger(generation).store_job(text)
 
     def restore(self, fits: Callable[[str], bool]) -> None:
         repair.restore(self._catalog, self._alias_manager, fits)

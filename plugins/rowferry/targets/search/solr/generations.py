@@ -17,7 +17,15 @@ from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.schema import DEPENDENCY_TAGS, Field, Record
 from rowferry.state.records import IndexFault
 from rowferry.targets.search.engine import HELD_BACK, IndexInfo, MetaKey
-from rowferry.targets.search.solr import configset, creation, locks, managed_resources, replicas, zookeeper
+from rowferry.targets.search.solr import (
+    configset,
+    creation,
+    job_file,
+    locks,
+    managed_resources,
+    replicas,
+    zookeeper,
+)
 from rowferry.targets.search.solr.client import PROPERTY, Client
 from rowferry.targets.search.solr.layout import SolrLayout
 from rowferry.targets.search.solr.new_names import NewNames
@@ -105,6 +113,12 @@ class SolrGenerations:
     def set_meta(self, index: str, meta: Mapping[MetaKey, str]) -> None:
         if not with_retries(lambda: locks.modify(self._client, index, _properties(meta))):
             raise RefusedError(f"The collection '{index}' was deleted during this run. Start a new run.", 404)
+
+    def read_job(self, generation: str) -> str | None:
+        return job_file.read(self._client, generation)
+
+    def store_job(self, generation: str, text: str) -> None:
+        job_file.write(self._client, generation, text)
 
     def ensure_dependency_tags_field(self, index: str) -> None:
         # Only a generation of format 1 lacks the field.

@@ -9,6 +9,7 @@ from rowferry.errors import FIRST_CONTACT_SECONDS, PermanentError, RefusedError,
 from rowferry.job.include import Include
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.schema import Field
+from rowferry.state.job_record import JobFiles
 from rowferry.targets.base import Review
 from rowferry.targets.search.analysis.options import Synonyms
 from rowferry.targets.search.encoding import Encoder
@@ -19,6 +20,7 @@ from rowferry.targets.search.solr import (
     configset,
     declared,
     encoding,
+    job_file,
     managed_resources,
     review,
     suggesters,
@@ -39,7 +41,10 @@ class SolrLayout:
         self._spec = spec
         self.synonyms = Synonyms(spec, include)
         folder = include.folder / spec.own_schema if spec.own_schema and not spec.in_place else None
-        self._folder_files = configset.read_folder(folder) if folder and folder.is_dir() else None
+        if include.stored:
+            self._folder_files = include.stored.configset
+        else:
+            self._folder_files = configset.read_folder(folder) if folder and folder.is_dir() else None
 
     def of(self, schema: Field) -> dict[str, str]:
         if self._spec.in_place:
@@ -78,6 +83,9 @@ class SolrLayout:
     def own_schema(self) -> dict[str, str] | None:
         files = self._own_files
         return None if files is None else {name: xxh3_64_hexdigest(data) for name, data in files.items()}
+
+    def job_files(self) -> JobFiles:
+        return JobFiles(self.synonyms.texts(), self._own_files)
 
     def format_1_own_schema(self) -> Any:
         return self._folder_files and self.own_schema()
@@ -178,4 +186,4 @@ class SolrLayout:
                 f"target.schema '{name}' is neither a folder under include/ nor a configset in Solr. "
                 f"{suggest(name, known)}"
             )
-        return zookeeper.download(self._client, name)
+        return zookeeper.download(self._client, name, lambda file: not file.startswith(job_file.PREFIX))
