@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -46,12 +47,12 @@ def narrowed_jobs(job: Job, key: list[str] | None) -> list[Job]:
     source = job.source
     assert isinstance(source, SqlSourceSpec)
     names = {*map(fold, key or ())}
-    only_key = {
+    only_key: dict[str, Any] = {
         "key": key,
         "columns": [{name: text} for name, text in source.computed() if fold(name) in names],
         "children": {},
     } | ({"updated_at": None, "changed": None} if source.binlog else {})
-    choices = [{}, {"where": None}, {"watch": {}}, {"where": None, "watch": {}}]
+    choices: list[dict[str, Any]] = [{}, {"where": None}, {"watch": {}}, {"where": None, "watch": {}}]
     sources = [source.model_copy(update=only_key | choice) for choice in choices]
     return [
         job.model_copy(update={"source": each, "transform": []})
