@@ -74,6 +74,21 @@ def stats() -> Any:
     return metrics
 
 
+def start_stats() -> None:
+    """Give `stats` its backend, as Airflow does for a task. Before 3.2, it finds that by itself."""
+    if RELEASE < (3, 2):
+        return
+    from airflow.sdk.observability.metrics import stats_utils
+
+    factory_of: Any = stats_utils.get_stats_factory
+    if RELEASE >= (3, 3):
+        from airflow.sdk._shared.observability.metrics.stats import initialize
+
+        initialize(factory=factory_of(), export_legacy_names=conf.getboolean("metrics", "legacy_names_on"))
+    else:
+        stats().initialize(factory=factory_of(stats()))
+
+
 def dag_serializer() -> Any:
     from airflow.serialization import serialized_objects
 

@@ -1,4 +1,4 @@
-"""Reads connections from AIRFLOW_CONN_* without Airflow, whose import takes seconds.
+"""Reads connections from AIRFLOW_CONN_*, and a few settings, without Airflow, whose import takes seconds.
 
 Only the plain forms are read here, and only where no secrets backend could overrule them.
 """
@@ -7,7 +7,7 @@ import configparser
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ _KEYS = {
     **{"port": int, "extra": dict},
 }
 _BACKENDS = (("secrets", "backend"), ("workers", "secrets_backend"))
+_METRICS = (("metrics", "statsd_on"), ("metrics", "statsd_datadog_enabled"), ("metrics", "otel_on"))
 
 
 class EnvironmentFirst:
@@ -81,15 +82,28 @@ def _from_uri(text: str) -> dict[str, Any]:
     }
 
 
+def may_send_metrics() -> bool:
+    values = _settings(_METRICS)
+    return values is None or any(
+        value.partition("#")[0].strip().lower() in ("t", "true", "1") for value in values
+    )
+
+
 def _has_secrets_backend() -> bool:
+    values = _settings(_BACKENDS)
+    return values is None or any(values)
+
+
+def _settings(names: Iterable[tuple[str, str]]) -> list[str] | None:
+    """Read settings from the environment or airflow.cfg. Return None if only Airflow can read that file."""
     home = os.environ.get("AIRFLOW_HOME", "~/airflow")
     path = Path(os.path.expandvars(os.environ.get("AIRFLOW_CONFIG", f"{home}/airflow.cfg"))).expanduser()
     settings = configparser.ConfigParser(interpolation=None)
     try:
         settings.read(path, encoding="utf-8")
     except (configparser.Error, ValueError):
-        return True
-    return any(
+        return None
+    return [
         os.environ.get(f"AIRFLOW__{section}__{key}".upper()) or settings.get(section, key, fallback="")
-        for section, key in _BACKENDS
-    )
+        for section, key in names
+    ]

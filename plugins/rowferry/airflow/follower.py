@@ -9,7 +9,7 @@ from airflow.sdk import Context
 
 from rowferry.airflow import compat
 from rowferry.airflow.compat import DagRunTriggerException
-from rowferry.airflow.metrics import emit_counts
+from rowferry.airflow.metrics import emit_report
 from rowferry.airflow.task_keys import POSITIONS_KEY
 from rowferry.core.context import JobContext
 from rowferry.core.task_messages import as_json
@@ -91,7 +91,6 @@ class TaskHost:
         )
 
     def report(self, job: str, delivered: Stats, position: Position) -> None:
-        emit_counts(job, "follow", delivered)
-        compat.stats().gauge(f"rowferry.{job}.lag_seconds", position.lag_seconds, tags={"job": job})
+        emit_report(job, delivered, position)
         # For the page, which can't read the state of every target.
         compat.task_state(self._context).set(POSITIONS_KEY, as_json({job: position}))

@@ -15,13 +15,12 @@ from rowferry.airflow.compat import AirflowFailException, conf
 from rowferry.airflow.metrics import COUNTED, emit_counts
 from rowferry.airflow.task_keys import CHECKPOINT_KEY, FAILURE_KEY, PLAN_KEY
 from rowferry.airflow.termination import Terminated, killed_if_stuck
-from rowferry.core.task_messages import MAX_SPLITS, Plan, Run, SplitResult, VerifyResult, as_json
+from rowferry.core.task_messages import MAX_SPLITS, Plan, Run, SplitResult, VerifyResult, as_json, total_of
 from rowferry.errors import PermanentError, RowferryError, TransientError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.params import RunParams
 from rowferry.model.scopes import Backfill
-from rowferry.model.stats import AuditStats
 from rowferry.run.local.gc_tuning import seldom_collecting
 
 if TYPE_CHECKING:
@@ -61,7 +60,13 @@ class _Step(BaseOperator):
     def execute(self, context: Context) -> Any:
         with _storing_failure(context), self._until_killed(), self._ctx() as ctx, seldom_collecting():
             _refuse_changed_variables(ctx.job, context)
-            return as_json(self.step(ctx, context))
+            try:
+                return as_json(self.step(ctx, context))
+            except Terminated:
+                raise
+            except BaseException as error:  # which a task's timeout is
+                self._store_run_failure(ctx, context, error)
+                raise
 
     def on_kill(self) -> None:
         """Interrupt the running step. Airflow calls this on SIGTERM, and also after a task has timed out."""
@@ -71,6 +76,20 @@ class _Step(BaseOperator):
 
     def step(self, ctx: "JobContext", context: Context) -> Any:
         raise NotImplementedError
+
+    def _store_run_failure(self, ctx: "JobContext", context: Context, error: BaseException) -> None:
+        """Store the failure with the target, unless Airflow will try the task again."""
+        from rowferry.run.failures import store_failure
+
+        task = context["ti"]
+        is_final = (
+            isinstance(error, PermanentError | AirflowFailException) or task.try_number > task.max_tries
+        )
+        if is_final and not isinstance(self, FollowOperator):
+            # A run with invalid parameters says nothing of the job.
+            with suppress(PermanentError):
+                has_plan = not isinstance(self, PlanOperator)
+                store_failure(ctx, _run_params(context), error, has_plan=has_plan, masked=compat.masked)
 
     @contextmanager
     def _until_killed(self) -> Iterator[None]:
@@ -138,10 +157,7 @@ class VerifyOperator(_Step):
         except PermanentError:
             # Emit the counts here, since publish will not run, and they matter most when rejects or an audit
             # fail a run.
-            total = AuditStats()
-            for split in splits:
-                total.add(split.stats)
-            emit_counts(ctx.name, plan.mode.value, total)
+            emit_counts(ctx.name, plan.mode.value, total_of(splits))
             raise
 
 

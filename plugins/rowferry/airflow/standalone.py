@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
-from rowferry.airflow.environment import EnvironmentFirst
+from rowferry.airflow.environment import EnvironmentFirst, may_send_metrics
 from rowferry.errors import PermanentError, suggest
 from rowferry.job.include import Include
 from rowferry.job.model import Job
@@ -40,6 +40,17 @@ def dags_folder() -> Path:
     from rowferry.airflow.compat import conf
 
     return Path(str(conf.get("core", "dags_folder"))).expanduser()
+
+
+def start_metrics() -> bool:
+    """Connect to the metrics backend that Airflow's settings name, and return whether they name one."""
+    if not may_send_metrics():
+        return False
+    _import_airflow()
+    from rowferry.airflow.compat import start_stats
+
+    start_stats()
+    return True
 
 
 def check_options(name: str, job: Job, include: Include) -> None:

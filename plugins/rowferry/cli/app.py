@@ -290,13 +290,16 @@ def status(
         Option(parser=_duration, metavar="DURATION", help="Exit with 1 if a job is staler, such as 5m."),
     ] = None,
     as_json: Json = False,
+    prometheus: Annotated[bool, Option("--prometheus", help="Print metrics in Prometheus's format.")] = False,
     include: Folder = None,
 ) -> None:
-    """Show how fresh and how complete each job's target is."""
+    """Show how healthy, how fresh and how complete each job's target is."""
+    if as_json and prometheus:
+        raise typer.BadParameter("give only one of --json and --prometheus.")
     from rowferry.cli.jobs import find_include
     from rowferry.cli.status import show_status
 
-    raise typer.Exit(0 if show_status(find_include(include), name, max_age, as_json) else 1)
+    raise typer.Exit(0 if show_status(find_include(include), name, max_age, as_json, prometheus) else 1)
 
 
 @app.command()

@@ -1,19 +1,25 @@
 """`rowferry run` and `rowferry rollback`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from rich import progress
 
-from rowferry.cli import output
+from rowferry.cli import metrics, output
 from rowferry.cli.jobs import open_job
+from rowferry.core.context import JobContext
+from rowferry.core.task_messages import total_of
 from rowferry.core.wording import counts
+from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.params import RunParams
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.modes import Mode
+from rowferry.run.failures import store_failure
 from rowferry.run.local.gc_tuning import seldom_collecting
-from rowferry.run.local.runner import run_here
+from rowferry.run.local.processes import Watcher
+from rowferry.run.local.runner import Steps, run_here
 from rowferry.sources.base import Split
 from rowferry.state.records import Outcome
 
@@ -21,14 +27,7 @@ from rowferry.state.records import Outcome
 def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> None:
     with open_job(include, name) as ctx, seldom_collecting():
         has_alias, keeps_rejects = bool(ctx.aliased), bool(ctx.updatable)
-        if output.err.is_terminal:
-            with _Bar() as bar:
-                outcome = run_here(ctx, params, bar.watch, may_fork=True)
-        else:
-            # A log file gets a line every few seconds in place of the bar.
-            logging.getLogger("rowferry.run.loading.progress").addFilter(_is_progress)
-            logging.getLogger("rowferry.run.loading.progress").setLevel(logging.INFO)
-            outcome = run_here(ctx, params, may_fork=True)
+        outcome = _run(ctx, params)
     if as_json:
         output.say_json(outcome.in_full())
         return
@@ -38,6 +37,32 @@ def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> No
         output.say(f"The alias '{target.name}' now leads to {outcome.generation}.")
     if outcome.total.rejected and keeps_rejects:
         output.say(f"`rowferry rejects {ctx.name}` lists the rejects by reason.")
+
+
+def _run(ctx: JobContext, params: RunParams) -> Outcome:
+    steps = Steps()
+    try:
+        with _showing_progress() as watcher:
+            outcome = run_here(ctx, params, watcher, may_fork=True, steps=steps)
+    except Exception as error:
+        store_failure(ctx, params, error, has_plan=bool(steps.plan))
+        if steps.plan and steps.results is not None and isinstance(error, PermanentError):
+            metrics.emit_counts(ctx.name, steps.plan.mode.value, total_of(steps.results))
+        raise
+    metrics.emit_counts(ctx.name, outcome.mode.value, outcome.total)
+    return outcome
+
+
+@contextmanager
+def _showing_progress() -> Iterator[Watcher | None]:
+    if output.err.is_terminal:
+        with _Bar() as bar:
+            yield bar.watch
+    else:
+        # A log file gets a line every few seconds in place of the bar.
+        logging.getLogger("rowferry.run.loading.progress").addFilter(_is_progress)
+        logging.getLogger("rowferry.run.loading.progress").setLevel(logging.INFO)
+        yield None
 
 
 def _is_progress(record: logging.LogRecord) -> bool:

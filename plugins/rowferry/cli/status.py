@@ -1,5 +1,6 @@
 """`rowferry status`: a line for each job, or all about one."""
 
+import sys
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -9,14 +10,20 @@ from rowferry.cli import output
 from rowferry.cli.jobs import job_names, open_job
 from rowferry.core.wording import about_leftovers, counts
 from rowferry.errors import RowferryError
+from rowferry.inspect.health import UNKNOWN_LAG
 from rowferry.inspect.status import Status, after_a_rollback, status
 from rowferry.job.include import Include
 
-_HEADINGS = ("JOB", "DOCUMENTS", "FRESH AS OF", "LAG", "RECONCILED", "REJECTS", "LAST RUN", "LIVE GENERATION")
+_HEADINGS = (
+    *("JOB", "DOCUMENTS", "FRESH AS OF", "LAG", "RECONCILED", "REJECTS"),
+    *("LAST RUN", "HEALTH", "LIVE GENERATION"),
+)
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
-def show_status(include: Include, wanted: str | None, max_age: timedelta | None, as_json: bool) -> bool:
+def show_status(
+    include: Include, wanted: str | None, max_age: timedelta | None, as_json: bool, for_prometheus: bool
+) -> bool:
     """Print the jobs' status, and return whether all are well. One job's error does not hide the others."""
     found: dict[str, Status] = {}
     errors: dict[str, str] = {}
@@ -25,11 +32,15 @@ def show_status(include: Include, wanted: str | None, max_age: timedelta | None,
         try:
             with open_job(include, name, runs_steps=False) as ctx:
                 found[name] = status(ctx)
-            if problems := found[name].problems + _staleness(found[name], max_age):
+            if problems := found[name].faults + _staleness(found[name], max_age):
                 errors[name] = f"Job '{name}': {' '.join(problems)}"
         except RowferryError as error:
             errors[name] = output.explained(error)
-    if as_json:
+    if for_prometheus:
+        from rowferry.inspect.prometheus import as_text
+
+        sys.stdout.write(as_text({name: found.get(name) for name in names}))
+    elif as_json:
         empty = dict.fromkeys(Status.__struct_encode_fields__) | {
             "problems": list[str](),
             "unseen": list[str](),
@@ -41,8 +52,10 @@ def show_status(include: Include, wanted: str | None, max_age: timedelta | None,
         }
         output.say_json([known.get(name, empty) | {"job": name, "error": errors.get(name)} for name in names])
     elif wanted is None:
-        _show_table([_row(found[name]) if name in found else [name, *"-" * 6, "(error)"] for name in names])
+        _show_table([_row(found[name]) if name in found else [name, *"-" * 7, "(error)"] for name in names])
         for one in found.values():
+            if advice := _advice(one):
+                output.say(f"{one.job}: {advice}", "yellow")
             if one.leftovers:
                 output.say(f"{one.job}: {about_leftovers(one.job, one.leftovers)}", "yellow")
             if one.unseen:
@@ -56,6 +69,8 @@ def show_status(include: Include, wanted: str | None, max_age: timedelta | None,
 
 def _row(one: Status) -> list[str]:
     last_run = f"{one.outcome.mode}, {_ago(one.outcome.finished_at)}" if one.outcome else "-"
+    if failed := one.health.failed_run:
+        last_run = f"failed, {_ago(failed.failed_at)}"
     times = [_ago(one.fresh_as_of), _lag(one), _ago(one.reconciled_at)]
     return [
         one.job,
@@ -63,8 +78,31 @@ def _row(one: Status) -> list[str]:
         *times,
         _number(one.rejects),
         last_run,
+        _verdict(one),
         one.generation or "(none)",
     ]
+
+
+def _verdict(one: Status) -> str:
+    health = one.health
+    facts = {
+        f"{health.follower}": health.is_delivering,
+        f"follower {health.follower}": health.follower and not health.is_delivering,
+        "blocked": health.is_blocked,
+        "deletions held": health.holds_deletions,
+        "run failed": health.failed_run,
+        "audit failed": health.failed_audit,
+        "damaged": one.problems,
+    }
+    return ", ".join(words for words, holds in facts.items() if holds) or ("ok" if one.generation else "-")
+
+
+def _advice(one: Status) -> str | None:
+    """Say why the follower is in its state, unless an error is going to, or why freshness is unknown."""
+    health = one.health
+    if health.reason and not any(health.reason in fault for fault in health.faults):
+        return f"Follower {health.follower}. {health.reason}"
+    return UNKNOWN_LAG if one.reconciled_at and not one.fresh_as_of else None
 
 
 def _show_table(rows: list[list[str]]) -> None:
@@ -84,7 +122,7 @@ def _show_details(one: Status) -> None:
         "Live generation": one.generation,
         "Generation before": one.previous,
         "Documents": None if one.documents is None else _number(one.documents),
-        "Watermark" if one.watermark else "Fresh as of": _when(one.fresh_as_of),
+        "Watermark" if one.watermark else "Fresh as of": _when(one.fresh_as_of) or "unknown",
         "Follower": _following(one),
         "Last reconcile": _when(one.reconciled_at),
         "Rejects": None if one.rejects is None else _number(one.rejects),
@@ -95,7 +133,7 @@ def _show_details(one: Status) -> None:
     for label, text in lines.items():
         if text:
             output.say(f"  {label:<19}{text}")
-    if advice := after_a_rollback(one):
+    for advice in filter(None, [_advice(one), after_a_rollback(one)]):
         output.say(f"  {advice}", "yellow")
     if one.leftovers:
         output.say(f"  {about_leftovers(one.job, one.leftovers)}", "yellow")
@@ -110,24 +148,21 @@ def _show_details(one: Status) -> None:
 def _staleness(one: Status, max_age: timedelta | None) -> list[str]:
     if max_age is None or (one.fresh_as_of and datetime.now(UTC) - one.fresh_as_of <= max_age):
         return []
+    if one.reconciled_at and not one.fresh_as_of:
+        return [f"{UNKNOWN_LAG} --max-age does not allow that."]
     since = f"It was last known to be fresh {_ago(one.fresh_as_of)}" if one.fresh_as_of else "Nothing is live"
     return [f"{since}, which --max-age does not allow."]
 
 
 def _lag(one: Status) -> str:
-    return f"{one.lag_seconds:.1f} s" if one.follower and one.follower.is_keeping_up else "-"
+    return f"{one.lag_seconds:.1f} s" if one.health.is_delivering and one.lag_seconds is not None else "-"
 
 
 def _following(one: Status) -> str | None:
-    if not (follower := one.follower):
-        return None
-    if follower.failure:
-        return f"failed {_ago(follower.seen_at)}: {follower.failure}"
-    if not follower.is_recent:
-        return f"silent since {_when(follower.seen_at)}"
-    if follower.gap:
-        return f"waits for a run that visits all rows, since {follower.gap}"
-    return f"{_lag(one)} behind, as it said {_ago(follower.seen_at)}"
+    summary = one.health.summary
+    if one.follower and one.follower.is_running:
+        return f"{summary}, as it said {_ago(one.follower.seen_at)}"
+    return summary
 
 
 def _number(number: int | None) -> str:

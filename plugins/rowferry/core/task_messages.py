@@ -105,6 +105,13 @@ class SplitResult(Struct):
     generation: str
 
 
+def total_of(splits: list[SplitResult]) -> AuditStats:
+    total = AuditStats()
+    for split in splits:
+        total.add(split.stats)
+    return total
+
+
 class VerifyResult(Struct):
     token: str
     total: AuditStats

@@ -13,8 +13,9 @@ from rowferry.state.records import FailedRun, Follower, Position
 
 # A follower is behind once a commit has waited this long, or this much longer than a polling job's interval.
 BEHIND_AFTER = timedelta(seconds=5)
-_UNKNOWN_LAG = (
-    "The job reads a replica that can't tell how far it is behind its primary. See whether it replicates."
+UNKNOWN_LAG = (
+    "Freshness is unknown, since a replica can't tell how far it is behind its primary. Start its "
+    "replication, or grant the login REPLICATION CLIENT (on PostgreSQL, pg_read_all_stats)."
 )
 
 
@@ -38,6 +39,7 @@ class Health(Struct, kw_only=True):
     # Both are None if nothing is live, or a replica could not tell its own lag.
     fresh_as_of: datetime | None = None
     lag_seconds: float | None = None
+    is_blocked: bool = False
     holds_deletions: bool = False
     failed_runs: list[FailedRun] = []
     # What makes the job unhealthy, each with its way out.
@@ -46,6 +48,14 @@ class Health(Struct, kw_only=True):
     @property
     def is_healthy(self) -> bool:
         return not self.faults
+
+    @property
+    def failed_run(self) -> FailedRun | None:
+        return next((run for run in self.failed_runs if run.mode is not Mode.AUDIT), None)
+
+    @property
+    def failed_audit(self) -> FailedRun | None:
+        return next((run for run in self.failed_runs if run.mode is Mode.AUDIT), None)
 
     @property
     def is_delivering(self) -> bool:
@@ -90,6 +100,7 @@ def judge(
     if heartbeat.is_running:
         health.queued = heartbeat.queued
         if heartbeat.blocked:
+            health.is_blocked = True
             health.faults.append(f"The follower can't deliver. {heartbeat.blocked}")
     if heartbeat.held and (heartbeat.is_running or not _has_run_since(position, heartbeat.seen_at)):
         health.holds_deletions = True
@@ -101,7 +112,8 @@ def fresh_as_of(position: Position) -> datetime | None:
     """Return the time up to which the primary's commits have arrived, as far as a sync can see them."""
     if position.replica_lag is None:
         return None
-    return (watermark(position.source) or position.as_of) - timedelta(seconds=position.replica_lag)
+    # A watermark allows for the lag already.
+    return watermark(position.source) or position.as_of - timedelta(seconds=position.replica_lag)
 
 
 def lag_seconds(position: Position) -> float | None:
@@ -148,7 +160,7 @@ def _state_of(
     if reasons := list(filter(None, [heartbeat.blocked, heartbeat.held, gap, heartbeat.outdated])):
         return FollowerState.WAITING, " ".join(reasons)
     if lag is None:
-        return FollowerState.BEHIND, _UNKNOWN_LAG
+        return FollowerState.BEHIND, UNKNOWN_LAG
     allowed = BEHIND_AFTER + (job.follow if isinstance(job.follow, timedelta) else timedelta())
     return FollowerState.BEHIND if lag > allowed.total_seconds() else FollowerState.FOLLOWING, None
 

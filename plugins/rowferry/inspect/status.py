@@ -6,14 +6,16 @@ from typing import Any
 from msgspec import Struct, field
 
 from rowferry.core.context import JobContext
+from rowferry.errors import RefusedError
 from rowferry.inspect.health import Health, judge, watermark
 from rowferry.model.modes import Mode
+from rowferry.run.failures import failed_runs
 from rowferry.run.positions import describe_losses
-from rowferry.state.records import Follower, Generation, Leftovers, Outcome
+from rowferry.state.records import Follower, Generation, Leftovers, Outcome, Position
 
 
 class Status(Struct, kw_only=True):
-    """A job's status. All but `job` and `target` is None while nothing is live, or the target can't tell."""
+    """A job's status. Most of it is None while nothing is live, or the target can't tell."""
 
     job: str
     # The target's type.
@@ -46,32 +48,34 @@ class Status(Struct, kw_only=True):
     problems: list[str] = []
     health: Health = field(default_factory=Health)
 
+    @property
+    def faults(self) -> list[str]:
+        """All that makes the job unhealthy, with the damage to its target."""
+        return self.problems + self.health.faults
+
 
 def status(ctx: JobContext) -> Status:
     """Read the job's status. Fail within seconds if the target is down, or is someone else's."""
     target, index = ctx.target, ctx.index
     target.check(None)
-    found = Status(job=ctx.name, target=ctx.job.target.type, problems=index.problems() if index else [])
-    live = target.live()
-    found.health = judge(ctx.name, ctx.job, live.position if live else None)
-    found.fresh_as_of, found.lag_seconds = found.health.fresh_as_of, found.health.lag_seconds
+    problems, live = index.problems() if index else [], target.live()
+    position = live.position if live else None
+    try:
+        failed = failed_runs(ctx)
+    except RefusedError:
+        # The damage that is known may be the cause, and has its way out.
+        if not problems:
+            raise
+        failed = []
+    health = judge(ctx.name, ctx.job, position, failed)
+    found = status_from(ctx.name, ctx.job.target.type, position, health)
+    found.problems = problems
     if live is None:
         return found
     found.generation, found.previous = live.name, live.state.previous
-    if position := live.position:
-        found.position, found.reconciled_at, found.outcome = (
-            position.source,
-            position.reconciled_at,
-            position.outcome,
-        )
-        if position.outcome and position.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
-            found.rolled_back_from = undone.generation
-            found.definition_rolled_back = undone.definition != live.state.definition
-        found.leftovers, found.untraced = position.leftovers, position.untraced
-        found.follower, found.unseen = position.follower, position.unseen
-        if time := watermark(position.source):
-            found.watermark = time
-            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - time).total_seconds())
+    if found.outcome and found.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
+        found.rolled_back_from = undone.generation
+        found.definition_rolled_back = undone.definition != live.state.definition
     if not found.problems and (rejects := ctx.rejects(live.name)):
         found.rejects = rejects.count()
         # A target without a record of its keys yet has nothing to count.
@@ -84,6 +88,20 @@ def status(ctx: JobContext) -> Status:
             found.problems = [
                 f"Something else has changed the {'index' if index else 'target'}: {lost}. {run} mends that."
             ]
+    return found
+
+
+def status_from(job: str, target: str, position: Position | None, health: Health) -> Status:
+    """Return as much of a status as a position tells."""
+    found = Status(job=job, target=target, health=health)
+    found.fresh_as_of, found.lag_seconds = health.fresh_as_of, health.lag_seconds
+    if position:
+        found.position, found.follower, found.outcome = position.source, position.follower, position.outcome
+        found.reconciled_at, found.leftovers = position.reconciled_at, position.leftovers
+        found.unseen, found.untraced = position.unseen, position.untraced
+        if time := watermark(position.source):
+            found.watermark = time
+            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - time).total_seconds())
     return found
 
 

@@ -13,6 +13,7 @@ from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
 from rowferry.model.stats import AuditStats
 from rowferry.run.checks.verifier import verify_run
+from rowferry.run.failures import clear_failure
 from rowferry.run.generations.abandoned import prune
 from rowferry.run.generations.catch_up import catch_up
 from rowferry.run.generations.current import name_of, on_current, refuse_other_endpoints
@@ -20,7 +21,7 @@ from rowferry.run.loading.progress import log_outcome
 from rowferry.run.plan import new_state
 from rowferry.run.planning.source_check import with_later_origins
 from rowferry.run.positions import after_update, after_visiting
-from rowferry.state.records import Generation, Outcome, RolledBack
+from rowferry.state.records import Follower, Generation, Outcome, Position, RolledBack
 from rowferry.targets.base import Generational
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ def publish(ctx: JobContext, plan: Plan, verified: VerifyResult, run: Run) -> Ou
             else "All else was delivered"
         )
         raise RejectsStandError(f"{message}\n{rest}, and each run tries the rejects again.")
+    clear_failure(ctx, plan)
     log_outcome(ctx.name, outcome, verified.splits)
     return outcome
 
@@ -90,7 +92,7 @@ def _swap(
         state.published_at, state.previous = datetime.now(UTC), name_of(known)
         state.takes_from = built.state.takes_from
         position = after_visiting(ctx, plan, known, total, _outcome(plan, built.name, total))
-        live = Generation(built.name, state, position, built.fault)
+        live = Generation(built.name, state, _with_heartbeat(ctx, position, live), built.fault)
         target.publish(live)
     assert live.position
     catch_up(ctx, plan, target.find(live.state.previous) if live.state.previous else None, known)
@@ -114,9 +116,20 @@ def _roll_back(ctx: JobContext, plan: Plan) -> Outcome:
         undone = RolledBack(live.name, live.state.definition) if live else earlier.state.undone
         earlier.state = replace(earlier.state, published_at=outcome.finished_at, undone=undone)
         if position := earlier.position:
-            earlier.position = replace(with_later_origins(position, live), token=plan.token, outcome=outcome)
+            position = replace(with_later_origins(position, live), token=plan.token, outcome=outcome)
+            earlier.position = _with_heartbeat(ctx, position, live)
         target.publish(earlier)
     return outcome
+
+
+def _with_heartbeat(ctx: JobContext, position: Position, leaving: Generation | None) -> Position:
+    """Carry over whether the follower runs, but not what it said of the generation that readers leave."""
+    last = leaving.position.follower if leaving and leaving.position else None
+    if not (last and (ctx.job.follow or last.is_recent)):
+        return replace(position, follower=None)
+    lag = max(0.0, (datetime.now(UTC) - position.as_of).total_seconds())
+    carried = Follower(last.seen_at, round(lag, 3), failure=last.failure, has_stopped=last.has_stopped)
+    return replace(position, follower=carried)
 
 
 def _outcome(plan: Plan, generation: str, total: AuditStats) -> Outcome:

@@ -16,6 +16,8 @@ from rowferry.util.json_text import to_json
 # The table or topic beside a target, and the slots in it.
 STATE_STORE = "rowferry_state"
 STATE, POSITION = "live", "position"
+# A failed run and a failed audit have slots of their own, which nothing reads and writes back.
+FAILURES = FAILED_RUN, FAILED_AUDIT = "failed_run", "failed_audit"
 # Each task holds the list of rejects in memory, and a Variable is written whole.
 MAX_REJECTS, MAX_REJECTS_IN_PLACE = 100_000, 5000
 
@@ -28,6 +30,9 @@ class StateStore(Protocol):
 
     def read(self) -> Mapping[str, bytes]:
         """Return the values by slot; none if the target that they describe is gone."""
+
+    def read_failures(self) -> Mapping[str, bytes]:
+        """Return values by slot, with those of `FAILURES` among them."""
 
     def write(self, slots: Mapping[str, bytes | None]) -> None: ...
 
@@ -47,12 +52,17 @@ class VariableStore:
         # One job file may serve several indexes, through its variables.
         prefix = f"rowferry.{job}.{xxh32_hexdigest(to_json([conn_id, index]))}"
         self._keys = {STATE: f"{prefix}.state", POSITION: f"{prefix}.position"}
+        self._keys |= {slot: f"{prefix}.{slot}" for slot in FAILURES}
         self._rejects_key = f"{prefix}.rejects"
 
     def read(self) -> Mapping[str, bytes]:
         if not (state := unwrapped_state(self._variables.get(self._keys[STATE]))):
             return {}
         return {STATE: state, POSITION: unwrapped_position(self._variables.get(self._keys[POSITION]))}
+
+    def read_failures(self) -> Mapping[str, bytes]:
+        texts = {slot: self._variables.get(self._keys[slot]) for slot in FAILURES}
+        return {slot: text.encode() for slot, text in texts.items() if text and text != "null"}
 
     def write(self, slots: Mapping[str, bytes | None]) -> None:
         for slot, text in slots.items():

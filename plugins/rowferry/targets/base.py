@@ -1,6 +1,6 @@
 """What a target is, and the capabilities that it may add. The core asks for no more than it needs."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -131,6 +131,17 @@ class Updatable(Protocol):
     def store_position(self, generation: str, position: Position) -> None: ...
 
     def rejects(self, generation: str) -> Rejects: ...
+
+
+@runtime_checkable
+class KeepsFailures(Protocol):
+    """A target that keeps the job's failed runs, each in a slot of `state.store.FAILURES`."""
+
+    def failures(self) -> Mapping[str, bytes]:
+        """Return the slots that are filled."""
+
+    def store_failure(self, slot: str, text: bytes | None) -> None:
+        """Fill or empty a slot, and touch no other record. Do nothing if the job has stored nothing yet."""
 
 
 @runtime_checkable

@@ -1,11 +1,13 @@
 """The base class of targets that are written in place. Their state and rejects lie in a state store."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from rowferry.state.migrations import read_generation
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.rejects import StoredRejects
-from rowferry.state.store import POSITION, STATE, STATE_STORE, StateStore
+from rowferry.state.store import FAILURES, POSITION, STATE, STATE_STORE, StateStore
 
 
 class InPlaceTarget:
@@ -43,3 +45,10 @@ class InPlaceTarget:
 
     def rejects(self, generation: str) -> StoredRejects:
         return self._rejects
+
+    def failures(self) -> Mapping[str, bytes]:
+        return {slot: text for slot, text in self._store.read_failures().items() if slot in FAILURES}
+
+    def store_failure(self, slot: str, text: bytes | None) -> None:
+        if self._store.read().get(STATE):
+            self._store.write({slot: text})

@@ -67,6 +67,8 @@ class _Store:
     def read(self):
         return dict(self.server.states[self._job])
 
+    read_failures = read
+
     @changes
     def write(self, slots):
         _update(self.server.states[self._job], slots)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rowferry.errors import PermanentError
 from rowferry.job.params import RunParams
 from rowferry.model.modes import Mode
-from rowferry.model.scopes import AllKeys
+from rowferry.run.failures import failure_stands, is_whole, slot_of
 
 
 class EndedRun(NamedTuple):
@@ -32,19 +32,15 @@ def whole_runs(runs: Iterable[EndedRun]) -> Iterator[tuple[EndedRun, Mode]]:
         # The two shortcuts avoid validating hundreds of runs, and lists of 100,000 keys.
         if not run.conf:
             yield run, Mode.AUTO
-        elif not run.conf.get("keys") and (params := params_of(run.conf)) and params.scope == AllKeys():
+        elif not run.conf.get("keys") and (params := params_of(run.conf)) and is_whole(params):
             yield run, params.mode
 
 
 def standing_failures(newest_first: Iterable[tuple[EndedRun, Mode]]) -> Iterator[tuple[EndedRun, Mode]]:
-    """Yield the failed runs that no later run has made good.
-
-    Only a successful audit clears a failed audit, and only another mode clears the other failures.
-    """
-    is_delivered = is_audited = False
+    """Yield the failed runs that no later run has made good. The caller knows which of them had a plan."""
+    made_good = set()
     for run, mode in newest_first:
-        is_audit = mode is Mode.AUDIT
         if run.state == "success":
-            is_delivered, is_audited = is_delivered or not is_audit, is_audited or is_audit
-        elif mode is not Mode.ROLLBACK and not (is_audited if is_audit else is_delivered):
+            made_good.add(slot_of(mode))
+        elif failure_stands(mode, has_plan=True) and slot_of(mode) not in made_good:
             yield run, mode

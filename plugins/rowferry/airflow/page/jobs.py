@@ -16,6 +16,7 @@ from rowferry.airflow.page.runs import RunView, ended_runs, last_followed, recen
 from rowferry.inspect.reject_groups import count_rejects
 from rowferry.inspect.status import status
 from rowferry.model.modes import Mode
+from rowferry.run.failures import failure_stands
 
 RUNS_IN_THE_STRIP = 14
 MAX_RUNS_CHECKED = 200
@@ -71,8 +72,7 @@ def _views(session: Session, name: str, run_ids: Iterable[str]) -> Iterator[RunV
 def _failure(session: Session, name: str, whole: list[tuple[EndedRun, Mode]]) -> RunView | None:
     for run, mode in standing_failures(whole):
         for view in _views(session, name, [run.id]):
-            # An audit that could not begin has found nothing.
-            if view.plan or mode is not Mode.AUDIT:
+            if failure_stands(mode, has_plan=bool(view.plan)):
                 return view
     return None
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from rowferry.core.context import JobContext
 from rowferry.core.task_messages import Plan, Run, SplitResult
@@ -20,14 +21,27 @@ from rowferry.sources.base import Split
 from rowferry.state.records import Outcome
 
 
+@dataclass
+class Steps:
+    """What a run's steps have given so far, for a caller that must know how far a failed run came."""
+
+    plan: Plan | None = None
+    results: list[SplitResult] | None = None
+
+
 def run_here(
-    ctx: JobContext, params: RunParams, watcher: Watcher | None = None, *, may_fork: bool = False
+    ctx: JobContext,
+    params: RunParams,
+    watcher: Watcher | None = None,
+    *,
+    may_fork: bool = False,
+    steps: Steps | None = None,
 ) -> Outcome:
     # A local model uses every core by itself, and its threads do not survive a fork.
     if not may_fork or any(step.embed and step.embed.model for step in ctx.job.transform):
         _one_split_at_a_time(ctx)
     with run_lock.local_run() as run_id:
-        return _run(ctx, params, Run(run_id), watcher)
+        return _run(ctx, params, Run(run_id), watcher, steps or Steps())
 
 
 def _one_split_at_a_time(ctx: JobContext) -> None:
@@ -36,11 +50,12 @@ def _one_split_at_a_time(ctx: JobContext) -> None:
     ctx.job = ctx.job.model_copy(update={"airflow": ctx.job.airflow.model_copy(update={"tasks": tasks})})
 
 
-def _run(ctx: JobContext, params: RunParams, run: Run, watcher: Watcher | None) -> Outcome:
+def _run(ctx: JobContext, params: RunParams, run: Run, watcher: Watcher | None, steps: Steps) -> Outcome:
     planned, splits = plan(ctx, params, run)
+    steps.plan = planned
     load_all = load_side_by_side if min(len(splits), ctx.job.parallel_splits) > 1 else _load_in_turn
     try:
-        results = load_all(ctx, planned, splits, watcher)
+        steps.results = results = load_all(ctx, planned, splits, watcher)
         return publish(ctx, planned, verify(ctx, planned, results), run)
     except BaseException:
         # Nothing can resume this run, so its generation is of no use.

@@ -19,6 +19,7 @@ from rowferry.model.stats import Stats
 from rowferry.state.migrations import read_generation
 from rowferry.state.records import Generation, State
 from rowferry.targets.base import Load, Writer
+from rowferry.targets.failure_files import FailureFiles
 from rowferry.targets.files.encoders import open_encoder, suffix_of
 from rowferry.targets.files.writer import PartWriter, count_file
 from rowferry.targets.staged import require_every_part
@@ -35,7 +36,7 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     return FilesTarget(name, spec, locate(spec.path, include.folder, connection))
 
 
-class FilesTarget:
+class FilesTarget(FailureFiles):
     modes = frozenset({Mode.REBUILD})
     has_ids = False
 
@@ -45,6 +46,7 @@ class FilesTarget:
         self._folder = folder
         self._work = folder / export.WORK_FOLDER
         self._open_files = ExitStack()
+        super().__init__(self._work)
 
     def check(self, schema: Field | None) -> None:
         entry = self._folder.entry()

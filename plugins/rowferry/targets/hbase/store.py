@@ -27,6 +27,9 @@ class HBaseStore:
     def read(self) -> Mapping[str, bytes]:
         return self._read(self._row)
 
+    def read_failures(self) -> Mapping[str, bytes]:
+        return self.read()
+
     def write(self, slots: Mapping[str, bytes | None]) -> None:
         self._write(self._row, slots)
         if position := slots.get(POSITION):

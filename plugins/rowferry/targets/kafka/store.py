@@ -38,6 +38,9 @@ class KafkaStore:
             self._read_to[store.id, partition] = held.stop
         return {key.removeprefix(prefix): text for key, text in self._texts.items() if key.startswith(prefix)}
 
+    def read_failures(self) -> Mapping[str, bytes]:
+        return self.read()
+
     def write(self, slots: Mapping[str, bytes | None]) -> None:
         if (prefix := self._prefix()) is None:
             raise PermanentError(f"The topic '{self._topic}' was deleted during this run. Start a new run.")

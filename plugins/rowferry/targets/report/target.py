@@ -26,6 +26,7 @@ from rowferry.model.stats import Stats
 from rowferry.state.migrations import read_generation
 from rowferry.state.records import Generation, State
 from rowferry.targets.base import Load, Target, Writer
+from rowferry.targets.failure_files import FailureFiles
 from rowferry.targets.report import grouping, spill
 from rowferry.targets.report.render import render
 from rowferry.targets.staged import require_every_part
@@ -45,7 +46,7 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     return ReportTarget(name, job.target, connections, include)
 
 
-class ReportTarget:
+class ReportTarget(FailureFiles):
     modes = frozenset({Mode.REBUILD})
     has_ids = False
 
@@ -62,6 +63,7 @@ class ReportTarget:
         )
         self._folder = work_dir / name
         self._record = self._folder / "published.json"
+        super().__init__(self._folder)
 
     def check(self, schema: Field | None) -> None:
         self._refuse_foreign_files()

@@ -6,7 +6,7 @@ from sqlalchemy import Column, ColumnElement, Connection, String, delete, select
 from xxhash import xxh3_128_hexdigest
 
 from rowferry.errors import PermanentError, RefusedError
-from rowferry.state.store import MAX_REJECTS, POSITION, STATE, STATE_STORE
+from rowferry.state.store import FAILURES, MAX_REJECTS, POSITION, STATE, STATE_STORE
 from rowferry.targets.table.own_tables import DOCUMENT, OwnTable
 from rowferry.targets.table.server import Destination, Server
 from rowferry.util.json_text import from_json, to_json
@@ -24,6 +24,7 @@ class TableStore:
         self._server = server
         self._job = job
         self._rows = {STATE: target, POSITION: f"{target} (position)"}
+        self._rows |= {slot: f"{target} ({slot})" for slot in FAILURES}
         self._reject_prefix = f"{target} (reject) "
         key = [Column(name, String(250), primary_key=True) for name in _KEY]
         self._own = OwnTable(
@@ -37,6 +38,9 @@ class TableStore:
     def read(self) -> Mapping[str, bytes]:
         texts = self._select("target", self._columns.target.in_(self._rows.values()))
         return {slot: texts[row] for slot, row in self._rows.items() if row in texts}
+
+    def read_failures(self) -> Mapping[str, bytes]:
+        return self.read()
 
     def write(self, slots: Mapping[str, bytes | None]) -> None:
         self._write({self._rows[slot]: text and (text.decode(), None) for slot, text in slots.items()})

@@ -1,4 +1,4 @@
-"""The ledger: a small side index for a job's rejects and its row-hash cache, created on first use."""
+"""The ledger: a side index for a job's rejects, failed runs and row-hash cache, created on first use."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -78,6 +78,9 @@ class SearchLedger:
 
     def remove(self, kind: str, filters: Filters) -> None:
         self._remove(self._documents.scan(self._index, self._of(kind, filters)))
+
+    def discard(self, kind: str, name: str) -> None:
+        self._remove([[self._entry_id(name, kind)]])
 
     def count(self) -> int:
         count = self._count(self._rejects)

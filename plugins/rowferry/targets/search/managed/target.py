@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from rowferry.model.modes import Mode
 from rowferry.model.schema import DEPENDENCY_TAGS, Field
 from rowferry.model.stats import Stats
 from rowferry.state.records import Generation, Position, State
+from rowferry.state.store import FAILURES
 from rowferry.targets.base import Load
 from rowferry.targets.search.engine import HELD_BACK, Filters, Fingerprints, MetaKey
 from rowferry.targets.search.engine_factory import Engine
@@ -26,6 +27,10 @@ from rowferry.targets.search.managed.row_hash_cache import SearchRowHashStore
 from rowferry.util.json_text import to_json
 
 log = logging.getLogger(__name__)
+
+# Failed runs are entries of the ledger, since Elasticsearch writes an index's metadata only as a whole, with
+# the position in it. This is their kind, and stands for their generation too, as they outlive any.
+_FAILURE = "failure"
 
 
 class SearchTarget(SearchIndex):
@@ -95,6 +100,22 @@ class SearchTarget(SearchIndex):
 
     def store_position(self, generation: str, position: Position) -> None:
         self.generations.set_meta(generation, {MetaKey.POSITION: position.to_json().decode()})
+
+    def failures(self) -> Mapping[str, bytes]:
+        entries = self._ledger(_FAILURE).get(_FAILURE, FAILURES)
+        return {entry["document"]: entry["reason"].encode() for entry in entries}
+
+    def store_failure(self, slot: str, text: bytes | None) -> None:
+        ledger = self._ledger(_FAILURE)
+        if text is None:
+            ledger.discard(_FAILURE, slot)
+        elif ledger.exists() or self._may_make_ledger():
+            ledger.put(_FAILURE, {slot: {"document": slot, "reason": text.decode()}})
+
+    def _may_make_ledger(self) -> bool:
+        """A new ledger must neither claim a name that is not the job's yet, nor hide the loss of rejects."""
+        own = self._catalog.all()
+        return bool(own) and not any(each.position and each.position.rejects for each in own)
 
     def restore(self, fits: Callable[[str], bool]) -> None:
         repair.restore(self._catalog, self._alias_manager, fits)

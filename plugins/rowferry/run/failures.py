@@ -1,0 +1,87 @@
+"""The failed runs that stand: each is kept with the target until a later run makes it good."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+
+import msgspec
+
+from rowferry.core.context import JobContext
+from rowferry.core.task_messages import Plan
+from rowferry.errors import RowferryError
+from rowferry.job.params import RunParams
+from rowferry.model.modes import Mode
+from rowferry.model.scopes import AllKeys
+from rowferry.state.records import FailedRun
+from rowferry.state.store import FAILED_AUDIT, FAILED_RUN
+from rowferry.targets.base import KeepsFailures
+from rowferry.util.json_text import to_json
+
+log = logging.getLogger(__name__)
+
+MAX_ERROR_LENGTH = 2000
+
+
+def is_whole(params: RunParams) -> bool:
+    """Tell whether a run covers all keys. A backfill says nothing about the other keys."""
+    return params.scope == AllKeys()
+
+
+def slot_of(mode: Mode) -> str:
+    """Name the failure that a whole run replaces or clears: audits make good only audits, and the reverse."""
+    return FAILED_AUDIT if mode is Mode.AUDIT else FAILED_RUN
+
+
+def failure_stands(mode: Mode, *, has_plan: bool) -> bool:
+    """Tell whether a whole run's failure counts.
+
+    A failed rollback leaves all as it was, and an audit that could not begin has found nothing.
+    """
+    return mode is not Mode.ROLLBACK and (has_plan or mode is not Mode.AUDIT)
+
+
+def failed_runs(ctx: JobContext) -> list[FailedRun]:
+    """Read the failures that stand, the newest first."""
+    found = []
+    for text in ctx.target.failures().values() if isinstance(ctx.target, KeepsFailures) else ():
+        with suppress(msgspec.MsgspecError):
+            found.append(msgspec.json.decode(text, type=FailedRun))
+    return sorted(found, key=lambda run: run.failed_at, reverse=True)
+
+
+def store_failure(
+    ctx: JobContext,
+    params: RunParams,
+    error: BaseException,
+    *,
+    has_plan: bool = True,
+    masked: Callable[[str], str] = str,
+) -> None:
+    """Store that a run has failed, if that counts and the target takes it. This never hides the error."""
+    if not (is_whole(params) and failure_stands(params.mode, has_plan=has_plan)):
+        return
+    # Only Rowferry's own messages are known to hold no secret.
+    said = str(error) if isinstance(error, RowferryError) else f"{type(error).__name__}. See the run's log."
+    text = masked(said)[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
+    failure = FailedRun(mode=params.mode, failed_at=datetime.now(UTC), error=text)
+    try:
+        # The run's own connections may be broken, or set to take over what is someone else's.
+        with closing(ctx.copy()) as own:
+            if isinstance(target := own.target, KeepsFailures):
+                target.check(None)
+                target.store_failure(slot_of(params.mode), to_json(failure))
+    except Exception as refusal:
+        log.info("The target does not take the record of this failure (%s).", type(refusal).__name__)
+
+
+def clear_failure(ctx: JobContext, plan: Plan) -> None:
+    """Forget the failure that this successful run has made good."""
+    target, slot = ctx.target, slot_of(plan.mode)
+    if plan.is_backfill or not isinstance(target, KeepsFailures):
+        return
+    try:
+        if slot in target.failures():
+            target.store_failure(slot, None)
+    except RowferryError as error:
+        log.warning("`status` may go on showing an earlier failure, which can't be cleared: %s", error)
