@@ -1,7 +1,6 @@
 """Hides the differences between releases of Airflow 3. The rest of the package is written for the newest."""
 
 import logging
-import math
 import os
 import re
 import time
@@ -22,11 +21,11 @@ if RELEASE < OLDEST:
 
 if TYPE_CHECKING or RELEASE >= (3, 2):
     from airflow.sdk import CronDataIntervalTimetable, conf
-    from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException, DagRunTriggerException
+    from airflow.sdk.exceptions import AirflowFailException, AirflowNotFoundException
     from airflow.sdk.plugins_manager import AirflowPlugin
 else:
     from airflow.configuration import conf
-    from airflow.exceptions import AirflowFailException, AirflowNotFoundException, DagRunTriggerException
+    from airflow.exceptions import AirflowFailException, AirflowNotFoundException
     from airflow.plugins_manager import AirflowPlugin
     from airflow.timetables.interval import CronDataIntervalTimetable
 
@@ -38,6 +37,7 @@ else:
 if TYPE_CHECKING:
     from airflow.models import DagRun
     from airflow.sdk import Context
+    from airflow.sdk.execution_time.comms import DagResult
     from sqlalchemy.orm import Session
 
 __all__ = [
@@ -46,13 +46,15 @@ __all__ = [
     "AirflowPlugin",
     "BaseHook",
     "CronDataIntervalTimetable",
-    "DagRunTriggerException",
     "conf",
 ]
 
 # Airflow 3.0's UI can't show a plugin's page, and sets no cookie that would identify the user to it.
 SHOWS_PAGES = RELEASE >= (3, 1)
+DRAINS_DAGS = RELEASE >= (3, 4)
 _TASKS_CAN_READ_DAGS = RELEASE >= (3, 2)
+# A follower that can't read its DAG keeps its runs this short, since a pause takes effect when one ends.
+BLIND_RUN_SECONDS = 60.0
 _HAS_STATE_STORE = RELEASE >= (3, 3)
 
 
@@ -128,10 +130,10 @@ def read_variable(key: str) -> str | None:
     return text
 
 
-def parsed_tags(context: "Context") -> set[str] | None:
-    """Return the tags that Airflow's database holds for the task's DAG, or None before Airflow 3.2."""
+def stored_dag(context: "Context") -> "DagResult | None":
+    """Return what Airflow's database holds of the task's DAG, or None before Airflow 3.2."""
     task = context["ti"]
-    return set(task.get_dag(task.dag_id).tags) if _TASKS_CAN_READ_DAGS else None
+    return task.get_dag(task.dag_id) if _TASKS_CAN_READ_DAGS else None
 
 
 class Pauses:
@@ -140,27 +142,16 @@ class Pauses:
     Before Airflow 3.2 a task can't ask, so this infers it from queued runs.
     """
 
-    # Before Airflow 3.2, a pause takes effect only when the run ends, so runs are kept short.
-    longest_run = math.inf if _TASKS_CAN_READ_DAGS else 60.0
     _MAX_QUEUE_SECONDS = 20.0
 
     def __init__(self, context: "Context") -> None:
-        self._task, self._run = context["ti"], context["dag_run"]
+        self._task = context["ti"]
         self._waits_since: dict[str, float] = {}
-
-    def is_a_test(self) -> bool:
-        """Return whether `airflow dags test` started this run.
-
-        Only that command runs a paused DAG, and the scheduler starts no manual run.
-        """
-        return self.is_paused(self._task.dag_id) if _TASKS_CAN_READ_DAGS else self._run.run_type == "manual"
 
     def is_paused(self, dag_id: str) -> bool:
         task, now = self._task, time.monotonic()
         if _TASKS_CAN_READ_DAGS:
             return bool(task.get_dag(dag_id).is_paused)
-        if dag_id == task.dag_id:
-            return False
         # A paused DAG's runs stay queued although none is running.
         if task.get_dr_count(dag_id, states=["running"]) or not task.get_dr_count(dag_id, states=["queued"]):
             self._waits_since.pop(dag_id, None)

@@ -2,11 +2,11 @@
 
 import logging
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
 from airflow.sdk import DAG, Param, get_parsing_context
 
@@ -16,7 +16,9 @@ from rowferry.airflow.dag_validation import validate_dag
 from rowferry.airflow.documentation import describe
 from rowferry.airflow.job_summary import summary
 from rowferry.airflow.options import START_DATE
+from rowferry.airflow.task_keys import FOLLOWER_TAGS
 from rowferry.errors import USERS_FAILURES, RowferryError
+from rowferry.job.followers import by_follower, disagreements, merged_options, refuse_taken_id
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job, parse_job
 from rowferry.job.model import FOLLOW_SUFFIX, Job
@@ -25,15 +27,6 @@ from rowferry.job.salvage import SalvagedJob
 
 log = logging.getLogger(__name__)
 
-_FOLLOWERS_DAG_OPTIONS = {"tags", "access_control", "is_paused_upon_creation", "on_failure_callback"}
-_FOLLOWERS_TASK_OPTIONS = {
-    "owner",
-    "queue",
-    "executor",
-    "executor_config",
-    "run_as_user",
-    "on_failure_callback",
-}
 TASK_DEFAULTS = {"retries": 3, "retry_delay": timedelta(seconds=10)}
 
 
@@ -46,27 +39,50 @@ def build_dags(include: str | Path | None = None) -> dict[str, DAG]:
     files = {_dag_id(name): paths for name, paths in by_name}
     if not files:
         log.warning("No job files in %s. Add one, or set ROWFERRY_INCLUDE.", folder.folder / "jobs")
-    built = [
-        _dags_or_broken(
-            paths[0].stem, partial(load_job, paths), partial(SalvagedJob.of_files, paths), folder, files
-        )
+    # Any job file may name the wanted follower.
+    jobs = {
+        paths[0].stem: paths
         for dag_id, paths in files.items()
-        if wanted in (None, dag_id, dag_id + FOLLOW_SUFFIX)
-    ]
-    every = {dag.dag_id: dag for dags in built for dag in dags}
+        if wanted in (None, dag_id) or (wanted or "").endswith(FOLLOW_SUFFIX)
+    }
+    every, valid = {}, {}
+    for name, paths in jobs.items():
+        try:
+            with _explaining_refusal():
+                job = load_job(paths) if name == _dag_id(name) else _refuse_name(name)
+                if wanted in (None, name, job.follower_dag_id(name)):
+                    every[name], valid[name] = _checked_dag(operators.NamedJob(name, job, folder), files), job
+        except RowferryError as error:
+            if wanted in (None, _dag_id(name)):
+                every[_dag_id(name)] = _placeholder(name, error, SalvagedJob.of_files(paths), folder)
+    for name, message in disagreements(valid).items():
+        del valid[name]
+        every[name] = _placeholder(name, message, SalvagedJob.of_files(jobs[name]), folder)
+    for name, members in by_follower(valid).items():
+        every[name + FOLLOW_SUFFIX] = _shared_follower(operators.NamedFollower(name, folder), members)
     # If every DAG is refused, return them anyway, so that Airflow's import error shows the reason.
     return {dag_id: dag for dag_id, dag in every.items() if broken.INVALID not in dag.tags} or every
 
 
 def build_dag(name: str, job: Mapping[str, Any], include: str | Path | None = None) -> DAG:
-    read = partial(parse_job, job, "the job given to build_dag")
-    salvaged = SalvagedJob(job if isinstance(job, Mapping) else {})
-    dag, *followers = _dags_or_broken(name, read, lambda: salvaged, _include(include), ())
-    for follower in followers:
-        # Airflow finds a DAG that was used in a `with` block, although no variable holds it.
-        with follower:
-            pass
-    return dag
+    folder = _include(include)
+    try:
+        with _explaining_refusal():
+            parsed = (
+                parse_job(job, "the job given to build_dag") if name == _dag_id(name) else _refuse_name(name)
+            )
+            if parsed.follower not in (None, name):
+                raise RowferryError(
+                    "only jobs in files can share a follower. Remove `follower`, or move the job to a file."
+                )
+            dag = _checked_dag(operators.NamedJob(name, parsed, folder), ())
+            if parsed.follow:
+                # Airflow finds a DAG that was used in a `with` block, although no variable holds it.
+                with _follower(operators.NamedFollower(name, folder, {name: parsed}), {name: parsed}):
+                    pass
+            return dag
+    except RowferryError as error:
+        return _placeholder(name, error, SalvagedJob(job if isinstance(job, Mapping) else {}), folder)
 
 
 def _include(given: str | Path | None) -> Include:
@@ -79,41 +95,55 @@ def _dag_id(name: str) -> str:
     return re.sub(r"[^\w.-]|\.(?=\.)", "_", name)[:250]
 
 
-def _dags_or_broken(
-    name: str,
-    read: Callable[[], Job],
-    salvaged: Callable[[], SalvagedJob],
-    include: Include,
-    taken: Container[str],
-) -> list[DAG]:
-    """Build a job's DAGs, or a placeholder DAG if the job is invalid.
+def _refuse_name(name: str) -> NoReturn:
+    raise RowferryError(f"its name is no valid DAG id. Name it '{_dag_id(name)}'.")
 
-    It never raises: one error in a DAG file would take every job of that file off the schedule.
-    """
+
+def _checked_dag(named: operators.NamedJob, taken: Container[str]) -> DAG:
+    """Build a job's DAG. Raise if Airflow would refuse it, or a follower with the job's options."""
+    job, follower = named.job, named.job.follower_name(named.name)
+    refuse_taken_id(named.name, job, taken)
+    # A worker may have other settings, so it validates only to learn why the DAG processor refused the job.
+    task_id = get_parsing_context().task_id
+    if task_id in (None, broken.TASK_ID):
+        dags = [_dag(named)]
+        if follower:
+            dags.append(_follower(operators.NamedFollower(follower, named.include), {named.name: job}))
+        for dag in dags:
+            validate_dag(dag, kind=repr((dag.task_ids, job.airflow)))
+    if task_id == broken.TASK_ID:
+        raise RowferryError("it was refused, as the DAG's description says. If it is mended, run it anew.")
+    return _dag(named)
+
+
+def _shared_follower(named: operators.NamedFollower, jobs: Mapping[str, Job]) -> DAG:
+    """Build a follower's DAG, or a placeholder if Airflow refuses its jobs' options taken together."""
     try:
-        if name != _dag_id(name):
-            raise RowferryError(f"its name is no valid DAG id. Name it '{_dag_id(name)}'.")
-        named, follower = operators.NamedJob(name, read(), include), name + FOLLOW_SUFFIX
-        if named.job.follow and follower in taken:
-            raise RowferryError(
-                f"its follower needs the DAG id of the job '{follower}'. Rename one of the two."
-            )
-        # A worker may have other settings, so it validates only to learn why the DAG processor refused the
-        # job.
-        task_id = get_parsing_context().task_id
-        for dag in _dags(named) if task_id in (None, broken.TASK_ID) else ():
-            validate_dag(dag, kind=repr((dag.task_ids, named.job.airflow)))
-        if task_id == broken.TASK_ID:
-            raise RowferryError(
-                "it was refused, as the DAG's description says. If it is mended, run it anew."
-            )
-        return _dags(named)
+        with _explaining_refusal():
+            if len(jobs) > 1 and get_parsing_context().task_id is None:
+                validate_dag(_follower(named, jobs))
+            return _follower(named, jobs)
     except RowferryError as error:
-        message = f"Job '{name}': {error}"
+        message, salvaged = f"Follower '{named.name}': {error}", SalvagedJob({"follow": True})
+        return broken.placeholder_dag(named.name + FOLLOW_SUFFIX, message, salvaged, named.include)
+
+
+def _placeholder(name: str, problem: RowferryError | str, salvaged: SalvagedJob, include: Include) -> DAG:
+    return broken.placeholder_dag(_dag_id(name), f"Job '{name}': {problem}", salvaged, include)
+
+
+@contextmanager
+def _explaining_refusal() -> Iterator[None]:
+    """Turn any error into a RowferryError. One that left the DAG file would unschedule all its jobs."""
+    try:
+        yield
+    except RowferryError:
+        raise
     # A cluster policy is the user's own Python, and may end the process.
     except USERS_FAILURES as error:
-        message = f"Job '{name}': Airflow refuses it ({_cause(error)}). Correct the keys under `airflow`."
-    return [broken.placeholder_dag(_dag_id(name), message, salvaged(), include)]
+        raise RowferryError(
+            f"Airflow refuses it ({_cause(error)}). Correct the keys under `airflow`."
+        ) from None
 
 
 def _cause(error: BaseException) -> str:
@@ -121,10 +151,6 @@ def _cause(error: BaseException) -> str:
     while type(error).__name__ in ("SerializationError", "DeserializationError") and error.__context__:
         error = error.__context__
     return str(error).partition("\n")[0][:500] or type(error).__name__
-
-
-def _dags(named: operators.NamedJob) -> list[DAG]:
-    return [_dag(named), *([_follower(named)] if named.job.follow else [])]
 
 
 def _dag(named: operators.NamedJob) -> DAG:
@@ -160,29 +186,24 @@ def _dag(named: operators.NamedJob) -> DAG:
     return dag
 
 
-def _follower(named: operators.NamedJob) -> DAG:
-    """Build the follower's DAG.
-
-    It takes the job's Airflow options, except those that would end the task or hold a pool's slot for ever.
-    """
-    given = named.job.airflow
-    for_dag, for_task = (
-        options.for_dag(given.dag, named.include),
-        options.for_tasks(given.tasks, named.include),
+def _follower(named: operators.NamedFollower, jobs: Mapping[str, Job]) -> DAG:
+    on_the_dag = options.for_dag(merged_options(jobs, "dag"), named.include)
+    on_the_task = options.for_tasks(merged_options(jobs, "tasks"), named.include)
+    on_the_dag["tags"] = set(FOLLOWER_TAGS).union(
+        on_the_dag.get("tags", ()), *map(operators.tags_of, jobs.values())
     )
-    on_the_dag = {name: for_dag[name] for name in for_dag.keys() & _FOLLOWERS_DAG_OPTIONS}
-    on_the_task = {name: for_task[name] for name in for_task.keys() & _FOLLOWERS_TASK_OPTIONS}
-    on_the_dag["tags"] = {*operators.tags_of(named.job), "follower", *on_the_dag.get("tags", ())}
+    which = f"the job {next(iter(jobs))}" if len(jobs) == 1 else f"{len(jobs)} jobs"
     dag = DAG(
         named.name + FOLLOW_SUFFIX,
-        description=f"Delivers the changes of the job {named.name} as they come. Pause it to stop it.",
+        description=f"Delivers the changes of {which} as they come. Pause it to stop it.",
+        doc_md="### Jobs\n\n" + "".join(f"- `{name}`\n" for name in jobs),
         schedule="@continuous",
         start_date=START_DATE,
         catchup=False,
         max_active_runs=1,
         **on_the_dag,
     )
-    operators.FollowOperator(task_id="follow", named_job=named, retries=0, dag=dag, **on_the_task)
+    operators.FollowOperator(task_id="follow", named_follower=named, retries=0, dag=dag, **on_the_task)
     return dag
 
 

@@ -1,6 +1,7 @@
 """The operators of a job's DAGs. None has template fields, so `{{` in a key or in SQL stays text."""
 
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -49,6 +50,15 @@ class NamedJob:
     include: Include = field(repr=False)
 
 
+@dataclass(frozen=True)
+class NamedFollower:
+    name: str
+    include: Include = field(repr=False)
+    # The job of `build_dag`. Without it, the task finds its jobs in their files.
+    given: Mapping[str, Job] = field(default_factory=dict, repr=False)
+    parsed_at: float = field(default_factory=time.time, repr=False)
+
+
 class _Step(BaseOperator):
     """The base of the operators. They import the core when a task runs, to keep DAG parsing fast."""
 
@@ -60,7 +70,8 @@ class _Step(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         with _storing_failure(context), self._until_killed(), self._ctx() as ctx, seldom_collecting():
-            _refuse_changed_variables(ctx.job, context)
+            if ctx.job.variables_digest and (dag := compat.stored_dag(context)):
+                refuse_changed_variables(ctx.job, dag.tags)
             return as_json(self.step(ctx, context))
 
     def on_kill(self) -> None:
@@ -159,14 +170,24 @@ class PublishOperator(_Step):
         return outcome
 
 
-class FollowOperator(_Step):
-    def step(self, ctx: "JobContext", context: Context) -> None:
+class FollowOperator(BaseOperator):
+    _is_killed = False
+
+    def __init__(self, *, named_follower: NamedFollower, **options: Any) -> None:
+        super().__init__(**options)
+        self.named_follower = named_follower
+
+    def execute(self, context: Context) -> None:
         from rowferry.airflow.follower import TaskHost
 
-        TaskHost(context, ctx, lambda: self._is_killed).run()
+        with _storing_failure(context), killed_if_stuck(), seldom_collecting():
+            try:
+                TaskHost(context, self.named_follower, lambda: self._is_killed).run()
+            except PermanentError as error:
+                raise AirflowFailException(str(error)) from error.__cause__
 
     def on_kill(self) -> None:
-        """Ask the follower to stop after it has finished its page and stored its position."""
+        """Ask the follower to stop after it has stored its positions."""
         self._is_killed = True
 
 
@@ -204,9 +225,8 @@ def _storing_failure(context: Context) -> Iterator[None]:
         raise
 
 
-def _refuse_changed_variables(job: Job, context: Context) -> None:
-    parsed = compat.parsed_tags(context) if job.variables_digest else None
-    if parsed is not None and not tags_of(job) <= parsed:
+def refuse_changed_variables(job: Job, parsed_tags: Collection[str]) -> None:
+    if job.variables_digest and not tags_of(job).issubset(parsed_tags):
         raise PermanentError(
             "Its environment variables have other values on this worker than where the DAG was last "
             "parsed. Give the DAG processor and all workers the same. If you have just changed one, "

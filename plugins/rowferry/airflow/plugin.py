@@ -3,7 +3,8 @@
 from typing import Any
 from urllib.parse import quote
 
-from rowferry.airflow.compat import SHOWS_PAGES, AirflowPlugin
+from rowferry.airflow.compat import DRAINS_DAGS, SHOWS_PAGES, AirflowPlugin
+from rowferry.airflow.draining import PauseDrainingFollowers
 
 _ICON = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{}" stroke-width="2" '
@@ -25,6 +26,8 @@ class RowferryPlugin(AirflowPlugin):
     name = "rowferry"
 
     def __init__(self) -> None:
+        if DRAINS_DAGS:
+            self.fastapi_root_middlewares = [{"name": "Rowferry", "middleware": PauseDrainingFollowers}]
         if not SHOWS_PAGES:
             return
         self.fastapi_apps = [{"name": "Rowferry", "app": _LazyPage(), "url_prefix": "/rowferry"}]

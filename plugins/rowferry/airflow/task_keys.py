@@ -5,3 +5,5 @@ FAILURE_KEY = "failure"
 CHECKPOINT_KEY = "rowferry_checkpoint"
 # The follower's task state: each job's `Position` by the job's name, without the source's own position.
 POSITIONS_KEY = "rowferry_positions"
+# The tags by which a follower's DAG is known.
+FOLLOWER_TAGS = frozenset({"rowferry", "follower"})

@@ -9,6 +9,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from rowferry.airflow.compat import read_variable, team_argument
+from rowferry.airflow.supervisor import one_at_a_time
 from rowferry.errors import PermanentError, TransientError, with_retries
 
 T = TypeVar("T")
@@ -31,7 +32,8 @@ def _ask_airflow(request: Callable[[], T]) -> T:
 
     def attempt() -> T:
         try:
-            return request()
+            with one_at_a_time:
+                return request()
         except AirflowRuntimeError as error:
             raise TransientError(
                 f"Can't reach the job's state in Airflow's Variables: {error}. Check the API server."

@@ -247,6 +247,8 @@ def run(
     source_moved: Annotated[
         bool, Option("--source-moved", help="Accept that the connection now leads to another database.")
     ] = False,
+    # For the runs that `follow` starts, since rejects stop no follower.
+    pass_with_rejects: Annotated[bool, Option("--pass-with-rejects", hidden=True)] = False,
     as_json: Json = False,
     include: Folder = None,
 ) -> None:
@@ -256,6 +258,7 @@ def run(
     """
     from rowferry.cli.jobs import find_include
     from rowferry.cli.run import run_job
+    from rowferry.core.reject_limits import RejectsStandError
     from rowferry.job.params import RunParams
 
     scope = {"from_key": from_key, "to_key": to_key, "keys": key or None, "since": since, "until": until}
@@ -267,19 +270,33 @@ def run(
         params = RunParams.parse({"mode": mode, **permissions, **scope})
     except RowferryError as error:
         raise typer.BadParameter(str(error).removeprefix("Wrong run parameters: ")) from None
-    run_job(find_include(include), name, params, as_json)
+    try:
+        run_job(find_include(include), name, params, as_json)
+    except RowferryError as error:
+        if not (pass_with_rejects and isinstance(error.__context__, RejectsStandError)):
+            raise
+        output.warn(output.explained(error))
 
 
 @app.command()
-def follow(name: Name, include: Folder = None) -> None:
-    """Deliver a job's changes as they come, until Ctrl-C.
+def follow(
+    names: Annotated[
+        list[str], Argument(metavar="NAME...", help="Jobs, or a follower's name for all of its jobs.")
+    ],
+    metrics: Annotated[
+        str | None,
+        Option(metavar="[HOST:]PORT", help="Serve Prometheus's metrics; on loopback without HOST."),
+    ] = None,
+    include: Folder = None,
+) -> None:
+    """Deliver the jobs' changes as they come, until Ctrl-C.
 
     The DAG NAME.follow does the same under Airflow.
     """
-    from rowferry.cli.follow import follow_job
+    from rowferry.cli.follow import follow_jobs
     from rowferry.cli.jobs import find_include
 
-    follow_job(find_include(include), name)
+    follow_jobs(find_include(include), names, metrics)
 
 
 @app.command()

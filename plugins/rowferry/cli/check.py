@@ -50,13 +50,15 @@ class Finding(Struct):
 
 def check_jobs(include: Include, wanted: str | None, offline: bool, as_json: bool) -> bool:
     findings = []
-    conflicts = JobConflicts()
+    conflicts = JobConflicts(include)
     for name in job_names(include, wanted):
         finding = Finding(name)
         try:
             job = read_job(include, name)
             _check_files(include, job, finding)
             conflicts.add_names(name, job)
+            if job.follow:
+                conflicts.check_follower(name, job)
             if not offline:
                 with open_job(include, name) as ctx:
                     _check_servers(ctx, finding)

@@ -1,9 +1,13 @@
-"""Finds jobs of one folder that would write over each other, before any of them has run."""
+"""Finds jobs of one folder that would write over or contradict each other, before any of them has run."""
 
 from collections import defaultdict
+from functools import cached_property
 
+from rowferry.cli.jobs import valid_jobs
 from rowferry.core.context import JobContext
 from rowferry.errors import PermanentError
+from rowferry.job.followers import disagreements, refuse_taken_id
+from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.targets.search.shared.owner_tag import refuse_overlap
@@ -13,7 +17,8 @@ _IndexName = tuple[str, str]
 
 
 class JobConflicts:
-    def __init__(self) -> None:
+    def __init__(self, include: Include) -> None:
+        self._include = include
         # The first job that uses each name, and how.
         self._users: dict[_IndexName, tuple[str, str]] = {}
         self._shapes: dict[_IndexName, dict[str, str]] = defaultdict(dict)
@@ -32,6 +37,16 @@ class JobConflicts:
             other, theirs = self._users.setdefault((target.conn_id, used), (name, how))
             if theirs != how:
                 raise PermanentError(f"The job '{other}' also writes '{used}'. Change one target.name.")
+
+    def check_follower(self, name: str, job: Job) -> None:
+        """Fail if Airflow would refuse the job for its follower's id, or for the options that it gives it."""
+        refuse_taken_id(name, job, self._include.job_files())
+        if name in self._disagreements:
+            raise PermanentError(self._disagreements[name])
+
+    @cached_property
+    def _disagreements(self) -> dict[str, str]:
+        return disagreements(valid_jobs(self._include, self._include.job_files()))
 
     def add_ids(self, ctx: JobContext) -> None:
         if isinstance(target := ctx.job.target, SearchTargetSpec) and target.in_place:

@@ -4,15 +4,22 @@ import logging
 import os
 import signal
 import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from typing import NoReturn
 
+from rowferry.airflow.metrics import emit_report
 from rowferry.cli import output
-from rowferry.cli.jobs import open_job
+from rowferry.cli.jobs import connections_for, job_names, valid_jobs
+from rowferry.cli.repairs import ChildRuns
 from rowferry.core.context import JobContext
-from rowferry.core.wording import counts
-from rowferry.follow.follower import follow, repair_here
-from rowferry.follow.job_edits import Edits
+from rowferry.errors import RowferryError
+from rowferry.follow.code_edits import CodeEdits
+from rowferry.follow.follower import follow
+from rowferry.follow.job_edits import WatchedJobs
 from rowferry.job.include import Include
+from rowferry.job.salvage import SalvagedJob
 from rowferry.model.stats import Stats
 from rowferry.state.records import Position
 
@@ -20,43 +27,63 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Terminal:
-    def __init__(self, ctx: JobContext) -> None:
-        self._edits = Edits(ctx)
-        self._is_stopped = False
+    def __init__(self, watched: WatchedJobs, code: CodeEdits, runs: ChildRuns) -> None:
+        self._watched, self._code, self._runs = watched, code, runs
+        self.listeners: list[Callable[[str, Stats, Position], None]] = [emit_report]
+        self.is_stopped = False
         for number in _STOPPING:
             signal.signal(number, self._stop)
 
-    def wants_stop(self) -> bool:
-        return self._is_stopped
+    def jobs(self) -> Mapping[str, JobContext | RowferryError]:
+        return self._watched.current()
 
-    def is_outdated(self) -> bool:
-        return self._edits.have_come()
+    def wants_stop(self) -> bool:
+        if is_over := bool(self.is_stopped or self._code.edited):
+            self._runs.stop()
+        return is_over
 
     def repair(self, ctx: JobContext, cause: str) -> None:
-        if outcome := repair_here(ctx, self):
-            output.say(f"{ctx.name}: {outcome.mode} done: {counts(outcome.total)}.")
+        self._runs.run(ctx.name)
 
     def report(self, job: str, delivered: Stats, position: Position) -> None:
-        """Do nothing, since the follower's log already shows its progress."""
+        for listener in self.listeners:
+            listener(job, delivered, position)
 
     def _stop(self, *_: object) -> None:
         """Ask the follower to stop. A second signal ends the process, in case a server is down."""
-        self._is_stopped = True
+        self.is_stopped = True
         for number in _STOPPING:
             signal.signal(number, signal.SIG_DFL)
 
 
-def follow_job(include: Include, name: str) -> None:
-    logging.getLogger("rowferry.follow.follower").setLevel(logging.INFO)
-    with open_job(include, name) as ctx:
-        terminal = _Terminal(ctx)
-        follow(ctx, terminal)
-    if not terminal.wants_stop():
-        output.say("The job was edited, and is read again.")
+def follow_jobs(include: Include, wanted: Sequence[str], metrics: str | None) -> None:
+    """Follow the wanted jobs, and the jobs of the wanted followers."""
+    logging.getLogger("rowferry.follow").setLevel(logging.INFO)
+    code = CodeEdits(time.time())
+    files = include.job_files()
+    follower_of = {name: SalvagedJob.of_files(paths).follower_name(name) for name, paths in files.items()}
+    followers = set(wanted) & set(follower_of.values())
+    names = {
+        name for one in wanted if one in files or one not in followers for name in job_names(include, one)
+    }
+    followed = names | {name for name, follower in follower_of.items() if follower in followers}
+    connections = connections_for(valid_jobs(include, followed).values())
+    watched = WatchedJobs(include, connections, code, names=names, followers=followers)
+    with ExitStack() as stack:
+        terminal = _Terminal(watched, code, stack.enter_context(closing(ChildRuns(include))))
+        if metrics is not None:
+            from rowferry.inspect.exporter import serve_metrics
+
+            terminal.listeners.append(
+                stack.enter_context(serve_metrics(metrics, lambda: watched.latest)).report
+            )
+        follow(terminal)
+    if not terminal.is_stopped:
+        output.say(f"{code.edited} has changed, so the follower starts again.")
         _start_again()
 
 
 def _start_again() -> NoReturn:
-    """Restart the command, since only a new process picks up an edited Python step."""
+    """Restart the command, since only a new process picks up edited Python."""
     sys.stdout.flush()
     os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])

@@ -1,7 +1,8 @@
 """Finds the include folder, and opens the jobs in it."""
 
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from rowferry.airflow import standalone
@@ -10,6 +11,7 @@ from rowferry.errors import PermanentError, suggest
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job
 from rowferry.job.model import Job
+from rowferry.model.connections import Connections
 
 
 def find_include(given: Path | None) -> Include:
@@ -42,8 +44,23 @@ def read_job(include: Include, name: str) -> Job:
     return load_job(include.job_files()[name])
 
 
+def valid_jobs(include: Include, names: Iterable[str]) -> dict[str, Job]:
+    jobs, files = {}, include.job_files()
+    for name in names:
+        with suppress(PermanentError):
+            jobs[name] = load_job(files[name])
+    return jobs
+
+
 def open_job(include: Include, wanted: str, *, runs_steps: bool = True) -> AbstractContextManager[JobContext]:
     (name,) = job_names(include, wanted)
     job = read_job(include, name)
-    functions = [step.function for step in job.transform] + [getattr(job.target, "reduce", None)]
-    return opened(name, job, standalone.connections(for_python=runs_steps and any(functions)), include)
+    return opened(name, job, connections_for([job] if runs_steps else []), include)
+
+
+def connections_for(jobs: Iterable[Job]) -> Connections:
+    """Return the command's connections, with Airflow imported if one of the jobs runs the user's Python."""
+    has_python = any(
+        getattr(job.target, "reduce", None) or any(step.function for step in job.transform) for job in jobs
+    )
+    return standalone.connections(for_python=has_python)

@@ -8,6 +8,9 @@ from rowferry.errors import RowferryError
 from rowferry.model.stats import Stats
 from rowferry.state.records import Position
 
+# How many repairs a host runs at once on its own machine.
+MAX_REPAIRS = 2
+
 
 class Host(Protocol):
     def jobs(self) -> Mapping[str, JobContext | RowferryError]:

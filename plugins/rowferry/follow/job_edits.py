@@ -1,43 +1,140 @@
-"""Detects edits to a job's files, so that a follower never runs an outdated job."""
+"""Keeps a follower's jobs as their files are, so that it never builds from an outdated job."""
 
-import sys
+import importlib
 import time
+import traceback
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from rowferry.core.context import JobContext
-from rowferry.job.sources import SqlSourceSpec
+from rowferry.errors import PermanentError, RowferryError
+from rowferry.follow.code_edits import CodeEdits
+from rowferry.follow.file_stamps import CHECK_INTERVAL, Stamps
+from rowferry.job.include import Include
+from rowferry.job.loader import load_job
+from rowferry.job.model import Job
+from rowferry.job.salvage import SalvagedJob
+from rowferry.model.connections import Connections
 
-CHECK_INTERVAL = 2.0
+
+@dataclass(frozen=True)
+class _RecordingInclude(Include):
+    """Records each file that a job asks for, before the job reads it."""
+
+    stamps: Stamps = field(compare=False, kw_only=True)
+    code: CodeEdits = field(compare=False, kw_only=True)
+
+    def path(self, name: str) -> Path:
+        self.stamps.add(path := super().path(name))
+        return path
+
+    def function(self, import_path: str) -> Callable[..., Any]:
+        module = import_path.partition(":")[0]
+        self.code.add_package(module.partition(".")[0])
+        try:
+            return super().function(import_path)
+        except PermanentError as error:
+            # A module that fails is not loaded, so the job's next context can import it when it is mended.
+            importlib.invalidate_caches()
+            self.path(module.replace(".", "/") + ".py")
+            for file in _files_of(error.__cause__):
+                self.path(file)
+            raise
 
 
-class Edits:
-    """Watches the modification times of a job's file, SQL, schema and Python steps."""
+def _files_of(error: BaseException | None) -> list[str]:
+    files = [frame.filename for frame in traceback.extract_tb(error and error.__traceback__)]
+    return files + ([error.filename] if isinstance(error, SyntaxError) and error.filename else [])
 
-    def __init__(self, ctx: JobContext, *more: Path) -> None:
-        job, include = ctx.job, ctx.include
-        self._paths = [*more, *include.job_files().get(ctx.name, ())]
-        if isinstance(job.source, SqlSourceSpec):
-            self._paths += [include.folder / "sql" / name for name in job.source.sql_files()]
-        if own_schema := getattr(job.target, "own_schema", None):
-            self._paths += [include.folder / own_schema, *(include.folder / own_schema).rglob("*")]
-        for function in (include.function(step.function) for step in job.transform if step.function):
-            if file := getattr(sys.modules.get(getattr(function, "__module__", "")), "__file__", None):
-                self._paths.append(Path(file))
-        self._mtimes, self._checked_at = self._read_mtimes(), time.monotonic()
 
-    def have_come(self) -> bool:
-        """Tell whether a file has changed. The files are checked at most every CHECK_INTERVAL seconds."""
-        if time.monotonic() - self._checked_at < CHECK_INTERVAL:
-            return False
+@dataclass
+class _Loaded:
+    value: JobContext | RowferryError
+    follower: str | None
+    stamps: Stamps
+
+
+class WatchedJobs:
+    """The jobs that are named, and those of the named followers, each as a context or as its error.
+
+    `given` holds jobs that have no job file.
+    """
+
+    def __init__(
+        self,
+        include: Include,
+        connections: Connections,
+        code: CodeEdits,
+        *,
+        names: Collection[str] = (),
+        followers: Collection[str] = (),
+        given: Mapping[str, Job] | None = None,
+    ) -> None:
+        self._include, self._connections, self._code = include, connections, code
+        self._given = given or {}
+        self._names, self._followers = {*names, *self._given}, followers
+        self._loaded: dict[str, _Loaded] = {}
+        self._files = include.job_files()
+        self._listing = self._files
+        self._is_stale = False
         self._checked_at = time.monotonic()
-        return self._read_mtimes() != self._mtimes
+        self.latest: Mapping[str, JobContext | RowferryError] = {}
+        self._update()
 
-    def _read_mtimes(self) -> list[int | None]:
-        return list(map(_mtime, self._paths))
+    def current(self) -> Mapping[str, JobContext | RowferryError]:
+        """Check the files if that is due, and return the jobs. One thread calls it; any may read `latest`."""
+        if time.monotonic() - self._checked_at >= CHECK_INTERVAL:
+            self._code.check()
+            # A file that an editor replaces is missing for a moment, so a listing counts once it repeats.
+            before, self._listing = self._listing, self._include.job_files()
+            if self._listing == before and not self._code.is_unsettled:
+                self._update()
+            self._checked_at = time.monotonic()
+        return self.latest
 
+    def renew(self) -> None:
+        """Have every job opened anew at the next check."""
+        self._is_stale = True
 
-def _mtime(path: Path) -> int | None:
-    try:
-        return path.stat().st_mtime_ns
-    except OSError:
-        return None
+    def on_disk(self, name: str) -> Job:
+        """Read a job as it is at this moment."""
+        return self._read(name, self._include.job_files().get(name, []))
+
+    def _update(self) -> None:
+        before, self._files = self._files, self._listing
+        is_stale, self._is_stale = self._is_stale, False
+        loaded = {}
+        for name in sorted(self._names | (self._files.keys() if self._followers else set())):
+            known, files = self._loaded.get(name), self._files.get(name, [])
+            is_outdated = (
+                not known or is_stale or files != before.get(name, []) or known.stamps.have_changed()
+            )
+            loaded[name] = known if known and not is_outdated else self._load(name, files, known)
+        self._loaded = loaded
+        self.latest = {
+            name: one.value
+            for name, one in loaded.items()
+            if name in self._names or one.follower in self._followers
+        }
+
+    def _load(self, name: str, files: list[Path], known: _Loaded | None) -> _Loaded:
+        stamps = Stamps()
+        for path in () if name in self._given else files:
+            stamps.add(path)
+        try:
+            job = self._read(name, files)
+        except RowferryError as error:
+            # A broken job stays with its follower, which then shows the error.
+            follower = known.follower if known else None
+            return _Loaded(error, follower or SalvagedJob.of_files(files).follower_name(name), stamps)
+        include = _RecordingInclude(self._include.folder, stamps=stamps, code=self._code)
+        return _Loaded(JobContext(name, job, self._connections, include), job.follower_name(name), stamps)
+
+    def _read(self, name: str, files: list[Path]) -> Job:
+        if name in self._given:
+            return self._given[name]
+        if not files:
+            raise PermanentError(f"Its file is gone from {self._include.folder / 'jobs'}. Put it back.")
+        return load_job(files)

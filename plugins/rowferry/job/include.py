@@ -31,9 +31,13 @@ class Include:
                 files.setdefault(path.stem, []).append(path)
         return files
 
+    def path(self, name: str) -> Path:
+        """Return the path of a file or folder that shapes documents. A follower watches what is asked for."""
+        return self.folder / name
+
     def sql(self, name: str) -> str:
         """Return the one statement in a SQL file, without the semicolon that ends it."""
-        path = self.folder / "sql" / name
+        path = self.path(os.path.join("sql", name))
         text = read_text(path)
         end, has_code = None, False
         for token in SQL_TOKEN.finditer(text):

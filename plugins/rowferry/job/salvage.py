@@ -52,6 +52,9 @@ class SalvagedJob:
                 given.pop("schedule", None)
         return any(difflib.get_close_matches(key, given, cutoff=0.75) for key in ("schedule", "follow"))
 
+    def follower_name(self, own_name: str) -> str | None:
+        return str(self.keys.get("follower") or own_name) if self.keys.get("follow") else None
+
     def options(self, section: str) -> Mapping[Any, Any]:
         airflow = self.keys.get("airflow")
         given = airflow.get(section) if isinstance(airflow, Mapping) else None

@@ -24,7 +24,7 @@ class Synonyms:
     """A job's synonym rules. The file is read on first use, so that a rollback works without it."""
 
     def __init__(self, spec: SearchTargetSpec, include: Include) -> None:
-        self._path = include.folder / spec.synonyms if spec.synonyms else None
+        self._path = include.path(spec.synonyms) if spec.synonyms else None
 
     @cached_property
     def rules(self) -> list[Rule]:

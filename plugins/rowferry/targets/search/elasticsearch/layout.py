@@ -26,7 +26,7 @@ class ElasticsearchLayout:
         self._client = client
         self._spec = spec
         self.synonyms = Synonyms(spec, include)
-        self._own = mapping.from_file(include.folder / spec.own_schema) if spec.own_schema else None
+        self._own = mapping.from_file(include.path(spec.own_schema)) if spec.own_schema else None
         # The mapping of the generation that is being written, or else of the live one, once it is read.
         self._guessed: Declared | None = None
 

@@ -38,7 +38,7 @@ class SolrLayout:
         self._client = client
         self._spec = spec
         self.synonyms = Synonyms(spec, include)
-        folder = include.folder / spec.own_schema if spec.own_schema and not spec.in_place else None
+        folder = include.path(spec.own_schema) if spec.own_schema and not spec.in_place else None
         self._folder_files = configset.read_folder(folder) if folder and folder.is_dir() else None
 
     def of(self, schema: Field) -> dict[str, str]:
