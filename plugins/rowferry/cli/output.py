@@ -15,11 +15,7 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # The core's messages name run parameters as JSON, for Airflow's trigger form.
-_AS_OPTIONS = {
-    '{"mode": "rebuild"}': "--mode rebuild",
-    '{"allow_shrink": true}': "--allow-shrink",
-    '{"source_moved": true}': "--source-moved",
-}
+_PERMISSIONS = re.compile(r'\{("(take_over|source_moved)": true, )*"(allow_shrink|source_moved)": true}')
 
 
 def printable(text: str) -> str:
@@ -40,10 +36,10 @@ def error(problem: Exception | str) -> None:
 
 
 def explained(problem: Exception | str) -> str:
-    text = str(problem)
-    for parameter, option in _AS_OPTIONS.items():
-        text = text.replace(parameter, option)
-    return text
+    def as_options(found: re.Match[str]) -> str:
+        return " ".join(f"--{name.replace('_', '-')}" for name in msgspec.json.decode(found[0]))
+
+    return _PERMISSIONS.sub(as_options, str(problem)).replace('{"mode": "rebuild"}', "--mode rebuild")
 
 
 def say_json(value: Any) -> None:

@@ -25,9 +25,11 @@ def show_rejects(ctx: JobContext, generation: str | None, limit: int, as_json: b
         output.say(f"{ctx.name}: {'no rejects' if generation or target.live() else 'nothing is live yet'}.")
     for group in groups:
         output.say(f"{counted(group.count, 'document')}: {group.reason}", "bold")
+        if group.example:
+            output.say(f"  For example, {group.example}", "dim")
         for id in group.ids:
             output.say(f"  {id}")
         if group.ids and (more := group.count - len(group.ids)):
             output.say(f"  and {more:,} more; raise --limit to list them", "dim")
-    if any(group.count > 1 for group in groups):
-        output.say("A reason's values are those of its first id. `rowferry explain` gives another's.", "dim")
+    if any(group.example for group in groups):
+        output.say("`rowferry explain` gives the whole reason of any id.", "dim")

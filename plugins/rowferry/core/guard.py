@@ -5,6 +5,7 @@ nor a follower that deletes a little at a time can lower it. The floor (`Positio
 count of documents that is not taken for someone else's deletions.
 """
 
+import json
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,7 +19,6 @@ from rowferry.sources.base import ReadPlan
 from rowferry.state.records import Generation, Position
 
 FEW_DOCUMENTS = 100
-_IF_RIGHT = 'If that is right, run again with {"allow_shrink": true}.'
 
 
 class GuardError(PermanentError):
@@ -55,7 +55,7 @@ class Guard:
             raise GuardError(
                 f"The table of {' and '.join(sorted(loss.emptied_children))} has no rows any more. This run "
                 f"would blank that in {counted(loss.blanked, 'document')}, so it did in none. Check the "
-                f"table. {_IF_RIGHT}"
+                f"table. {_if_right(self._plan)}"
             )
         if not loss.removed:
             return
@@ -95,10 +95,10 @@ class Guard:
         if not before or (remaining > 0 and lost <= max_loss(before)):
             return None
         earlier = f" ({lost - loss.removed:,} are gone already)" if lost > loss.removed else ""
-        whose = "the last successful run left" if baseline.is_of_a_run else "the target held"
+        whose = "the last successful run left" if baseline.is_of_a_run and not self.adopted else "the target held"
         return GuardError(
             f"This run would remove {counted(loss.removed, 'document')}, of the {before:,} that {whose}"
-            f"{earlier}, so it removed none. Check the source. {_IF_RIGHT}"
+            f"{earlier}, so it removed none. Check the source. {_if_right(self._plan)}"
         )
 
     def _count(self) -> int:
@@ -106,6 +106,12 @@ class Guard:
         assert target
         target.soft_commit(self._generation)
         return target.count(self._generation)
+
+
+def _if_right(plan: Plan) -> str:
+    """Name every parameter that the next run needs, since a refused run uses none of them up."""
+    needed = {"take_over": plan.takes_over, "source_moved": plan.source_moved, "allow_shrink": True}
+    return f"If that is right, run again with {json.dumps({name: True for name in needed if needed[name]})}."
 
 
 def refuse_undoing(plan: Plan, written: int, held: int, without_rows: int) -> None:

@@ -39,7 +39,7 @@ class Baseline(Struct):
 
     documents: int = 0
     children: list[str] | None = []
-    # If not, the documents are what a shared target held before the job's first run.
+    # If not, the documents are what a shared target or a foreign index held before the job's first run.
     is_of_a_run: bool = True
 
 
@@ -53,6 +53,7 @@ class Plan(Struct, kw_only=True):
     mode: Mode
     scope: Scope
     takes_over: bool = False
+    source_moved: bool = False
     definition: str
     # The job's `endpoints`, which every task of the run must share.
     endpoints: str = ""

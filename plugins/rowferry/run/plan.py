@@ -82,12 +82,13 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
     baseline = Baseline()
     if not params.allow_shrink:
         baseline = baseline_of(ctx, before, read_plan, takes_over=params.take_over)
-        if ctx.aliased and not live:
-            baseline.documents = ctx.aliased.count_foreign_documents() or baseline.documents
+        if ctx.aliased and not live and (foreign := ctx.aliased.count_foreign_documents()):
+            baseline = replace(baseline, documents=foreign, is_of_a_run=False)
     planned = draft(
         mode=mode,
         scope=scope,
         takes_over=params.take_over,
+        source_moved=params.source_moved,
         origins=origins,
         definition=ctx.definition.digest,
         generation=generation,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from rowferry.errors import PermanentError
 from rowferry.model.batch import Batch
 from rowferry.model.keys import KeyPart
 from rowferry.model.modes import Mode
@@ -12,6 +13,15 @@ from rowferry.model.schema import Field
 from rowferry.model.stats import Rejection, Stats
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.rejects import Rejects
+
+
+class HandedBackError(PermanentError):
+    """A rollback has left the generation `left`, and given its name back to the foreign `index`."""
+
+    def __init__(self, message: str, index: str = "", left: str = "") -> None:
+        super().__init__(message)
+        self.index = index
+        self.left = left
 
 
 @dataclass(frozen=True)

@@ -145,9 +145,10 @@ def test_status_and_rejects_tell_how_the_index_stands(rowferry, db, engine, name
     assert (status["report"]["mode"], status["error"]) == ("rebuild", None)
     assert rowferry("status").stdout.splitlines()[1].split()[:2] == [name, "6"]
     assert "10 read, 6 written, 4 rejected" in rowferry("status", name).stdout
-    assert [(group["count"], sorted(group["ids"])) for group in groups] == [(3, ["1", "2", "3"]), (1, ["9"])]
+    assert [(group["count"], group["ids"]) for group in groups] == [(3, ["1", "2", "3"]), (1, ["9"])]
     said = rowferry("rejects", name, "--limit", 1).stdout
-    assert "3 documents: 'size' can't be of type long: its value is '[red]big" in said
+    assert "3 documents: 'size' can't be of type long: its value is …" in said
+    assert "For example, 1: 'size' can't be of type long: its value is '[red]big1'" in said
     assert "and 2 more" in said
     assert "no generation 'other'" in rowferry("rejects", name, "--generation", "other", exits=1).stderr
 

@@ -115,7 +115,7 @@ def test_a_moved_database_is_reconciled_under_the_guard(db, elsewhere, ferry, en
     ferry.define(SYNCED).run()
     elsewhere.run("UPDATE t SET id = id + 1000")
     ferry.connections.fields["source"] = elsewhere.connection
-    refused(lambda: ferry.run(source_moved=True))
+    refused(lambda: ferry.run(source_moved=True), '"source_moved": true, "allow_shrink": true')
     refused(lambda: ferry.run("sync", source_moved=True))
     refused(ferry.run, "leads to another database")
     assert in_index(engine, name) == in_source(db)

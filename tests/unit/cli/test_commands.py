@@ -63,6 +63,26 @@ def test_endless_different_reasons_make_a_bounded_list():
     assert {len(group.ids) for group in groups} == {2}
 
 
+@pytest.mark.parametrize(
+    ("reason", "of_all"),
+    [
+        ("'n' can't be of type long: its value is 'x{}'", "'n' can't be of type long: its value is …"),
+        ("steps.py:12: {} is over 5", "steps.py:12: … is over 5"),
+        ("writing document id {} to the index", "writing document id … to the index"),
+        ("long " * 40 + "x{}y is 5", "long " * 40 + "x…"),
+        ("its value is 'x'", "its value is 'x'"),
+    ],
+)
+def test_a_groups_reason_is_true_of_all_and_its_ids_are_the_lowest_in_order(reason, of_all):
+    rejects = [Rejection(id, reason.format(id)) for id in sorted(map(str, range(4, 101, 4)))]
+
+    (group,) = grouped(rejects, ids_per_reason=4)
+
+    assert (group.count, group.reason, group.ids) == (25, of_all, ["4", "8", "12", "16"])
+    assert group.example == (None if reason == of_all else f"4: {reason.format(4)}")
+    assert [(one.reason, one.example) for one in grouped(rejects[:1])] == [(rejects[0].reason, None)]
+
+
 def test_the_commands_serve_other_ends_too(offline, name):
     offline.write("in.csv", "word,count\nsalt,1\nsea,2\n")
     job = {

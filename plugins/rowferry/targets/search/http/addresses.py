@@ -23,6 +23,11 @@ def urls_of(connection: Connection, extras: Extras, default_port: int) -> list[s
     return urls
 
 
+def scheme_label(connection: Connection) -> str:
+    """Return what Airflow's form calls the field that holds http or https."""
+    return "scheme" if connection.conn_type == "solr" else "schema"
+
+
 def _url(host: str, connection: Connection, extras: Extras, default_port: int) -> str:
     scheme = "https" if extras.use_ssl else extras.scheme or (connection.schema or "http").lower()
     try:
@@ -33,8 +38,8 @@ def _url(host: str, connection: Connection, extras: Extras, default_port: int) -
     # After a password with a slash, the @ lies in the path.
     if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.geturl():
         raise PermanentError(
-            f"Connection '{connection.conn_id}' gives no usable address. Its schema is http or https, its "
-            "host a name or URL, and credentials go into login and password."
+            f"Connection '{connection.conn_id}' gives no usable address. Its {scheme_label(connection)} is "
+            "http or https, its host a name or URL, and credentials go into login and password."
         )
     name = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
     path = parts.path.rstrip("/") or f"/{extras.url_prefix.strip('/')}".rstrip("/")

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from rowferry.errors import DeniedError, PermanentError, RefusedError, RowferryError, TransientError
 from rowferry.model.connections import Connection
 from rowferry.targets.search.http import tls
-from rowferry.targets.search.http.addresses import urls_of
+from rowferry.targets.search.http.addresses import scheme_label, urls_of
 from rowferry.targets.search.http.connection_extras import ElasticsearchExtras, Extras
 
 E = TypeVar("E", bound=Extras)
@@ -83,9 +83,8 @@ class Cluster(Generic[E]):
         # A server that wants a certificate may just hang up.
         hung_up = self.urls[0].startswith("https:") and re.search("EOF|reset|closed|pipe", str(error))
         more = " If it asks for a client certificate, check the extra client_cert." if hung_up else ""
-        return TransientError(
-            f"{said} Check that it is up, and the connection's host, port and schema.{more}"
-        )
+        fields = f"host, port and {scheme_label(self.connection)}"
+        return TransientError(f"{said} Check that it is up, and the connection's {fields}.{more}")
 
     def _without_secrets(self, text: str) -> str:
         """Mask the credentials in a text, since a gateway may quote the request that it refuses."""

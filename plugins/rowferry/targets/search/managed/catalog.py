@@ -9,6 +9,7 @@ import msgspec
 from rowferry.errors import PermanentError
 from rowferry.state.migrations import DamagedStateError, complete_live_state, read_generation
 from rowferry.state.records import UNKNOWN, Generation, unknown_state
+from rowferry.targets.base import HandedBackError
 from rowferry.targets.search.engine import Aliases, Generations, IndexInfo, MetaKey
 
 _TIME = "%Y%m%d%H%M%S"
@@ -79,15 +80,21 @@ class GenerationCatalog:
             raise self.foreign_index_error()
 
     def foreign_index_error(self) -> PermanentError:
-        # A foreign index that got the name back by a rollback is no mistake.
-        ours = self.all()
+        ours, foreign = self.all(), ",".join(sorted(self.foreign_indexes()))
+        take_over = f'run once with {{"take_over": true}}, or `rowferry run {self.owner} --take-over`'
+        if left := max((each.name for each in ours if each.state.previous == foreign), default=None):
+            message = (
+                f"'{self.alias}' leads to {foreign} again, an index that this job did not make, so the job's "
+                f"runs fail. To move its readers to an index of this job's again, {take_over}."
+            )
+            return HandedBackError(message, foreign, left)
+        # A foreign index that has the name again after a take-over is no mistake.
         was_taken = any(each.state.previous and not self.is_generation(each.state.previous) for each in ours)
         back = _IF_A_MISTAKE if self.last_published() and not was_taken else ""
         return PermanentError(
             f"'{self.alias}' is, or leads to, an index that this job did not make, so Rowferry leaves it "
-            "alone. To move its readers to an index of this job's, and keep it for a rollback, run once with "
-            f'{{"take_over": true}}, or `rowferry run {self.owner} --take-over`. To write into it instead, '
-            f"set `in_place: true` on the target.{back}"
+            "alone. To move its readers to an index of this job's, and keep it for a rollback, "
+            f"{take_over}. To write into it instead, set `in_place: true` on the target.{back}"
         )
 
     def _behind(self) -> dict[str, Generation | None]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 import requests
 
+from rowferry.cli.output import explained
 from rowferry.errors import PermanentError
 from tests.support import existing, items
 from tests.support.ferry import Ferry
@@ -99,6 +100,10 @@ def test_an_index_is_taken_over_and_kept_whole(job, engine, name):
         job.run("rebuild")
         job.run("rollback"), job.run("rollback")
     assert answers.keys() == shared.keys() == {"a b", "1 2 3"}
+    status = job.status()
+    assert (status.generation, status.documents) == (engine.live(name), len(THEIRS))
+    assert status.rolled_back_from in engine.generations(name)
+    assert "--take-over" in status.problems[0]
     engine.put(name, "c", {"v": "their loader goes on"})
     assert items.in_index(engine, f"{name}_site") == THEIRS | {"c": "their loader goes on"}
 
@@ -135,8 +140,10 @@ def test_the_guard_protects_what_is_taken_over(job, engine, name):
     existing.create(engine, f"{name}_v1")
     existing.load(engine, f"{name}_v1", {f"x{n}": "theirs" for n in range(200)})
     engine.alias(name, f"{name}_v1")
-    with pytest.raises(PermanentError, match="would remove 197"):
+    with pytest.raises(PermanentError, match="197 documents, of the 200 that the target held") as refused:
         job.run(take_over=True)
+    assert str(refused.value).endswith('run again with {"take_over": true, "allow_shrink": true}.')
+    assert explained(refused.value).endswith("run again with --take-over --allow-shrink.")
     job.run(take_over=True, allow_shrink=True)
     assert engine.count(name) == 3
 
