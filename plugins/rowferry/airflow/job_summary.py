@@ -3,11 +3,14 @@
 It is stored with the DAG, because the API server may have no job files, and some jobs have none at all.
 """
 
+from datetime import timedelta
+from typing import Any
+
 import msgspec
 from msgspec import Struct
 
 from rowferry.job.base import Spec
-from rowferry.job.model import FOLLOW_SUFFIX, Job
+from rowferry.job.model import Job
 from rowferry.job.shards import shown
 from rowferry.job.targets import SearchTargetSpec
 
@@ -29,16 +32,22 @@ class JobSummary(Struct, frozen=True):
     follows: bool = False
     # The job's `follower`, if it names one.
     follower: str | None = None
+    # The job's `follow`, if that polls.
+    interval: timedelta | None = None
 
-    def follower_dag_id(self, job: str) -> str | None:
-        return (self.follower or job) + FOLLOW_SUFFIX if self.follows else None
+    def as_job(self, **keys: Any) -> Job:
+        """Return a job with no source, which is enough to judge its health."""
+        return Job.model_construct(follow=self.interval or self.follows, follower=self.follower, **keys)
 
 
 def summary(job: Job) -> str:
     ends = _endpoint(job.source), _endpoint(job.target)
     cron = job.schedule if isinstance(job.schedule, str) else None
+    interval = job.follow if isinstance(job.follow, timedelta) else None
     return msgspec.json.encode(
-        JobSummary(*ends, isinstance(job.target, SearchTargetSpec), cron, bool(job.follow), job.follower)
+        JobSummary(
+            *ends, isinstance(job.target, SearchTargetSpec), cron, bool(job.follow), job.follower, interval
+        )
     ).decode()
 
 

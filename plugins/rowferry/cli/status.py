@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from rowferry.cli import output
 from rowferry.cli.jobs import job_names, open_job
-from rowferry.core.wording import about_leftovers, counts
+from rowferry.core.wording import about_leftovers, about_unseen, counts
 from rowferry.errors import RowferryError
 from rowferry.inspect.status import Status, after_a_rollback, status
 from rowferry.job.include import Include
@@ -46,7 +46,7 @@ def show_status(include: Include, wanted: str | None, max_age: timedelta | None,
             if one.leftovers:
                 output.say(f"{one.job}: {about_leftovers(one.job, one.leftovers)}", "yellow")
             if one.unseen:
-                output.say(f"{one.job}: waiting for a reconcile: {'; '.join(one.unseen)}.", "yellow")
+                output.say(f"{one.job}: {about_unseen(one.unseen)}", "yellow")
     elif found:
         _show_details(*found.values())
     for message in errors.values():
@@ -99,8 +99,8 @@ def _show_details(one: Status) -> None:
         output.say(f"  {advice}", "yellow")
     if one.leftovers:
         output.say(f"  {about_leftovers(one.job, one.leftovers)}", "yellow")
-    for unseen in one.unseen:
-        output.say(f"  Waits for a reconcile: {unseen}.", "yellow")
+    if one.unseen:
+        output.say(f"  {about_unseen(one.unseen)}", "yellow")
     for untraced in one.untraced:
         output.say(f"  Leads to a reconcile: {untraced}.", "yellow")
     for sample in outcome.total.samples.get("rejected", ()) if outcome else ():

@@ -95,7 +95,9 @@ class Guard:
         if not before or (remaining > 0 and lost <= max_loss(before)):
             return None
         earlier = f" ({lost - loss.removed:,} are gone already)" if lost > loss.removed else ""
-        whose = "the last successful run left" if baseline.is_of_a_run and not self.adopted else "the target held"
+        whose = (
+            "the last successful run left" if baseline.is_of_a_run and not self.adopted else "the target held"
+        )
         return GuardError(
             f"This run would remove {counted(loss.removed, 'document')}, of the {before:,} that {whose}"
             f"{earlier}, so it removed none. Check the source. {_if_right(self._plan)}"

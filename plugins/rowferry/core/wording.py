@@ -58,6 +58,11 @@ def summary(stats: Stats) -> str:
     )
 
 
+def about_unseen(kinds: list[str]) -> str:
+    """Name the kinds of change that no sync sees. They are a property of the job, and no backlog."""
+    return f"No sync sees {'; nor '.join(kinds)}. Only a reconcile or a rebuild delivers such changes."
+
+
 def about_leftovers(job: str, leftovers: Leftovers) -> str:
     return (
         f"The target holds {counted(leftovers.count, 'document')} without a row that this job is not "

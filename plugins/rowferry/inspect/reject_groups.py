@@ -5,8 +5,7 @@ import tempfile
 from bisect import insort
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from itertools import pairwise, zip_longest
-from os.path import commonprefix
+from itertools import pairwise, takewhile, zip_longest
 from typing import Any
 
 from msgspec import Struct
@@ -132,5 +131,7 @@ def _common(ours: list[str], theirs: list[str]) -> Iterator[str]:
         else:
             # One that has ended may have been cut here before.
             if not (our is None and ours[-1].endswith(VARIES)):
-                yield commonprefix([our or "", their or ""]).removesuffix(VARIES) + VARIES
+                words = zip((our or "").split(" "), (their or "").split(" "), strict=False)
+                same = [word for word, _ in takewhile(lambda pair: pair[0] == pair[1] != VARIES, words)]
+                yield " ".join([*same, VARIES])
             return

@@ -10,6 +10,7 @@ from rowferry.inspect.health import Health, judge, watermark
 from rowferry.model.modes import Mode
 from rowferry.run.positions import describe_losses
 from rowferry.state.records import Follower, Generation, Leftovers, Outcome
+from rowferry.targets.base import HandedBackError
 
 
 class Status(Struct, kw_only=True):
@@ -28,7 +29,7 @@ class Status(Struct, kw_only=True):
     fresh_as_of: datetime | None = None
     lag_seconds: float | None = None
     follower: Follower | None = None
-    # Changes that wait for the next run that visits all rows.
+    # The kinds of change that no sync sees.
     unseen: list[str] = []
     untraced: list[str] = []
     # When all rows were last visited, by a rebuild or a reconcile.
@@ -50,7 +51,10 @@ class Status(Struct, kw_only=True):
 def status(ctx: JobContext) -> Status:
     """Read the job's status. Fail within seconds if the target is down, or is someone else's."""
     target, index = ctx.target, ctx.index
-    target.check(None)
+    try:
+        target.check(None)
+    except HandedBackError as back:
+        return _handed_back(ctx, back)
     found = Status(job=ctx.name, target=ctx.job.target.type, problems=index.problems() if index else [])
     live = target.live()
     found.health = judge(ctx.name, ctx.job, live.position if live else None)
@@ -87,6 +91,20 @@ def status(ctx: JobContext) -> Status:
     return found
 
 
+def _handed_back(ctx: JobContext, back: HandedBackError) -> Status:
+    """Return the status of a job whose readers a rollback has moved to the index that it took over."""
+    assert ctx.aliased
+    return Status(
+        job=ctx.name,
+        target=ctx.job.target.type,
+        generation=back.index,
+        documents=ctx.aliased.count_foreign_documents(),
+        rolled_back_from=back.left,
+        definition_rolled_back=True,
+        problems=[str(back)],
+    )
+
+
 def _damage(ctx: JobContext, live: Generation) -> str | None:
     has_record = live.position and live.position.documents is not None
     outdated = ctx.shared.why_outdated(live.position) if ctx.shared and live.position and has_record else None
@@ -98,6 +116,9 @@ def after_a_rollback(found: Status) -> str | None:
     if not found.rolled_back_from:
         return None
     moved = f"A rollback left {found.rolled_back_from}, and {found.generation} is live."
+    if not found.outcome:
+        # A foreign index has no outcome, and `problems` gives the way out.
+        return moved
     if not found.definition_rolled_back:
         if found.unseen:
             return f"{moved} The next sync delivers what it can see, and only a reconcile delivers the rest."

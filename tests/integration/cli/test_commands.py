@@ -201,12 +201,12 @@ def test_status_shows_the_other_jobs_when_one_is_broken_or_its_engine_is_down(ro
 
 
 @pytest.mark.engines("opensearch")
-def test_status_tells_what_waits_and_fails_past_max_age(rowferry, db, name):
+def test_status_tells_what_no_sync_sees_and_fails_past_max_age(rowferry, db, name):
     db.run("CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP)")
     rowferry.define({"table": "t", "updated_at": "at"})
     assert "Nothing is live" in rowferry("status", "--max-age", "5m", exits=1).stderr
     assert "No sync sees rows deleted from t." in rowferry("check").stdout
     rowferry("run", name)
-    assert "Waits for a reconcile: rows deleted from t." in rowferry("status", name, "--max-age", "5m").stdout
+    assert "No sync sees rows deleted from t." in rowferry("status", name, "--max-age", "5m").stdout
     assert "--max-age does not allow" in rowferry("status", "--max-age", "0s", exits=1).stderr
     assert "no duration" in rowferry("status", "--max-age", "soon", exits=2).stderr

@@ -52,6 +52,8 @@ def _jobs(prefix):
         "leap": job("leap", "big", schedule="0 0 29 2 *"),
         "sharded": job("sharded", "part_{0..1}", numbers, max_rejects=50),
         "guest": job("guest", "part_0", {"in_place": True, "unknown_fields": "drop"}, max_rejects=50),
+        "mended": job("mended", "flawed", numbers, page_sise=1),
+        "taken": job("taken", "big"),
         "mistyped": job("mistyped", "big", schedule="5 4 * * *"),
     }
     jobs["sharded"]["airflow"]["dag"] = {"access_control": {"Reader": ["can_read"], "Lister": ["can_read"]}}
@@ -60,10 +62,11 @@ def _jobs(prefix):
 
 
 def _fill(database):
-    for table in ("orders", "big", "part_0", "part_1"):
+    for table in ("orders", "big", "flawed", "part_0", "part_1"):
         database.run(f"CREATE TABLE {table} (id BIGINT PRIMARY KEY, n VARCHAR(80), changed TIMESTAMP)")
     database.fill("orders", ROWS + 2, "n, n, NOW()")
     database.fill("big", 3, f"{BIG_KEY - 1} + n, n, NOW()")
+    database.fill("flawed", 5, "n, IF(n > 2, 'no number', n), NOW()")
     for number in (0, 1):
         database.fill(f"part_{number}", 40, f"n + {100 * number}, IF(n % 3, n, 'secret of a row'), NOW()")
 

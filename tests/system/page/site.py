@@ -129,7 +129,7 @@ def _write_jobs(folder, name):
         "slow": job("search", "slow", splits=2, page_size=2, max_rows_per_second=3),
         "refused": job("refusing", "refused"),
         "silent": job("silent", "silent"),
-        "followed": job("search", "followed", follow=True),
+        "followed": job("search", "followed", follow=True, follower="shop"),
         "broken": {MARKUP: 1},
     }
     jobs["followed"]["source"]["binlog"] = True

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.system.page.browser import find, firefox, follow, log_in, open_page, until
+from dev.airflow_api import wait_for
+from tests.system.page.browser import find, firefox, follow, log_in, open_page, text_of, until
 from tests.system.page.site import MARKUP
 
 pytestmark = pytest.mark.slow
@@ -38,13 +39,39 @@ def test_the_theme_follows_airflows_without_a_reload(browser):
 def test_a_running_split_advances_without_a_reload_and_only_airflow_is_asked(site, browser):
     follow(browser, "#job-slow .name")
     find(browser, "#run")
+    browser.execute_script(
+        "window.refused = []; addEventListener('securitypolicyviolation', (one) => refused.push(one.type))"
+    )
     run = site.airflow.trigger("slow")
     read = "parseInt(document.querySelector('.splits tr:has(.running) .read')?.innerText)"
     assert until(browser, f"{read} > {until(browser, read)}")
     asked = until(browser, "performance.getEntriesByType('resource').map((entry) => entry.name)")
     assert all(address.startswith(f"{site.airflow.address}/rowferry/") for address in asked)
     run.succeeds()
-    assert until(browser, "document.querySelector('#run h2').innerText == 'Rebuild success'")
+    ended = until(
+        browser, "document.querySelector('#run h2').innerText == 'Rebuild success' && document.body.innerText"
+    )
+    assert "nothing is live" not in ended
+    assert browser.execute_script("return refused") == []
+
+
+@pytest.mark.parametrize("button", ["drain-dag", "pause-dag-now"])
+def test_either_button_of_the_pause_dialog_stops_the_follower_and_the_page_says_so(site, browser, button):
+    airflow, dag = site.airflow, "shop.follow"
+    site.followed.run()
+    airflow.unpause(dag)
+    text_of(browser, "#job-followed .follower.success", "following")
+    (run,) = airflow.runs(dag, state="running")
+
+    follow(browser, "#job-followed .follower-dag a")
+    browser.switch_to.default_content()
+    find(browser, "[data-testid=toggle-pause]").click()
+    follow(browser, f"[data-testid={button}]")
+    wait_for(lambda: run.task("follow")["state"] == "success", "the follower's end", 120)
+
+    open_page(browser, airflow.address)
+    assert text_of(browser, "#job-followed.troubled .follower.warn") == "stopped"
+    text_of(browser, "#job-followed .follower-dag", f"{dag} is paused")
 
 
 def test_a_link_leads_to_the_dag_and_its_documentation(browser):

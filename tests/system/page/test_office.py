@@ -12,6 +12,8 @@ from selenium.webdriver.common.keys import Keys
 from dev.airflow_api import wait_for
 from dev.chaos.shop import write_job
 from dev.paths import ROOT
+from tests.support import existing
+from tests.support.engines import open_engine
 from tests.system.page.browser import find, firefox, follow, log_in, open_page, text_of, until
 from tests.system.page.office import BIG_KEY, ROWS
 from tests.system.page.office import office as running_office
@@ -156,6 +158,43 @@ def test_a_rollback_says_what_was_left_what_is_live_and_what_comes_next(office, 
     )
     ferry.run("rebuild")
     until(browser, "!document.querySelector('.rollback')")
+
+
+def test_what_was_mended_is_gone_from_the_page(office):
+    airflow, ferry = office.airflow, office.ferries["mended"]
+    assert airflow.trigger("mended").wait().state == "failed"
+    office.shows("/jobs/mended", "#run .failed", "page_sise")
+    del ferry.job["page_sise"]
+    write_job(ferry.folder, "mended", ferry.job)
+
+    def is_parsed_anew():
+        airflow.call("PUT", f"/parseDagFile/{airflow.dag('mended')['file_token']}")
+        return office.page("/jobs/mended").select("#mended")
+
+    wait_for(is_parsed_anew, "the mended job", 240)
+    assert "page_sise" not in str(office.page("/jobs/mended"))
+    assert not office.page("/").select("#job-mended.troubled")
+
+    run = airflow.trigger("mended").wait()
+    office.shows("/jobs/mended", "#rejects .count", "3")
+    office.database.run("UPDATE flawed SET n = id")
+    run.clear("verify").succeeds()
+    page = office.page("/jobs/mended")
+    assert words(page.select_one("#run footer")).startswith("5 read, 5 written, 0 rejected")
+    assert not page.select("#rejects")
+    assert "nothing is live" not in words(page)
+
+
+def test_a_rollback_to_an_index_that_was_taken_over_shows_its_name_and_count(office):
+    ferry, engine = office.ferries["taken"], open_engine("opensearch")
+    name = ferry.job["target"]["name"]
+    existing.create(engine, f"{name}_v1")
+    existing.load(engine, f"{name}_v1", {"a": "theirs", "b": "theirs"})
+    engine.alias(name, f"{name}_v1")
+    left = ferry.run(take_over=True).generation
+    office.airflow.trigger("taken", mode="rollback").succeeds()
+    office.shows("/jobs/taken", ".rollback", f"A rollback left {left}, and {name}_v1 is live.")
+    office.shows("/jobs/taken", ".figures dd", f"2{name}_v1")
 
 
 @pytest.mark.parametrize(("name", "documents", "rejects"), [("sharded", 54, 26), ("guest", 27, 13)])

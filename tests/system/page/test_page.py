@@ -60,19 +60,20 @@ def test_a_job_shows_freshness_documents_and_its_last_run(site):
     assert row.select_one(".fresh time")["datetime"][:19] == watermark[:19].replace(" ", "T")
 
 
-def test_a_job_without_the_log_says_what_waits_for_a_reconcile(site):
-    site.shows("/", "#job-films .unseen", "wait for a reconcile")
-    assert "delet" in words(site.page("/jobs/films").select_one("#unseen"))
+def test_a_job_without_the_log_says_what_no_sync_sees(site):
+    site.shows("/", "#job-films .unseen", "what a sync can see")
+    assert "No sync sees rows deleted from film" in words(site.page("/jobs/films").select_one("#unseen"))
 
 
 @pytest.mark.slow
 def test_a_follower_shows_its_lag_and_one_that_is_missing_is_flagged(site):
     ferry = site.followed
     ferry.run()
-    site.shows("/", "#job-followed .badge", "not following")
+    link = site.shows("/", "#job-followed .follower", "stopped").select_one("#job-followed .follower-dag a")
+    assert (words(link.parent), link["href"]) == ("The DAG shop.follow is paused.", "/dags/shop.follow")
     with Following(ferry):
-        page = site.shows("/", "#job-followed .lag", "following")
-    assert re.fullmatch(r"following, [\d.]+ s behind", words(page.select_one("#job-followed .lag")))
+        page = site.shows("/", "#job-followed .follower.success", "following")
+    assert re.fullmatch(r"following, [\d.]+ s behind", words(page.select_one("#job-followed .follower")))
     assert not page.select("#job-followed .unseen")
 
 
@@ -90,8 +91,9 @@ def test_a_run_shows_each_split_with_progress_and_rate(site):
 def test_rejects_are_grouped_by_reason(site):
     page = site.shows("/jobs/films", "#rejects .count", str(REJECTED))
     (group,) = page.select("#rejects tr")
-    assert "minutes" in words(group.select_one(".reason"))
-    assert {words(id) for id in group.select("code")} < {f"{n:03}{MARKUP}" for n in range(4, ROWS + 1, 4)}
+    assert words(group.select_one(".reason")).startswith("'minutes' can't be of type long: its value is …")
+    assert f"{MARKUP}4" in words(group.select_one(".example"))
+    assert [words(id) for id in group.select("code")] == [f"{n:03}{MARKUP}" for n in range(4, 81, 4)]
 
 
 def test_the_page_opens_while_engines_are_down(site):
@@ -108,7 +110,7 @@ def test_when_an_engine_goes_down_its_job_shows_airflows_record(site, monkeypatc
     row = site.shows("/", "#job-films .problem", "Can't reach").select_one("#job-films")
     assert "by Airflow's record" in words(row.select_one(".fresh:has(time)"))
     assert words(row.select_one(".documents")) == str(ROWS - REJECTED)
-    site.shows("/jobs/films", "#rejects header", f"A sample: 20 of this run's {REJECTED}.")
+    site.shows("/jobs/films", "#rejects header", f"A sample: 10 of this run's {REJECTED}.")
     monkeypatch.undo()
     site.shows("/", "#job-films .rejects", str(REJECTED))
 
@@ -140,6 +142,17 @@ def test_no_other_host_and_no_secret_is_named(site, path):
     assert not page.select("[src], link")
     assert all(re.match("/[^/]", link["href"]) for link in page.select("[href]"))
     assert ENGINE_PASSWORD not in answer.text
+
+
+def test_a_refresh_brings_nothing_that_the_open_pages_policy_would_refuse(site):
+    login = {"_token": site.token("admin")}
+    answer = site.request("GET", "/rowferry/", cookies=login, headers={"Rowferry-Refresh": "1"})
+    assert 'id="job-films"' in answer.text
+    assert not re.search("<style|<script| style=", answer.text)
+
+
+def test_connections_can_be_tested(site):
+    assert json.loads(site.airflow.page("/ui/config"))["test_connection"] == "Enabled"
 
 
 @pytest.mark.parametrize("path", ["/jobs/unknown", "/jobs/films?run=unknown"])

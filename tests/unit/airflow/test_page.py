@@ -1,7 +1,9 @@
 """What the page concludes, without an Airflow."""
 
+import re
 import threading
 from datetime import UTC, datetime
+from itertools import product
 
 import pytest
 from bs4 import BeautifulSoup
@@ -10,7 +12,7 @@ from dev.airflow_api import wait_for
 from rowferry.airflow.page import background_queries
 from rowferry.airflow.page.background_queries import Answer, ask_once
 from rowferry.airflow.page.health import EndedRun, standing_failures, whole_runs
-from rowferry.airflow.page.rendering import render_list
+from rowferry.airflow.page.rendering import render, render_list
 from rowferry.core.wording import keys_of
 from rowferry.model.scopes import KeyList, KeyRange, TimeWindow
 
@@ -62,6 +64,25 @@ def test_a_job_that_cannot_be_shown_costs_only_its_own_row():
     page = BeautifulSoup(text, "html.parser")
     assert [name.text for name in page.select(".troubled .name")] == ["unread", "<odd>"]
     assert "2 to look at" in page.select_one("header").text
+
+
+@pytest.mark.parametrize("theme", [0, 1], ids=["light", "dark"])
+def test_labels_have_the_contrast_that_wcag_asks_of_small_text(theme):
+    sheet = render("page.css")
+    colours = {
+        name: [byte / 255 for byte in bytes.fromhex(pair[theme])]
+        for name, *pair in re.findall(r"--(\w+): light-dark\(#(\w+), #(\w+)\)", sheet)
+    }
+    tint = int(re.search(r"(\d+)%, transparent", sheet)[1]) / 100
+
+    def luminance(colour):
+        linear = [part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in colour]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+
+    for tone, ground in product(("muted", "blue", "green", "amber", "red"), ("page", "card", "soft")):
+        behind = [tint * a + (1 - tint) * b for a, b in zip(colours[tone], colours[ground], strict=True)]
+        darker, lighter = sorted(map(luminance, (colours[tone], behind)))
+        assert (lighter + 0.05) / (darker + 0.05) >= 4.5, (tone, ground)
 
 
 @pytest.mark.parametrize(

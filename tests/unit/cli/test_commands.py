@@ -69,7 +69,7 @@ def test_endless_different_reasons_make_a_bounded_list():
         ("'n' can't be of type long: its value is 'x{}'", "'n' can't be of type long: its value is …"),
         ("steps.py:12: {} is over 5", "steps.py:12: … is over 5"),
         ("writing document id {} to the index", "writing document id … to the index"),
-        ("long " * 40 + "x{}y is 5", "long " * 40 + "x…"),
+        ("long " * 40 + "x{}y is 5", "long " * 40 + "…"),
         ("its value is 'x'", "its value is 'x'"),
     ],
 )

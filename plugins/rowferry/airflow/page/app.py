@@ -131,7 +131,12 @@ def _may_read(session: Session, user: Any, name: str, parts: tuple[DagAccessEnti
 def _page(request: Request, write: Callable[..., str], status: int = 200) -> Response:
     nonce = secrets.token_urlsafe()
     home = request.scope["root_path"]
-    text = write(nonce=nonce, home=home, airflow=home.rpartition("/")[0])
+    # A refresh is parsed under the policy of the page that is open, which would refuse a new nonce.
+    text = write(
+        nonce=None if "rowferry-refresh" in request.headers else nonce,
+        home=home,
+        airflow=home.rpartition("/")[0],
+    )
     policy = (
         f"default-src 'none'; style-src 'nonce-{nonce}'; script-src 'nonce-{nonce}'; connect-src 'self'; "
         "base-uri 'none'; form-action 'none'; frame-ancestors 'self'"

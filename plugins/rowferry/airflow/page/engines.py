@@ -11,13 +11,12 @@ from airflow.models import Connection as AirflowConnection
 
 from rowferry.airflow.compat import AirflowNotFoundException, team_argument
 from rowferry.airflow.connections import from_airflow
-from rowferry.airflow.job_summary import Endpoint
+from rowferry.airflow.job_summary import JobSummary
 from rowferry.airflow.page.background_queries import Answer, Question, ask_once
 from rowferry.airflow.variables import DatabaseVariables
 from rowferry.core.context import JobContext
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.job.include import Include
-from rowferry.job.model import Job
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.connections import Connection, Variables
 
@@ -28,22 +27,24 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Index:
     job: str
-    target: Endpoint
+    summary: JobSummary
     team: str | None
+    # What Airflow knows of the job's runs. When that changes, no earlier answer of the engine is shown.
+    known: Hashable = None
 
 
 def ask(index: Index, call: Callable[..., T], *arguments: Hashable) -> Question[T]:
     """Start `call(ctx, *arguments)` in a thread, and do not wait for it."""
-    engine = (index.team, index.target.conn_id)
+    engine = (index.team, index.summary.target.conn_id)
     return ask_once(engine, (index, call, arguments), lambda: answer_now(index, call, *arguments))
 
 
 def answer_now(index: Index, call: Callable[..., T], *arguments: Hashable) -> Answer[T]:
-    end = index.target
+    end = index.summary.target
     try:
         target = SearchTargetSpec.model_validate(msgspec.structs.asdict(end))
         # Reading an index needs neither the source nor a file.
-        job = Job.model_construct(target=target)
+        job = index.summary.as_job(target=target)
         ctx = JobContext(index.job, job, _ServerConnections(index.team), Include(Path()))
         try:
             return Answer(call(ctx, *arguments))

@@ -11,12 +11,15 @@ from airflow.models import DagRun
 from rowferry.airflow.job_summary import JobSummary
 from rowferry.airflow.page.background_queries import Answer, Question
 from rowferry.airflow.page.engines import Index
+from rowferry.airflow.page.follower_dag import FollowerDag
+from rowferry.airflow.page.follower_view import FollowerView, follower_view
 from rowferry.airflow.page.runs import RunView
 from rowferry.airflow.page.schedule import is_overdue
 from rowferry.core.task_messages import Plan
+from rowferry.inspect.health import fresh_as_of
 from rowferry.inspect.status import Status, after_a_rollback
 from rowferry.model.modes import Mode
-from rowferry.state.records import Follower, Position
+from rowferry.state.records import FailedRun
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,7 @@ class JobView:
     # The newest failed run of all keys, if no later Airflow run has made it good.
     failure: RunView | None
     unpublished_question: Question[int] | None
-    # The position that the follower last stored in Airflow.
-    followed: Position | None
+    follower_dag: FollowerDag | None
 
     @cached_property
     def answer(self) -> Answer[Status]:
@@ -45,7 +47,8 @@ class JobView:
     @property
     def is_busy(self) -> bool:
         is_awaited = self.answer.is_awaited or self._unpublished.is_awaited
-        return is_awaited or bool(self.last and self.last.is_active)
+        is_changing = (self.last and self.last.is_active) or (self.follower and self.follower.is_changing)
+        return is_awaited or bool(is_changing)
 
     @property
     def standing_failure(self) -> RunView | None:
@@ -78,17 +81,18 @@ class JobView:
             return live.fresh_as_of
         plan = self.last_delivery.plan if self.last_delivery else None
         times = [plan.started_at] if plan and plan.mode is not Mode.ROLLBACK else []
-        return max(times + ([self.followed.as_of] if self.followed else []), default=None)
+        followed = self.follower_dag and self.follower_dag.position
+        return max(filter(None, [*times, followed and fresh_as_of(followed)]), default=None)
+
+    @cached_property
+    def follower(self) -> FollowerView | None:
+        return follower_view(self.name, self.summary, self.follower_dag, self.answer)
 
     @property
-    def follower(self) -> Follower | None:
-        known = self.answer.value or self.followed
-        return known.follower if known else None
-
-    @property
-    def is_not_followed(self) -> bool:
-        is_wanted = self.summary and self.summary.follows and self.fresh_as_of
-        return bool(is_wanted) and not (self.follower and self.follower.is_keeping_up)
+    def other_failures(self) -> list[FailedRun]:
+        """The failed runs that the target knows of, where Airflow has none to show."""
+        live = self.answer.value
+        return live.health.failed_runs if live and not self.standing_failure else []
 
     @property
     def unseen(self) -> list[str]:
@@ -136,5 +140,5 @@ class JobView:
 
     @property
     def needs_attention(self) -> bool:
-        is_late = self.is_overdue or self.is_not_followed or self.is_held_by_rollback
-        return bool(self.problem or self.standing_failure or is_late or self.rejects)
+        is_late = self.is_overdue or self.is_held_by_rollback or (self.follower and self.follower.is_troubled)
+        return bool(self.problem or self.standing_failure or self.other_failures or is_late or self.rejects)

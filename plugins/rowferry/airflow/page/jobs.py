@@ -10,9 +10,10 @@ from sqlalchemy.orm import Session
 
 from rowferry.airflow.job_summary import JobSummary
 from rowferry.airflow.page.engines import Index, ask
+from rowferry.airflow.page.follower_dag import follower_dag_of
 from rowferry.airflow.page.health import EndedRun, standing_failures, whole_runs
 from rowferry.airflow.page.job_view import JobView
-from rowferry.airflow.page.runs import RunView, ended_runs, last_followed, recent_runs, view_of
+from rowferry.airflow.page.runs import RunView, ended_runs, recent_runs, view_of
 from rowferry.inspect.reject_groups import count_rejects
 from rowferry.inspect.status import status
 from rowferry.model.modes import Mode
@@ -35,12 +36,17 @@ def job_of(session: Session, name: str) -> JobView | None:
     summary = _summary(getattr(tasks.get("plan"), "doc_json", None))
     if summary is None and set(tasks) != {"broken"}:
         return None  # someone else's DAG with our tag
-    index = None
-    if summary and summary.is_index:
-        index = Index(name, summary.target, DagModel.get_team_name(name, session=session))
     history = recent_runs(session, name, limit=RUNS_IN_THE_STRIP)
     # Runs are queued, so the newest may not have started.
     begun = recent_runs(session, name, DagRun.state != "queued", limit=1) or history
+    last = view_of(session, begun[0]) if begun else None
+    follower_id = summary.as_job().follower_dag_id(name) if summary else None
+    follower_dag = follower_dag_of(session, follower_id, name) if follower_id else None
+    index = None
+    if summary and summary.is_index:
+        ended = max((run.end_date for run in (*history, *begun) if run.end_date), default=None)
+        known = (ended, bool(last and last.outcome), follower_dag and follower_dag.facts)
+        index = Index(name, summary, DagModel.get_team_name(name, session=session), known)
     whole = list(whole_runs(ended_runs(session, name, limit=MAX_RUNS_CHECKED)))
     deliveries = [run.id for run, mode in whole if run.state == "success" and mode is not Mode.AUDIT]
     failure = _failure(session, name, whole)
@@ -53,11 +59,11 @@ def job_of(session: Session, name: str) -> JobView | None:
         index=index,
         question=ask(index, status) if index else None,
         history=history,
-        last=view_of(session, begun[0]) if begun else None,
+        last=last,
         last_delivery=next((run for run in _views(session, name, deliveries[:3]) if run.outcome), None),
         failure=failure,
         unpublished_question=ask(index, count_rejects, unpublished) if index and unpublished else None,
-        followed=last_followed(session, name) if summary and summary.follows else None,
+        follower_dag=follower_dag,
     )
 
 

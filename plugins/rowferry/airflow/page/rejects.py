@@ -14,7 +14,7 @@ from rowferry.model.stats import Rejection
 @dataclass(frozen=True)
 class Rejects:
     groups: list[RejectGroup]
-    # The groups cover all of the run's rejects, the first few of each split, or all stored rejects.
+    # The groups cover all of the run's rejects, the first few of them, or all stored rejects.
     origin: Literal["run", "sample", "store"]
     # The run whose generation the rejects were read from. None for the live generation.
     run_id: str | None = None
@@ -26,8 +26,10 @@ class Rejects:
 
 
 def rejects_of(job: JobView, run: RunView | None, splits: list[SplitView]) -> Rejects:
-    rejected = sum(split.stats.rejected for split in splits)
-    samples = [sample for split in splits for sample in split.stats.samples.get("rejected", ())]
+    # `verify` tries the splits' rejects again, so a published run's own count is the last word.
+    counted = [run.outcome.total] if run and run.outcome else [split.stats for split in splits]
+    rejected = sum(stats.rejected for stats in counted)
+    samples = [sample for stats in counted for sample in stats.samples.get("rejected", ())]
     own = grouped(Rejection(*sample.partition(": ")[::2]) for sample in samples)
     plan = run.plan if run else None
     # A split that stops a rebuild for its rejects starts over, and keeps no count of them.

@@ -9,7 +9,7 @@ import humanize
 import jinja2
 from markupsafe import Markup
 
-from rowferry.core.wording import counts, keys_of
+from rowferry.core.wording import about_unseen, counts, keys_of
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ _templates.filters |= {
     "utc": lambda time: f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC",
     "lasting": lambda seconds: f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds))),
     "counts": counts,
+    "about_unseen": about_unseen,
     "keys": keys_of,
 }
 

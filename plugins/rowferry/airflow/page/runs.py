@@ -10,16 +10,16 @@ from airflow.models.xcom import XComModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from rowferry.airflow import broken
 from rowferry.airflow.compat import stored_task_state
 from rowferry.airflow.page.health import EndedRun, params_of
-from rowferry.airflow.task_keys import CHECKPOINT_KEY, FAILURE_KEY, PLAN_KEY, POSITIONS_KEY
+from rowferry.airflow.task_keys import CHECKPOINT_KEY, FAILURE_KEY, PLAN_KEY
 from rowferry.core.task_messages import Plan
-from rowferry.job.model import FOLLOW_SUFFIX
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import Backfill
 from rowferry.model.stats import AuditStats, Stats
 from rowferry.sources.base import Split
-from rowferry.state.records import Outcome, Position
+from rowferry.state.records import Outcome
 
 T = TypeVar("T")
 _RETURNED = "return_value"
@@ -75,6 +75,10 @@ class Failure:
     # Task ids with their map indexes.
     tasks: list[tuple[str, int]]
 
+    @property
+    def is_of_a_broken_job(self) -> bool:
+        return self.tasks == [(broken.TASK_ID, -1)]
+
 
 class _Progress(msgspec.Struct):
     """The part of a split's result or checkpoint that every release has written."""
@@ -90,9 +94,18 @@ def recent_runs(session: Session, dag_id: str, *conditions: Any, limit: int) -> 
 
 
 def ended_runs(session: Session, dag_id: str, *, limit: int) -> list[EndedRun]:
-    """Return the DAG's finished runs, the newest first, without Airflow's backfills."""
+    """Return the DAG's finished runs, the newest first, without Airflow's backfills.
+
+    The runs of a broken job are left out too: they touched nothing, and mending its file makes them good.
+    """
+    was_broken = select(TaskInstance.id).filter_by(
+        dag_id=dag_id, run_id=DagRun.run_id, task_id=broken.TASK_ID, state="failed"
+    )
     query = select(DagRun.run_id, DagRun.state, DagRun.conf).where(
-        DagRun.dag_id == dag_id, DagRun.state.in_(("success", "failed")), DagRun.run_type != "backfill"
+        DagRun.dag_id == dag_id,
+        DagRun.state.in_(("success", "failed")),
+        DagRun.run_type != "backfill",
+        ~was_broken.exists(),
     )
     return [EndedRun(*row) for row in session.execute(query.order_by(DagRun.id.desc()).limit(limit))]
 
@@ -127,7 +140,7 @@ def failures_of(session: Session, run: DagRun, states: dict[tuple[str, int], str
     by_reason: dict[str | None, list[tuple[str, int]]] = {}
     for task, index in failed:
         reason = reasons[task].get(index)
-        by_reason.setdefault(_read(reason, str) or reason, []).append((task, index))
+        by_reason.setdefault(decoded(reason, str) or reason, []).append((task, index))
     return [Failure(reason, tasks) for reason, tasks in by_reason.items()]
 
 
@@ -140,25 +153,18 @@ def splits_of(
         state = states.get(("load", number), "waiting")
         progress = results.get(number)
         if progress is None and state not in ("waiting", "upstream_failed"):
-            progress = _read(stored_task_state(session, run, "load", number, CHECKPOINT_KEY), _Progress)
+            progress = decoded(stored_task_state(session, run, "load", number, CHECKPOINT_KEY), _Progress)
         # After the tasks were cleared, the store still holds the previous plan's counts.
         stats = progress.stats if progress and progress.token == plan.token else Stats()
         views.append(SplitView(number, split.label, state, split.rows, stats))
     return views
 
 
-def last_followed(session: Session, job: str) -> Position | None:
-    # The newest run may not have stored a position yet.
-    for run in recent_runs(session, job + FOLLOW_SUFFIX, limit=2):
-        stored = stored_task_state(session, run, "follow", -1, POSITIONS_KEY)
-        if position := (_read(stored, dict[str, Position]) or {}).get(job):
-            return position
-    return None
-
-
 def _xcoms(session: Session, run: DagRun, task_id: str, key: str, kind: type[T]) -> dict[int, T]:
     stored = _stored(session, run, task_id, key)
-    return {index: message for index, value in stored.items() if (message := _read(value, kind)) is not None}
+    return {
+        index: message for index, value in stored.items() if (message := decoded(value, kind)) is not None
+    }
 
 
 def _stored(session: Session, run: DagRun, task_id: str, key: str) -> dict[int, Any]:
@@ -171,7 +177,7 @@ def _stored(session: Session, run: DagRun, task_id: str, key: str) -> dict[int, 
     return dict(rows.tuples().all())
 
 
-def _read(stored: Any, kind: type[T]) -> T | None:
+def decoded(stored: Any, kind: type[T]) -> T | None:
     """Decode a stored value. Return None if another release wrote it, or a custom XCom backend holds it."""
     try:
         given = msgspec.json.decode(stored) if isinstance(stored, str) else stored

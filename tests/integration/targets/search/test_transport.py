@@ -241,14 +241,21 @@ def test_another_host_serves_when_one_is_down(rows, ferry, engine):
         ),
         ("source", {"port": None}, TransientError, "Check that the server is up"),
         ("source", {"conn_type": "http"}, PermanentError, "has the type 'http'"),
-        ("target", {"port": None}, TransientError, r"Can't reach .*Connection refused.*Check that it is up"),
+        (
+            "target",
+            {"port": None},
+            TransientError,
+            r"Can't reach .*Connection refused.*Check that it is up.*and {scheme}",
+        ),
         ("target", {"extra": {"apikey": "hunter2"}}, PermanentError, "Did you mean 'api_key'"),
-        ("target", {"schema": "films"}, PermanentError, "schema is http or https"),
+        ("target", {"schema": "films"}, PermanentError, "Its {scheme} is http or https"),
     ],
 )
 def test_a_wrong_connection_names_job_cause_and_cure(rows, ferry, name, end, change, family, message):
     change = change | ({"port": spare_port()} if "port" in change else {})
     ferry.connections.fields[end] = ferry.connections.fields[end] | change
+    is_solr = ferry.connections.fields["target"]["conn_type"] == "solr"
+    message = message.format(scheme="scheme" if is_solr else "schema")
     with pytest.raises(family, match=f"^Job '{name}': .*{message}") as failure:
         ferry.define("t").run()
     assert "hunter2" not in str(failure.value)

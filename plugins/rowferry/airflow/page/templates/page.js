@@ -18,7 +18,8 @@ document.addEventListener("click", (event) => {
 });
 
 async function refresh() {
-  const answer = await fetch(location.href, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(20000) });
+  const headers = { Accept: "text/html", "Rowferry-Refresh": "1" };
+  const answer = await fetch(location.href, { headers, signal: AbortSignal.timeout(20000) });
   // A job that is gone has a page that says so.
   if (!answer.ok && answer.status != 404) throw new Error(answer.statusText);
   const fresh = new DOMParser().parseFromString(await answer.text(), "text/html").querySelector("main");
