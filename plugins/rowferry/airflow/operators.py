@@ -93,10 +93,7 @@ class _Step(BaseOperator):
         from rowferry.run.failures import store_failure
 
         task = context["ti"]
-        is_final = (
-            isinstance(error, PermanentError | AirflowFailException) or task.try_number > task.max_tries
-        )
-        if is_final and not isinstance(self, FollowOperator):
+        if isinstance(error, PermanentError | AirflowFailException) or task.try_number > task.max_tries:
             # A run with invalid parameters says nothing of the job.
             with suppress(PermanentError):
                 has_plan = not isinstance(self, PlanOperator)
