@@ -4,6 +4,9 @@ from functools import partial
 
 import pytest
 
+from rowferry.errors import PermanentError
+from rowferry.job.params import RunParams
+from rowferry.run.failures import store_failure
 from tests.contract.harness import ROWS, between, load_until_killed
 from tests.contract.kits.search import SOURCES
 
@@ -35,3 +38,22 @@ def test_a_killed_split_loses_and_repeats_nothing(to_target):
         assert not (ferry.live() and ferry.live().position)
         assert run.finish().total.written == len(ROWS)
         assert read() == ROWS
+
+
+@pytest.mark.slow
+def test_a_failed_run_is_kept_apart_from_the_position_until_a_run_succeeds(to_target):
+    with to_target(ROWS) as (ferry, read):
+        with ferry.open() as ctx:
+            store_failure(ctx, RunParams(), PermanentError("Too early."))
+        assert (ferry.live(), ferry.status().faults) == (None, [])
+        ferry.run()
+        before = ferry.live()
+        with ferry.open() as ctx:
+            store_failure(ctx, RunParams(), PermanentError("No ${way} 😀."))
+        assert (ferry.status().health.failed_run.error, ferry.live(), read()) == (
+            "No ${way} 😀.",
+            before,
+            ROWS,
+        )
+        ferry.run()
+        assert ferry.status().faults == []

@@ -192,7 +192,9 @@ class JobContext:
         def listed() -> Iterable[list[str]]:
             found = chain(target.tagged_ids(live.name, tags), rejects.ids())
             # At once, since an engine's cursor expires while the keys are mended.
-            return IdSet(found).chunks() if most is None else [[*islice(chain.from_iterable(found), most + 1)]]
+            return (
+                IdSet(found).chunks() if most is None else [[*islice(chain.from_iterable(found), most + 1)]]
+            )
 
         for ids in with_retries(listed):
             yield list(filter(None, map(self.ids.decode, ids)))

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import signal
+import socket
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ import pytest
 from dev import stack
 from dev.airflow_api import wait_for
 from dev.paths import ROOT
+from dev.stack.ports import HOST
 
 pytestmark = pytest.mark.engines("opensearch")
 COMMAND = [sys.executable, "-m", "rowferry"]
@@ -200,6 +202,30 @@ def test_connections_in_the_environment_spare_airflows_import(connected, name, t
     done = rowferry(connected | {"PYTHONPROFILEIMPORTTIME": "1"}, command, name)
     assert says in done.stdout
     assert "airflow" not in {line.split()[-1] for line in done.stderr.splitlines()}
+
+
+@pytest.fixture
+def statsd(tmp_path):
+    """Turns metrics on in airflow.cfg, and gives what waits for a line."""
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind((HOST, 0))
+        server.settimeout(60)
+        (tmp_path / "home").mkdir(exist_ok=True)
+        (tmp_path / "home/airflow.cfg").write_text(
+            f"[metrics]\nstatsd_on = True\nstatsd_host = {HOST}\nstatsd_port = {server.getsockname()[1]}\n"
+        )
+        yield lambda part: next(line for line in iter(lambda: server.recv(9999).decode(), "") if part in line)
+
+
+@pytest.mark.slow
+def test_run_sends_the_metrics_of_the_tasks(connected, statsd, db, name, tmp_path):
+    write_job(tmp_path, name)
+    assert json.loads(rowferry(connected, "run", name, "--json").stdout)["mode"] == "rebuild"
+    assert statsd(".written:") == f"airflow.rowferry.{name}.written:50|c"
+    statsd(".target_seconds:")
+    db.run("INSERT INTO item VALUES (99, 'unseen')")
+    rowferry(connected, "run", name, "--mode", "audit", exits=1)
+    assert statsd(".missing:") == f"airflow.rowferry.{name}.missing:1|c"
 
 
 STEPS = """

@@ -61,7 +61,9 @@ class Binlog:
         except PermanentError as error:
             raise PermanentError(" ".join(self.problems()) or str(error)) from None
 
-    def read(self, after: LogPosition, until: LogPosition, wanted: Wanted) -> Iterator[RowChanges | Committed]:
+    def read(
+        self, after: LogPosition, until: LogPosition, wanted: Wanted
+    ) -> Iterator[RowChanges | Committed]:
         """Yield the wanted tables' changes, with a `Committed` after each such transaction and at the end."""
         return cast(Iterator[RowChanges | Committed], self._read(after, until, wanted))
 
@@ -150,9 +152,7 @@ class Binlog:
                 self._validated(after)
             raise
 
-    def _start(
-        self, after: LogPosition, until: LogPosition, wanted: Wanted | None
-    ) -> Iterator[LogItem]:
+    def _start(self, after: LogPosition, until: LogPosition, wanted: Wanted | None) -> Iterator[LogItem]:
         """Read a range on a new connection, starting by file offset or, after a failover, by GTIDs."""
         self._drop_stream()
         uuid = self.server.refresh_info().uuid

@@ -213,7 +213,9 @@ class LogReader:
                     woken.add(inbox)
             self._head = head or (self._head and self._head._replace(position=entries[-1].until))
             self._error, too_old = None, time.monotonic() - RECENT_SECONDS
-            while self._recent and (self._recent_size > MAX_RECENT_BYTES or self._recent[0].read_at < too_old):
+            while self._recent and (
+                self._recent_size > MAX_RECENT_BYTES or self._recent[0].read_at < too_old
+            ):
                 self._recent_size -= self._recent.popleft().size
         for inbox in woken:
             inbox.wake()
@@ -245,7 +247,9 @@ class LogReader:
         starts = [entry.after for entry in missed]
         if inbox.after in starts:
             missed = missed[starts.index(inbox.after) :]
-        elif inbox.after.server_uuid == head.server_uuid and head.file_offset.is_before(inbox.after.file_offset):
+        elif inbox.after.server_uuid == head.server_uuid and head.file_offset.is_before(
+            inbox.after.file_offset
+        ):
             # Another run has been further, or the log was reset. Reading the range tells which.
             missed = [Entry.unread(inbox.after, head)]
         else:

@@ -48,7 +48,9 @@ class TransactionReader:
         try:
             for kind, body in logged:
                 if kind not in events.GTID_EVENTS:
-                    raise LogGapError(INCIDENT_REASON) if kind == events.INCIDENT else stream.corruption_error()
+                    raise (
+                        LogGapError(INCIDENT_REASON) if kind == events.INCIDENT else stream.corruption_error()
+                    )
                 source, number, committed_at = events.parse_gtid(kind, body)
                 committed_at = committed_at or stream.second
                 transaction, has_changed = events.rest_of_transaction(logged), False
