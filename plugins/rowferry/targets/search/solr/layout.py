@@ -40,7 +40,7 @@ class SolrLayout:
         self._client = client
         self._spec = spec
         self.synonyms = Synonyms(spec, include)
-        folder = include.folder / spec.own_schema if spec.own_schema and not spec.in_place else None
+        folder = include.path(spec.own_schema) if spec.own_schema and not spec.in_place else None
         if include.stored:
             self._folder_files = include.stored.configset
         else:
