@@ -4,7 +4,7 @@ import secrets
 
 import msgspec
 
-from rowferry.core.context import opened
+from rowferry.core.context import JobContext, opened
 from rowferry.core.task_messages import MAX_SPLITS, Run, as_json
 from rowferry.inspect.status import status
 from rowferry.job.include import Include
@@ -50,6 +50,9 @@ class Ferry:
 
     def open(self):
         return opened(self.name, parse_job(self.job, "job"), self.connections, Include(self.folder))
+
+    def context(self):
+        return JobContext(self.name, parse_job(self.job, "job"), self.connections, Include(self.folder))
 
     def run(self, mode="auto", **conf):
         with self.open() as ctx:

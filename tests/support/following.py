@@ -2,8 +2,11 @@
 
 import threading
 import time
+from datetime import UTC, datetime
 
-from rowferry.follow.follower import follow, repair_here
+from rowferry.follow.follower import follow
+from rowferry.follow.repairs import repair_here
+from rowferry.state.records import Follower
 
 KIDS = {"kids": {"table": "c", "join": {"p_id": "id"}, "value": "id"}}
 FAMILY = {"table": "p", "binlog": True, "children": KIDS}
@@ -25,14 +28,15 @@ def synced(ferry, **conf):
 
 
 class Following:
-    """Used as a `with` block. It is its own host, and repairs as a terminal does unless told not to."""
+    """Used as a `with` block. It is its own host, and repairs in a thread unless told not to."""
 
-    def __init__(self, ferry, repairs=True):
-        self._ferry = ferry
+    def __init__(self, *ferries, repairs=True):
+        self._ferries = ferries
         self.repairs = repairs
         self.causes, self.reports, self.error = [], [], None
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run)
+        self.reload()
 
     def __enter__(self):
         self._thread.start()
@@ -44,23 +48,35 @@ class Following:
         if self.error:
             raise self.error
 
+    def reload(self):
+        """As if the jobs' files had been saved."""
+        self._jobs = {ferry.name: ferry.context() for ferry in self._ferries}
+
     def until(self, condition, seconds=90):
         deadline = time.monotonic() + seconds
         while not condition():
             assert self._thread.is_alive(), self.error
-            assert time.monotonic() < deadline, "it never came"
+            assert time.monotonic() < deadline, f"it never came: {self.reports[-1:]}"
             time.sleep(0.05)
+
+    def heartbeat(self):
+        return self.reports[-1][1].follower if self.reports else Follower(datetime.now(UTC), 0)
+
+    def catch_up(self):
+        """Wait until it has stored a position that is later than this call."""
+        now = datetime.now(UTC)
+        self.until(lambda: self.reports and self.reports[-1][1].as_of > now)
 
     def failure(self):
         self._thread.join(90)
         error, self.error = self.error, None
         return error
 
+    def jobs(self):
+        return self._jobs
+
     def wants_stop(self):
         return self._stop.is_set()
-
-    def is_outdated(self):
-        return False
 
     def repair(self, ctx, cause):
         self.causes.append(cause)
@@ -72,7 +88,6 @@ class Following:
 
     def _run(self):
         try:
-            with self._ferry.open() as ctx:
-                follow(ctx, self)
+            follow(self)
         except Exception as error:
             self.error = error

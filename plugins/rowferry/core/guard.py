@@ -45,6 +45,7 @@ class Guard:
         self._plan = plan
         self._generation = generation
         self._at_least = at_least
+        self._who = "This run" if at_least is None else "The follower"
         # What `take_over` adopts from an earlier loader, beside the job's own documents.
         self.adopted = 0
 
@@ -53,7 +54,7 @@ class Guard:
         before = self._plan.baseline.documents
         if before and loss.blanked > max_loss(before):
             raise GuardError(
-                f"The table of {' and '.join(sorted(loss.emptied_children))} has no rows any more. This run "
+                f"The table of {' and '.join(sorted(loss.emptied_children))} has no rows any more. {self._who} "
                 f"would blank that in {counted(loss.blanked, 'document')}, so it did in none. Check the "
                 f"table. {_if_right(self._plan)}"
             )
@@ -99,7 +100,7 @@ class Guard:
             "the last successful run left" if baseline.is_of_a_run and not self.adopted else "the target held"
         )
         return GuardError(
-            f"This run would remove {counted(loss.removed, 'document')}, of the {before:,} that {whose}"
+            f"{self._who} would remove {counted(loss.removed, 'document')}, of the {before:,} that {whose}"
             f"{earlier}, so it removed none. Check the source. {_if_right(self._plan)}"
         )
 

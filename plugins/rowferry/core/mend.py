@@ -13,7 +13,8 @@ Step 4 is what lets runs overlap without locks:
 4. Run A writes the old document over it.
 5. Run A reads the row again, finds that it has moved, and writes the new document.
 
-Whoever writes last reads after that, so the last write is right. The same holds for a deletion.
+Whoever writes last reads after that, so the last write is right. The same holds for a deletion. A follower
+mostly leaves step 4 to the log, as `follow/overlap.py` explains.
 """
 
 import logging
@@ -43,6 +44,8 @@ MAX_ROUNDS = 5
 
 # Builds what some ids should hold now.
 Build = Callable[[Sequence[str]], Iterable[BuiltPage]]
+# Picks the ids of a batch that another writer may have met, and that so need step 4.
+Suspects = Callable[[Batch], Iterable[str]]
 
 
 class Sent(NamedTuple):
@@ -87,12 +90,14 @@ class Mender:
         *,
         may_remove: bool = False,
         leaving: frozenset[str] | None = None,
+        suspects: Suspects | None = None,
     ) -> None:
         """`leaving` is given when rejects are tried again, and names what waits to be removed."""
         self._ctx = ctx
         self._plan = plan
         self._generation = generation
         self._may_remove = may_remove
+        self._suspects = suspects
         self._ownership = Ownership(ctx, generation, takes_over=plan.takes_over)
         self._rejects = ctx.rejects(generation)
         before = plan.before if plan.builds_anew else None
@@ -118,6 +123,7 @@ class Mender:
             built.pending.emptied_children = set(filter(lookup.is_empty, unmatched))
         if isinstance(self._plan.scope, AllKeys):
             built.pending.dropped_digest = digest_of(built.batch.absent)
+        self._ctx.release()
         return built
 
     def apply(self, built: BuiltPage, *, resend: bool = False) -> Sent:
@@ -154,6 +160,8 @@ class Mender:
             self._rejects.store(self._plan.token, rejections)
             undone = {*pending.rejected_ids, *pending.waiting_ids}
             changed = changed | self._rejects.forget(id for id in batch.visited if id not in undone)
+        if changed and self._suspects:
+            changed = changed.intersection(self._suspects(batch))
         if not (changed and rereads(self._ctx, self._plan)):
             return {}
         return {id: held for id, held in _by_id(batch).items() if id in changed}

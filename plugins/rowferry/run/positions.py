@@ -13,6 +13,7 @@ from rowferry.core.wording import counted
 from rowferry.model.stats import Stats
 from rowferry.run.planning.source_check import why_the_source_is_another
 from rowferry.sources.base import Tracing
+from rowferry.sources.tail import Followable
 from rowferry.state.migrations import may_hold_wrong_values
 from rowferry.state.records import Generation, Leftovers, Outcome, Position
 
@@ -60,33 +61,25 @@ def after_update(ctx: JobContext, plan: Plan, live: Generation, total: Stats, ou
     if plan.visits_all:
         if live.position and live.position.as_of < whole.as_of and is_written_over(ctx, plan.before, live):
             return _as_far_as(live.position, whole)
-        return _with_later_progress(plan, live, whole) if rereads(ctx, plan) else whole
+        return _beside_follower(ctx, plan, live, whole) if rereads(ctx, plan) else whole
     stored = live.position or replace(whole, source=None, outcome=None)
     stored = guard.with_floor_lowered(stored, plan, total)
     stored.has_dropped = whole.has_dropped = stored.has_dropped or whole.has_dropped
-    rejects = _rejects_after(ctx, live)
+    rejects = rejects_after(ctx, live)
     if plan.is_backfill or not _goes_on_from(plan, live) or is_written_over(ctx, plan.before, live):
         return guard.after_backfill(replace(stored, token=plan.token, rejects=rejects), total)
     position = replace(whole, reconciled_at=stored.reconciled_at, leftovers=stored.leftovers, rejects=rejects)
     position.reconcile_seconds = stored.reconcile_seconds
-    return guard.after_sync(position, stored, total)
+    return _beside_follower(ctx, plan, live, guard.after_sync(position, stored, total))
 
 
-def after_following(
-    ctx: JobContext, live: Generation, reached: Position, total: Stats, held: int | None
-) -> Position:
-    """Return the position to store once a follower has delivered everything up to `reached`."""
+def after_following(live: Generation, total: Stats, documents: int | None, rejects: int) -> Position:
+    """Return the position with what a follower has delivered since it was stored. It has not moved yet."""
     assert live.position
     return replace(
-        guard.after_following(live.position, held, total),
-        source=reached.source,
-        as_of=reached.as_of,
-        replica_lag=reached.replica_lag,
-        unseen=reached.unseen,
-        origins=ctx.origins or live.position.origins,
-        untraced=reached.untraced,
+        guard.after_following(live.position, documents, total),
         has_dropped=live.position.has_dropped or bool(total.dropped),
-        rejects=_rejects_after(ctx, live),
+        rejects=rejects,
         definition=live.state.definition,
     )
 
@@ -126,13 +119,21 @@ def describe_losses(ctx: JobContext, live: Generation) -> str | None:
     return None
 
 
-def _with_later_progress(plan: Plan, live: Generation, whole: Position) -> Position:
-    """Keep the later position of a follower, which has delivered what changed during this reconcile."""
+def _beside_follower(ctx: JobContext, plan: Plan, live: Generation, position: Position) -> Position:
+    """Keep a follower's place if it is later, since it has delivered what changed during this run.
+
+    Keep it also if it is earlier, while the follower runs: `follow/overlap.py` says why.
+    """
     stored = live.position
-    if stored and stored.follower and stored.as_of > whole.as_of and _goes_on_from(plan, live):
-        has_dropped = whole.has_dropped or stored.has_dropped
-        return replace(_as_far_as(stored, whole), has_dropped=has_dropped)
-    return whole
+    if not (stored and (follower := stored.follower) and _goes_on_from(plan, live)) or why_the_source_is_another(ctx, live):
+        return position
+    leads = ctx.job.reads_log and follower.is_running and not (follower.gap or follower.blocked)
+    if not (stored.as_of > position.as_of or leads):
+        return position
+    kept = replace(_as_far_as(stored, position), has_dropped=position.has_dropped or stored.has_dropped)
+    if isinstance(ctx.source, Followable):
+        kept.source = ctx.source.with_later_watermark(stored.source, position.source)
+    return kept
 
 
 def _as_far_as(other: Position, position: Position) -> Position:
@@ -152,7 +153,7 @@ def _goes_on_from(plan: Plan, live: Generation) -> bool:
     return stored.as_of >= planned.as_of
 
 
-def _rejects_after(ctx: JobContext, live: Generation) -> int:
+def rejects_after(ctx: JobContext, live: Generation) -> int:
     """Count the rejects that stand. If their list was lost, keep the old count until all keys are visited."""
     stored, rejects = live.position.rejects if live.position else 0, ctx.rejects(live.name)
     return rejects.count() if rejects and (not stored or rejects.exists()) else stored

@@ -66,6 +66,27 @@ class Page:
         return len(self.records if self.columns is None else self.columns)
 
 
+# Keys, and the cursor that follows them.
+KeyBatch = tuple[list[Key], Any]
+
+
+def pages_of_batches(
+    batches: Iterable[KeyBatch], cursor: Any, read: Callable[[Sequence[Key]], Iterator[Page]]
+) -> Iterator[Page]:
+    """Read each batch of keys. Only a batch's last page carries the cursor that follows the batch."""
+    for keys, passed in batches:
+        # The last page of these keys is held back, to carry the new cursor.
+        last = None
+        for page in read(keys):
+            if last:
+                yield last
+            last, page.cursor = page, cursor
+        cursor = passed
+        if last:
+            last.cursor = cursor
+            yield last
+
+
 @dataclass
 class ReadPlan:
     """How a run will read the source."""

@@ -105,6 +105,8 @@ def unknown_state(owner: str, made: datetime) -> State:
 class SlowCursor(Struct):
     """How far the follower's slow lane has come in the work that begins at the stored position."""
 
+    # That position's time. A run that stores another one voids the cursor.
+    as_of: datetime
     # The source's position at which that work ends.
     until: Any
     # Its keys up to this one are mended, but for the ids that wait for the guard.

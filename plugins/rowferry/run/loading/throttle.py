@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 
 from rowferry.job.model import Job
 
@@ -14,9 +15,9 @@ class Throttle:
         self.page_size = max(1, int(min(job.page_size, self._rate)))
         self._free_at = time.monotonic()
 
-    def wait_after(self, rows: int) -> None:
+    def wait_after(self, rows: int, sleep: Callable[[float], object] | None = None) -> None:
         # Time in which nothing was read earns no burst.
         self._free_at = max(self._free_at + rows / self._rate, time.monotonic())
         # Even sleep(0) would let the writer run before the next query is sent, and not while it is answered.
         if (seconds := self._free_at - time.monotonic()) > 0:
-            time.sleep(seconds)
+            (sleep or time.sleep)(seconds)

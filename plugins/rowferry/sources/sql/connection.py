@@ -23,7 +23,8 @@ from rowferry.sources.sql.changes.polling.feed import TimestampFeed, unseen_by_c
 from rowferry.sources.sql.dialects.base import Database
 from rowferry.sources.sql.dialects.mysql.catalog import Catalog
 from rowferry.sources.sql.dialects.pooled_session import PooledSession
-from rowferry.sources.sql.reading.pages import KeyBatch, Pager
+from rowferry.sources.base import KeyBatch
+from rowferry.sources.sql.reading.pages import Pager
 from rowferry.sources.sql.relations.field_names import list_names
 from rowferry.sources.sql.relations.index_advice import advise
 from rowferry.sources.sql.relations.relation import RelationContext

@@ -29,25 +29,6 @@ MAX_BAD_ROWS = 100
 
 Bound = Sequence[str] | None
 TagPage = Callable[[Sequence[Key]], list[list[str]]]
-# Keys, and the cursor that follows them.
-KeyBatch = tuple[list[Key], Any]
-
-
-def pages_of_batches(
-    batches: Iterable[KeyBatch], cursor: Any, read: Callable[[Sequence[Key]], Iterator[Page]]
-) -> Iterator[Page]:
-    """Read each batch of keys. Only a batch's last page carries the cursor that follows the batch."""
-    for keys, passed in batches:
-        # The last page of these keys is held back, to carry the new cursor.
-        last = None
-        for page in read(keys):
-            if last:
-                yield last
-            last, page.cursor = page, cursor
-        cursor = passed
-        if last:
-            last.cursor = cursor
-            yield last
 
 
 def extend_page(whole: Page, page: Page) -> Page:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from rowferry.model.keys import Key
 from rowferry.sources.base import Page, Split
-from rowferry.sources.sql.reading.pages import PAGE_BYTES, KeyBatch, extend_page
+from rowferry.sources.base import KeyBatch
+from rowferry.sources.sql.reading.pages import PAGE_BYTES, extend_page
 from rowferry.sources.sql.shards.shard import Shard
 
 # A shard is cut into pieces of this share of a split at most, so that splits come out about equal.

@@ -7,7 +7,8 @@ from typing import Any
 from rowferry.model.keys import Key
 from rowferry.model.scopes import AllKeys, Changes, KeyRange, TimeWindow
 from rowferry.sources.base import Page, Split
-from rowferry.sources.sql.reading.pages import LOOKUP_PAGE_SIZE, KeyBatch, pages_of_batches
+from rowferry.sources.base import KeyBatch, pages_of_batches
+from rowferry.sources.sql.reading.pages import LOOKUP_PAGE_SIZE
 from rowferry.sources.sql.shards.lookup import ShardFinder
 from rowferry.sources.sql.shards.packing import merge_batches, merge_pages, remaining_pieces
 from rowferry.sources.sql.shards.positions import for_connection

@@ -11,7 +11,8 @@ from rowferry.model.scopes import AllKeys, Changes, KeyRange, TimeWindow
 from rowferry.sources.base import Page, Split
 from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.dialects.columns import Family
-from rowferry.sources.sql.reading.pages import LOOKUP_PAGE_SIZE, Pager, pages_of_batches
+from rowferry.sources.base import pages_of_batches
+from rowferry.sources.sql.reading.pages import LOOKUP_PAGE_SIZE, Pager
 from rowferry.sources.sql.relations import definition
 from rowferry.sources.sql.relations.root import Root
 from rowferry.sources.sql.relations.tree import Tree

@@ -32,7 +32,7 @@ from rowferry.sources.sql.changes.dependencies.affected_keys import (
 from rowferry.sources.sql.changes.dependencies.connection_watches import ConnectionWatches
 from rowferry.sources.sql.changes.dependencies.watches import Watches
 from rowferry.sources.sql.dialects.mysql.session import MySql
-from rowferry.sources.sql.reading.pages import KeyBatch
+from rowferry.sources.base import KeyBatch
 
 # The most values that wait in memory, and the most keys that are remembered so as not to repeat them.
 VALUES_IN_A_BATCH = 20_000

@@ -1,0 +1,367 @@
+"""One job's applier: it keeps the lanes attached to the live generation, and stores their position.
+
+It runs in a thread of its own, so that no lane waits for it, and no long work keeps the heartbeat away.
+"""
+
+import logging
+import threading
+import time
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from rowferry import errors
+from rowferry.core.context import JobContext
+from rowferry.core.deletions_context import DeletionsContext
+from rowferry.errors import USERS_FAILURES, RowferryError, TransientError, max_retry_seconds
+from rowferry.follow.attachment import Attachment
+from rowferry.follow.choice import Choice, choose, first_rebuild
+from rowferry.follow.heartbeat import Facts, Heartbeats, message_of
+from rowferry.follow.host import Host
+from rowferry.follow.queue import Checkpoint, Gap
+from rowferry.follow.repairs import Repairs, is_too_soon, repair_here
+from rowferry.model.modes import Mode
+from rowferry.run.generations.current import name_of
+from rowferry.run.planning.source_check import origins_of
+from rowferry.run.positions import is_written_over, why_no_sync_will_do
+from rowferry.sources.base import TablesChangedError
+from rowferry.sources.tail import Point, Readers
+from rowferry.state.records import Generation
+from rowferry.util.backoff import Backoff
+from rowferry.util.json_text import to_json
+from rowferry.util.session_pool import SessionPool
+
+log = logging.getLogger(__name__)
+
+# In seconds: how often the target is checked while changes come or a new generation is expected, and else.
+BUSY_CHECK_INTERVAL, IDLE_CHECK_INTERVAL = 0.25, 2.0
+MIN_ATTACH_INTERVAL, MAX_ATTACH_INTERVAL = 0.5, 30.0
+# A server's failure is reported once it has lasted this long.
+HICCUP_SECONDS = 1.0
+RETRY_SECONDS = 2.0
+# How long a stop waits for the pages that are on their way.
+STOP_SECONDS = 2.0
+
+
+class Applier:
+    def __init__(self, name: str, host: Host, readers: Readers, pool: SessionPool) -> None:
+        self._name, self._host, self._readers, self._pool = name, host, readers, pool
+        self._woken, self._stopped = threading.Event(), threading.Event()
+        self._offered: JobContext | RowferryError | None = None
+        self._taken: JobContext | RowferryError | None = None
+        # The job on disk, or the last that could be read, and then why the files are broken now.
+        self._files: JobContext | None = None
+        self._broken: str | None = None
+        # This thread's own context, through which it checks the target.
+        self._ctx: JobContext | None = None
+        self._choice = Choice()
+        self._live: Generation | None = None
+        self.attachment: Attachment | None = None
+        # Where the next lanes start, if that is further than the stored position.
+        self._resume: Checkpoint | None = None
+        # When lanes last wrote documents of an earlier definition into a target that is written in place.
+        self._mixed_at: datetime | None = None
+        self._heartbeats = Heartbeats(name, host)
+        self._repairs = Repairs(name, self._woken.set)
+        self._attaching = Backoff(MIN_ATTACH_INTERVAL, MAX_ATTACH_INTERVAL)
+        self._checked_at = -IDLE_CHECK_INTERVAL
+        self._shows_at_check = 0
+        # What keeps this thread from its work, and what ended the last lanes.
+        self._error: BaseException | None = None
+        self._lanes_error: BaseException | None = None
+        self._has_failed_twice = False
+        self._troubled_since: float | None = None
+        self._logged = ""
+        # Several jobs share what the checks cost.
+        self._job_count = 1
+
+    def offer(self, files: JobContext | RowferryError, job_count: int) -> None:
+        """Take the job as its files are now, and how many jobs the process has. Any thread may call this."""
+        self._job_count = job_count
+        if files is not self._offered:
+            self._offered = files
+            self._woken.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._woken.set()
+
+    @property
+    def failure(self) -> BaseException | None:
+        """The error that no further try is likely to mend, or that has lasted too long."""
+        error = self._error or (self._lanes_error if self._has_failed_twice else None)
+        if error and not isinstance(error, TransientError):
+            return error
+        since, is_sharded = self._troubled_since, self._files and self._files.job.is_sharded
+        if since is None or time.monotonic() - since < errors.RETRY_SECONDS:
+            return None
+        return error or (self.attachment.lanes[0].error if self.attachment and not is_sharded else None)
+
+    def run(self) -> None:
+        max_retry_seconds.set(RETRY_SECONDS)
+        try:
+            while not self._stopped.is_set():
+                self._woken.clear()
+                self.turn()
+                self._woken.wait(min(self._check_interval, HICCUP_SECONDS))
+            self.finish()
+        finally:
+            self._detach()
+            if self._ctx:
+                self._ctx.close()
+
+    def turn(self) -> None:
+        """Check the target and store the heartbeat, as far as either is due."""
+        try:
+            self._watch()
+        except USERS_FAILURES as error:
+            self._take_error(error)
+        self._beat()
+
+    def finish(self) -> None:
+        """End the lanes, and store how far they have come."""
+        if self.attachment:
+            self.attachment.end(STOP_SECONDS)
+        self._beat(is_last=True)
+        self._repairs.wait(STOP_SECONDS)
+
+    @property
+    def _check_interval(self) -> float:
+        is_busy = self.attachment and self.attachment.delivery.shows != self._shows_at_check
+        if is_busy or self._repairs.is_running or self._choice.needs_run:
+            return min(BUSY_CHECK_INTERVAL * max(1, self._job_count / 5), IDLE_CHECK_INTERVAL)
+        return IDLE_CHECK_INTERVAL
+
+    def _watch(self) -> None:
+        is_due = self._take_files() | self._take_end_of_lanes()
+        is_due |= not (self.attachment or self._error) and self._attaching.is_due()
+        if not (is_due or time.monotonic() - self._checked_at >= self._check_interval):
+            return
+        self._checked_at = time.monotonic()
+        if not self._files:
+            raise errors.PermanentError(self._broken)
+        ctx = self._ctx = self._ctx or self._files.copy()
+        live = ctx.target.live()
+        if not self.continues_in(live):
+            self._leave(live)
+        self._live = live
+        if attachment := self.attachment:
+            assert live
+            attachment.see(live)
+            self._shows_at_check, self._error = attachment.delivery.shows, None
+        elif self._attaching.is_due():
+            with self._attaching.attempt():
+                self._attach(self._files, live)
+        elif self._error:
+            return
+        self._request_repair(self._files, live)
+
+    def _take_files(self) -> bool:
+        """Detach if the job's files have changed, so that nothing is built from an older job."""
+        if (offered := self._offered) is self._taken:
+            return False
+        self._taken = offered
+        if isinstance(offered, JobContext):
+            files = offered.copy()
+            files.pool = self._pool
+            is_elsewhere = self._files and _place_of(self._files) != _place_of(files)
+            self._files, self._broken = files, None
+        else:
+            is_elsewhere, self._broken = False, str(offered)
+        self._detach()
+        if is_elsewhere:
+            self._beat(is_last=True)
+            self._use(None)
+            self._live = self._resume = None
+        self._attaching.reset()
+        return True
+
+    def _take_end_of_lanes(self) -> bool:
+        """Detach if the lanes have ended by themselves. The next ones start at once, unless that repeats."""
+        if not (attachment := self.attachment):
+            return False
+        if attachment.delivery.shows and not attachment.delivery.ended_by:
+            self._lanes_error, self._has_failed_twice = None, False
+        if not (error := attachment.delivery.ended_by):
+            return False
+        self._detach()
+        if isinstance(error, TablesChangedError) and attachment.queue.gap:
+            self._attaching.reset()
+            return True
+        log.info("%s: starting again. %s", self._name, message_of(error))
+        self._has_failed_twice = message_of(error) == (self._lanes_error and message_of(self._lanes_error))
+        if not self._has_failed_twice:
+            self._attaching.reset()
+        self._lanes_error = error
+        return True
+
+    def _take_error(self, error: BaseException) -> None:
+        if not self._error or message_of(error) != message_of(self._error):
+            log.error("%s: %s", self._name, message_of(error), exc_info=not isinstance(error, RowferryError))
+        self._error = error
+        if isinstance(error, errors.StartOverError) or not isinstance(error, TransientError):
+            self._detach()
+        elif not self.attachment:
+            # A server that is back should be noticed soon.
+            self._attaching.reset(MIN_ATTACH_INTERVAL)
+        self._checked_at = time.monotonic()
+
+    def continues_in(self, live: Generation | None) -> bool:
+        """Tell whether the generation is still the one that was last seen, with all that it held then."""
+        known = self._live
+        if not (live and known and self._ctx):
+            return live is known
+        if _stamp(live) != _stamp(known) or is_written_over(self._ctx, known, live):
+            return False
+        if not (live.position and known.position):
+            return True
+        checkpoint = self.attachment.queue.checkpoint() if self.attachment else self._resume
+        if checkpoint and checkpoint.gap:
+            # The stored position stays before the gap, until a run has closed it.
+            return _progress(live) == _progress(known)
+        return live.position.as_of >= known.position.as_of
+
+    def _leave(self, live: Generation | None) -> None:
+        """Forget how far the lanes have come, since another run has replaced what they wrote to."""
+        known, attachment = self._live, self.attachment
+        if live and known and live.name == known.name and live.state.definition != known.state.definition:
+            was_writing = attachment and (attachment.delivery.shows != self._shows_at_check or attachment.queue.keys_left)
+            self._mixed_at = datetime.now(UTC) if was_writing else self._mixed_at
+        self._detach()
+        self._resume, self._lanes_error, self._has_failed_twice = None, None, False
+        self._attaching.reset()
+
+    def _detach(self) -> None:
+        attachment, self.attachment = self.attachment, None
+        if attachment:
+            attachment.end()
+            self._resume = attachment.queue.checkpoint()
+            self._heartbeats.count(attachment.queue.take_stats())
+
+    def _attach(self, files: JobContext, live: Generation | None) -> None:
+        # A first rebuild marks its generation as complete before it sets the alias, which is then not lost.
+        had_live = self._choice.blocked != first_rebuild(self._name)
+        self._choice = choose(files, self._broken, live, had_live=had_live)
+        self._error = None
+        if not (self._choice.ctx and live):
+            self._say(self._choice.blocked)
+            return
+        ctx = self._use(self._choice.ctx)
+        assert ctx
+        start = self._start_in(ctx, live)
+        attachment = self.attachment = Attachment(ctx, live, start, self._readers, self._woken.set)
+        self._shows_at_check = 0
+        try:
+            # Before the lanes start, since it lowers the floor, and keeps runs from passing the follower.
+            self._store(asks_source=False)
+        except BaseException:
+            self._detach()
+            raise
+        if self.attachment:
+            attachment.start()
+            self._say(self._choice.blocked or self._choice.outdated or f"Following into {live.name}.")
+
+    def _start_in(self, ctx: JobContext, live: Generation) -> Checkpoint:
+        position = live.position
+        assert position
+        cursor = position.follower and position.follower.cursor
+        start = self._resume or Checkpoint(
+            Point(position.source, position.as_of, position.replica_lag),
+            cursor if cursor and cursor.as_of == position.as_of else None,
+        )
+        if isinstance(ctx, DeletionsContext):
+            gap: str | None = "only deletions can be delivered"
+        elif self._mixed_at and position.reconciled_at < self._mixed_at and position.source is not None:
+            gap = "it may have written documents of the earlier definition after the rebuild had begun"
+        else:
+            gap = why_no_sync_will_do(ctx, live)
+        return Checkpoint(start.point, None, Gap(gap)) if gap else start
+
+    def _use(self, ctx: JobContext | None) -> JobContext | None:
+        was, self._ctx = self._ctx, ctx
+        if was:
+            was.close()
+        return ctx
+
+    def _request_repair(self, files: JobContext, live: Generation | None) -> None:
+        choice, gap = self._choice, self.attachment and self.attachment.queue.gap
+        if gap and gap.is_untraced and live and is_too_soon(live):
+            gap = None
+        if not (gap or choice.needs_run):
+            return
+        position = live and live.position
+        facts = [files.job.model_dump_json(), name_of(live), position and position.reconciled_at, choice.outdated]
+        cause = xxh3_64_hexdigest(to_json(facts))
+        if choice.may_run:
+            self._repairs.request(cause, files, lambda ctx: self._host.repair(ctx, cause))
+        elif gap and choice.ctx and choice.outdated and Mode.RECONCILE in choice.ctx.modes:
+            # Only the follower knows the generation's own job.
+            self._repairs.request(cause, choice.ctx, lambda ctx: repair_here(ctx, self._host, Mode.RECONCILE))
+
+    def _beat(self, *, is_last: bool = False) -> None:
+        trouble = self._trouble
+        self._troubled_since = (self._troubled_since or time.monotonic()) if trouble else None
+        try:
+            if is_last or self._heartbeats.is_due(self._facts(), self.attachment):
+                self._store(asks_source=not (trouble or is_last), is_last=is_last)
+        except USERS_FAILURES as error:
+            self._take_error(error)
+        finally:
+            if self._ctx:
+                self._ctx.release()
+
+    def _store(self, *, asks_source: bool, is_last: bool = False) -> None:
+        facts = replace(self._facts(), has_stopped=is_last and not self.failure)
+        if self.attachment and self._ctx:
+            if live := self._heartbeats.store_progress(
+                self._ctx, self.attachment, facts, self.continues_in, asks_source=asks_source
+            ):
+                self._live = live
+                return
+            self._leave(self._ctx.target.live())
+            self._woken.set()
+        if is_last or self._error or not self._attaching.is_due():
+            self._heartbeats.store(self._ctx, facts)
+
+    @property
+    def _trouble(self) -> BaseException | None:
+        lanes_error = self._lanes_error if self._has_failed_twice else None
+        return self._error or lanes_error or (self.attachment and self.attachment.error) or None
+
+    def _facts(self) -> Facts:
+        checkpoint = self.attachment.queue.checkpoint() if self.attachment else self._resume
+        trouble, since, failure = self._trouble, self._troubled_since, self.failure
+        lasts = trouble and since is not None and time.monotonic() - since >= HICCUP_SECONDS
+        return Facts(
+            gap=checkpoint.gap.reason if checkpoint and checkpoint.gap and not self._choice.blocked else None,
+            failure=failure and message_of(failure),
+            blocked=message_of(trouble) if trouble and lasts else self._choice.blocked,
+            outdated=self._choice.outdated,
+            held=self.attachment.queue.held_reason if self.attachment else None,
+        )
+
+    def _say(self, state: str | None) -> None:
+        """Log the state if it has changed."""
+        if state and state != self._logged:
+            log.info("%s: %s", self._name, state)
+            self._logged = state
+
+
+def _stamp(generation: Generation) -> tuple[object, ...]:
+    """Return a value that changes when the generation is replaced or rebuilt, or its source is moved."""
+    state, position, origins = generation.state, generation.position, origins_of(generation)
+    has_position = position is not None, bool(position and position.source is not None)
+    moved_at = origins and origins.moved_at
+    return generation.name, generation.fault, state.published_at, state.definition, moved_at, has_position
+
+
+def _progress(generation: Generation) -> tuple[object, ...]:
+    position = generation.position
+    return (position.as_of, position.reconciled_at) if position else ()
+
+
+def _place_of(ctx: JobContext) -> object:
+    """Return what decides where the job's state lies."""
+    target = ctx.job.target
+    return target.model_dump(include={"type", "conn_id", "name", "table", "topic", "in_place", "deletes"}), ctx.job.deletes

@@ -1,0 +1,73 @@
+"""A job's lanes while they are attached to one generation, from their start to their end."""
+
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from rowferry.core.context import JobContext
+from rowferry.follow import threads
+from rowferry.follow.delivery import Delivery
+from rowferry.follow.fast_lane import FastLane
+from rowferry.follow.lane import Lane
+from rowferry.follow.queue import Checkpoint, WorkQueue
+from rowferry.follow.replay_lane import ReplayLane
+from rowferry.follow.slow_lane import SlowLane
+from rowferry.sources.tail import Followable, Readers
+from rowferry.state.records import Generation
+
+
+class Attachment:
+    def __init__(
+        self,
+        ctx: JobContext,
+        live: Generation,
+        start: Checkpoint,
+        readers: Readers,
+        notify: Callable[[], None],
+    ) -> None:
+        self._name = ctx.name
+        self._threads: list[threading.Thread] = []
+        self.began_at = datetime.now(UTC)
+        self.poll_seconds = ctx.job.follow.total_seconds() if isinstance(ctx.job.follow, timedelta) else 0.0
+        self.queue = WorkQueue(start)
+        self.delivery = Delivery(live, self.queue, f"follow-{secrets.token_hex(4)}", notify)
+        self.slow_lane: SlowLane | None = None
+        self.lanes: list[Lane]
+        if isinstance(ctx.source, Followable):
+            self.slow_lane = SlowLane(ctx.copy(), self.delivery)
+            self.lanes = [FastLane(ctx.copy(), self.delivery, readers, self.slow_lane.wake), self.slow_lane]
+        else:
+            self.lanes = [ReplayLane(ctx.copy(), self.delivery)]
+
+    @property
+    def error(self) -> BaseException | None:
+        """What keeps a lane from delivering, although it goes on trying."""
+        return next((lane.error for lane in self.lanes if lane.error), None)
+
+    def start(self) -> None:
+        self._threads = [threads.start(f"{self._name}-{type(lane).__name__}", lane.run) for lane in self.lanes]
+
+    def see(self, live: Generation) -> bool:
+        """Give the lanes the generation as it is now. Tell whether another run has written to it since."""
+        delivery, known, position = self.delivery, self.delivery.live.position, live.position
+        assert known and position
+        if has_run := position.token != known.token:
+            # It may have removed documents, found rejects, and allowed what was held.
+            delivery.counted = 0
+            delivery.has_rejects |= bool(position.rejects)
+            delivery.has_dropped |= position.has_dropped
+        delivery.live = live
+        if has_run and self.slow_lane:
+            self.slow_lane.retry_soon()
+        return has_run
+
+    def end(self, seconds: float = 0.0) -> None:
+        """End the lanes, and wait so long for them. A page that is on its way is read again once it is sent."""
+        self.delivery.is_ending.set()
+        for lane in self.lanes:
+            lane.wake()
+        deadline = time.monotonic() + seconds
+        for thread in self._threads:
+            thread.join(max(0.0, deadline - time.monotonic()))

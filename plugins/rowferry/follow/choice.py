@@ -1,0 +1,95 @@
+"""Chooses what a job's lanes build: the job on disk, the live generation's own job, or only deletions."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from rowferry.core.context import JobContext
+from rowferry.core.feedback_loop import refuse_own_source
+from rowferry.core.stored_job import context_of, deletions_context_of, ensure_stored
+from rowferry.errors import PermanentError
+from rowferry.model.modes import Mode
+from rowferry.run.planning.mode_choice import (
+    refuse_unsupported,
+    why_a_rebuild_is_due,
+    why_auto_would_not_rebuild,
+)
+from rowferry.run.planning.source_check import admit_source
+from rowferry.state.records import Generation
+
+
+@dataclass
+class Choice:
+    # The job that the lanes copy. None if nothing can be delivered.
+    ctx: JobContext | None = None
+    # As in the heartbeat: why some or all changes can't be delivered, and why the job is not the one on disk.
+    blocked: str | None = None
+    outdated: str | None = None
+    # Whether a run in mode auto is needed, and whether it would do anything but fail.
+    needs_run: bool = False
+    may_run: bool = True
+
+
+def choose(files: JobContext, broken: str | None, live: Generation | None, *, had_live: bool) -> Choice:
+    """Choose for the live generation. Raise PermanentError if the job can't be followed at all.
+
+    `files` is the job on disk or, if the files are `broken`, the last that could be read.
+    """
+    due = refusal = None
+    with closing(files.copy()) as disk:
+        disk.target.check(None)
+        try:
+            if not broken:
+                disk.source.check()
+                admit_source(disk, live)
+                refuse_own_source(disk.source, disk.target)
+                refuse_unsupported(Mode.SYNC, disk.modes)
+                due = why_a_rebuild_is_due(disk, live)
+                refusal = due and why_auto_would_not_rebuild(disk, live, due)
+        except PermanentError as error:
+            if not (live and live.position):
+                raise
+            broken = str(error)
+        if live is None and not (had_live and disk.aliased and disk.aliased.last_published()):
+            return Choice(blocked=first_rebuild(disk.name))
+        why = broken or refusal or (due and f"A rebuild is due, since {due}.")
+        choice = Choice(needs_run=bool(due), may_run=not (broken or refusal))
+        if not (live and live.is_readable and live.position):
+            choice.needs_run = True
+            choice.blocked = why or "It is not known how far the target has come, so it waits for a run."
+            return choice
+        if not why:
+            ensure_stored(disk, live)
+            choice.ctx = disk.copy()
+            return choice
+    try:
+        choice.ctx = _admitted(context_of(files, live), live)
+        choice.outdated = f"{why} Meanwhile {live.name} is followed as it was built."
+    except PermanentError as error:
+        _only_deletions(choice, files, live, f"{why} {live.name} can't be kept up to date: {error}.")
+        if broken and not choice.ctx:
+            raise PermanentError(broken) from None
+    return choice
+
+
+def first_rebuild(job: str) -> str:
+    return f"Waiting for the first rebuild: trigger the DAG, or run `rowferry run {job}`."
+
+
+def _admitted(ctx: JobContext, live: Generation) -> JobContext:
+    try:
+        ctx.expect(None)
+        admit_source(ctx, live)
+        refuse_own_source(ctx.source, ctx.target)
+        refuse_unsupported(Mode.SYNC, ctx.modes)
+    except BaseException:
+        ctx.close()
+        raise
+    return ctx
+
+
+def _only_deletions(choice: Choice, files: JobContext, live: Generation, why: str) -> None:
+    try:
+        choice.ctx = _admitted(deletions_context_of(files, live), live)
+        choice.blocked = f"{why} Only deletions arrive."
+    except PermanentError as error:
+        choice.blocked = f"{why} No deletion arrives either: {error}."

@@ -1,0 +1,93 @@
+"""The fast lane: it takes a job's changes from the source's tail, mends the small ones, and queues the rest."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from rowferry.core.context import JobContext
+from rowferry.core.documents import BuiltPage
+from rowferry.errors import RowferryError
+from rowferry.follow.delivery import Delivery, Leftover
+from rowferry.follow.lane import Lane
+from rowferry.model.keys import Key
+from rowferry.sources.base import TablesChangedError
+from rowferry.sources.tail import Delta, Followable, Readers, Tail
+
+# A change is small if its documents take about this many seconds, which depends on the job's SQL and steps.
+SMALL_SECONDS = 0.25
+MIN_FEW, FIRST_FEW, MAX_FEW = 10, 200, 1000
+# An idle lane still moves its point, which shows how fresh the target is.
+IDLE_INTERVAL = 0.5
+
+
+class FastLane(Lane):
+    def __init__(
+        self, ctx: JobContext, delivery: Delivery, readers: Readers, wake_slow_lane: Callable[[], None]
+    ) -> None:
+        super().__init__(ctx, delivery)
+        self._readers = readers
+        self._wake_slow_lane = wake_slow_lane
+        self._tail: Tail | None = None
+        # Taken, and not yet delivered.
+        self._delta: Delta | None = None
+        # How many documents a small change may reach.
+        self._few = FIRST_FEW
+
+    def turn(self) -> float:
+        delivery, began = self._delivery, time.monotonic()
+        tail = self._tail = self._tail or self._open_tail()
+        delta = self._delta = self._delta or tail.take(self._few, lambda tags: delivery.overlap.note(tags=tags))
+        if delta.gap:
+            delivery.add_gap(delta.gap)
+        if delta.is_last:
+            # The gap's run delivers these keys if the tables can't be read as they were.
+            with suppress(RowferryError):
+                self._mend(delta.keys)
+            self._queue.advance(delta)
+            raise TablesChangedError(f"The tables may have changed, since {delta.gap}.")
+        self._mend(delta.keys)
+        delivery.take_untraced(self._ctx)
+        self._queue.advance(delta)
+        self._delta = None
+        if delta.bulk:
+            self._wake_slow_lane()
+        self._report(next(iter(delta.errors), None))
+        return began + (self._interval or IDLE_INTERVAL) - time.monotonic()
+
+    def close(self) -> None:
+        if self._tail:
+            self._tail.close()
+        super().close()
+
+    def _open_tail(self) -> Tail:
+        ctx, delivery = self._ctx, self._delivery
+        assert isinstance(ctx.source, Followable)
+        wake = (lambda: None) if self._interval else self.wake
+        tail = ctx.source.tail(self._queue.reached.point, self._readers, wake)
+        try:
+            if ctx.aliased and tail.has_dependency_tags:
+                ctx.aliased.ensure_dependency_tags_field(delivery.live.name)
+        except BaseException:
+            tail.close()
+            raise
+        delivery.sees_all, delivery.limits = tail.sees_all, (tail.unseen, tail.untraced)
+        return tail
+
+    def _mend(self, keys: list[Key]) -> None:
+        if not (keys := list(dict.fromkeys(keys))):
+            return
+        ctx, delivery, leftover, began = self._ctx, self._delivery, Leftover(), time.monotonic()
+        self._mend_keys(keys, leftover, lambda _: (), lambda *_: None)
+        delivery.finish(ctx, leftover, self._queue.reached)
+        ctx.release()
+        seconds = time.monotonic() - began
+        delivery.show(ctx)
+        # The time of a few keys is mostly that of the requests.
+        if len(keys) >= self._few // 2 or (len(keys) >= MIN_FEW and seconds > 4 * SMALL_SECONDS):
+            fitting = int(len(keys) * SMALL_SECONDS / max(seconds, 1e-3))
+            self._few = max(MIN_FEW, self._few // 4, min(fitting, 2 * self._few, MAX_FEW))
+
+    def _pages(self, keys: Sequence[Key]) -> Iterator[BuiltPage]:
+        for built in super()._pages(keys):
+            self._delivery.overlap.note(ids=built.batch.visited)
+            yield built
