@@ -34,7 +34,14 @@ TUNED = {
         "on_failure_callback": ["alerts:page", "alerts:cheer"],
     },
 }
+SHARED = {"follow": "5s", "follower": "shop"}
 GOOD = {
+    "shared": SHARED | {"airflow": TUNED},
+    "shared_too": SHARED
+    | {"airflow": {"tasks": {"owner": "search-team", "on_failure_callback": "alerts:page"}}},
+    "shared_plainly": SHARED | {"airflow": {"dag": {"tags": "plain"}}},
+    "alone": {"follow": "5s"},
+    "taken.follow": {},
     "plain": {},
     "tuned": {"airflow": TUNED},
     "hourly": {"schedule": "15 * * * *"},
@@ -43,6 +50,14 @@ GOOD = {
     "few_at_once": {"airflow": {"dag": {"max_active_tasks": 9}}},
 }
 BROKEN = {
+    "a_dissenter": (
+        SHARED | {"airflow": {"tasks": {"owner": "me"}}},
+        "owner is not that of the job 'shared'",
+    ),
+    "shared_wrongly": (SHARED | {"airflow": {"tasks": {"queue": 5}}}, "queue"),
+    "not_following": ({"follower": "shop"}, "`follower` needs `follow`"),
+    "odd_follower": (SHARED | {"follower": "my shop"}, "follower: use letters"),
+    "clashing": (SHARED | {"follower": "taken"}, "the DAG id of the job 'taken.follow'"),
     "misspelt": ({"page_sise": 5}, "page_size"),
     "no_cron": ({"schedule": "often"}, "no schedule"),
     "after_itself": ({"schedule": {"after": "after_itself"}}, "after itself"),
@@ -82,7 +97,17 @@ def dags(include):
 
 
 def test_each_file_gives_the_dag_of_its_name(dags):
-    assert set(dags) == {*GOOD, *BROKEN, "my_items", "no_yaml", "from_dict", "wrong_dict"}
+    others = {"my_items", "no_yaml", "from_dict", "wrong_dict", "shop.follow", "alone.follow"}
+    assert set(dags) == {*GOOD, *BROKEN, *others}
+
+
+def test_jobs_that_name_one_follower_share_its_dag(dags):
+    dag = dags["shop.follow"]
+    (task,) = dag["tasks"].values()
+    assert dag["tags"] == ["follower", "plain", "rowferry", "shop"]
+    assert (task["owner"], task["pool"], task["execution_timeout"]) == ("search-team", "default_pool", None)
+    assert task["on_failure"] == ["alerts:page", "alerts:cheer"]
+    assert "3 jobs" in dag["stored"]["description"]
 
 
 @pytest.mark.parametrize("name", [*GOOD, "from_dict"])

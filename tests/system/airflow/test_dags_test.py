@@ -8,6 +8,7 @@ import pytest
 from dev import stack
 from dev.chaos.shop import differences, example_job, write_job
 from dev.seed import seed_catalogue, seed_wide
+from tests.system.airflow.scheduler.conftest import ITEM, item_job
 
 
 @pytest.fixture
@@ -63,3 +64,20 @@ def test_a_failing_job_names_itself_the_cause_and_the_cure(dags_test, name, engi
     assert "login and password" in said
     assert "not-the-0ne" not in result.stdout
     assert engine.indexes(name) == []
+
+
+@pytest.mark.engines("opensearch")
+@pytest.mark.slow
+def test_a_follower_delivers_the_changes_so_far_and_ends(tmp_path, name, db, engine):
+    db.run(f"CREATE TABLE items {ITEM}")
+    db.fill("items (id, name)", 5, "n, 'item'")
+    write_job(tmp_path, "items", item_job("items", name, {"follow": True}))
+    env = stack.airflow_env(tmp_path / "home") | {
+        "ROWFERRY_INCLUDE": str(tmp_path),
+        "AIRFLOW_CONN_SOURCE": json.dumps(db.connection),
+    }
+    subprocess.run(["python", "-m", "rowferry", "run", "items"], env=env, check=True)
+    db.run("DELETE FROM items WHERE id = 1")
+    db.run("SET binlog_format = STATEMENT; DELETE FROM items WHERE id = 2; SET binlog_format = ROW")
+    subprocess.run(["airflow", "dags", "test", "items.follow"], env=env, check=True, timeout=600)
+    assert set(engine.documents(name)) == {"3", "4", "5"}

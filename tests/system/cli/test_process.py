@@ -175,25 +175,6 @@ def test_a_killed_rebuilds_generation_goes_with_the_next_run_and_a_running_ones_
     assert (len(while_running), engine.generations(name)) == (2, live)
 
 
-@pytest.mark.slow
-def test_follow_takes_up_an_edit_and_ends_cleanly(connected, tmp_path, db, engine, name):
-    path = tmp_path / f"include/jobs/{name}.yaml"
-    path.parent.mkdir(parents=True)
-    path.write_text(job := (JOB % name).replace("table: item", "table: item, binlog: true"))
-    rowferry(connected, "run", name)
-    with subprocess.Popen([*COMMAND, "follow", name], env=connected, stderr=subprocess.PIPE) as follower:
-        try:
-            db.run("DELETE FROM item WHERE id = 1")
-            wait_for(lambda: engine.count(name) == 49, "the deletion")
-            path.write_text(job + "transform: [{drop: [name]}]")
-            wait_for(lambda: "name" not in engine.documents(name)["2"], "the edited job's rebuild")
-            db.run("DELETE FROM item WHERE id = 2")
-            wait_for(lambda: engine.count(name) == 48, "a deletion in the new generation")
-        finally:
-            follower.send_signal(signal.SIGINT)
-        assert follower.wait(60) == 0, follower.stderr.read()
-
-
 @pytest.mark.parametrize(("command", "says"), [("status", "nothing is live yet"), ("run", "50 written")])
 def test_connections_in_the_environment_spare_airflows_import(connected, name, tmp_path, command, says):
     write_job(tmp_path, name)

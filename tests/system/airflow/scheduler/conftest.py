@@ -34,6 +34,8 @@ JOBS = {
     "mended": {"target": {"fields": {"name": "long"}}},
     "narrowed": {},
     "followed": {"follow": True},
+    "north": {"follow": True, "follower": "shared"},
+    "south": {"follow": True, "follower": "shared"},
     "guest": {"follow": True, "splits": 2, "max_rejects": 2, "target": {"in_place": True}},
     "staged": {"target": {"replicas": "${ROWFERRY_TEST_UNSET:-0}"}},
     "torn": {"target": {"conn_id": "${" + WORKERS_ALONE + ":-elasticsearch}"}},

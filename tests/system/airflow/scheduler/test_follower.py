@@ -1,9 +1,17 @@
 """JOB.follow under a real scheduler."""
 
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
 from dev.airflow_api import wait_for
 from dev.chaos.shop import write_job
 
 JOB, FOLLOWER = "followed", "followed.follow"
+STEP = "import marks\ndef mark(documents):\n    return [one | {'name': marks.MARK} for one in documents]\n"
 
 
 def test_it_follows_gets_its_reconcile_takes_up_an_edit_and_stops_when_paused(site):
@@ -26,6 +34,52 @@ def test_it_follows_gets_its_reconcile_takes_up_an_edit_and_stops_when_paused(si
     wait_for(lambda: site.names(JOB)[3] == "new", "a change in the new generation")
 
     airflow.pause(FOLLOWER)
-    runs = airflow.runs(FOLLOWER)
-    wait_for(lambda: all(task["state"] == "success" for run in runs for task in run.tasks()), "its end")
+    (run,) = airflow.runs(FOLLOWER)
+    wait_for(lambda: run.task("follow")["state"] == "success", "its end")
     assert any(line.startswith("lag_seconds:") for line in site.metrics(JOB, last="lag_seconds"))
+
+
+def follower_state(site, job):
+    line = ["python", "-m", "rowferry", "status", job, "--json"]
+    said = subprocess.run(line, env=site.env, capture_output=True, text=True).stdout
+    return json.loads(said)[0]["follower"]
+
+
+@pytest.mark.slow
+def test_two_jobs_share_a_follower_that_stops_for_new_code_a_drain_and_sigterm(site):
+    airflow, dag_id, jobs = site.airflow, "shared.follow", ("north", "south")
+    for job in jobs:
+        site.table(job, 5)
+        site.build(job)
+
+    def delivering_run(id):
+        for job in jobs:
+            site.db.run(f"DELETE FROM {job} WHERE id = {id}")
+        wait_for(lambda: not any(id in site.names(job) for job in jobs), "the deletions")
+        return airflow.runs(dag_id)[-1]
+
+    def ends(run):
+        wait_for(lambda: run.task("follow")["state"] == "success", "the follower's end")
+
+    airflow.unpause(dag_id)
+    run = delivering_run(1)
+    # The jobs' DAGs are paused, so the follower rebuilds the edited job itself.
+    (site.include / "marks.py").write_text("MARK = 'old'\n")
+    (site.include / "marking.py").write_text(STEP)
+    write_job(site.include, "north", site.jobs["north"] | {"transform": [{"python": "marking:mark"}]})
+    wait_for(lambda: site.names("north")[5] == "old", "the rebuild")
+    assert len(airflow.runs(dag_id)) == 1
+    (site.include / "marks.py").write_text("MARK = 'newer'\n")
+    ends(run)
+    site.db.run("UPDATE north SET name = 'edited' WHERE id = 5")
+    wait_for(lambda: site.names("north")[5] == "newer", "a document of the new code")
+
+    run = delivering_run(2)
+    os.kill(run.task("follow")["pid"], signal.SIGTERM)
+    ends(run)
+
+    run = delivering_run(3)
+    airflow.call("PATCH", f"/dags/{dag_id}", {"scheduling_state": "draining"})
+    ends(run)
+    assert airflow.dag(dag_id)["is_paused"]
+    assert all(follower_state(site, job)["has_stopped"] for job in jobs)
