@@ -7,6 +7,7 @@ import configparser
 import json
 import os
 import re
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -30,7 +31,13 @@ _BACKENDS = (("secrets", "backend"), ("workers", "secrets_backend"))
 
 class EnvironmentFirst:
     def __init__(self, airflows: Callable[[], Connections]) -> None:
-        self._airflows = cache(airflows)
+        self._open_airflows = cache(airflows)
+        self._lock = threading.Lock()
+
+    def _airflows(self) -> Connections:
+        # Airflow's circular imports fail if several threads begin them.
+        with self._lock:
+            return self._open_airflows()
 
     def variables(self) -> Variables:
         return self._airflows().variables()

@@ -50,10 +50,10 @@ class TaskHost:
         self._context, self._include, self._is_killed = context, named.include, is_killed
         self._began = time.monotonic()
         self._dag = compat.stored_dag(context)
-        self._bundle_version = context["ti"].bundle_instance.version if self._dag else None
         # Only `airflow dags test` runs a paused DAG by hand. The follower then ends when it has caught up.
         is_by_hand = context["dag_run"].run_type == "manual" and bool(self._dag and self._dag.is_paused)
         self._backlog = Backlog() if supervisor.is_in_process() or is_by_hand else None
+        self._bundle_version = None if self._backlog else context["ti"].bundle_instance.version
         self._connections = AirflowConnections()
         self._code = CodeEdits(named.parsed_at, Path(context["dag"].fileloc))
         self._watched = WatchedJobs(

@@ -1,6 +1,7 @@
 """Stores a job's state in Airflow's Variables, or in files where there is no metadata database."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -72,7 +73,7 @@ class FileVariables:
         return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None
 
     def put(self, key: str, text: str) -> None:
-        draft = self.folder / f".{os.getpid()}"
+        draft = self.folder / f".{os.getpid()}.{threading.get_ident()}"
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             draft.write_text(text, encoding="utf-8")

@@ -11,7 +11,7 @@ from typing import Any
 from rowferry.core.context import JobContext
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.follow.code_edits import CodeEdits
-from rowferry.follow.file_stamps import CHECK_INTERVAL, Stamps
+from rowferry.follow.file_stamps import CHECK_INTERVAL, Stamps, stamp_of
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job
 from rowferry.job.model import Job
@@ -45,7 +45,7 @@ class _RecordingInclude(Include):
 
 
 def _files_of(error: BaseException | None) -> list[str]:
-    files = [frame.filename for frame in traceback.extract_tb(error and error.__traceback__)]
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__ if error else None)]
     return files + ([error.filename] if isinstance(error, SyntaxError) and error.filename else [])
 
 
@@ -77,20 +77,18 @@ class WatchedJobs:
         self._names, self._followers = {*names, *self._given}, followers
         self._loaded: dict[str, _Loaded] = {}
         self._files = include.job_files()
-        self._listing = self._files
+        self._unsettled: object = None
         self._is_stale = False
         self._checked_at = time.monotonic()
         self.latest: Mapping[str, JobContext | RowferryError] = {}
-        self._update()
+        self._update(self._files)
 
     def current(self) -> Mapping[str, JobContext | RowferryError]:
         """Check the files if that is due, and return the jobs. One thread calls it; any may read `latest`."""
         if time.monotonic() - self._checked_at >= CHECK_INTERVAL:
             self._code.check()
-            # A file that an editor replaces is missing for a moment, so a listing counts once it repeats.
-            before, self._listing = self._listing, self._include.job_files()
-            if self._listing == before and not self._code.is_unsettled:
-                self._update()
+            if not self._code.is_unsettled:
+                self._update(self._settled_listing())
             self._checked_at = time.monotonic()
         return self.latest
 
@@ -102,8 +100,15 @@ class WatchedJobs:
         """Read a job as it is at this moment."""
         return self._read(name, self._include.job_files().get(name, []))
 
-    def _update(self) -> None:
-        before, self._files = self._files, self._listing
+    def _settled_listing(self) -> dict[str, list[Path]]:
+        """List the job files. A new one may be half written, and one that an editor replaces is gone briefly."""
+        listing = self._include.job_files()
+        new = [path for name, paths in listing.items() if name not in self._files for path in paths]
+        before, self._unsettled = self._unsettled, (listing, list(map(stamp_of, new)))
+        return listing if self._unsettled == before else self._files
+
+    def _update(self, listing: dict[str, list[Path]]) -> None:
+        before, self._files = self._files, listing
         is_stale, self._is_stale = self._is_stale, False
         loaded = {}
         for name in sorted(self._names | (self._files.keys() if self._followers else set())):

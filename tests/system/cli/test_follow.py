@@ -23,8 +23,8 @@ STEP = (
 
 
 class Shop:
-    def __init__(self, env, include):
-        self.env, self.include, self.log = env, include, include.parent / "follower.log"
+    def __init__(self, variables, include):
+        self.env, self.include, self.log = variables, include, include.parent / "follower.log"
 
     def write(self, name, target=None, **more):
         source = {"conn_id": "shop", "table": "item", "binlog": True}
