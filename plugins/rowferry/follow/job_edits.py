@@ -101,7 +101,7 @@ class WatchedJobs:
         return self._read(name, self._include.job_files().get(name, []))
 
     def _settled_listing(self) -> dict[str, list[Path]]:
-        """List the job files. A new one may be half written, and one that an editor replaces is gone briefly."""
+        """List the job files, once they rest. A new one may be half written, and a replaced one missing."""
         listing = self._include.job_files()
         new = [path for name, paths in listing.items() if name not in self._files for path in paths]
         before, self._unsettled = self._unsettled, (listing, list(map(stamp_of, new)))

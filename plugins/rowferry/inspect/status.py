@@ -6,14 +6,17 @@ from typing import Any
 from msgspec import Struct, field
 
 from rowferry.core.context import JobContext
+from rowferry.errors import RefusedError
 from rowferry.inspect.health import Health, judge, watermark
 from rowferry.model.modes import Mode
+from rowferry.run.failures import failed_runs
 from rowferry.run.positions import describe_losses
-from rowferry.state.records import Follower, Generation, Leftovers, Outcome
+from rowferry.state.records import Follower, Generation, Leftovers, Outcome, Position
+from rowferry.targets.base import HandedBackError
 
 
 class Status(Struct, kw_only=True):
-    """A job's status. All but `job` and `target` is None while nothing is live, or the target can't tell."""
+    """A job's status. Most of it is None while nothing is live, or the target can't tell."""
 
     job: str
     # The target's type.
@@ -28,7 +31,7 @@ class Status(Struct, kw_only=True):
     fresh_as_of: datetime | None = None
     lag_seconds: float | None = None
     follower: Follower | None = None
-    # Changes that wait for the next run that visits all rows.
+    # The kinds of change that no sync sees.
     unseen: list[str] = []
     untraced: list[str] = []
     # When all rows were last visited, by a rebuild or a reconcile.
@@ -46,32 +49,37 @@ class Status(Struct, kw_only=True):
     problems: list[str] = []
     health: Health = field(default_factory=Health)
 
+    @property
+    def faults(self) -> list[str]:
+        """All that makes the job unhealthy, with the damage to its target."""
+        return self.problems + self.health.faults
+
 
 def status(ctx: JobContext) -> Status:
     """Read the job's status. Fail within seconds if the target is down, or is someone else's."""
     target, index = ctx.target, ctx.index
-    target.check(None)
-    found = Status(job=ctx.name, target=ctx.job.target.type, problems=index.problems() if index else [])
-    live = target.live()
-    found.health = judge(ctx.name, ctx.job, live.position if live else None)
-    found.fresh_as_of, found.lag_seconds = found.health.fresh_as_of, found.health.lag_seconds
+    try:
+        target.check(None)
+    except HandedBackError as back:
+        return _handed_back(ctx, back)
+    problems, live = index.problems() if index else [], target.live()
+    position = live.position if live else None
+    try:
+        failed = failed_runs(ctx)
+    except RefusedError:
+        # The damage that is known may be the cause, and has its way out.
+        if not problems:
+            raise
+        failed = []
+    health = judge(ctx.name, ctx.job, position, failed)
+    found = status_from(ctx.name, ctx.job.target.type, position, health)
+    found.problems = problems
     if live is None:
         return found
     found.generation, found.previous = live.name, live.state.previous
-    if position := live.position:
-        found.position, found.reconciled_at, found.outcome = (
-            position.source,
-            position.reconciled_at,
-            position.outcome,
-        )
-        if position.outcome and position.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
-            found.rolled_back_from = undone.generation
-            found.definition_rolled_back = undone.definition != live.state.definition
-        found.leftovers, found.untraced = position.leftovers, position.untraced
-        found.follower, found.unseen = position.follower, position.unseen
-        if time := watermark(position.source):
-            found.watermark = time
-            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - time).total_seconds())
+    if found.outcome and found.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
+        found.rolled_back_from = undone.generation
+        found.definition_rolled_back = undone.definition != live.state.definition
     if not found.problems and (rejects := ctx.rejects(live.name)):
         found.rejects = rejects.count()
         # A target without a record of its keys yet has nothing to count.
@@ -87,6 +95,34 @@ def status(ctx: JobContext) -> Status:
     return found
 
 
+def status_from(job: str, target: str, position: Position | None, health: Health) -> Status:
+    """Return as much of a status as a position tells."""
+    found = Status(job=job, target=target, health=health)
+    found.fresh_as_of, found.lag_seconds = health.fresh_as_of, health.lag_seconds
+    if position:
+        found.position, found.follower, found.outcome = position.source, position.follower, position.outcome
+        found.reconciled_at, found.leftovers = position.reconciled_at, position.leftovers
+        found.unseen, found.untraced = position.unseen, position.untraced
+        if time := watermark(position.source):
+            found.watermark = time
+            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - time).total_seconds())
+    return found
+
+
+def _handed_back(ctx: JobContext, back: HandedBackError) -> Status:
+    """Return the status of a job whose readers a rollback has moved to the index that it took over."""
+    assert ctx.aliased
+    return Status(
+        job=ctx.name,
+        target=ctx.job.target.type,
+        generation=back.index,
+        documents=ctx.aliased.count_foreign_documents(),
+        rolled_back_from=back.left,
+        definition_rolled_back=True,
+        problems=[str(back)],
+    )
+
+
 def _damage(ctx: JobContext, live: Generation) -> str | None:
     has_record = live.position and live.position.documents is not None
     outdated = ctx.shared.why_outdated(live.position) if ctx.shared and live.position and has_record else None
@@ -98,6 +134,9 @@ def after_a_rollback(found: Status) -> str | None:
     if not found.rolled_back_from:
         return None
     moved = f"A rollback left {found.rolled_back_from}, and {found.generation} is live."
+    if not found.outcome:
+        # A foreign index has no outcome, and `problems` gives the way out.
+        return moved
     if not found.definition_rolled_back:
         if found.unseen:
             return f"{moved} The next sync delivers what it can see, and only a reconcile delivers the rest."

@@ -1,10 +1,11 @@
 """What a target is, and the capabilities that it may add. The core asks for no more than it needs."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from rowferry.errors import PermanentError
 from rowferry.model.batch import Batch
 from rowferry.model.keys import KeyPart
 from rowferry.model.modes import Mode
@@ -13,6 +14,15 @@ from rowferry.model.stats import Rejection, Stats
 from rowferry.state.job_record import JobFiles
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.rejects import Rejects
+
+
+class HandedBackError(PermanentError):
+    """A rollback has left the generation `left`, and given its name back to the foreign `index`."""
+
+    def __init__(self, message: str, index: str = "", left: str = "") -> None:
+        super().__init__(message)
+        self.index = index
+        self.left = left
 
 
 @dataclass(frozen=True)
@@ -138,6 +148,17 @@ class Updatable(Protocol):
 
     def store_job(self, generation: str, text: str) -> None:
         """Keep an encoded `JobRecord` for as long as the generation, where readers do not see it."""
+
+
+@runtime_checkable
+class KeepsFailures(Protocol):
+    """A target that keeps the job's failed runs, each in a slot of `state.store.FAILURES`."""
+
+    def failures(self) -> Mapping[str, bytes]:
+        """Return the slots that are filled."""
+
+    def store_failure(self, slot: str, text: bytes | None) -> None:
+        """Fill or empty a slot, and touch no other record. Do nothing if the job has stored nothing yet."""
 
 
 @runtime_checkable

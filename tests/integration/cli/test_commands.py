@@ -145,9 +145,10 @@ def test_status_and_rejects_tell_how_the_index_stands(rowferry, db, engine, name
     assert (status["report"]["mode"], status["error"]) == ("rebuild", None)
     assert rowferry("status").stdout.splitlines()[1].split()[:2] == [name, "6"]
     assert "10 read, 6 written, 4 rejected" in rowferry("status", name).stdout
-    assert [(group["count"], sorted(group["ids"])) for group in groups] == [(3, ["1", "2", "3"]), (1, ["9"])]
+    assert [(group["count"], group["ids"]) for group in groups] == [(3, ["1", "2", "3"]), (1, ["9"])]
     said = rowferry("rejects", name, "--limit", 1).stdout
-    assert "3 documents: 'size' can't be of type long: its value is '[red]big" in said
+    assert "3 documents: 'size' can't be of type long: its value is …" in said
+    assert "For example, 1: 'size' can't be of type long: its value is '[red]big1'" in said
     assert "and 2 more" in said
     assert "no generation 'other'" in rowferry("rejects", name, "--generation", "other", exits=1).stderr
 
@@ -200,12 +201,12 @@ def test_status_shows_the_other_jobs_when_one_is_broken_or_its_engine_is_down(ro
 
 
 @pytest.mark.engines("opensearch")
-def test_status_tells_what_waits_and_fails_past_max_age(rowferry, db, name):
+def test_status_tells_what_no_sync_sees_and_fails_past_max_age(rowferry, db, name):
     db.run("CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP)")
     rowferry.define({"table": "t", "updated_at": "at"})
     assert "Nothing is live" in rowferry("status", "--max-age", "5m", exits=1).stderr
     assert "No sync sees rows deleted from t." in rowferry("check").stdout
     rowferry("run", name)
-    assert "Waits for a reconcile: rows deleted from t." in rowferry("status", name, "--max-age", "5m").stdout
+    assert "No sync sees rows deleted from t." in rowferry("status", name, "--max-age", "5m").stdout
     assert "--max-age does not allow" in rowferry("status", "--max-age", "0s", exits=1).stderr
     assert "no duration" in rowferry("status", "--max-age", "soon", exits=2).stderr

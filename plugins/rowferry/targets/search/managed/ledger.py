@@ -1,4 +1,4 @@
-"""The ledger: a small side index for rejects, stored jobs and the row-hash cache, created on first use."""
+"""The ledger: a side index, made on first use, for rejects, failed runs, stored jobs and row hashes."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -86,6 +86,9 @@ class SearchLedger:
 
     def remove(self, kind: str, filters: Filters) -> None:
         self._remove(self._documents.scan(self._index, self._of(kind, filters)))
+
+    def discard(self, kind: str, name: str) -> None:
+        self._remove([[self._entry_id(name, kind)]])
 
     def count(self) -> int:
         count = self._count(self._rejects)
