@@ -16,6 +16,7 @@ from rowferry.airflow.dag_validation import validate_dag
 from rowferry.airflow.documentation import describe
 from rowferry.airflow.job_summary import summary
 from rowferry.airflow.options import START_DATE
+from rowferry.airflow.parsed import NamedFollower, NamedJob, tags_of
 from rowferry.airflow.task_keys import FOLLOWER_TAGS
 from rowferry.errors import USERS_FAILURES, RowferryError
 from rowferry.job.followers import by_follower, disagreements, merged_options, refuse_taken_id
@@ -51,7 +52,7 @@ def build_dags(include: str | Path | None = None) -> dict[str, DAG]:
             with _explaining_refusal():
                 job = load_job(paths) if name == _dag_id(name) else _refuse_name(name)
                 if wanted in (None, name, job.follower_dag_id(name)):
-                    every[name], valid[name] = _checked_dag(operators.NamedJob(name, job, folder), files), job
+                    every[name], valid[name] = _checked_dag(NamedJob(name, job, folder), files), job
         except RowferryError as error:
             if wanted in (None, _dag_id(name)):
                 every[_dag_id(name)] = _placeholder(name, error, SalvagedJob.of_files(paths), folder)
@@ -59,7 +60,7 @@ def build_dags(include: str | Path | None = None) -> dict[str, DAG]:
         del valid[name]
         every[name] = _placeholder(name, message, SalvagedJob.of_files(jobs[name]), folder)
     for name, members in by_follower(valid).items():
-        every[name + FOLLOW_SUFFIX] = _shared_follower(operators.NamedFollower(name, folder), members)
+        every[name + FOLLOW_SUFFIX] = _shared_follower(NamedFollower(name, folder), members)
     # If every DAG is refused, return them anyway, so that Airflow's import error shows the reason.
     return {dag_id: dag for dag_id, dag in every.items() if broken.INVALID not in dag.tags} or every
 
@@ -75,10 +76,10 @@ def build_dag(name: str, job: Mapping[str, Any], include: str | Path | None = No
                 raise RowferryError(
                     "only jobs in files can share a follower. Remove `follower`, or move the job to a file."
                 )
-            dag = _checked_dag(operators.NamedJob(name, parsed, folder), ())
+            dag = _checked_dag(NamedJob(name, parsed, folder), ())
             if parsed.follow:
                 # Airflow finds a DAG that was used in a `with` block, although no variable holds it.
-                with _follower(operators.NamedFollower(name, folder, {name: parsed}), {name: parsed}):
+                with _follower(NamedFollower(name, folder, {name: parsed}), {name: parsed}):
                     pass
             return dag
     except RowferryError as error:
@@ -99,7 +100,7 @@ def _refuse_name(name: str) -> NoReturn:
     raise RowferryError(f"its name is no valid DAG id. Name it '{_dag_id(name)}'.")
 
 
-def _checked_dag(named: operators.NamedJob, taken: Container[str]) -> DAG:
+def _checked_dag(named: NamedJob, taken: Container[str]) -> DAG:
     """Build a job's DAG. Raise if Airflow would refuse it, or a follower with the job's options."""
     job, follower = named.job, named.job.follower_name(named.name)
     refuse_taken_id(named.name, job, taken)
@@ -108,7 +109,7 @@ def _checked_dag(named: operators.NamedJob, taken: Container[str]) -> DAG:
     if task_id in (None, broken.TASK_ID):
         dags = [_dag(named)]
         if follower:
-            dags.append(_follower(operators.NamedFollower(follower, named.include), {named.name: job}))
+            dags.append(_follower(NamedFollower(follower, named.include), {named.name: job}))
         for dag in dags:
             validate_dag(dag, kind=repr((dag.task_ids, job.airflow)))
     if task_id == broken.TASK_ID:
@@ -116,7 +117,7 @@ def _checked_dag(named: operators.NamedJob, taken: Container[str]) -> DAG:
     return _dag(named)
 
 
-def _shared_follower(named: operators.NamedFollower, jobs: Mapping[str, Job]) -> DAG:
+def _shared_follower(named: NamedFollower, jobs: Mapping[str, Job]) -> DAG:
     """Build a follower's DAG, or a placeholder if Airflow refuses its jobs' options taken together."""
     try:
         with _explaining_refusal():
@@ -153,11 +154,11 @@ def _cause(error: BaseException) -> str:
     return str(error).partition("\n")[0][:500] or type(error).__name__
 
 
-def _dag(named: operators.NamedJob) -> DAG:
+def _dag(named: NamedJob) -> DAG:
     job = named.job
     dag_options: dict[str, Any] = {"start_date": START_DATE, "catchup": False, "doc_md": describe(job)}
     dag_options |= options.for_dag(job.airflow.dag, named.include)
-    dag_options["tags"] = {*operators.tags_of(job), *dag_options.get("tags", ())}
+    dag_options["tags"] = {*tags_of(job), *dag_options.get("tags", ())}
     task_options = options.for_tasks(job.airflow.tasks, named.include)
     load_caps = {name: task_options.pop(name) for name in options.CAPS if name in task_options}
     dag = DAG(
@@ -186,12 +187,10 @@ def _dag(named: operators.NamedJob) -> DAG:
     return dag
 
 
-def _follower(named: operators.NamedFollower, jobs: Mapping[str, Job]) -> DAG:
+def _follower(named: NamedFollower, jobs: Mapping[str, Job]) -> DAG:
     on_the_dag = options.for_dag(merged_options(jobs, "dag"), named.include)
     on_the_task = options.for_tasks(merged_options(jobs, "tasks"), named.include)
-    on_the_dag["tags"] = set(FOLLOWER_TAGS).union(
-        on_the_dag.get("tags", ()), *map(operators.tags_of, jobs.values())
-    )
+    on_the_dag["tags"] = set(FOLLOWER_TAGS).union(on_the_dag.get("tags", ()), *map(tags_of, jobs.values()))
     which = f"the job {next(iter(jobs))}" if len(jobs) == 1 else f"{len(jobs)} jobs"
     dag = DAG(
         named.name + FOLLOW_SUFFIX,

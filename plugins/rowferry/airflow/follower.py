@@ -14,7 +14,7 @@ from rowferry.airflow import compat, supervisor
 from rowferry.airflow.backlog import Backlog
 from rowferry.airflow.connections import AirflowConnections
 from rowferry.airflow.metrics import emit_report
-from rowferry.airflow.operators import NamedFollower, refuse_changed_variables
+from rowferry.airflow.parsed import NamedFollower, refuse_changed_variables
 from rowferry.airflow.repairs import DagRepairs
 from rowferry.airflow.supervisor import one_at_a_time
 from rowferry.airflow.task_keys import POSITIONS_KEY

@@ -1,9 +1,7 @@
 """The operators of a job's DAGs. None has template fields, so `{{` in a key or in SQL stays text."""
 
-import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -14,12 +12,11 @@ from airflow.sdk.exceptions import AirflowRuntimeError
 from rowferry.airflow import compat
 from rowferry.airflow.compat import AirflowFailException, conf
 from rowferry.airflow.metrics import COUNTED, emit_counts
+from rowferry.airflow.parsed import NamedFollower, NamedJob, refuse_changed_variables
 from rowferry.airflow.task_keys import CHECKPOINT_KEY, FAILURE_KEY, PLAN_KEY
 from rowferry.airflow.termination import Terminated, killed_if_stuck
 from rowferry.core.task_messages import MAX_SPLITS, Plan, Run, SplitResult, VerifyResult, as_json, total_of
 from rowferry.errors import PermanentError, RowferryError, TransientError
-from rowferry.job.include import Include
-from rowferry.job.model import Job
 from rowferry.job.params import RunParams
 from rowferry.model.scopes import Backfill
 from rowferry.run.local.gc_tuning import seldom_collecting
@@ -34,28 +31,6 @@ MAX_FAILURE_LENGTH = 2000
 def asset_of(job_name: str) -> Asset:
     # Airflow allows any letter in a DAG id, but refuses a whole DAG file if an Asset's URI is not ASCII.
     return Asset(f"rowferry://{quote(job_name)}")
-
-
-def tags_of(job: Job) -> set[str]:
-    """Return the DAG's tags, from which a worker learns what variables the DAG processor saw."""
-    return {"rowferry", *([f"variables:{job.variables_digest}"] if job.variables_digest else [])}
-
-
-@dataclass(frozen=True)
-class NamedJob:
-    # Airflow stores a mapped task's arguments as text, so the repr shows only the name.
-    name: str
-    job: Job = field(repr=False)
-    include: Include = field(repr=False)
-
-
-@dataclass(frozen=True)
-class NamedFollower:
-    name: str
-    include: Include = field(repr=False)
-    # The job of `build_dag`. Without it, the task finds its jobs in their files.
-    given: Mapping[str, Job] = field(default_factory=dict, repr=False)
-    parsed_at: float = field(default_factory=time.time, repr=False)
 
 
 class _Step(BaseOperator):
@@ -236,15 +211,6 @@ def _storing_failure(context: Context) -> Iterator[None]:
         with suppress(Exception):
             context["ti"].xcom_push(FAILURE_KEY, compat.masked(str(error))[:MAX_FAILURE_LENGTH])
         raise
-
-
-def refuse_changed_variables(job: Job, parsed_tags: Collection[str]) -> None:
-    if job.variables_digest and not tags_of(job).issubset(parsed_tags):
-        raise PermanentError(
-            "Its environment variables have other values on this worker than where the DAG was last "
-            "parsed. Give the DAG processor and all workers the same. If you have just changed one, "
-            "restart them, and start a new run."
-        )
 
 
 def _run_params(context: Context) -> RunParams:
