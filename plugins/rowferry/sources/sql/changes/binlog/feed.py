@@ -145,6 +145,9 @@ class BinlogFeed:
         self._audited = start, end, found
         return found.intersection(keys)
 
+    def release(self) -> None:
+        self.log.release()
+
     def close(self) -> None:
         self.log.close()
 

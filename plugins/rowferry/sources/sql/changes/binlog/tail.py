@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from rowferry.errors import TransientError
+from rowferry.errors import StartOverError
 from rowferry.model.connections import Connections
 from rowferry.model.scopes import Changes
 from rowferry.sources.base import GapError, OnTags
@@ -80,8 +80,8 @@ class BinlogTail:
         delta = Delta(self._point, errors=[error] if error else [])
         if not head:
             return delta
-        if self._entries or head.position.server_uuid != self._server_uuid:
-            self._refuse_another_server(head)
+        if head.position.server_uuid != self._server_uuid:
+            raise self._another_server()
         offset = self._offset_at(head)
         until = Point(None, head.as_of, head.replica_lag)
         if gap_entry := self._sort(delta, few, on_tags):
@@ -99,24 +99,21 @@ class BinlogTail:
 
     def _offset_at(self, head: Head) -> Offset:
         """Return the head as an offset. Timestamps are left to scheduled syncs, unless some lie ahead."""
-        watermark, watches = head.server_time, self._feed.watches
+        watermark = head.server_time - timedelta(seconds=head.replica_lag or 0)
+        watches = self._feed.watches
         if self._offset and self._has_clocks:
             is_due = self._polls and watermark - self._offset.time >= CLOCK_INTERVAL
             watermark = watermark if is_due else self._offset.time
         return Offset(head.position, watermark, watches.digest, watches.routines)
 
-    def _refuse_another_server(self, head: Head) -> None:
-        """Raise unless the job's session reads the server whose log the reader streams."""
-        uuid = self._server.refresh_info().uuid
-        if uuid != head.position.server_uuid:
-            self._reader.reconnect()
-            self._server.db.close()
-            raise TransientError(
-                f"Connection '{self._conn_id}' led to two servers in turn. The log must be read where the "
-                "rows are: give the address of one server, not of a load balancer."
-            )
-        if uuid != self._server_uuid:
-            self._server_uuid, self._decoder = uuid, None
+    def _another_server(self) -> StartOverError:
+        """Have both ends connect again, since the job's sessions read another server than the reader does."""
+        self._reader.reconnect()
+        self._server.db.disconnect()
+        return StartOverError(
+            f"Connection '{self._conn_id}' led to two servers in turn. The log must be read where the "
+            "rows are: give the address of one server, not of a load balancer."
+        )
 
     def _sort(self, delta: Delta, few: int, on_tags: OnTags) -> Entry | None:
         """Put the entries' changes into the delta, as keys or as bulk. Return the last entry with a gap."""
