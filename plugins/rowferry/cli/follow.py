@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import NoReturn
 
-from rowferry.cli.metrics import emit_report
 from rowferry.cli import output
 from rowferry.cli.jobs import connections_for, job_names, valid_jobs
+from rowferry.cli.metrics import emit_report
 from rowferry.cli.repairs import ChildRuns
 from rowferry.core.context import JobContext
 from rowferry.errors import RowferryError

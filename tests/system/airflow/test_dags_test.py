@@ -8,6 +8,8 @@ import pytest
 from dev import stack
 from dev.chaos.shop import differences, example_job, write_job
 from dev.seed import seed_catalogue, seed_wide
+from tests.support.ferry import Ferry
+from tests.support.proxy import FaultProxy
 
 
 @pytest.fixture
@@ -63,3 +65,17 @@ def test_a_failing_job_names_itself_the_cause_and_the_cure(dags_test, name, engi
     assert "login and password" in said
     assert "not-the-0ne" not in result.stdout
     assert engine.indexes(name) == []
+
+
+@pytest.mark.engines("opensearch")
+@pytest.mark.slow
+def test_a_run_whose_source_is_down_shows_in_status(dags_test, name, db, engine, tmp_path):
+    seed_wide(db.connection, 5)
+    ferry = Ferry("wide", tmp_path, None, engine.connection, {"type": engine.type, "name": name}).define(
+        "wide"
+    )
+    assert dags_test("wide").returncode == 0
+    gone = FaultProxy(db.connection)
+    gone.close()
+    assert dags_test("wide", **gone.connection).returncode != 0
+    assert "MySQL" in ferry.status().health.failed_run.error
