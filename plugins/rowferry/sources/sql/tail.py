@@ -1,15 +1,15 @@
 """A SQL source's tail: one for each connection, of its log or of its timestamps, joined into one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
 import msgspec
 
-from rowferry.errors import TransientError
+from rowferry.errors import StartOverError, TransientError
 from rowferry.model.keys import Key
 from rowferry.model.scopes import Changes
-from rowferry.sources.base import GapError, OnTags, ReadPlan
+from rowferry.sources.base import GapError, OnTags, ReadPlan, TablesChangedError
 from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled
 from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.shards.positions import for_connection, joint_position
@@ -55,6 +55,8 @@ class SqlTail:
         for conn_id, tail in self._tails.items():
             try:
                 deltas.append(tail.take(few, on_tags))
+            except (StartOverError, TablesChangedError):
+                raise
             except TransientError as error:
                 deltas.append(Delta(self._points[conn_id], errors=[error]))
             self._points[conn_id] = deltas[-1].until
@@ -95,7 +97,8 @@ class _PollingTail:
     def take(self, few: int, on_tags: OnTags) -> Delta:
         connection, as_of = self._connection, datetime.now(UTC)
         lag = connection.db.replica_lag()
-        delta = Delta(Point(connection.db.now().isoformat(), as_of, lag))
+        watermark = connection.db.now() - timedelta(seconds=lag or 0)
+        delta = Delta(Point(watermark.isoformat(), as_of, lag))
         try:
             polled = Polled(connection.conn_id, connection.watermark(Changes(self._position)))
         except GapError as gap:

@@ -105,6 +105,11 @@ class Binlog:
         whole = sum(sizes[file] for file in files[files.index(after.file) : files.index(until.file)])
         return max(whole - after.offset, 0) + until.offset
 
+    def release(self) -> None:
+        """Close the log's own connections that no read is using, until they are next needed."""
+        self._drop_stream()
+        self.server.close()
+
     def close(self) -> None:
         """Close the log's own connections, but not `db`."""
         self._drop_stream()
