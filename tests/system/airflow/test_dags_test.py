@@ -77,7 +77,7 @@ def test_a_run_whose_source_is_down_shows_in_status(dags_test, name, db, engine,
     assert dags_test("wide").returncode == 0
     gone = FaultProxy(db.connection)
     gone.close()
-    assert dags_test("wide", **gone.connection).returncode != 0
+    assert dags_test("wide", port=gone.connection["port"]).returncode != 0
     assert "MySQL" in ferry.status().health.failed_run.error
 
 
