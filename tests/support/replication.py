@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -151,6 +152,15 @@ class PrivateServer:
         if self._process:
             self._process.kill() if kill else self._process.terminate()
             self._process.wait()
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """The server keeps its connections open, and says nothing."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def restart(self, kill=False, **options):
         self.stop(kill)

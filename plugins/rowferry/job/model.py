@@ -92,7 +92,7 @@ class Job(Spec):
     """How many rejects may stand before runs fail."""
     lookback: Duration = timedelta(minutes=5)
     """How far behind the watermark a sync by `updated_at` or `changed` looks. Make it longer than your
-    longest transaction and replica lag."""
+    longest transaction, and than the lag of a replica that does not show it."""
     reconcile_every: Duration = timedelta(days=1)
     """How often the mode `auto` compares all rows with the target. `999999w` can stand for never."""
     auto_rebuild: bool = True

@@ -75,8 +75,8 @@ class RunParams(Spec):
     to what was there. In a target that is written in place, it deletes what an earlier loader left under
     this job's ids."""
     source_moved: bool = _in_the_form(False, type="boolean")
-    """Once, after you have moved the database. The run makes the target equal to the database that the
-    connection leads to now."""
+    """Once, after you have moved the database, or a failover has lost commits. The run makes the target
+    equal to the database that the connection leads to now."""
 
     @model_validator(mode="after")
     def _fit_together(self) -> Self:

@@ -1,13 +1,13 @@
 """Which databases a target was filled from, and whether a connection still leads to the same one."""
 
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
 from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
-from rowferry.errors import PermanentError
+from rowferry.errors import PermanentError, TransientError
 from rowferry.model.connections import Connection
 
 _NAMING_EXTRAS = ("unix_socket", "dsn", "service_name", "sid")
@@ -31,6 +31,9 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
     replayed: list[str] = []
     # It rises when a PostgreSQL standby is promoted.
     timeline: int = 0
+    # When a SQL server was asked, and how many seconds it was then behind its primary, if it could tell.
+    seen_at: datetime | None = None
+    lag: float | None = 0.0
 
     def continues(self, known: "Origin") -> bool:
         """Whether this can be shown to be the known database: itself, a replica, or its successor."""
@@ -49,6 +52,21 @@ class Origin(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def is_same_server(self, known: "Origin") -> bool:
         return (self.server, self.machine) == (known.server, known.machine)
+
+    def is_behind(self, known: "Origin") -> bool:
+        """Whether this is another server of the known database, and may lack commits that it had."""
+        if self.is_same_server(known) or not (self.seen_at and known.seen_at):
+            return False
+        if self.progress and known.progress:
+            return not self._holds_all_of(known)
+        # It may have started again on another machine, and earlier releases stored no machine.
+        if self.server == known.server and (self.server or not known.machine):
+            return False
+        if self.lag is None:
+            return True
+        return bool(self.lag) and self.seen_at - known.seen_at < timedelta(
+            seconds=self.lag - (known.lag or 0)
+        )
 
     def _holds_all_of(self, known: "Origin") -> bool:
         return all(self.progress.get(writer, 0) >= known.progress[writer] for writer in known._writers())
@@ -82,6 +100,13 @@ class Origins(Struct, frozen=True, kw_only=True, omit_defaults=True):
         is_an_edit = len(new) < len(now) and self.variables == known.variables
         return new if is_replacement and not is_an_edit else []
 
+    def predecessors(self, known: "Origins") -> Iterator[tuple[str, Origin]]:
+        """Pair each connection with the known database that it continues, also under another conn_id."""
+        gone = [old for name, old in known.by_connection.items() if name not in self.by_connection]
+        for name, now in self.by_connection.items():
+            earlier = [known.by_connection[name]] if name in known.by_connection else gone
+            yield from ((name, old) for old in earlier if now.continues(old))
+
 
 class AnotherDatabaseError(PermanentError):
     def __init__(self, *conn_ids: str) -> None:
@@ -90,6 +115,16 @@ class AnotherDatabaseError(PermanentError):
             f"Connection '{conn_ids[0]}'{more} leads to another database than the one that the target was "
             "filled from, or to a copy that can't be shown to be its replica. Nothing from there was "
             "written. Correct the connection. If you have moved the database, run once with "
+            '{"source_moved": true}.'
+        )
+
+
+class BehindError(TransientError):
+    def __init__(self, conn_id: str) -> None:
+        super().__init__(
+            f"Connection '{conn_id}' now leads to a server that lacks commits which the job has read, or to "
+            "a replica that can't show that it has them. Its older rows were not written. Wait for it to "
+            "catch up, and see that its replication runs. If those commits are lost for good, run once with "
             '{"source_moved": true}.'
         )
 

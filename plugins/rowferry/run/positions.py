@@ -11,7 +11,7 @@ from rowferry.core.reject_limits import too_many_rejects
 from rowferry.core.task_messages import Plan
 from rowferry.core.wording import counted
 from rowferry.model.stats import Stats
-from rowferry.run.planning.source_check import why_the_source_is_another
+from rowferry.run.planning.source_check import why_the_source_is_another, with_later_origins
 from rowferry.sources.base import Tracing
 from rowferry.state.migrations import may_hold_wrong_values
 from rowferry.state.records import Generation, Leftovers, Outcome, Position
@@ -131,7 +131,7 @@ def _with_later_progress(plan: Plan, live: Generation, whole: Position) -> Posit
     stored = live.position
     if stored and stored.follower and stored.as_of > whole.as_of and _goes_on_from(plan, live):
         has_dropped = whole.has_dropped or stored.has_dropped
-        return replace(_as_far_as(stored, whole), has_dropped=has_dropped)
+        return replace(with_later_origins(_as_far_as(stored, whole), live), has_dropped=has_dropped)
     return whole
 
 

@@ -1,5 +1,7 @@
 """Which source identities count as the same database."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from msgspec.structs import replace
 
@@ -28,6 +30,26 @@ SUCCESSORS = {
 @pytest.mark.parametrize(("now", "is_same"), SUCCESSORS.values(), ids=SUCCESSORS)
 def test_what_counts_as_the_same_database(now, is_same):
     assert now.continues(PRIMARY) is is_same
+
+
+@pytest.mark.parametrize(
+    ("known", "now", "is_behind"),
+    [
+        ({"progress": {"p": 100}}, {"progress": {"p": 99}}, True),
+        ({"progress": {"p": 100}}, {"progress": {"p": 100}, "lag": None}, False),
+        ({"progress": {"p": 100}}, {"progress": {"p": 1}, "server": "p", "machine": "m"}, False),
+        ({}, {"lag": 59}, False),
+        ({}, {"lag": 61}, True),
+        ({"lag": 30}, {"lag": 61}, False),
+        ({}, {"lag": None}, True),
+        ({}, {"lag": None, "server": "p"}, False),
+        ({"server": "", "machine": ""}, {"lag": None, "server": ""}, False),
+    ],
+)
+def test_what_is_behind_a_minute_later(known, now, is_behind):
+    then = datetime.now(UTC)
+    first = replace(Origin(address="a", server="p", machine="m", seen_at=then), **known)
+    assert replace(OTHER, seen_at=then + timedelta(minutes=1), **now).is_behind(first) is is_behind
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,10 @@ class _Progress(NamedTuple):
 
     def receiver_lag(self, silence: float | None = None) -> float | None:
         """Bound the age of what has not arrived. `silence` is the longest that a running receiver bears."""
-        return self.queued if self.is_chained else _least(self.queued, self.heartbeat, silence)
+        if self.is_chained:
+            return self.queued
+        # A receiver that works off a backlog is not silent either, which only the commits' times show.
+        return _least(self.heartbeat, silence if self.queued is None else self.queued)
 
     def applier_lag(self) -> float | None:
         """Bound the age of what has not been applied."""
@@ -64,11 +67,11 @@ class _Progress(NamedTuple):
         return self.receiver_lag() if is_drained else self.applier_lag()
 
 
-def mysql_lag(ask: Ask, ask_by_name: AskByName, *, is_mariadb: bool) -> float | None:
+def mysql_lag(ask: Ask, ask_by_name: AskByName) -> float | None:
     """Return the lag of the channel that is furthest behind, by all that the login may see."""
-    is_read_only, is_reader = (
-        str(value) not in ("0", "OFF") for value in ask("SELECT @@read_only, @@innodb_read_only")[0]
-    )
+    version, *flags = ask("SELECT VERSION(), @@read_only, @@innodb_read_only")[0]
+    is_mariadb = "MariaDB" in version
+    is_read_only, is_reader = (str(flag) not in ("0", "OFF") for flag in flags)
     # Aurora's readers and a group's secondaries show no channel.
     if is_reader or (is_read_only and any(name for _, name in ask(_GROUP))):
         return None

@@ -42,7 +42,7 @@ def mysql_origin(ask: Ask, to: Connection) -> Origin:
         machine=hashed(facts.get("hostname"), facts.get("datadir"), to.schema),
         peers=[hashed(uuid, to.schema) for uuid in sorted(peers)],
         is_read_only="ON" in (facts.get("read_only"), facts.get("innodb_read_only")),
-        progress={hashed(uuid, to.schema): last for uuid, last in executed.items()},
+        progress=_progress(executed, to),
         replayed=[hashed(uuid, to.schema) for uuid, last in executed.items() if last > purged.get(uuid, 0)],
     )
 
@@ -63,6 +63,15 @@ def postgres_origin(ask: Ask, to: Connection) -> Origin:
         progress={"wal": int(position or 0)},
         timeline=int(timeline, 16),
     )
+
+
+def mysql_progress(gtids: str, to: Connection) -> dict[str, int]:
+    """Return the progress of a server that has executed these transactions."""
+    return _progress(_last_gtids(gtids), to)
+
+
+def _progress(last_gtids: dict[str, int], to: Connection) -> dict[str, int]:
+    return {hashed(uuid, to.schema): last for uuid, last in last_gtids.items()}
 
 
 def _last_gtids(gtids: str) -> dict[str, int]:

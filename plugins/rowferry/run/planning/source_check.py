@@ -7,19 +7,23 @@ from msgspec.structs import replace
 from rowferry.core.context import JobContext
 from rowferry.core.task_messages import Plan
 from rowferry.errors import PermanentError
-from rowferry.model.source_identity import AnotherDatabaseError, Origins
+from rowferry.model.source_identity import AnotherDatabaseError, BehindError, Origins
+from rowferry.sources.base import MayLag
 from rowferry.state.migrations import stored_origins
 from rowferry.state.records import Generation, Position
 
 
 def admit_source(ctx: JobContext, before: Generation | None, *, has_moved: bool = False) -> Origins:
-    """Check that the source is the generation's database, and hold the context to it from now on."""
+    """Check that the source is the generation's database, and no older, and hold the context to it."""
     now = ctx.ask_origins()
     if known := _known(before, now):
         moved = now.moved_since(known)
         if moved and not has_moved:
             raise AnotherDatabaseError(*moved)
-        now = replace(now, moved_at=datetime.now(UTC) if moved else known.moved_at)
+        behind = _behind(ctx, now, known, before.position if before else None)
+        if behind and not has_moved:
+            raise BehindError(behind)
+        now = replace(now, moved_at=datetime.now(UTC) if moved or behind else known.moved_at)
     ctx.expect(now)
     return now
 
@@ -31,6 +35,8 @@ def why_the_source_is_another(ctx: JobContext, live: Generation) -> str | None:
         return None
     if now.moved_since(known):
         return "the connection now leads to another database"
+    if now.moved_at and not (known.moved_at and known.moved_at >= now.moved_at):
+        return "the connection now leads to a server that lacks some commits"
     return "the shards have changed" if now.shards != known.shards else None
 
 
@@ -47,7 +53,7 @@ def refuse_overtaken(plan: Plan, live: Generation | None) -> None:
 
 
 def with_later_origins(earlier: Position, live: Generation | None) -> Position:
-    """Give a rollback's position the live generation's origins, so that failovers need no second proof."""
+    """Give an earlier position the live generation's origins, so that failovers need no second proof."""
     own, later = earlier.origins, origins_of(live)
     is_successor = own and later and (own.moved_at, own.shards) == (later.moved_at, later.shards)
     return replace(earlier, origins=later) if is_successor else earlier
@@ -55,6 +61,24 @@ def with_later_origins(earlier: Position, live: Generation | None) -> Position:
 
 def origins_of(generation: Generation | None) -> Origins | None:
     return generation.position.origins if generation and generation.position else None
+
+
+def _behind(ctx: JobContext, now: Origins, known: Origins, position: Position | None) -> str | None:
+    """Name a connection that now leads to a server whose rows may be older than those at the position."""
+    if not (position and isinstance(ctx.source, MayLag)):
+        return None
+    for conn_id, old in now.predecessors(known):
+        # The origin was asked for before the position was taken, and a follower's may be much older.
+        logged = ctx.source.progress_at(position.source, conn_id)
+        progress = old.progress | {
+            writer: max(last, old.progress.get(writer, 0)) for writer, last in logged.items()
+        }
+        lag = position.replica_lag if old.lag else old.lag
+        if now.by_connection[conn_id].is_behind(
+            replace(old, progress=progress, seen_at=position.as_of, lag=lag)
+        ):
+            return conn_id
+    return None
 
 
 def _known(generation: Generation | None, now: Origins) -> Origins | None:

@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+from rowferry.connectors.sql.source_identity import mysql_progress
 from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
@@ -166,6 +167,11 @@ class SourceConnection:
 
     def take_untraced(self, *, has_dropped: bool) -> str | None:
         return self.binlog_feed.untraced_changes.take(has_dropped=has_dropped) if self.binlog_feed else None
+
+    def progress_at(self, scope: Changes) -> dict[str, int]:
+        """Return the GTIDs of the scope's position, if it has any, as an origin's progress."""
+        gtids = scope.after["log"].get("gtids") if isinstance(scope.after, dict) else None
+        return mysql_progress(gtids or "", self._connections.get(self.conn_id))
 
     def borrow_from(self, pool: SessionPool) -> None:
         if isinstance(self.db, PooledSession):

@@ -11,10 +11,10 @@ from rowferry.model.connections import Connections
 from rowferry.model.keys import Key, KeyPart
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field
-from rowferry.model.scopes import AllKeys, KeyList, KeyRange, Scope
+from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange, Scope
 from rowferry.model.source_identity import Origin
 from rowferry.model.table_identity import Overlap, Written
-from rowferry.sources.base import FindTagged, Page, ReadPlan, Split
+from rowferry.sources.base import FindTagged, GapError, Page, ReadPlan, Split
 from rowferry.sources.sql import target_overlap
 from rowferry.sources.sql.connection import modes_of
 from rowferry.sources.sql.dialects.columns import Column
@@ -203,6 +203,13 @@ class SqlSource:
 
     def replica_lag(self) -> float | None:
         return largest(connection.db.replica_lag() for connection in self._connections)
+
+    def progress_at(self, position: Any, conn_id: str) -> dict[str, int]:
+        connection = next(one for one in self._connections if one.conn_id == conn_id)
+        try:
+            return connection.progress_at(for_connection(Changes(position), self._digest, conn_id))
+        except GapError:
+            return {}
 
     def close(self) -> None:
         for connection in self._connections:

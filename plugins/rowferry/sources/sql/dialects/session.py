@@ -4,10 +4,12 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
+
+from msgspec.structs import replace
 
 from rowferry.errors import FIRST_CONTACT_SECONDS, RowferryError, TransientError, with_retries
 from rowferry.job.sql_text import with_variables
@@ -79,9 +81,6 @@ class Session(ABC):
     def now(self) -> datetime: ...
 
     @abstractmethod
-    def replica_lag(self) -> float | None: ...
-
-    @abstractmethod
     def quote(self, name: str) -> str: ...
 
     @abstractmethod
@@ -101,6 +100,9 @@ class Session(ABC):
     @abstractmethod
     def _explain(self, error: Any) -> RowferryError:
         """Turn a driver's error into one that says what to do."""
+
+    @abstractmethod
+    def _ask_lag(self) -> float | None: ...
 
     @abstractmethod
     def _read_catalog(self, name: TableName) -> Origin: ...
@@ -145,6 +147,9 @@ class Session(ABC):
             if isinstance(error, self.driver_errors):
                 raise self._explain(error) from None
             raise
+
+    def replica_lag(self) -> float | None:
+        return with_retries(self._ask_lag)
 
     def origin(self) -> source_identity.Origin:
         return with_retries(self._ask_origin)
@@ -261,7 +266,10 @@ class Session(ABC):
         return source_identity.address_of(self._to)
 
     def _ask_origin(self) -> source_identity.Origin:
-        found = self._identify(self._connections.get(self._conn_id))
+        now = datetime.now(UTC)
+        found = replace(
+            self._identify(self._connections.get(self._conn_id)), seen_at=now, lag=self._ask_lag()
+        )
         if self._link:
             self._link.origins[self._address] = found
         return found
@@ -283,7 +291,9 @@ class Session(ABC):
         self, found: source_identity.Origin, expected: source_identity.Origin
     ) -> RowferryError | None:
         """Return the error for a server that must not be read in place of the expected one."""
-        return None if found.continues(expected) else source_identity.AnotherDatabaseError(self._conn_id)
+        if not found.continues(expected):
+            return source_identity.AnotherDatabaseError(self._conn_id)
+        return source_identity.BehindError(self._conn_id) if found.is_behind(expected) else None
 
     def _lose_connection(self) -> None:
         """Give up a connection that has broken, or that leads to the wrong server."""

@@ -14,7 +14,7 @@ from MySQLdb.cursors import SSCursor
 from rowferry.connectors.sql.mysql import code_and_text, explain
 from rowferry.connectors.sql.replica_lag import mysql_lag
 from rowferry.connectors.sql.source_identity import mysql_origin
-from rowferry.errors import PermanentError, RowferryError, suggest, with_retries
+from rowferry.errors import PermanentError, RowferryError, suggest
 from rowferry.model import source_identity
 from rowferry.model.connections import Connection
 from rowferry.sources.sql.dialects.base import (
@@ -113,13 +113,6 @@ class MySql(PooledSession):
     def now(self) -> datetime:
         return datetime.fromisoformat(self.rows(sql("SELECT UTC_TIMESTAMP(6)"))[0][0]).replace(tzinfo=UTC)
 
-    def replica_lag(self) -> float | None:
-        def by_name(statement: str) -> list[dict[str, Any]]:
-            return _named(self._execute(sql(statement)))
-
-        is_mariadb = "MariaDB" in self._version
-        return with_retries(lambda: mysql_lag(self._ask, by_name, is_mariadb=is_mariadb))
-
     @property
     def has_windows(self) -> bool:
         return version_of(self._version) >= (8,)
@@ -130,6 +123,9 @@ class MySql(PooledSession):
 
     def _identify(self, to: Connection) -> source_identity.Origin:
         return mysql_origin(self._ask, to)
+
+    def _ask_lag(self) -> float | None:
+        return mysql_lag(self._ask, lambda statement: _named(self._execute(sql(statement))))
 
     def table_name(self, text: str) -> TableName:
         """Parse a table's name. Of several dots, the first that gives a table ends the database's name."""

@@ -58,11 +58,6 @@ class Oracle(StandardSession):
         text = self.rows(sql("SELECT SYS_EXTRACT_UTC(SYSTIMESTAMP) FROM DUAL"))[0][0]
         return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
-    def replica_lag(self) -> float | None:
-        # A standby shows its lag only in views that a reader may not see.
-        role = self.rows(sql("SELECT SYS_CONTEXT('USERENV', 'DATABASE_ROLE') FROM DUAL"))[0][0]
-        return 0.0 if role == "PRIMARY" else None
-
     def describe(
         self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
     ) -> list[Column]:
@@ -90,6 +85,11 @@ class Oracle(StandardSession):
             # Without the dot, a value of blanks alone would become NULL.
             return f"CASE WHEN {expression} IS NOT NULL THEN RTRIM({expression}) || '.' END"
         return f"CAST({expression} AS TIMESTAMP)" if like.family in TIMES else None
+
+    def _ask_lag(self) -> float | None:
+        # A standby shows its lag only in views that a reader may not see.
+        role = self._ask("SELECT SYS_CONTEXT('USERENV', 'DATABASE_ROLE') FROM DUAL")[0][0]
+        return 0.0 if role == "PRIMARY" else None
 
     def _stored(self, name: str) -> str:
         return str(self.dialect.denormalize_name(name))  # type: ignore[no-untyped-call]

@@ -14,7 +14,7 @@ from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 from rowferry.connectors.sql import postgres
 from rowferry.connectors.sql.replica_lag import postgres_lag
 from rowferry.connectors.sql.source_identity import postgres_origin
-from rowferry.errors import PermanentError, RowferryError, with_retries
+from rowferry.errors import PermanentError, RowferryError
 from rowferry.model import source_identity
 from rowferry.model.connections import Connection
 from rowferry.sources.sql.dialects.base import (
@@ -61,9 +61,6 @@ class Postgres(StandardSession):
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self.rows(sql("SELECT clock_timestamp()"))[0][0]).astimezone(UTC)
-
-    def replica_lag(self) -> float | None:
-        return with_retries(lambda: postgres_lag(self._ask))
 
     def describe(
         self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
@@ -121,6 +118,9 @@ class Postgres(StandardSession):
 
     def _identify(self, to: Connection) -> source_identity.Origin:
         return postgres_origin(self._ask, to)
+
+    def _ask_lag(self) -> float | None:
+        return postgres_lag(self._ask)
 
     def _type(self, oid: int) -> ServerType:
         if oid not in self._types:
