@@ -3,6 +3,9 @@
 It is stored with the DAG, because the API server may have no job files, and some jobs have none at all.
 """
 
+from datetime import timedelta
+from typing import Any
+
 import msgspec
 from msgspec import Struct
 
@@ -27,13 +30,24 @@ class JobSummary(Struct, frozen=True):
     is_index: bool
     cron: str | None = None
     follows: bool = False
+    # The job's `follower`, if it names one.
+    follower: str | None = None
+    # The job's `follow`, if that polls.
+    interval: timedelta | None = None
+
+    def as_job(self, **keys: Any) -> Job:
+        """Return a job with no source, which is enough to judge its health."""
+        return Job.model_construct(follow=self.interval or self.follows, follower=self.follower, **keys)
 
 
 def summary(job: Job) -> str:
     ends = _endpoint(job.source), _endpoint(job.target)
     cron = job.schedule if isinstance(job.schedule, str) else None
+    interval = job.follow if isinstance(job.follow, timedelta) else None
     return msgspec.json.encode(
-        JobSummary(*ends, isinstance(job.target, SearchTargetSpec), cron, bool(job.follow))
+        JobSummary(
+            *ends, isinstance(job.target, SearchTargetSpec), cron, bool(job.follow), job.follower, interval
+        )
     ).decode()
 
 

@@ -15,6 +15,7 @@ from rowferry.core.documents import without_rows
 from rowferry.core.feedback_loop import refuse_own_source
 from rowferry.core.guard import Guard, baseline_of
 from rowferry.core.ownership import adoptable
+from rowferry.core.stored_job import ensure_stored
 from rowferry.core.task_messages import MAX_SPLITS, Baseline, Plan, Run
 from rowferry.core.wording import counted
 from rowferry.errors import PermanentError, with_retries
@@ -82,12 +83,13 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
     baseline = Baseline()
     if not params.allow_shrink:
         baseline = baseline_of(ctx, before, read_plan, takes_over=params.take_over)
-        if ctx.aliased and not live:
-            baseline.documents = ctx.aliased.count_foreign_documents() or baseline.documents
+        if ctx.aliased and not live and (foreign := ctx.aliased.count_foreign_documents()):
+            baseline = replace(baseline, documents=foreign, is_of_a_run=False)
     planned = draft(
         mode=mode,
         scope=scope,
         takes_over=params.take_over,
+        source_moved=params.source_moved,
         origins=origins,
         definition=ctx.definition.digest,
         generation=generation,
@@ -151,6 +153,7 @@ def _begin(
         state.found = InitialCounts(ctx.comparable.count(target.name), len(adoptable(ctx)))
     if mode is Mode.REBUILD or not live or (ctx.shared and why_no_sync_will_do(ctx, live)):
         target.begin(state)
+        ensure_stored(ctx, Generation(target.name, state))
         return ctx.target.live()
     return live
 

@@ -1,8 +1,9 @@
-"""The state store: where a target that is written in place keeps its state, position and rejects.
+"""The state store: where a target that is written in place keeps its state, position, job and rejects.
 
 A generation needs none, since it carries its own and takes them along through a rollback or a restore.
 """
 
+import threading
 from collections.abc import Mapping
 from typing import Protocol
 
@@ -15,9 +16,13 @@ from rowferry.util.json_text import to_json
 
 # The table or topic beside a target, and the slots in it.
 STATE_STORE = "rowferry_state"
-STATE, POSITION = "live", "position"
+STATE, POSITION, JOB = "live", "position", "job"
+# A failed run and a failed audit have slots of their own, which nothing reads and writes back.
+FAILURES = FAILED_RUN, FAILED_AUDIT = "failed_run", "failed_audit"
 # Each task holds the list of rejects in memory, and a Variable is written whole.
 MAX_REJECTS, MAX_REJECTS_IN_PLACE = 100_000, 5000
+# A follower's two lanes have no `verify` after them.
+_MERGING = threading.Lock()
 
 
 class StateStore(Protocol):
@@ -29,7 +34,13 @@ class StateStore(Protocol):
     def read(self) -> Mapping[str, bytes]:
         """Return the values by slot; none if the target that they describe is gone."""
 
+    def read_failures(self) -> Mapping[str, bytes]:
+        """Return values by slot, with those of `FAILURES` among them."""
+
     def write(self, slots: Mapping[str, bytes | None]) -> None: ...
+
+    def read_job(self) -> bytes | None:
+        """Return the slot JOB. It is large and seldom needed, so `read` may leave it out."""
 
     def read_rejects(self) -> dict[str, bytes] | None:
         """Return the entries by id, or None if the list itself is gone."""
@@ -46,7 +57,8 @@ class VariableStore:
         self._variables = variables
         # One job file may serve several indexes, through its variables.
         prefix = f"rowferry.{job}.{xxh32_hexdigest(to_json([conn_id, index]))}"
-        self._keys = {STATE: f"{prefix}.state", POSITION: f"{prefix}.position"}
+        self._keys = {STATE: f"{prefix}.state", POSITION: f"{prefix}.position", JOB: f"{prefix}.job"}
+        self._keys |= {slot: f"{prefix}.{slot}" for slot in FAILURES}
         self._rejects_key = f"{prefix}.rejects"
 
     def read(self) -> Mapping[str, bytes]:
@@ -54,9 +66,16 @@ class VariableStore:
             return {}
         return {STATE: state, POSITION: unwrapped_position(self._variables.get(self._keys[POSITION]))}
 
+    def read_failures(self) -> Mapping[str, bytes]:
+        texts = {slot: self._variables.get(self._keys[slot]) for slot in FAILURES}
+        return {slot: text.encode() for slot, text in texts.items() if text and text != "null"}
+
     def write(self, slots: Mapping[str, bytes | None]) -> None:
         for slot, text in slots.items():
             self._variables.put(self._keys[slot], (text or b"null").decode())
+
+    def read_job(self) -> bytes | None:
+        return (self._variables.get(self._keys[JOB]) or "").encode() or None
 
     def read_rejects(self) -> dict[str, bytes] | None:
         try:
@@ -69,6 +88,7 @@ class VariableStore:
 
     def write_rejects(self, entries: Mapping[str, bytes | None]) -> None:
         """Merge the entries into the Variable. If racing splits lose some, `verify` stores those again."""
-        merged = {**(self.read_rejects() or {}), **entries}
-        kept = {id: msgspec.Raw(entry) for id, entry in merged.items() if entry}
-        self._variables.put(self._rejects_key, to_json(kept).decode())
+        with _MERGING:
+            merged = {**(self.read_rejects() or {}), **entries}
+            kept = {id: msgspec.Raw(entry) for id, entry in merged.items() if entry}
+            self._variables.put(self._rejects_key, to_json(kept).decode())

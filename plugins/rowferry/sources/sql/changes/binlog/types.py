@@ -1,5 +1,6 @@
 """The binlog reader's types: tables, positions, change events and errors."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,31 @@ from rowferry.sources.sql.dialects.mysql.table import Table
 
 # A wildcard. Watching it yields a row of (database, table) for each change in any table.
 ANY_TABLE = Table("", "")
+
+
+class WantedColumns(NamedTuple):
+    """What a reader of the log wants of one table."""
+
+    # The columns whose values it gets, in this order.
+    keys: tuple[str, ...] = ()
+    # Folded names, or None for all columns. An update is left out if it changes none of these and no key.
+    read: frozenset[str] | None = None
+
+
+Wanted = Mapping[Table, WantedColumns]
+
+
+def merge_wanted(several: Iterable[Wanted]) -> dict[Table, WantedColumns]:
+    """Return what serves all these readers at once."""
+    merged: dict[Table, WantedColumns] = {}
+    for wanted in several:
+        for table, (keys, read) in wanted.items():
+            known = merged.get(table, WantedColumns((), frozenset()))
+            merged[table] = WantedColumns(
+                tuple(dict.fromkeys(known.keys + keys)),
+                None if known.read is None or read is None else known.read | read,
+            )
+    return merged
 
 
 class FileOffset(NamedTuple):
@@ -63,3 +89,16 @@ class Committed:
     position: LogPosition
     # Of the last commit that was read, in seconds since 1970; the present if the range had none.
     committed_at: float
+
+
+class RawTransaction(NamedTuple):
+    """A transaction that is not decoded yet, since each of several jobs wants other columns of it."""
+
+    # The databases and tables that it wrote to. None if it holds a statement, which may touch any.
+    tables: frozenset[tuple[str, str]] | None
+    # Each event's kind and body. None if they are too large to hold.
+    events: list[tuple[int, bytes]] | None
+    size: int = 0
+
+
+LogItem = RowChanges | RawTransaction | Committed
