@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace as replace_struct
 
 from rowferry.errors import PermanentError, StartOverError
-from rowferry.model.scopes import Tail
+from rowferry.model.scopes import KeyList
 from rowferry.model.source_identity import AnotherDatabaseError
 from rowferry.sources.sql.dialects.base import PAGE_SECONDS
 from rowferry.sources.sql.dialects.mysql.session import MySql
@@ -137,7 +137,7 @@ def test_contexts_give_their_connections_back(db, pool, name, tmp_path):
     numbers = set()
     for ctx in contexts:
         ctx.release()
-        assert ctx.source.read_plan(Tail(None), lambda _: 1).replica_lag == 0
+        assert ctx.source.read_plan(KeyList(["1"]), lambda _: 1).replica_lag == 0
         assert [page.size for page in ctx.lookup.fetch([("1",), ("2",)])] == [2]
         numbers |= set(ctx.source.root.db.rows(sql("SELECT CONNECTION_ID()")))
         ctx.release()
