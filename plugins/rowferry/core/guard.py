@@ -54,9 +54,9 @@ class Guard:
         before = self._plan.baseline.documents
         if before and loss.blanked > max_loss(before):
             raise GuardError(
-                f"The table of {' and '.join(sorted(loss.emptied_children))} has no rows any more. {self._who} "
-                f"would blank that in {counted(loss.blanked, 'document')}, so it did in none. Check the "
-                f"table. {_if_right(self._plan)}"
+                f"The table of {' and '.join(sorted(loss.emptied_children))} has no rows any more. "
+                f"{self._who} would blank that in {counted(loss.blanked, 'document')}, so it did in none. "
+                f"Check the table. {_if_right(self._plan)}"
             )
         if not loss.removed:
             return

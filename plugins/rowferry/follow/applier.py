@@ -226,7 +226,9 @@ class Applier:
         """Forget how far the lanes have come, since another run has replaced what they wrote to."""
         known, attachment = self._live, self.attachment
         if live and known and live.name == known.name and live.state.definition != known.state.definition:
-            was_writing = attachment and (attachment.delivery.shows != self._shows_at_check or attachment.queue.keys_left)
+            was_writing = attachment and (
+                attachment.delivery.shows != self._shows_at_check or attachment.queue.keys_left
+            )
             self._mixed_at = datetime.now(UTC) if was_writing else self._mixed_at
         self._detach()
         self._resume, self._lanes_error, self._has_failed_twice = None, None, False
@@ -291,7 +293,12 @@ class Applier:
         if not (gap or choice.needs_run):
             return
         position = live and live.position
-        facts = [files.job.model_dump_json(), name_of(live), position and position.reconciled_at, choice.outdated]
+        facts = [
+            files.job.model_dump_json(),
+            name_of(live),
+            position and position.reconciled_at,
+            choice.outdated,
+        ]
         cause = xxh3_64_hexdigest(to_json(facts))
         if choice.may_run:
             self._repairs.request(cause, files, lambda ctx: self._host.repair(ctx, cause))
@@ -364,4 +371,6 @@ def _progress(generation: Generation) -> tuple[object, ...]:
 def _place_of(ctx: JobContext) -> object:
     """Return what decides where the job's state lies."""
     target = ctx.job.target
-    return target.model_dump(include={"type", "conn_id", "name", "table", "topic", "in_place", "deletes"}), ctx.job.deletes
+    return target.model_dump(
+        include={"type", "conn_id", "name", "table", "topic", "in_place", "deletes"}
+    ), ctx.job.deletes

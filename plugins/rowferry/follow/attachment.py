@@ -47,7 +47,9 @@ class Attachment:
         return next((lane.error for lane in self.lanes if lane.error), None)
 
     def start(self) -> None:
-        self._threads = [threads.start(f"{self._name}-{type(lane).__name__}", lane.run) for lane in self.lanes]
+        self._threads = [
+            threads.start(f"{self._name}-{type(lane).__name__}", lane.run) for lane in self.lanes
+        ]
 
     def see(self, live: Generation) -> bool:
         """Give the lanes the generation as it is now. Tell whether another run has written to it since."""
@@ -64,7 +66,7 @@ class Attachment:
         return has_run
 
     def end(self, seconds: float = 0.0) -> None:
-        """End the lanes, and wait so long for them. A page that is on its way is read again once it is sent."""
+        """End the lanes, and wait so long for them. A page that is on its way still gets step 4."""
         self.delivery.is_ending.set()
         for lane in self.lanes:
             lane.wake()

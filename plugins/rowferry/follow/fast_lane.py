@@ -1,4 +1,4 @@
-"""The fast lane: it takes a job's changes from the source's tail, mends the small ones, and queues the rest."""
+"""The fast lane: it takes a job's changes from its tail, mends the small ones, and queues the rest."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -36,7 +36,9 @@ class FastLane(Lane):
     def turn(self) -> float:
         delivery, began = self._delivery, time.monotonic()
         tail = self._tail = self._tail or self._open_tail()
-        delta = self._delta = self._delta or tail.take(self._few, lambda tags: delivery.overlap.note(tags=tags))
+        delta = self._delta = self._delta or tail.take(
+            self._few, lambda tags: delivery.overlap.note(tags=tags)
+        )
         if delta.gap:
             delivery.add_gap(delta.gap)
         if delta.is_last:

@@ -1,4 +1,4 @@
-"""The follower's process: it keeps an applier for each of the host's jobs, until the host wants it to stop."""
+"""The follower's process: it keeps an applier for each of the host's jobs, until it is told to stop."""
 
 import sys
 import threading
@@ -52,7 +52,11 @@ def _raise_if_all_failed(failures: dict[str, BaseException | None]) -> None:
     for error in failures.values():
         if isinstance(error, Exception) and not isinstance(error, RowferryError):
             raise error
-    family = TransientError if any(isinstance(each, TransientError) for each in failures.values()) else PermanentError
+    family = (
+        TransientError
+        if any(isinstance(each, TransientError) for each in failures.values())
+        else PermanentError
+    )
     raise family("\n".join(f"Job '{name}': {error}" for name, error in failures.items()))
 
 

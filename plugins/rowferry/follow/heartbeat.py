@@ -11,7 +11,6 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from rowferry.core.context import JobContext
-from rowferry.core.deletions_context import DeletionsContext
 from rowferry.core.wording import counts
 from rowferry.errors import RowferryError
 from rowferry.follow.attachment import Attachment
@@ -45,7 +44,9 @@ class Facts(Struct):
 
 def message_of(error: BaseException) -> str:
     """Word an error for the heartbeat. Only Rowferry's own messages are known to hold no secret."""
-    said = str(error) if isinstance(error, RowferryError) else f"{type(error).__name__}. See the follower's log."
+    said = (
+        str(error) if isinstance(error, RowferryError) else f"{type(error).__name__}. See the follower's log."
+    )
     return said[:MAX_MESSAGE_LENGTH].encode(errors="replace").decode()
 
 

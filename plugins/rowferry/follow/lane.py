@@ -1,4 +1,4 @@
-"""What the lanes have in common: each is a thread of one job that mends keys, and outlives a failing server."""
+"""What the lanes have in common: each is a thread that mends keys, and outlives a failing server."""
 
 import logging
 import threading
@@ -94,7 +94,9 @@ class Lane(ABC):
             return follow.total_seconds()
         return None if self._ctx.job.reads_log else MIN_PAUSE
 
-    def _mend_keys(self, keys: Sequence[Key], leftover: Leftover, suspects: Suspects, on_page: OnPage) -> None:
+    def _mend_keys(
+        self, keys: Sequence[Key], leftover: Leftover, suspects: Suspects, on_page: OnPage
+    ) -> None:
         ctx = self._ctx
         if isinstance(ctx, DeletionsContext):
             for at in range(0, len(keys), self._page_size):

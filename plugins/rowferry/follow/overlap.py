@@ -5,8 +5,8 @@ The fast lane needs none:
 1. It reads a row.
 2. The row changes, and another run writes its document.
 3. The fast lane writes the old document over that.
-4. The change of step 2 lies after the follower's position, so the lane mends that key again. No run moves the
-   stored position past a running follower's, so this also holds if the follower dies after step 3.
+4. The change of step 2 lies after the follower's position, so the lane mends that key again. No run moves
+   the stored position past a running follower's, so this also holds if the follower dies after step 3.
 
 The same holds for the slow lane, unless the fast lane has dealt with the change of step 2 before step 3. So
 the fast lane notes each id before it compares, and each dependency tag before it searches. The slow lane looks

@@ -94,7 +94,9 @@ class SlowLane(Lane):
         source, keys, cursor = self._ctx.source, SortedKeys(), work.cursor
         assert isinstance(source, Followable)
         try:
-            for part in work.parts or source.bulk_between(work.after.point.position, work.until.point.position):
+            for part in work.parts or source.bulk_between(
+                work.after.point.position, work.until.point.position
+            ):
                 for some in source.bulk_keys(part):
                     keys.add(some)
                     self._delivery.raise_if_ending()

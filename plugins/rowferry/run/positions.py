@@ -11,7 +11,7 @@ from rowferry.core.reject_limits import too_many_rejects
 from rowferry.core.task_messages import Plan
 from rowferry.core.wording import counted
 from rowferry.model.stats import Stats
-from rowferry.run.planning.source_check import why_the_source_is_another
+from rowferry.run.planning.source_check import why_the_source_is_another, with_later_origins
 from rowferry.sources.base import Tracing
 from rowferry.sources.tail import Followable
 from rowferry.state.migrations import may_hold_wrong_values
@@ -125,12 +125,13 @@ def _beside_follower(ctx: JobContext, plan: Plan, live: Generation, position: Po
     Keep it also if it is earlier, while the follower runs: `follow/overlap.py` says why.
     """
     stored = live.position
-    if not (stored and (follower := stored.follower) and _goes_on_from(plan, live)) or why_the_source_is_another(ctx, live):
+    if not (stored and (follower := stored.follower) and _goes_on_from(plan, live)):
         return position
     leads = ctx.job.reads_log and follower.is_running and not (follower.gap or follower.blocked)
-    if not (stored.as_of > position.as_of or leads):
+    if not (stored.as_of > position.as_of or leads) or why_the_source_is_another(ctx, live):
         return position
-    kept = replace(_as_far_as(stored, position), has_dropped=position.has_dropped or stored.has_dropped)
+    kept = with_later_origins(_as_far_as(stored, position), live)
+    kept.has_dropped |= stored.has_dropped
     if isinstance(ctx.source, Followable):
         kept.source = ctx.source.with_later_watermark(stored.source, position.source)
     return kept

@@ -21,7 +21,9 @@ class SortedKeys:
 
     def after(self, key: Sequence[str], most: int) -> list[_Key]:
         """Return the next keys. A key without parts lies before all others."""
-        found = self._db.execute("SELECT key FROM keys WHERE key > ? ORDER BY key LIMIT ?", [_encoded(key), most])
+        found = self._db.execute(
+            "SELECT key FROM keys WHERE key > ? ORDER BY key LIMIT ?", [_encoded(key), most]
+        )
         return [_decoded(data) for (data,) in found]
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
+from rowferry.connectors.sql.source_identity import mysql_progress
 from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
@@ -17,13 +18,12 @@ from rowferry.model.keys import Key
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field
 from rowferry.model.scopes import AllKeys, Changes, KeyRange, TimeWindow
-from rowferry.sources.base import NEEDS_CLOCKS, FindTagged, GapError, ReadPlan
+from rowferry.sources.base import NEEDS_CLOCKS, FindTagged, GapError, KeyBatch, ReadPlan
 from rowferry.sources.sql.changes.dependencies.watches import Watches
 from rowferry.sources.sql.changes.polling.feed import TimestampFeed, unseen_by_clocks
 from rowferry.sources.sql.dialects.base import Database
 from rowferry.sources.sql.dialects.mysql.catalog import Catalog
 from rowferry.sources.sql.dialects.pooled_session import PooledSession
-from rowferry.sources.base import KeyBatch
 from rowferry.sources.sql.reading.pages import Pager
 from rowferry.sources.sql.relations.field_names import list_names
 from rowferry.sources.sql.relations.index_advice import advise
@@ -175,6 +175,11 @@ class SourceConnection:
 
     def take_untraced(self, *, has_dropped: bool) -> str | None:
         return self.binlog_feed.untraced_changes.take(has_dropped=has_dropped) if self.binlog_feed else None
+
+    def progress_at(self, scope: Changes) -> dict[str, int]:
+        """Return the GTIDs of the scope's position, if it has any, as an origin's progress."""
+        gtids = scope.after["log"].get("gtids") if isinstance(scope.after, dict) else None
+        return mysql_progress(gtids or "", self.connections.get(self.conn_id))
 
     def borrow_from(self, pool: SessionPool) -> None:
         if isinstance(self.db, PooledSession):

@@ -1,4 +1,4 @@
-"""The parts of a follower's bulk work on a SQL source. Each names changes whose keys are not looked up yet."""
+"""The parts of a follower's bulk work on a SQL source. Their keys are not looked up yet."""
 
 from datetime import datetime
 from typing import NamedTuple

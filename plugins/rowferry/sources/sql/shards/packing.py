@@ -9,8 +9,7 @@ from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 from rowferry.model.keys import Key
-from rowferry.sources.base import Page, Split
-from rowferry.sources.base import KeyBatch
+from rowferry.sources.base import KeyBatch, Page, Split
 from rowferry.sources.sql.reading.pages import PAGE_BYTES, extend_page
 from rowferry.sources.sql.shards.shard import Shard
 

@@ -15,7 +15,7 @@ from rowferry.errors import PermanentError
 from rowferry.model.connections import Connections
 from rowferry.model.keys import Key
 from rowferry.model.scopes import Changes
-from rowferry.sources.base import FindTagged, GapError, ReadPlan, Split
+from rowferry.sources.base import FindTagged, GapError, KeyBatch, ReadPlan, Split
 from rowferry.sources.sql.changes.binlog.log import (
     Binlog,
     Committed,
@@ -32,7 +32,6 @@ from rowferry.sources.sql.changes.dependencies.affected_keys import (
 from rowferry.sources.sql.changes.dependencies.connection_watches import ConnectionWatches
 from rowferry.sources.sql.changes.dependencies.watches import Watches
 from rowferry.sources.sql.dialects.mysql.session import MySql
-from rowferry.sources.base import KeyBatch
 
 # The most values that wait in memory, and the most keys that are remembered so as not to repeat them.
 VALUES_IN_A_BATCH = 20_000

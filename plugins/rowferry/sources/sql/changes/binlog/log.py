@@ -72,7 +72,7 @@ class Binlog:
         return cast(Iterator[RawTransaction | Committed], self._read(after, until, None))
 
     def wait(self, at: LogPosition) -> None:
-        """Block until the log grows past a position that was just its end, or the server sends a heartbeat."""
+        """Block until the log grows past what was just its end, or the server sends a heartbeat."""
         if not (self._stream and self._reader and self._reached == at):
             self._drop_stream()
             self._reached, self._reader = at, TransactionReader(self.server, None)
