@@ -2,4 +2,5 @@
 
 `key_paths.py` defines the terms. `watches.py` builds a job's watches, from the lineage of its SQL
 (`tracing.py`) and its foreign keys (`cascades.py`). `affected_keys.py` applies them to the log's rows.
+`read_columns.py` tells which updates matter at all.
 """

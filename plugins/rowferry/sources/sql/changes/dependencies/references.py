@@ -29,6 +29,8 @@ class References:
     calls: list[Call] = field(default_factory=list)
     # Every name, folded.
     words: set[str] = field(default_factory=set)
+    # It may read columns without naming them, as `SELECT *` does.
+    has_wildcard: bool = False
 
 
 class _Token(NamedTuple):
@@ -56,6 +58,7 @@ def references(text: str) -> References:
         word, name, level = token.word, token.name, levels[-1]
         expects_table, wants_table = wants_table, False
         found.words.update(map(fold, filter(None, name or ())))
+        found.has_wildcard |= _is_wildcard(before, word, after)
         if word == "(":
             levels.append(_Level(is_in_from=expects_table))
             wants_table = expects_table
@@ -80,6 +83,15 @@ def references(text: str) -> References:
         before = word
     found.tables = [name for name in found.tables if name not in named_queries]
     return found
+
+
+def _is_wildcard(before: str, word: str, after: str) -> bool:
+    if word == "*":
+        # Neither a product nor COUNT(*).
+        return before in ("SELECT", ",", ".") or after in (",", "FROM", "INTO")
+    return (
+        word == "TABLE" or (word == "NATURAL" and after != "LANGUAGE") or (word, after) == ("PARTITION", "(")
+    )
 
 
 def _tokens(text: str) -> Iterator[_Token]:

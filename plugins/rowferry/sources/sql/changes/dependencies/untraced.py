@@ -27,6 +27,9 @@ class UntracedWatches:
         self.routines: dict[Table, str] = {}
         # Changes that are left to the daily reconcile, in words.
         self.unseen: list[str] = []
+        # The SQL that was looked into, each with its default database, and whether some was not.
+        self.texts: list[tuple[str, str]] = []
+        self.is_opaque = False
 
     def add(self, traced: QueryLineage) -> None:
         for table in traced.untraced:
@@ -43,6 +46,8 @@ class UntracedWatches:
         catalog, name = self._catalog, self._catalog.spelt(table)
         if table in self._ignored:
             self.unseen.append(f"changes in {name}, which {reader} reads (`watch` gives false for it)")
+            is_stored = catalog.find(table) and catalog.view(table) is None
+            self.is_opaque |= not is_stored or bool(catalog.merged_parts(table))
         elif not catalog.find(table):
             # It may be a view, or the end of any cascade.
             self._add_any(table, f"{reader} reads {name}, which the login can't see", f"SELECT on {table}")
@@ -57,6 +62,7 @@ class UntracedWatches:
         elif self._declared and reader == self._place:
             # Where a view can't be read, `watch` is taken to name its tables.
             self.unseen.append(f"changes in any table of the view {name} that `watch` does not name")
+            self.is_opaque = True
         else:
             reason = f"the login can't see which tables the view {name} of {self._place} reads"
             self._add_any(table, reason, f"SHOW VIEW on {table}")
@@ -70,6 +76,7 @@ class UntracedWatches:
             self._add_text(f"TABLE {parts}", whole.schema, f"the MERGE table {name}")
 
     def _add_text(self, text: str, schema: str, reader: str) -> None:
+        self.texts.append((text, schema))
         for table in tables_in(self._catalog, text, schema):
             self._add_table(table, reader)
         self._add_calls(text, schema)
@@ -88,11 +95,13 @@ class UntracedWatches:
                 (table.schema, fold(table.name)) == (own.schema, fold(own.name)) for table in self._ignored
             ):
                 self.unseen.append(f"changes in what {reader} reads (`watch` gives false for it)")
+                self.is_opaque = True
             elif routines and all(each.body for each in routines):
                 for each in routines:
                     self._add_text(each.body, own.schema, reader)
             elif routines and all(each.says_no_sql for each in routines):
                 self.unseen.append(f"changes in what {reader} reads, if it is wrongly declared NO SQL")
+                self.is_opaque = True
             else:
                 self._add_any(own, f"the login can't see which tables {reader} reads", "SHOW_ROUTINE on *.*")
 
@@ -100,6 +109,7 @@ class UntracedWatches:
         """Watch every table, since the login can't see what `hidden` reads."""
         path = Untraceable(reason, f"grant {grant}", hidden, self._ignored | {*self._declared})
         self.watches.append(Watch(ANY_TABLE, (), path))
+        self.is_opaque = True
 
 
 def ignored_tables(catalog: Catalog, names: Iterable[str]) -> frozenset[Table]:

@@ -23,6 +23,7 @@ from rowferry.sources.sql.changes.dependencies.key_paths import (
     Watch,
     join_step,
 )
+from rowferry.sources.sql.changes.dependencies.read_columns import ReadColumns
 from rowferry.sources.sql.changes.dependencies.references import references
 from rowferry.sources.sql.changes.dependencies.tags import Tagger
 from rowferry.sources.sql.changes.dependencies.untraced import UntracedWatches, ignored_tables
@@ -49,6 +50,7 @@ class Watches:
         self._ignored = ignored_tables(catalog, ignored_names)
         self._cascades = Cascades(catalog, self._ignored, can_tag=can_tag)
         self._views: list[Table] = []
+        self._read = ReadColumns(catalog)
         # Each stored routine's body or creation time, and the defaults that the SQL reads, to see a change.
         self.routines: list[str] = []
         # In words: changes that no sync sees, and those that make it visit every row.
@@ -58,6 +60,7 @@ class Watches:
         own = self._add(root, ToKeys(prefix)).own
         self._cascades.add_hidden()
         self.each = self._without_ignored(self._cascades.watches)
+        self._read.add_cascades(self.each)
         self._refuse_unknown(ignored_names)
         # The tables whose cascades may change a document, and not just delete it. Only tags lead from them.
         self.changing = {
@@ -83,11 +86,12 @@ class Watches:
     @cached_property
     def wanted(self) -> Wanted:
         """Return the columns to read from the log, by table. Views are listed so that their DDL is seen."""
-        wanted: dict[Table, list[str]] = {table: [] for table in (*self._views, *self._cascades.missing)}
+        keys: dict[Table, tuple[str, ...]] = {}
         for watch in self.each:
-            names = (*wanted.get(watch.table, ()), *watch.columns, *(watch.trigger or ((),))[0])
-            wanted[watch.table] = list(dict.fromkeys(names))
-        return {table: WantedColumns(tuple(keys)) for table, keys in wanted.items()}
+            names = (*keys.get(watch.table, ()), *watch.columns, *(watch.trigger or ((),))[0])
+            keys[watch.table] = tuple(dict.fromkeys(names))
+        rowless = dict.fromkeys((*self._views, *self._cascades.missing), WantedColumns())
+        return rowless | {table: WantedColumns(names, self._read.of(table)) for table, names in keys.items()}
 
     @cached_property
     def digest(self) -> str:
@@ -128,6 +132,9 @@ class Watches:
             # DEFAULT(column) reads a table's definition, whose change is otherwise harmless.
             self.routines += [ascii(self._catalog.defaults(watch.table)) for watch in watches]
         self.unseen += untraced.unseen
+        self._read.add_sql([*traced.texts, *untraced.texts, (_unshown_sql(relation), None)])
+        self._read.add_whole(given)
+        self._read.is_opaque |= untraced.is_opaque
         for child in relation.children.values():
             joined = tuple(as_bound(relation.db, link.column) for link in child.links)
             match, exact = (
@@ -247,6 +254,14 @@ def _anchors(relation: Relation) -> tuple[Column, ...]:
         return tuple(link.column for link in relation.links)
     assert isinstance(relation, Root)
     return tuple(relation.column(column.name) for column in relation.key.columns)
+
+
+def _unshown_sql(relation: Relation) -> str:
+    """Return SQL that names what a relation's lineage leaves out: clocks, joins to children, and ties."""
+    joined = [link.parent_column for child in relation.children.values() for link in child.links]
+    terms = [column.sql for column in (*relation.clocks, *joined)]
+    terms += [relation.order] if isinstance(relation, Child) else []
+    return f"{', '.join(terms)} FROM {relation.origin.sql}"
 
 
 def _kind(column: Column) -> str:

@@ -1,4 +1,8 @@
-"""Decodes the wanted columns of row events, and skips the other columns unread."""
+"""Decodes the wanted columns of row events, and skips the other columns unread.
+
+An update is left out if the columns that are read have the same bytes before and after it. Neighbouring
+columns are compared at once, as a run.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -16,9 +20,14 @@ from rowferry.sources.sql.dialects.mysql.table import Table
 MAX_ROWS = 4096
 _MAX_REMEMBERED = 1024
 
-# Bytes to step over; the size of a length, or else of the value; where to keep the value, or -1.
-Step = tuple[int, int, int, int]
+_RUN_START, _RUN_END = -1, -2
+
+# Bytes to step over; the size of a length, or else of the value; where to keep the value, or a run's mark.
+Step = tuple[int, int, int, int | None]
+# The kept columns' bytes, a bit for each compared column that is NULL, and the bytes of each run.
 RawRow = list[Any]
+# The steps, the bytes after them, and the row to fill.
+Plan = tuple[list[Step], int, RawRow]
 
 
 def mapped_name(table_map: bytes) -> tuple[str, str]:
@@ -40,20 +49,23 @@ def _mapped_formats(table_map: bytes) -> list[ColumnFormat]:
 class _Image:
     """A row image: the columns that an event holds of each row, before or after the change."""
 
-    def __init__(self, logged: Sequence[ColumnFormat], present: int, kept: Sequence[int]) -> None:
+    def __init__(
+        self, logged: Sequence[ColumnFormat], present: int, kept: Sequence[int], compared: int
+    ) -> None:
         held = [at for at in range(len(logged)) if present >> at & 1]
-        self._columns = [(logged[at], kept.index(at) if at in kept else -1) for at in held]
+        self._columns = [(at, logged[at], kept.index(at) if at in kept else None) for at in held]
+        self._compared = compared
         self._null_bytes = (len(held) + 7) // 8
-        self._nulls = [None] * len(kept)
-        self._steps: dict[bytes, tuple[list[Step], int]] = {}
+        self._kept_count = len(kept)
+        self._plans: dict[bytes, Plan] = {}
         self.absent = [slot for slot, at in enumerate(kept) if at not in held]
 
     def slice_row(self, body: bytes, at: int) -> tuple[RawRow, int]:
-        """Return the kept columns' bytes, and the offset of the row's end."""
+        """Return a row, and the offset of its end."""
         nulls = body[at : at + self._null_bytes]
-        at += self._null_bytes
-        steps, rest = self._steps.get(nulls) or self._plan(nulls)
-        row: RawRow = self._nulls.copy()
+        start = at = at + self._null_bytes
+        steps, rest, empty = self._plans.get(nulls) or self._plan(nulls)
+        row = empty.copy()
         for skipped, prefix, size, slot in steps:
             at += skipped
             if prefix == 1:
@@ -63,24 +75,48 @@ class _Image:
             elif prefix:
                 size = int.from_bytes(body[at : at + prefix], "little")
             at += prefix + size
-            if slot >= 0:
-                row[slot] = body[at - size : at]
+            if slot is not None:
+                if slot >= 0:
+                    row[slot] = body[at - size : at]
+                elif slot == _RUN_START:
+                    start = at
+                else:
+                    row.append(body[start:at])
         return row, at + rest
 
-    def _plan(self, nulls: bytes) -> tuple[list[Step], int]:
+    def _plan(self, nulls: bytes) -> Plan:
         """Compute the steps through a row. A NULL takes no room, so rows with the same NULLs share them."""
-        steps, skipped, bits = [], 0, int.from_bytes(nulls, "little")
-        for form, slot in self._columns:
-            if not bits & 1:
-                if form.prefix or slot >= 0:
-                    steps.append((skipped, form.prefix, form.size, slot))
-                    skipped = 0
-                else:
-                    skipped += form.size
+        steps: list[Step] = []
+        skipped, bits, null_columns = 0, int.from_bytes(nulls, "little"), 0
+        compared = self._compared
+        starts, ends = compared & ~(compared << 1), compared & ~(compared >> 1)
+        for at, form, slot in self._columns:
+            if starts >> at & 1:
+                _add_mark(steps, skipped, _RUN_START)
+                skipped = 0
+            if bits & 1:
+                null_columns |= 1 << at
+            elif form.prefix or slot is not None:
+                steps.append((skipped, form.prefix, form.size, slot))
+                skipped = 0
+            else:
+                skipped += form.size
+            if ends >> at & 1:
+                _add_mark(steps, skipped, _RUN_END)
+                skipped = 0
             bits >>= 1
-        if len(self._steps) < _MAX_REMEMBERED:
-            self._steps[nulls] = steps, skipped
-        return steps, skipped
+        plan = steps, skipped, [*[None] * self._kept_count, null_columns & compared]
+        if len(self._plans) < _MAX_REMEMBERED:
+            self._plans[nulls] = plan
+        return plan
+
+
+def _add_mark(steps: list[Step], skipped: int, mark: int) -> None:
+    """Mark the place `skipped` bytes after the last step, as a part of that step if it can be."""
+    if steps and not skipped and steps[-1][3] is None:
+        steps[-1] = (*steps[-1][:3], mark)
+    elif steps or skipped or mark != _RUN_START:
+        steps.append((skipped, 0, 0, mark))
 
 
 class RowDecoder:
@@ -94,53 +130,63 @@ class RowDecoder:
         self._kept = list(dict.fromkeys(column.at for column in schema.wanted))
         self._wanted = [(self._kept.index(one.at), one, self._decoder(one)) for one in schema.wanted]
         self._json_bytes = (sum(form.type == column_values.JSON for form in self._logged) + 7) // 8
-        self._images: dict[bytes, _Image] = {}
+        self._read = schema.read
+        self._images: dict[tuple[bytes, bytes], tuple[_Image, _Image | None, bool]] = {}
 
     def changes(self, kind: int, body: bytes) -> Iterator[RowChanges]:
-        """Yield an event's rows, at most MAX_ROWS at a time."""
+        """Yield an event's rows, at most MAX_ROWS at a time, except updates of unread columns."""
         count, at = packed_integer(body, 8 if kind in events.OLD_ROWS else 8 + body[8] + (body[9] << 8))
         if count != len(self._logged):
             raise ValueError("a row does not fit its table")
         size = (count + 7) // 8
-        first, second = self._image(body[at : at + size]), None
-        at += size
-        if kind in events.UPDATES:
-            second = self._image(body[at : at + size])
-            at += size
-        if first.absent:
-            name = next(column.name for slot, column, _ in self._wanted if slot in first.absent)
-            raise LogGapError(f"a row of {self._table} was logged without its column {name}")
-        end = len(body)
+        rows_at = at + (2 * size if kind in events.UPDATES else size)
+        present = body[at : at + size], body[at + size : rows_at]
+        first, second, is_compared = self._images.get(present) or self._add_images(present)
+        at, end = rows_at, len(body)
         while True:
             firsts: list[RawRow] = []
             seconds: list[RawRow] = []
             for _ in range(MAX_ROWS):
                 row, at = first.slice_row(body, start := at)
-                firsts.append(row)
-                if second:
+                if not second:
+                    firsts.append(row)
+                else:
                     if kind == events.PARTIAL_UPDATE:
                         # A change to a JSON value is stepped over like a whole value, so its flag is too.
+                        # Its bytes differ from the old value's, so it counts as a change.
                         options, at = packed_integer(body, at)
                         at += self._json_bytes if options & 1 else 0
                     updated, at = second.slice_row(body, at)
                     for slot in second.absent:
                         updated[slot] = row[slot]
-                    seconds.append(updated)
+                    if not (is_compared and row == updated):
+                        firsts.append(row)
+                        seconds.append(updated)
                 if not start < at < end:
                     break
             if at > end or start == at < end:
                 raise ValueError("a row does not end with its event")
-            values = self._values(firsts + seconds)
-            split = 0 if kind in events.INSERTS else len(firsts)
-            yield RowChanges(self._table, values[:split], values[split:])
+            if firsts:
+                if first.absent:
+                    name = next(column.name for slot, column, _ in self._wanted if slot in first.absent)
+                    raise LogGapError(f"a row of {self._table} was logged without its column {name}")
+                values = self._values(firsts + seconds)
+                split = 0 if kind in events.INSERTS else len(firsts)
+                yield RowChanges(self._table, values[:split], values[split:])
             if at == end:
                 return
 
-    def _image(self, present: bytes) -> _Image:
-        if present not in self._images:
-            if len(self._images) > 16:
-                self._images.clear()
-            self._images[present] = _Image(self._logged, int.from_bytes(present, "little"), self._kept)
+    def _add_images(self, present: tuple[bytes, bytes]) -> tuple[_Image, _Image | None, bool]:
+        """Make an event's first image, an update's second, and tell whether equal rows prove no change."""
+        every = (1 << len(self._logged)) - 1
+        before, after = (int.from_bytes(bitmap, "little") & every for bitmap in present)
+        # A column that the second image lacks is unchanged. One that only the first lacks may have changed.
+        compared = self._read & after
+        is_compared = bool(present[1] and every & ~self._read and not compared & ~before)
+        image = partial(_Image, self._logged, kept=self._kept, compared=compared if is_compared else 0)
+        if len(self._images) > 16:
+            self._images.clear()
+        self._images[present] = image(before), image(after) if present[1] else None, is_compared
         return self._images[present]
 
     def _values(self, rows: list[RawRow]) -> list[tuple[Any, ...]]:

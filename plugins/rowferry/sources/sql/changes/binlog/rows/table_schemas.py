@@ -20,7 +20,7 @@ from rowferry.sources.sql.changes.binlog.protocol import events
 from rowferry.sources.sql.changes.binlog.rows import column_values
 from rowferry.sources.sql.changes.binlog.server import Server
 from rowferry.sources.sql.changes.binlog.statements.query_event import QueryEvent, WatchedTables
-from rowferry.sources.sql.changes.binlog.types import FileOffset, LogGapError, Wanted
+from rowferry.sources.sql.changes.binlog.types import FileOffset, LogGapError, Wanted, WantedColumns
 from rowferry.sources.sql.dialects.base import Row
 from rowferry.sources.sql.dialects.decoding import enum_label
 from rowferry.sources.sql.dialects.mysql.information_schema import rows_by_table
@@ -30,11 +30,14 @@ from rowferry.util.halving import halving
 from rowferry.util.sql_names import fold
 
 _COLUMNS = """COLUMN_NAME, ORDINAL_POSITION, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME,
-    IF(DATA_TYPE = 'char' AND @@sql_mode LIKE '%PAD_CHAR%', CHARACTER_MAXIMUM_LENGTH, 0)"""
+    IF(DATA_TYPE = 'char' AND @@sql_mode LIKE '%PAD_CHAR%', CHARACTER_MAXIMUM_LENGTH, 0),
+    EXTRA LIKE '%VIRTUAL%', COLUMN_KEY = 'PRI', HEX(GENERATION_EXPRESSION)"""
 _TABLES_AT_ONCE = 100
 # Bytes that are no text are given in hexadecimal.
 _LABEL = re.compile(r"(x?)'((?:[^']|'')*)'")
 _BEYOND_THE_CATALOG = ("utf8mb4", "utf16", "utf16le", "utf32", "gb18030")
+_PLAIN_NAME = re.compile(r"\w+", re.ASCII)
+_ALL = -1
 
 
 class DeclaredColumn(NamedTuple):
@@ -57,6 +60,8 @@ class TableSchema(NamedTuple):
     # By position. A login with grants on single columns sees only those.
     types: dict[int, int]
     is_complete: bool
+    # A bit for each position whose change matters. Negative if that goes for positions of unknown columns.
+    read: int
 
     def fits(self, logged: Sequence[column_values.ColumnFormat]) -> bool:
         """Tell whether a table map's column types agree with this schema."""
@@ -102,7 +107,7 @@ class TableSchemas:
 
     def _schema(self, table: Table, rows: Sequence[Row], is_complete: bool) -> TableSchema | str:
         columns, types = {}, {}
-        for name, position, *described, charset, padded_to in rows:
+        for name, position, *described, charset, padded_to, _, _, _ in rows:
             type_name, full = (text.decode() if isinstance(text, bytes) else text for text in described)
             types[position - 1] = type = column_values.TYPES.get(type_name, column_values.GEOMETRY)
             charset = None if charset == "binary" else charset
@@ -118,7 +123,7 @@ class TableSchemas:
             if declared.type == column_values.ENUM:
                 declared = declared._replace(labels=list(self._labels(quoted, declared, full)))
             wanted.append(declared)
-        return TableSchema(wanted, types, is_complete)
+        return TableSchema(wanted, types, is_complete, _read_bits(self._wanted[table], rows, is_complete))
 
     def _labels(self, table: str, column: DeclaredColumn, full_type: str) -> Iterator[str | bytes | None]:
         """Yield an ENUM's labels in the order of their numbers."""
@@ -147,3 +152,28 @@ class TableSchemas:
         for at in range(0, len(tables), _TABLES_AT_ONCE):
             for some, refusal in halving(tables[at : at + _TABLES_AT_ONCE], select_all, PermanentError):
                 yield from () if refusal else some
+
+
+def _read_bits(wanted: WantedColumns, rows: Sequence[Row], is_complete: bool) -> int:
+    """Return a bit for each column that is read or in the primary key, or that one of those is made of."""
+    if wanted.read is None:
+        return _ALL
+    bits = {fold(name): 1 << position - 1 for name, position, *_ in rows}
+    expressions = {fold(name): expression for name, *_, expression in rows if expression}
+    # The primary key is also the order in which rows are stored.
+    read = {*wanted.read, *map(fold, wanted.keys), *(fold(name) for name, *_, is_key, _ in rows if is_key)}
+    while computed := read & expressions.keys():
+        if not is_complete:
+            # It may be computed by way of a column that the login can't see.
+            return _ALL
+        for expression in map(expressions.pop, computed):
+            # The catalog garbles quotes and letters beyond ASCII, so only plain names can be ruled out.
+            words = _PLAIN_NAME.findall(bytes.fromhex(expression).lower().decode("latin1"))
+            read.update(
+                fold(name) for name, *_ in rows if fold(name) in words or not _PLAIN_NAME.fullmatch(name)
+            )
+    # The log may have a wrong old value for a virtual column. What it is made of tells whether it changed.
+    read -= {fold(name) for name, *_, is_virtual, _, _ in rows if is_virtual}
+    if read <= bits.keys():
+        return sum(bits[name] for name in read)
+    return ~sum(bit for name, bit in bits.items() if name not in read)
