@@ -61,17 +61,19 @@ def test_bytes_that_move_between_columns(db, watcher, change, is_seen):
 
 @pytest.mark.parametrize("image", ["FULL", "NOBLOB", "MINIMAL"])
 def test_images_and_partial_json(db, watcher, image):
-    db.run("""CREATE TABLE t (id INT PRIMARY KEY, a INT, body TEXT, j JSON, hits INT, note TEXT, other JSON,
-        base TEXT, g TEXT AS (base))""")
+    db.run("""CREATE TABLE t (id INT PRIMARY KEY, a INT, body TEXT, other JSON, j JSON NOT NULL, hits INT,
+        note TEXT, base TEXT, g TEXT AS (base))""")
     document = "JSON_OBJECT('n', 1, 'long', REPEAT('x', 200))"
-    db.fill("t (id, a, body, j, other, base)", 9, f"n, 0, 'a', {document}, {document}, 'a'")
+    db.fill("t (id, a, body, j, other, base)", 11, f"n, 0, 'a', {document}, {document}, 'a'")
     want(watcher, "a", "body", "j", "g")
     unread = ["hits = 1", "note = 'a'", "other = JSON_SET(other, '$.n', 2)"]
     read = ["a = 1", "a = NULL", "body = 'b'", "body = NULL", "j = JSON_SET(j, '$.n', 2)", "base = 'b'"]
+    # The first leaves an empty value, which is not an empty list of edits.
+    read += ["j = NULL, other = JSON_SET(other, '$.n', 2)", "j = '1', other = JSON_SET(other, '$.n', 2)"]
     db.run(f"SET binlog_row_image = {image} /*!80003 , binlog_row_value_options = PARTIAL_JSON */")
     for id, change in enumerate(unread + read, 1):
         db.run(f"UPDATE t SET {change} WHERE id = {id}")
-    assert changed_ids(watcher) == [4, 5, 6, 7, 8, 9]
+    assert changed_ids(watcher) == list(range(4, 12))
 
 
 def test_a_minimal_image_needs_no_keys_for_an_unread_column(db, watcher):

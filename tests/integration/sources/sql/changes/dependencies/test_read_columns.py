@@ -7,6 +7,7 @@ import pytest
 from rowferry.model.scopes import Changes, Tail
 from tests.integration.sources.sql.changes.dependencies.test_untraced import gap_after, grant  # noqa: F401
 from tests.support.following import Following, is_right, synced
+from tests.support.replication import shared_server
 
 pytestmark = pytest.mark.engines("opensearch")
 slow = pytest.mark.slow
@@ -18,12 +19,16 @@ QUERY = {"sql": "q.sql", "join": {"p_id": "id"}}
 FUNCTION = "CREATE FUNCTION f (n INT) RETURNS INT READS SQL DATA RETURN (SELECT b FROM p WHERE id = n)"
 
 
-@pytest.fixture
-def tables(db):
+def create(db):
     db.run("""CREATE TABLE p (id INT PRIMARY KEY, a INT, b INT, c INT, d INT);
         CREATE TABLE k (id INT PRIMARY KEY, p_id INT, x INT, y INT, z INT, KEY (p_id))""")
     db.fill("p", len(COLUMNS), "n, n, n, n, n")
     db.fill("k", len(COLUMNS), "n, n, n, n, n")
+
+
+@pytest.fixture
+def tables(db):
+    create(db)
 
 
 def job(**source):
@@ -161,9 +166,13 @@ def test_a_column_without_a_grant(db, tables, ferry, grant, name, source, setup,
         assert ferry.run("sync").total.written == before.total.written
 
 
-def test_a_backslash_that_escapes_nothing_hides_no_column(db, tables, ferry):
-    extra = {"init_command": "SET sql_mode = 'NO_BACKSLASH_ESCAPES'"}
-    ferry.connections.fields["source"] = db.connection | {"extra": db.connection["extra"] | extra}
+@slow
+def test_a_backslash_that_escapes_nothing_hides_no_column(ferry):
+    server = shared_server()
+    db = server.database()
+    create(db)
+    server.set(sql_mode="NO_BACKSLASH_ESCAPES")
+    ferry.connections.fields["source"] = db.connection
     ferry.define(job(columns=[{"n": r"CONCAT('\', b, '\')"}]))
     assert columns_that_count(db, ferry) == "b"
 
@@ -255,7 +264,8 @@ def test_random_updates(db, ferry, seed):
         for table in random.choices("pk", k=12):
             allowed = [column for column in types if may_be_read or column not in read[table]]
             sets = (f"{c} = {random.choice([*VALUES[types[c]], 'NULL'])}" for c in random.sample(allowed, 2))
-            db.run(f"""SET binlog_row_image = {random.choice(["FULL", "NOBLOB"])};
+            db.run(f"""SET binlog_row_image = {random.choice(["FULL", "NOBLOB"])}
+                /*!80003 , binlog_row_value_options = '{random.choice(["", "PARTIAL_JSON"])}' */;
                 UPDATE {table} SET {", ".join(sets)} WHERE id % 3 = {random.randrange(3)}""")
 
     for _ in range(3):

@@ -6,7 +6,7 @@ columns are compared at once, as a run.
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from rowferry.sources.sql.changes.binlog.charsets import TextDecoder
 from rowferry.sources.sql.changes.binlog.protocol import events
@@ -21,6 +21,8 @@ MAX_ROWS = 4096
 _MAX_REMEMBERED = 1024
 
 _RUN_START, _RUN_END = -1, -2
+# Equals no value.
+_EDITED = object()
 
 # Bytes to step over; the size of a length, or else of the value; where to keep the value, or a run's mark.
 Step = tuple[int, int, int, int | None]
@@ -119,6 +121,17 @@ def _add_mark(steps: list[Step], skipped: int, mark: int) -> None:
         steps.append((skipped, 0, 0, mark))
 
 
+class _Layout(NamedTuple):
+    """The images of an event's rows."""
+
+    first: _Image
+    second: _Image | None
+    # Whether an update whose two rows are equal is left out.
+    is_compared: bool
+    # The compared JSON columns, which are in no run: where a row keeps each, and its bit in a partial update.
+    documents: list[tuple[int, int]]
+
+
 class RowDecoder:
     """Decodes the row events that follow one table map event."""
 
@@ -129,9 +142,9 @@ class RowDecoder:
             raise LogGapError(f"the table {table} has other columns than its rows in the log")
         self._kept = list(dict.fromkeys(column.at for column in schema.wanted))
         self._wanted = [(self._kept.index(one.at), one, self._decoder(one)) for one in schema.wanted]
-        self._json_bytes = (sum(form.type == column_values.JSON for form in self._logged) + 7) // 8
+        self._json_columns = [at for at, form in enumerate(self._logged) if form.type == column_values.JSON]
         self._read = schema.read
-        self._images: dict[tuple[bytes, bytes], tuple[_Image, _Image | None, bool]] = {}
+        self._layouts: dict[tuple[bytes, bytes], _Layout] = {}
 
     def changes(self, kind: int, body: bytes) -> Iterator[RowChanges]:
         """Yield an event's rows, at most MAX_ROWS at a time, except updates of unread columns."""
@@ -141,7 +154,7 @@ class RowDecoder:
         size = (count + 7) // 8
         rows_at = at + (2 * size if kind in events.UPDATES else size)
         present = body[at : at + size], body[at + size : rows_at]
-        first, second, is_compared = self._images.get(present) or self._add_images(present)
+        first, second, is_compared, documents = self._layouts.get(present) or self._add_layout(present)
         at, end = rows_at, len(body)
         while True:
             firsts: list[RawRow] = []
@@ -152,11 +165,9 @@ class RowDecoder:
                     firsts.append(row)
                 else:
                     if kind == events.PARTIAL_UPDATE:
-                        # A change to a JSON value is stepped over like a whole value, so its flag is too.
-                        # Its bytes differ from the old value's, so it counts as a change.
-                        options, at = packed_integer(body, at)
-                        at += self._json_bytes if options & 1 else 0
-                    updated, at = second.slice_row(body, at)
+                        updated, at = self._slice_partial(second, documents, row, body, at)
+                    else:
+                        updated, at = second.slice_row(body, at)
                     for slot in second.absent:
                         updated[slot] = row[slot]
                     if not (is_compared and row == updated):
@@ -176,18 +187,39 @@ class RowDecoder:
             if at == end:
                 return
 
-    def _add_images(self, present: tuple[bytes, bytes]) -> tuple[_Image, _Image | None, bool]:
-        """Make an event's first image, an update's second, and tell whether equal rows prove no change."""
+    def _add_layout(self, present: tuple[bytes, bytes]) -> _Layout:
+        """Make the layout of the events that have these bitmaps of columns. Only an update has the second."""
         every = (1 << len(self._logged)) - 1
         before, after = (int.from_bytes(bitmap, "little") & every for bitmap in present)
         # A column that the second image lacks is unchanged. One that only the first lacks may have changed.
-        compared = self._read & after
-        is_compared = bool(present[1] and every & ~self._read and not compared & ~before)
-        image = partial(_Image, self._logged, kept=self._kept, compared=compared if is_compared else 0)
-        if len(self._images) > 16:
-            self._images.clear()
-        self._images[present] = image(before), image(after) if present[1] else None, is_compared
-        return self._images[present]
+        is_compared = bool(present[1] and every & ~self._read and not self._read & after & ~before)
+        compared = self._read & after if is_compared else 0
+        kept, documents = self._kept.copy(), []
+        for number, at in enumerate(self._json_columns):
+            if compared >> at & 1:
+                compared ^= 1 << at
+                documents.append((len(kept), 1 << number))
+                kept.append(at)
+        image = partial(_Image, self._logged, kept=kept, compared=compared)
+        if len(self._layouts) > 16:
+            self._layouts.clear()
+        self._layouts[present] = _Layout(
+            image(before), image(after) if present[1] else None, is_compared, documents
+        )
+        return self._layouts[present]
+
+    def _slice_partial(
+        self, image: _Image, documents: list[tuple[int, int]], old: RawRow, body: bytes, at: int
+    ) -> tuple[RawRow, int]:
+        """Slice a second image in which a JSON value may be a list of edits, empty for no change."""
+        options, at = packed_integer(body, at)
+        values_at = at + ((len(self._json_columns) + 7) // 8 if options & 1 else 0)
+        are_edits = int.from_bytes(body[at:values_at], "little")
+        row, end = image.slice_row(body, values_at)
+        for slot, bit in documents:
+            if are_edits & bit:
+                row[slot] = old[slot] if row[slot] == b"" else _EDITED
+        return row, end
 
     def _values(self, rows: list[RawRow]) -> list[tuple[Any, ...]]:
         columns = []

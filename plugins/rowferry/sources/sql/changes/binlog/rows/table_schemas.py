@@ -31,7 +31,7 @@ from rowferry.util.sql_names import fold
 
 _COLUMNS = """COLUMN_NAME, ORDINAL_POSITION, DATA_TYPE, COLUMN_TYPE, CHARACTER_SET_NAME,
     IF(DATA_TYPE = 'char' AND @@sql_mode LIKE '%PAD_CHAR%', CHARACTER_MAXIMUM_LENGTH, 0),
-    EXTRA LIKE '%VIRTUAL%', COLUMN_KEY = 'PRI', HEX(GENERATION_EXPRESSION)"""
+    COLUMN_KEY = 'PRI', HEX(GENERATION_EXPRESSION)"""
 _TABLES_AT_ONCE = 100
 # Bytes that are no text are given in hexadecimal.
 _LABEL = re.compile(r"(x?)'((?:[^']|'')*)'")
@@ -107,7 +107,7 @@ class TableSchemas:
 
     def _schema(self, table: Table, rows: Sequence[Row], is_complete: bool) -> TableSchema | str:
         columns, types = {}, {}
-        for name, position, *described, charset, padded_to, _, _, _ in rows:
+        for name, position, *described, charset, padded_to, _, _ in rows:
             type_name, full = (text.decode() if isinstance(text, bytes) else text for text in described)
             types[position - 1] = type = column_values.TYPES.get(type_name, column_values.GEOMETRY)
             charset = None if charset == "binary" else charset
@@ -172,8 +172,6 @@ def _read_bits(wanted: WantedColumns, rows: Sequence[Row], is_complete: bool) ->
             read.update(
                 fold(name) for name, *_ in rows if fold(name) in words or not _PLAIN_NAME.fullmatch(name)
             )
-    # The log may have a wrong old value for a virtual column. What it is made of tells whether it changed.
-    read -= {fold(name) for name, *_, is_virtual, _, _ in rows if is_virtual}
     if read <= bits.keys():
         return sum(bits[name] for name in read)
     return ~sum(bit for name, bit in bits.items() if name not in read)
