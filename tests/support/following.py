@@ -2,8 +2,11 @@
 
 import threading
 import time
+from contextlib import ExitStack
 from datetime import UTC, datetime
+from unittest.mock import patch
 
+from rowferry.follow import applier, heartbeat
 from rowferry.follow.follower import follow
 from rowferry.follow.repairs import repair_here
 from rowferry.state.records import Follower
@@ -27,6 +30,10 @@ def synced(ferry, **conf):
     return outcome.total
 
 
+def has(values, id, value):
+    return lambda: values().get(id) == value
+
+
 class Following:
     """Used as a `with` block. It is its own host, and repairs in a thread unless told not to."""
 
@@ -39,12 +46,16 @@ class Following:
         self.reload()
 
     def __enter__(self):
+        self._paces = ExitStack()
+        self._paces.enter_context(patch.object(applier, "IDLE_CHECK_INTERVAL", 0.25))
+        self._paces.enter_context(patch.object(heartbeat, "INTERVAL", 1.0))
         self._thread.start()
         return self
 
     def __exit__(self, *_):
         self._stop.set()
         self._thread.join()
+        self._paces.close()
         if self.error:
             raise self.error
 

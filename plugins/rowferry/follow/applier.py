@@ -11,16 +11,23 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from rowferry import errors
 from rowferry.core.context import JobContext
 from rowferry.core.deletions_context import DeletionsContext
-from rowferry.errors import USERS_FAILURES, RowferryError, TransientError, max_retry_seconds
+from rowferry.errors import (
+    USERS_FAILURES,
+    PermanentError,
+    RowferryError,
+    StartOverError,
+    TransientError,
+    max_retry_seconds,
+)
 from rowferry.follow.attachment import Attachment
 from rowferry.follow.choice import Choice, choose, first_rebuild
-from rowferry.follow.heartbeat import Facts, Heartbeats, message_of
+from rowferry.follow.heartbeat import Facts, Heartbeats
 from rowferry.follow.host import Host
 from rowferry.follow.queue import Checkpoint, Gap
 from rowferry.follow.repairs import Repairs, is_too_soon, repair_here
+from rowferry.follow.trouble import HICCUP_SECONDS, Trouble, message_of
 from rowferry.model.modes import Mode
 from rowferry.run.generations.current import name_of
 from rowferry.run.planning.source_check import origins_of
@@ -37,8 +44,6 @@ log = logging.getLogger(__name__)
 # In seconds: how often the target is checked while changes come or a new generation is expected, and else.
 BUSY_CHECK_INTERVAL, IDLE_CHECK_INTERVAL = 0.25, 2.0
 MIN_ATTACH_INTERVAL, MAX_ATTACH_INTERVAL = 0.5, 30.0
-# A server's failure is reported once it has lasted this long.
-HICCUP_SECONDS = 1.0
 RETRY_SECONDS = 2.0
 # How long a stop waits for the pages that are on their way.
 STOP_SECONDS = 2.0
@@ -67,11 +72,7 @@ class Applier:
         self._attaching = Backoff(MIN_ATTACH_INTERVAL, MAX_ATTACH_INTERVAL)
         self._checked_at = -IDLE_CHECK_INTERVAL
         self._shows_at_check = 0
-        # What keeps this thread from its work, and what ended the last lanes.
-        self._error: BaseException | None = None
-        self._lanes_error: BaseException | None = None
-        self._has_failed_twice = False
-        self._troubled_since: float | None = None
+        self.trouble = Trouble(name)
         self._logged = ""
         # Several jobs share what the checks cost.
         self._job_count = 1
@@ -87,24 +88,13 @@ class Applier:
         self._stopped.set()
         self._woken.set()
 
-    @property
-    def failure(self) -> BaseException | None:
-        """The error that no further try is likely to mend, or that has lasted too long."""
-        error = self._error or (self._lanes_error if self._has_failed_twice else None)
-        if error and not isinstance(error, TransientError):
-            return error
-        since, is_sharded = self._troubled_since, self._files and self._files.job.is_sharded
-        if since is None or time.monotonic() - since < errors.RETRY_SECONDS:
-            return None
-        return error or (self.attachment.lanes[0].error if self.attachment and not is_sharded else None)
-
     def run(self) -> None:
         max_retry_seconds.set(RETRY_SECONDS)
         try:
             while not self._stopped.is_set():
                 self._woken.clear()
                 self.turn()
-                self._woken.wait(min(self._check_interval, HICCUP_SECONDS))
+                self._woken.wait(min(self._check_interval, HICCUP_SECONDS / 2))
             self.finish()
         finally:
             self._detach()
@@ -135,27 +125,40 @@ class Applier:
 
     def _watch(self) -> None:
         is_due = self._take_files() | self._take_end_of_lanes()
-        is_due |= not (self.attachment or self._error) and self._attaching.is_due()
+        is_due |= not self.attachment and self._attaching.is_due()
         if not (is_due or time.monotonic() - self._checked_at >= self._check_interval):
             return
         self._checked_at = time.monotonic()
-        if not self._files:
-            raise errors.PermanentError(self._broken)
-        ctx = self._ctx = self._ctx or self._files.copy()
+        if not (files := self._files):
+            raise PermanentError(self._broken)
+        ctx = self._ctx = self._ctx or files.copy()
         live = ctx.target.live()
         if not self.continues_in(live):
             self._leave(live)
         self._live = live
-        if attachment := self.attachment:
-            assert live
-            attachment.see(live)
-            self._shows_at_check, self._error = attachment.delivery.shows, None
-        elif self._attaching.is_due():
+        if self.attachment and live:
+            self._look_after(self.attachment, files, live)
+        if not self.attachment and self._attaching.is_due():
             with self._attaching.attempt():
-                self._attach(self._files, live)
-        elif self._error:
-            return
-        self._request_repair(self._files, live)
+                self._attach(files, live)
+        if self.attachment or not self.trouble.error:
+            self._request_repair(files, live)
+
+    def _look_after(self, attachment: Attachment, files: JobContext, live: Generation) -> None:
+        """Pass the generation on to the lanes, and detach them if others could deliver more."""
+        attachment.see(live)
+        self._shows_at_check = attachment.delivery.shows
+        if attachment.has_delivered:
+            self.trouble.clear()
+        # What the job on disk lacked may be there now, and the lanes' own job does not watch that.
+        if (self._choice.blocked or self._choice.outdated) and self._attaching.is_due():
+            with self._attaching.attempt():
+                again = choose(files, self._broken, live, had_live=True)
+                if again.ctx:
+                    again.ctx.close()
+            if again != self._choice:
+                self._detach()
+                self._attaching.reset()
 
     def _take_files(self) -> bool:
         """Detach if the job's files have changed, so that nothing is built from an older job."""
@@ -174,38 +177,30 @@ class Applier:
             self._beat(is_last=True)
             self._use(None)
             self._live = self._resume = None
+        self.trouble.clear()
         self._attaching.reset()
         return True
 
     def _take_end_of_lanes(self) -> bool:
-        """Detach if the lanes have ended by themselves. The next ones start at once, unless that repeats."""
-        if not (attachment := self.attachment):
-            return False
-        if attachment.delivery.shows and not attachment.delivery.ended_by:
-            self._lanes_error, self._has_failed_twice = None, False
-        if not (error := attachment.delivery.ended_by):
+        """Detach if the lanes have ended by themselves."""
+        if not ((attachment := self.attachment) and (error := attachment.delivery.ended_by)):
             return False
         self._detach()
         if isinstance(error, TablesChangedError) and attachment.queue.gap:
             self._attaching.reset()
-            return True
-        log.info("%s: starting again. %s", self._name, message_of(error))
-        self._has_failed_twice = message_of(error) == (self._lanes_error and message_of(self._lanes_error))
-        if not self._has_failed_twice:
-            self._attaching.reset()
-        self._lanes_error = error
+        else:
+            self._take_error(error)
         return True
 
     def _take_error(self, error: BaseException) -> None:
-        if not self._error or message_of(error) != message_of(self._error):
-            log.error("%s: %s", self._name, message_of(error), exc_info=not isinstance(error, RowferryError))
-        self._error = error
-        if isinstance(error, errors.StartOverError) or not isinstance(error, TransientError):
+        """Start again at once, unless the error repeats. The lanes outlive a server that is down."""
+        if isinstance(error, StartOverError) or not isinstance(error, TransientError):
             self._detach()
-        elif not self.attachment:
-            # A server that is back should be noticed soon.
-            self._attaching.reset(MIN_ATTACH_INTERVAL)
-        self._checked_at = time.monotonic()
+        was_troubled = bool(self.trouble.error)
+        if self.trouble.note(error) and not was_troubled:
+            self._attaching.reset()
+        elif isinstance(error, TransientError) or not self.trouble.failure:
+            self._attaching.put_off(MIN_ATTACH_INTERVAL)
 
     def continues_in(self, live: Generation | None) -> bool:
         """Tell whether the generation is still the one that was last seen, with all that it held then."""
@@ -216,8 +211,7 @@ class Applier:
             return False
         if not (live.position and known.position):
             return True
-        checkpoint = self.attachment.queue.checkpoint() if self.attachment else self._resume
-        if checkpoint and checkpoint.gap:
+        if self._gap:
             # The stored position stays before the gap, until a run has closed it.
             return _progress(live) == _progress(known)
         return live.position.as_of >= known.position.as_of
@@ -231,7 +225,7 @@ class Applier:
             )
             self._mixed_at = datetime.now(UTC) if was_writing else self._mixed_at
         self._detach()
-        self._resume, self._lanes_error, self._has_failed_twice = None, None, False
+        self._resume = None
         self._attaching.reset()
 
     def _detach(self) -> None:
@@ -245,12 +239,11 @@ class Applier:
         # A first rebuild marks its generation as complete before it sets the alias, which is then not lost.
         had_live = self._choice.blocked != first_rebuild(self._name)
         self._choice = choose(files, self._broken, live, had_live=had_live)
-        self._error = None
         if not (self._choice.ctx and live):
+            self.trouble.clear()
             self._say(self._choice.blocked)
             return
-        ctx = self._use(self._choice.ctx)
-        assert ctx
+        self._use(ctx := self._choice.ctx)
         start = self._start_in(ctx, live)
         attachment = self.attachment = Attachment(ctx, live, start, self._readers, self._woken.set)
         self._shows_at_check = 0
@@ -273,21 +266,20 @@ class Applier:
             cursor if cursor and cursor.as_of == position.as_of else None,
         )
         if isinstance(ctx, DeletionsContext):
-            gap: str | None = "only deletions can be delivered"
+            gap: str | None = "only deletions could be delivered for a while"
         elif self._mixed_at and position.reconciled_at < self._mixed_at and position.source is not None:
             gap = "it may have written documents of the earlier definition after the rebuild had begun"
         else:
             gap = why_no_sync_will_do(ctx, live)
         return Checkpoint(start.point, None, Gap(gap)) if gap else start
 
-    def _use(self, ctx: JobContext | None) -> JobContext | None:
+    def _use(self, ctx: JobContext | None) -> None:
         was, self._ctx = self._ctx, ctx
         if was:
             was.close()
-        return ctx
 
     def _request_repair(self, files: JobContext, live: Generation | None) -> None:
-        choice, gap = self._choice, self.attachment and self.attachment.queue.gap
+        choice, gap = self._choice, self._gap
         if gap and gap.is_untraced and live and is_too_soon(live):
             gap = None
         if not (gap or choice.needs_run):
@@ -307,19 +299,25 @@ class Applier:
             self._repairs.request(cause, choice.ctx, lambda ctx: repair_here(ctx, self._host, Mode.RECONCILE))
 
     def _beat(self, *, is_last: bool = False) -> None:
-        trouble = self._trouble
-        self._troubled_since = (self._troubled_since or time.monotonic()) if trouble else None
+        attachment, files = self.attachment, self._files
+        self.trouble.note_lanes(
+            attachment.error if attachment else None,
+            # With shards, the other servers' changes still arrive.
+            blocks_all=bool(attachment and attachment.lanes[0].error and files and not files.job.is_sharded),
+        )
         try:
-            if is_last or self._heartbeats.is_due(self._facts(), self.attachment):
-                self._store(asks_source=not (trouble or is_last), is_last=is_last)
+            if is_last or self._heartbeats.is_due(self._facts(), attachment):
+                self._store(asks_source=not (self.trouble or is_last), is_last=is_last)
         except USERS_FAILURES as error:
-            self._take_error(error)
+            # The first error is the cause, and this one would hide that it repeats.
+            if not self.trouble.error:
+                self._take_error(error)
         finally:
             if self._ctx:
                 self._ctx.release()
 
     def _store(self, *, asks_source: bool, is_last: bool = False) -> None:
-        facts = replace(self._facts(), has_stopped=is_last and not self.failure)
+        facts = replace(self._facts(), has_stopped=is_last and not self.trouble.failure)
         if self.attachment and self._ctx:
             if live := self._heartbeats.store_progress(
                 self._ctx, self.attachment, facts, self.continues_in, asks_source=asks_source
@@ -328,25 +326,25 @@ class Applier:
                 return
             self._leave(self._ctx.target.live())
             self._woken.set()
-        if is_last or self._error or not self._attaching.is_due():
+        # Lanes that are about to start bring the news themselves.
+        if is_last or self.trouble.blocked or not self._attaching.is_due():
             self._heartbeats.store(self._ctx, facts)
 
-    @property
-    def _trouble(self) -> BaseException | None:
-        lanes_error = self._lanes_error if self._has_failed_twice else None
-        return self._error or lanes_error or (self.attachment and self.attachment.error) or None
-
     def _facts(self) -> Facts:
-        checkpoint = self.attachment.queue.checkpoint() if self.attachment else self._resume
-        trouble, since, failure = self._trouble, self._troubled_since, self.failure
-        lasts = trouble and since is not None and time.monotonic() - since >= HICCUP_SECONDS
+        gap, failure = self._gap, self.trouble.failure
         return Facts(
-            gap=checkpoint.gap.reason if checkpoint and checkpoint.gap and not self._choice.blocked else None,
-            failure=failure and message_of(failure),
-            blocked=message_of(trouble) if trouble and lasts else self._choice.blocked,
+            gap=gap.reason if gap and not self._choice.blocked else None,
+            failure=message_of(failure) if failure else None,
+            blocked=self.trouble.blocked or self._choice.blocked,
             outdated=self._choice.outdated,
             held=self.attachment.queue.held_reason if self.attachment else None,
         )
+
+    @property
+    def _gap(self) -> Gap | None:
+        if self.attachment:
+            return self.attachment.queue.gap
+        return self._resume.gap if self._resume else None
 
     def _say(self, state: str | None) -> None:
         """Log the state if it has changed."""
@@ -371,6 +369,5 @@ def _progress(generation: Generation) -> tuple[object, ...]:
 def _place_of(ctx: JobContext) -> object:
     """Return what decides where the job's state lies."""
     target = ctx.job.target
-    return target.model_dump(
-        include={"type", "conn_id", "name", "table", "topic", "in_place", "deletes"}
-    ), ctx.job.deletes
+    names = {"type", "conn_id", "name", "table", "topic", "in_place"}
+    return target.model_dump(include=names), ctx.job.deletes

@@ -32,6 +32,7 @@ class Attachment:
         self.began_at = datetime.now(UTC)
         self.poll_seconds = ctx.job.follow.total_seconds() if isinstance(ctx.job.follow, timedelta) else 0.0
         self.queue = WorkQueue(start)
+        self._start = self.queue.reached
         self.delivery = Delivery(live, self.queue, f"follow-{secrets.token_hex(4)}", notify)
         self.slow_lane: SlowLane | None = None
         self.lanes: list[Lane]
@@ -45,6 +46,11 @@ class Attachment:
     def error(self) -> BaseException | None:
         """What keeps a lane from delivering, although it goes on trying."""
         return next((lane.error for lane in self.lanes if lane.error), None)
+
+    @property
+    def has_delivered(self) -> bool:
+        """Whether the first lane has got through a turn, and the lanes have not ended since."""
+        return self.queue.reached != self._start and not self.delivery.ended_by
 
     def start(self) -> None:
         self._threads = [

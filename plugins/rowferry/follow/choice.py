@@ -1,7 +1,7 @@
 """Chooses what a job's lanes build: the job on disk, the live generation's own job, or only deletions."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rowferry.core.context import JobContext
 from rowferry.core.feedback_loop import refuse_own_source
@@ -20,7 +20,7 @@ from rowferry.state.records import Generation
 @dataclass
 class Choice:
     # The job that the lanes copy. None if nothing can be delivered.
-    ctx: JobContext | None = None
+    ctx: JobContext | None = field(default=None, compare=False)
     # As in the heartbeat: why some or all changes can't be delivered, and why the job is not the one on disk.
     blocked: str | None = None
     outdated: str | None = None

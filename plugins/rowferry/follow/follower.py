@@ -36,7 +36,9 @@ def follow(host: Host) -> None:
                         applier = Applier(name, host, readers, pool)
                         applier.offer(files, len(jobs))
                         running[name] = applier, threads.start(name, applier.run)
-                _raise_if_all_failed({name: applier.failure for name, (applier, _) in running.items()})
+                _raise_if_all_failed(
+                    {name: applier.trouble.failure for name, (applier, _) in running.items()}
+                )
                 time.sleep(HOST_INTERVAL)
         finally:
             for applier, _ in running.values():

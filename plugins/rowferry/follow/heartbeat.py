@@ -12,7 +12,6 @@ from msgspec.structs import asdict, replace
 
 from rowferry.core.context import JobContext
 from rowferry.core.wording import counts
-from rowferry.errors import RowferryError
 from rowferry.follow.attachment import Attachment
 from rowferry.follow.host import Host
 from rowferry.follow.queue import Checkpoint
@@ -28,7 +27,6 @@ log = logging.getLogger(__name__)
 INTERVAL, MIN_INTERVAL, IDLE_COUNT_INTERVAL = 8.0, 0.5, 30.0
 # A lag that passes this, up or down, is news.
 NOTABLE_LAG = 5.0
-MAX_MESSAGE_LENGTH = 1000
 
 
 class Facts(Struct):
@@ -40,14 +38,6 @@ class Facts(Struct):
     outdated: str | None = None
     held: str | None = None
     has_stopped: bool = False
-
-
-def message_of(error: BaseException) -> str:
-    """Word an error for the heartbeat. Only Rowferry's own messages are known to hold no secret."""
-    said = (
-        str(error) if isinstance(error, RowferryError) else f"{type(error).__name__}. See the follower's log."
-    )
-    return said[:MAX_MESSAGE_LENGTH].encode(errors="replace").decode()
 
 
 class Heartbeats:

@@ -9,8 +9,8 @@ The fast lane needs none:
    the stored position past a running follower's, so this also holds if the follower dies after step 3.
 
 The same holds for the slow lane, unless the fast lane has dealt with the change of step 2 before step 3. So
-the fast lane notes each id before it compares, and each dependency tag before it searches. The slow lane looks
-at the notes after it has written, and reads those documents again.
+the fast lane notes each id before it compares, and each dependency tag before it searches. The slow lane
+looks at the notes after it has written, and reads those documents again.
 """
 
 import threading

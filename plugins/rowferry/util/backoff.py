@@ -24,6 +24,10 @@ class Backoff:
         self._due_at = min(self._due_at, now + within) if self._due_at > now else now + within
         self._resets += not within
 
+    def put_off(self, seconds: float) -> None:
+        """Be due in exactly so many seconds."""
+        self._due_at = time.monotonic() + seconds
+
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Run one try, and put the next one off, unless a reset has asked for it meanwhile."""

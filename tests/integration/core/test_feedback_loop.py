@@ -2,20 +2,19 @@
 
 import secrets
 from contextlib import contextmanager
-from unittest.mock import Mock
 
 import pytest
 from MySQLdb.cursors import BaseCursor
 
 from rowferry.core.feedback_loop import refuse_own_source
 from rowferry.errors import PermanentError
-from rowferry.follow.follower import follow
 from rowferry.run.plan import check_source_and_target
 from tests.contract.kits.hbase import table_named
 from tests.contract.kits.kafka import topic_named
 from tests.contract.kits.pgbouncer import pooled
 from tests.contract.kits.postgres import opened, with_copies
 from tests.support.ferry import Ferry
+from tests.support.following import Following
 from tests.support.replication import PrivateServer, shared_server
 
 TABLES = """CREATE TABLE t (id INT PRIMARY KEY, v INT); CREATE TABLE u (id INT PRIMARY KEY, v INT);
@@ -133,8 +132,8 @@ def test_another_address_login_and_spelling_hide_nothing(job, db):
 @mysql
 def test_the_follower_does_not_start(job, db):
     ferry = job({"type": "mysql", "table": "t", "binlog": True}, db.connection, db.connection)
-    with refused(), ferry.open() as ctx:
-        follow(ctx, Mock())
+    with refused(), Following(ferry) as follower:
+        raise follower.failure()
 
 
 @mysql

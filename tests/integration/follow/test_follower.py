@@ -1,29 +1,16 @@
 """The follower: what it delivers, and how it gets along with other runs."""
 
 import contextlib
+import re
 
 import pytest
 
 from rowferry.errors import PermanentError
-from rowferry.follow import follower as follow
-from tests.support.following import FAMILY, KIDS, Following, is_right
+from rowferry.follow import applier
+from tests.support.following import FAMILY, KIDS, Following, has, is_right
 from tests.support.proxy import during
 
 opensearch = pytest.mark.engines("opensearch")
-
-
-@pytest.fixture
-def values(engine, name):
-    return lambda: {int(id): fields.get("v") for id, fields in engine.documents(name).items()}
-
-
-@pytest.fixture
-def job(family, ferry):
-    return ferry.define(FAMILY, follow=True)
-
-
-def has(values, id, value):
-    return lambda: values().get(id) == value
 
 
 def test_changes_show_in_searches_and_the_position_is_kept(db, job, values, engine, name):
@@ -33,32 +20,33 @@ def test_changes_show_in_searches_and_the_position_is_kept(db, job, values, engi
         follower.until(lambda: engine.documents(name)["3"].get("kids") == [8])
         follower.until(lambda: values() == {1: 1, 3: 0, 4: 0, 5: 0})
     status = job.status()
-    assert (status.follower.is_keeping_up, status.problems, follower.causes) == (True, [], [])
+    assert (status.health.follower, status.problems, follower.causes) == ("stopped", [], [])
     outcome = job.run()
     assert (outcome.mode, outcome.total.read) == ("sync", 0)
 
 
 @opensearch
-def test_an_idle_follower_writes_nothing(db, job, proxy, monkeypatch):
-    # Looking for rejects is a search, which is a POST too.
-    monkeypatch.setattr(follow, "MIN_RETRY_INTERVAL", 3600)
+def test_an_idle_follower_writes_nothing(db, job, proxy):
     job.run()
     db.run("CREATE TABLE other (id INT)")
-    turns, turn = [], follow._Follower.turn
-    monkeypatch.setattr(follow._Follower, "turn", lambda self: turns.append(turn(self)))
     with Following(job) as follower:
-        follower.until(lambda: turns)
-        methods = set()
-        proxy.rule = lambda request: (methods.add(request.method), request.forward())[1]
+        follower.catch_up()
+        written = []
+        proxy.rule = lambda request: (
+            request.method != "GET" and written.append(request.path),
+            request.forward(),
+        )[1]
         db.run("INSERT INTO other VALUES (1)")
-        follower.until(lambda: len(turns) > 12)
-        assert methods == {"GET"}
+        follower.catch_up()
+        # The heartbeat lies in the mapping.
+        assert {path.rpartition("/")[2] for path in written} == {"_mapping"}
 
 
 @pytest.mark.slow_on_solr
 def test_it_waits_for_the_first_rebuild_and_moves_with_the_alias(db, job, values, proxy, monkeypatch):
-    looks, look = [], follow._Follower._check_target
-    monkeypatch.setattr(follow._Follower, "_check_target", lambda self: looks.append(look(self)))
+    looks, choose = [], applier.choose
+    monkeypatch.setattr(applier, "MAX_ATTACH_INTERVAL", 0.2)
+    monkeypatch.setattr(applier, "choose", lambda *args, **more: (choose(*args, **more), looks.append(1))[0])
 
     def let_it_look():
         looks.clear()
@@ -98,13 +86,13 @@ def test_it_asks_for_a_reconcile_and_goes_on_meanwhile(db, job, values, engine, 
     job.run()
     with Following(job, repairs=False) as follower:
         db.run("TRUNCATE c")
-        follower.until(lambda: follower.causes)
+        follower.until(lambda: follower.causes and follower.heartbeat().gap)
         db.run("UPDATE p SET v = 2 WHERE id = 2")
         follower.until(has(values, 2, 2))
         assert "was truncated" in job.status().follower.gap
         assert (engine.documents(name)["1"]["kids"], len({*follower.causes})) == ([7], 1)
         follower.repairs = True
-        follower.until(lambda: engine.documents(name)["1"]["kids"] == [])
+        follower.until(lambda: engine.documents(name)["1"]["kids"] == [] and not follower.heartbeat().gap)
         db.run("UPDATE p SET v = 3 WHERE id = 3")
         follower.until(has(values, 3, 3))
     assert (job.status().outcome.mode, job.status().follower.gap) == ("reconcile", None)
@@ -118,17 +106,6 @@ def test_a_new_column_gets_its_rebuild(db, job, engine, name):
         follower.until(lambda: engine.documents(name)["1"].get("w") == 1)
         db.run("UPDATE p SET w = 2")
         follower.until(lambda: engine.documents(name)["1"]["w"] == 2)
-
-
-@opensearch
-def test_it_does_not_undo_a_rollback(db, job, caplog):
-    caplog.set_level("INFO")
-    first = job.run()
-    job.define(FAMILY | {"columns": ["id"]}, follow=True).run()
-    job.run("rollback")
-    with Following(job) as follower:
-        follower.until(lambda: "This definition was rolled back" in caplog.text)
-    assert (follower.causes, job.live().name) == ([], first.generation)
 
 
 @opensearch
@@ -157,12 +134,32 @@ def test_a_mass_delete_that_trickles_meets_the_guard(db, job, values):
             follower.until(lambda left=left: len(values()) == left)
     db.run("DELETE FROM p WHERE id > 160; UPDATE p SET v = 1 WHERE id = 1")
     with Following(job) as follower:
-        assert "remove 80 documents, of the 400" in str(follower.failure())
-    assert "remove 80 documents" in job.status().follower.failure
-    with pytest.raises(PermanentError, match="160 are gone already"):
-        job.run()
-    assert (len(values()), values()[1]) == (240, 1)
-    assert job.run(allow_shrink=True).total.deleted == 80
+        follower.until(lambda: follower.heartbeat().held)
+        db.run("DELETE FROM p WHERE id = 2; UPDATE p SET v = 3 WHERE id = 3")
+        follower.until(has(values, 3, 3))
+        health = job.status().health
+        assert (health.follower, health.holds_deletions, health.is_healthy) == ("waiting", True, False)
+        assert re.search("remove 8[01] documents, of the 400", health.reason)
+        with pytest.raises(PermanentError, match="160 are gone already"):
+            job.run()
+        assert (len(values()), values()[1]) == (240, 1)
+        assert job.run(allow_shrink=True).total.deleted == 81
+        follower.until(lambda: not follower.heartbeat().held)
+        db.run("DELETE FROM p WHERE id = 4")
+        follower.until(lambda: len(values()) == 158)
+    assert job.status().health.is_healthy
+
+
+@opensearch
+def test_held_deletions_end_when_their_rows_are_back(db, job, values):
+    db.run("DELETE FROM p")
+    db.fill("p", 300, "n, 0")
+    job.run()
+    with Following(job) as follower:
+        db.run("DELETE FROM p")
+        follower.until(lambda: follower.heartbeat().held)
+        db.fill("p", 290, "n, 1")
+        follower.until(lambda: not follower.heartbeat().held and values() == dict.fromkeys(range(1, 291), 1))
 
 
 @opensearch

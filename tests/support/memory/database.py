@@ -6,7 +6,7 @@ from functools import cached_property
 from rowferry.model.keys import ANY_TEXT, INTEGER_TEXT, KeyPart
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field, Kind
-from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange, Tail
+from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange
 from rowferry.sources.base import GapError, Page, ReadPlan, Split, TablesChangedError
 from tests.support.memory.server import Server, reads
 
@@ -83,9 +83,7 @@ class MemorySource:
     @reads
     def read_plan(self, scope, split_count):
         end = len(self.server.log)
-        if scope == Tail(None):
-            splits = []
-        elif isinstance(scope, Changes):
+        if isinstance(scope, Changes):
             after = scope.after["log"]
             rows = len(self._logged(after, end))
             splits = [Split(f"log to {end}", rows, [after, end])] if rows else []

@@ -1,1 +1,1 @@
-from tests.integration.follow.conftest import *  # noqa: F403
+from tests.integration.follow.conftest import family  # noqa: F401

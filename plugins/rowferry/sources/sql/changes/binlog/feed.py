@@ -76,7 +76,7 @@ class BinlogFeed:
         self.log = Binlog(connections, conn_id, db)
         self._is_for_an_index = find_tagged is not None
         self.watches = ConnectionWatches(trees)
-        self.resolver = KeyResolver(trees[0].root, trees[0].tagger, find_tagged or (lambda _: iter(())))
+        self.resolver = KeyResolver(trees[0].root, trees[0].tagger, find_tagged or (lambda *_: iter(())))
         self.untraced_changes = UntracedChanges()
         # For an audit: the start and end of the range read so far, and the keys in it.
         self._audited: tuple[LogPosition, LogPosition, set[Key]] | None = None

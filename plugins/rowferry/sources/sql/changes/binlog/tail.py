@@ -64,7 +64,9 @@ class BinlogTail:
 
         to = connections.get(self._conn_id)
         self._reader = readers.of((to.host, to.port or 3306, to.extra.get("unix_socket")), LogReader)
-        self._inbox = Inbox(connections, self._conn_id, self._offset and self._offset.log, wants, wake)
+        self._inbox = Inbox(
+            connections, self._conn_id, self._offset.log if self._offset else None, wants, wake
+        )
         self._reader.subscribe(self._inbox)
         # Entries that were taken from the inbox, and whose decoding has failed.
         self._entries: list[Entry] = []

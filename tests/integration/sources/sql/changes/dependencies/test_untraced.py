@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rowferry.errors import PermanentError
 from rowferry.follow import follower as follow
-from rowferry.model.scopes import Changes, Tail
+from rowferry.model.scopes import Changes, KeyList
 from rowferry.sources.base import GapError
 from tests.support.following import Following, is_right, synced
 
@@ -41,7 +41,7 @@ def grant(db, ferry, name):
 def gap_after(db, ferry, change):
     """Say why no sync would do after the change, if none would."""
     with ferry.open() as ctx:
-        before = ctx.source.read_plan(Tail(None), lambda _: 1).position
+        before = ctx.source.read_plan(KeyList([]), lambda _: 1).position
         db.run(change)
         try:
             ctx.source.read_plan(Changes(before), lambda _: 1)
@@ -52,7 +52,7 @@ def gap_after(db, ferry, change):
 
 def read_plan_of(ferry):
     with ferry.open() as ctx:
-        return ctx.source.read_plan(Tail(None), lambda _: 1)
+        return ctx.source.read_plan(KeyList([]), lambda _: 1)
 
 
 def test_only_a_change_that_cannot_be_traced_costs_a_reconcile(db, shop, ferry):

@@ -1,0 +1,88 @@
+"""The live generation is followed as it was built, while the job or its tables have moved on."""
+
+import pytest
+
+from rowferry.errors import PermanentError
+from tests.support.following import FAMILY, Following, has, is_right
+
+pytestmark = pytest.mark.engines("opensearch")
+
+WIDER = FAMILY | {"columns": ["id", "v", {"twice": "v * 2"}]}
+
+
+@pytest.fixture
+def documents(engine, name):
+    return lambda: engine.documents(name)
+
+
+@pytest.mark.parametrize("target", [{}, pytest.param({"in_place": True}, marks=pytest.mark.slow)])
+def test_an_edit_is_followed_through_its_rebuild(db, family, ferry, values, documents, engine, name, target):
+    if target:
+        engine.call("PUT", f"/{name}")
+    ferry.define(FAMILY, target, follow=True).run()
+    with Following(ferry, repairs=False) as follower:
+        follower.catch_up()
+        ferry.define(WIDER, target, follow=True)
+        follower.reload()
+        follower.until(lambda: follower.causes and follower.heartbeat().outdated)
+        rebuild = ferry.start().load()
+        db.run("UPDATE p SET v = 1 WHERE id = 1; DELETE FROM p WHERE id = 2")
+        follower.until(lambda: values() == {1: 1, 3: 0, 4: 0, 5: 0})
+        assert ("twice" in documents()["1"]) == bool(target)
+        rebuild.verify().publish()
+        follower.repairs = True
+        follower.until(lambda: documents()["1"].get("twice") == 2 and not follower.heartbeat().outdated)
+        follower.catch_up()
+    assert is_right(ferry)
+
+
+def test_a_forbidden_rebuild_stops_nothing(db, job, values, documents):
+    job.define(FAMILY, follow=True, auto_rebuild=False).run()
+    with Following(job) as follower:
+        follower.catch_up()
+        db.run("ALTER TABLE p ADD w INT DEFAULT 1 FIRST; UPDATE p SET v = 1 WHERE id = 1; TRUNCATE c")
+        follower.until(lambda: values()[1] == 1 and documents()["1"]["kids"] == [])
+        follower.catch_up()
+        health = job.status().health
+        assert (health.follower, "auto_rebuild is off" in health.reason) == ("waiting", True)
+    assert (follower.causes, "w" in documents()["1"]) == ([], False)
+
+
+def test_a_rollback_to_another_definition_is_caught_up_and_not_undone(db, job, values, documents):
+    first = job.run()
+    job.define(WIDER, follow=True).run()
+    with Following(job) as follower:
+        db.run("DELETE FROM p WHERE id = 2")
+        follower.until(lambda: 2 not in values())
+        job.run("rollback")
+        db.run("UPDATE p SET v = 1 WHERE id = 1")
+        follower.until(lambda: values() == {1: 1, 3: 0, 4: 0, 5: 0})
+        follower.until(lambda: "This definition was rolled back" in (follower.heartbeat().outdated or ""))
+    assert (follower.causes, job.live().name, "twice" in documents()["1"]) == ([], first.generation, False)
+
+
+def test_deletions_arrive_when_the_documents_can_no_longer_be_built(db, job, values):
+    job.define(FAMILY, follow=True, auto_rebuild=False).run()
+    db.run("DELETE FROM p WHERE id = 2; ALTER TABLE p DROP v")
+    with Following(job) as follower:
+        follower.until(lambda: 2 not in values())
+        db.run("DELETE FROM p WHERE id = 3; INSERT INTO p VALUES (9)")
+        follower.until(lambda: 3 not in values())
+        health = job.status().health
+        assert ("Only deletions arrive" in health.reason, health.is_healthy) == (True, False)
+    assert values() == {1: 0, 4: 0, 5: 0}
+
+
+@pytest.mark.parametrize("is_unreadable", [True, False])
+def test_a_broken_job_leaves_the_live_generation_followed(db, job, values, is_unreadable):
+    job.run()
+    with Following(job) as follower:
+        follower.catch_up()
+        job.define(FAMILY | {"columns": ["id", "typo"]}, follow=True)
+        follower.reload()
+        if is_unreadable:
+            follower.jobs()[job.name] = PermanentError("Line 3 has a typo.")
+        follower.until(lambda: "typo" in (follower.heartbeat().outdated or ""))
+        db.run("UPDATE p SET v = 1 WHERE id = 1")
+        follower.until(has(values, 1, 1))
+    assert follower.causes == []

@@ -1,0 +1,143 @@
+"""The two lanes: small changes pass bulk work, which resumes, and never writes over them."""
+
+import threading
+from datetime import UTC, datetime
+
+import pytest
+
+from rowferry.follow import queue
+from rowferry.sources.sql.changes.binlog import reader, transactions
+from tests.support.following import Following, has, is_right
+from tests.support.proxy import during
+
+pytestmark = pytest.mark.engines("opensearch")
+
+BRANDED = {
+    "table": "p",
+    "binlog": True,
+    "children": {"brand": {"table": "brand", "join": {"id": "brand_id"}, "value": "name", "one": True}},
+}
+SIZE = 600
+
+
+@pytest.fixture
+def shop(db, ferry):
+    db.run("""CREATE TABLE brand (id INT PRIMARY KEY, name VARCHAR(9));
+        CREATE TABLE p (id INT PRIMARY KEY, v INT, brand_id INT, KEY (brand_id));
+        INSERT INTO brand VALUES (1, 'old'), (2, 'small')""")
+    db.fill("p", SIZE, "n, 0, 1")
+    db.run("INSERT INTO p VALUES (0, 0, 2)")
+    ferry.define(BRANDED, follow=True).run()
+    return ferry
+
+
+@pytest.fixture
+def renamed(engine, name):
+    return lambda: sum(each.get("brand") == "new" for each in engine.documents(name).values())
+
+
+def slowly(ferry):
+    return ferry.define(BRANDED, follow=True, max_rows_per_second=20)
+
+
+def test_small_changes_pass_a_fan_out_which_a_restart_resumes(db, shop, values, renamed, engine, name):
+    with Following(slowly(shop)) as follower:
+        follower.catch_up()
+        db.run("UPDATE brand SET name = 'new' WHERE id = 1; DELETE FROM p WHERE id = 5")
+        committed = datetime.now(UTC)
+        follower.until(lambda: follower.heartbeat().cursor)
+        db.run(f"UPDATE p SET v = 1 WHERE id = {SIZE}; UPDATE brand SET name = 'tiny' WHERE id = 2")
+        follower.until(lambda: values()[SIZE] == 1 and engine.documents(name)["0"]["brand"] == "tiny")
+        assert 0 < renamed() < SIZE - 1
+    position = shop.live().position
+    done = int(position.follower.cursor.key[0])
+    assert position.as_of < committed
+    assert position.follower.queued > 0
+
+    with Following(shop.define(BRANDED, follow=True)) as follower:
+        follower.catch_up()
+    assert sum(stats.read for stats, _ in follower.reports) <= SIZE - done + 10
+    assert (renamed(), is_right(shop)) == (SIZE - 1, True)
+
+
+@pytest.mark.parametrize("change", ["UPDATE p SET v = 1 WHERE id = 7", "DELETE FROM p WHERE id = 7"])
+def test_a_slow_page_does_not_undo_a_later_change(db, shop, values, proxy, change):
+    def overtake():
+        db.run(change)
+        follower.until(lambda: values().get(7) != 0)
+
+    with Following(shop) as follower:
+        follower.catch_up()
+        proxy.rule = during(lambda request: request.is_bulk and b'"_id":"7"' in request.body, overtake)
+        db.run("UPDATE brand SET name = 'new' WHERE id = 1")
+        follower.catch_up()
+    assert proxy.rule.has_struck()
+    assert is_right(shop)
+
+
+def test_a_slow_page_does_not_undo_a_cascade(db, ferry, values, proxy, engine, name):
+    db.run("""CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE tag (id INT PRIMARY KEY);
+        CREATE TABLE link (p_id INT, tag_id INT, PRIMARY KEY (p_id, tag_id),
+            FOREIGN KEY (tag_id) REFERENCES tag (id) ON DELETE CASCADE); INSERT INTO tag VALUES (1)""")
+    db.fill("p", 300, "n")
+    tags = {"tags": {"table": "link", "join": {"p_id": "id"}, "value": "tag_id"}}
+    ferry.define({"table": "p", "binlog": True, "children": tags}, follow=True).run()
+
+    def overtake():
+        db.run("DELETE FROM tag; INSERT INTO p VALUES (0)")
+        follower.until(lambda: 0 in values())
+
+    with Following(ferry) as follower:
+        follower.catch_up()
+        proxy.rule = during(lambda request: request.is_bulk, overtake)
+        db.run("INSERT INTO link SELECT id, 1 FROM p")
+        follower.until(proxy.rule.has_struck)
+        db.run("INSERT INTO tag VALUES (2); INSERT INTO link VALUES (1, 2)")
+        follower.catch_up()
+    assert is_right(ferry)
+
+
+def test_a_run_does_not_move_the_position_past_a_write_that_is_on_its_way(db, shop, values, proxy):
+    has_run = threading.Event()
+
+    def overtake():
+        db.run("UPDATE p SET v = 2 WHERE id = 7")
+        shop.run("sync")
+        assert (values()[7], shop.run("sync").total.read) == (2, 1)
+        has_run.set()
+
+    with Following(shop) as follower:
+        follower.catch_up()
+        proxy.rule = during(lambda request: request.is_bulk, overtake)
+        db.run("UPDATE p SET v = 1 WHERE id = 7")
+        follower.until(has_run.is_set)
+        follower.catch_up()
+    assert values()[7] == 2
+
+
+@pytest.mark.parametrize(
+    ("module", "limit"),
+    [
+        (transactions, "MAX_HELD_BYTES"),
+        pytest.param(reader, "MAX_STREAMED_BYTES", marks=pytest.mark.slow),
+        pytest.param(reader, "MAX_INBOX_BYTES", marks=pytest.mark.slow),
+        (queue, "MAX_WEIGHT"),
+    ],
+)
+def test_what_does_not_fit_in_memory_is_read_from_the_log_again(db, shop, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 100)
+    with Following(shop) as follower:
+        follower.catch_up()
+        db.run("UPDATE p SET v = 1; UPDATE p SET v = 2 WHERE id = 2; DELETE FROM p WHERE id = 3")
+        follower.catch_up()
+    assert (follower.causes, is_right(shop)) == ([], True)
+
+
+def test_the_limit_on_rows_leaves_the_fast_lane_alone(db, shop, values):
+    with Following(shop.define(BRANDED, follow=True, max_rows_per_second=0.001)) as follower:
+        follower.catch_up()
+        db.run("UPDATE p SET v = 1")
+        for value in (2, 3):
+            db.run(f"UPDATE p SET v = {value} WHERE id > {SIZE - 5}")
+            follower.until(has(values, SIZE, value))
+    assert values()[300] == 0
