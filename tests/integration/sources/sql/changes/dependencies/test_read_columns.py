@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from rowferry.model.scopes import Changes, Tail
+from rowferry.model.scopes import Changes, KeyList
 from tests.integration.sources.sql.changes.dependencies.test_untraced import gap_after, grant  # noqa: F401
 from tests.support.following import Following, is_right, synced
 from tests.support.replication import shared_server
@@ -46,7 +46,7 @@ def columns_that_count(db, ferry):
         for id, column in enumerate(COLUMNS, 1)
     )
     with ferry.open() as ctx:
-        before = ctx.source.read_plan(Tail(None), lambda _: 1).position
+        before = ctx.source.read_plan(KeyList([]), lambda _: 1).position
         db.run(f"SET foreign_key_checks = 0; {'; '.join(updates)}")
         visited = ctx.source.within(Changes(before), [(str(id + 1),) for id in range(len(COLUMNS))])
     return " ".join(sorted(COLUMNS[int(id) - 1] for (id,) in visited))
@@ -119,12 +119,14 @@ def test_the_columns_that_a_job_reads(db, tables, ferry, source, setup, read):
     assert columns_that_count(db, ferry) == read
 
 
+@slow
 @pytest.mark.parametrize(("query", "read"), QUERIES.items())
 def test_the_columns_that_a_query_reads(db, tables, ferry, query, read):
     ferry.write("sql/q.sql", query)
     assert columns_that_count(db, ferry.define(with_kid(QUERY))) == read
 
 
+@slow
 @pytest.mark.parametrize(
     ("expression", "read"),
     [
@@ -145,6 +147,7 @@ def test_an_untraceable_table_costs_a_reconcile_only_for_read_columns(db, tables
     assert " ".join(column for column, gap in gaps.items() if gap) == read
 
 
+@slow
 @pytest.mark.parametrize(
     ("source", "setup", "read"),
     [
@@ -229,6 +232,19 @@ def test_the_follower_reads_nothing_for_an_unread_column(db, tables, ferry, engi
         db.run("UPDATE p SET b = 0; UPDATE p SET a = 60 WHERE id = 2")
         follower.until(lambda: engine.documents(name)["2"]["a"] == 60)
     assert engine.documents(name)["1"]["a"] == 1
+
+
+@slow
+def test_the_follower_learns_what_a_redefined_view_reads(db, tables, ferry, engine, name):
+    db.run("CREATE VIEW v AS SELECT id, a FROM p")
+    ferry.define(job(table="v", key=["id"])).run()
+    with Following(ferry) as follower:
+        db.run("UPDATE p SET a = 50 WHERE id = 1")
+        follower.until(lambda: engine.documents(name)["1"]["a"] == 50)
+        db.run("ALTER VIEW v AS SELECT id, b AS a FROM p")
+        follower.until(lambda: engine.documents(name)["1"]["a"] == 1)
+        db.run("UPDATE p SET b = 60 WHERE id = 1")
+        follower.until(lambda: engine.documents(name)["1"]["a"] == 60)
 
 
 VALUES = {
