@@ -32,7 +32,9 @@ class GenerationSite(Site):
     def rejects(self) -> set[str]:
         entries = self.engine.stored(self.ledger).values() if self.engine.indexes(self.ledger) else ()
         live = self.live()
-        return {entry["document"] for entry in entries if entry["generation"] == live}
+        return {
+            each["document"] for each in entries if (each["generation"], each["kind"]) == (live, "reject")
+        }
 
     def reader(self) -> Reader:
         return Reader(self.engine, self.name, self.target.uptime)

@@ -44,7 +44,7 @@ def test_a_sync_sends_changes_and_deletes_rows_that_left_the_filter(ferry, db, o
     assert (report.mode, report.total.written, report.total.deleted) == ("sync", 1, 1)
     assert rows(out) == [(1, "b"), (3, "a"), (4, "a")]
     stored = sorted(out.run("SELECT job, target FROM rowferry_state"))
-    assert stored == [(ferry.name, "item"), (ferry.name, "item (position)")]
+    assert stored == [(ferry.name, row) for row in ("item", "item (job)", "item (position)")]
 
 
 def test_a_composite_key_is_followed_through_renames_and_another_order(ferry, db, out):
