@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -13,21 +12,18 @@ from airflow.sdk.exceptions import AirflowRuntimeError
 from rowferry.airflow import compat
 from rowferry.airflow.compat import AirflowFailException, conf
 from rowferry.airflow.metrics import COUNTED, emit_counts
+from rowferry.airflow.parsed import NamedFollower, NamedJob, refuse_changed_variables
 from rowferry.airflow.task_keys import CHECKPOINT_KEY, FAILURE_KEY, PLAN_KEY
 from rowferry.airflow.termination import Terminated, killed_if_stuck
-from rowferry.core.task_messages import MAX_SPLITS, Plan, Run, SplitResult, VerifyResult, as_json
+from rowferry.core.task_messages import MAX_SPLITS, Plan, Run, SplitResult, VerifyResult, as_json, total_of
 from rowferry.errors import PermanentError, RowferryError, TransientError
-from rowferry.job.include import Include
-from rowferry.job.model import Job
 from rowferry.job.params import RunParams
 from rowferry.model.scopes import Backfill
-from rowferry.model.stats import AuditStats
 from rowferry.run.local.gc_tuning import seldom_collecting
 
 if TYPE_CHECKING:
     from rowferry.core.context import JobContext
 
-FOLLOW_SUFFIX = ".follow"
 MAX_LABEL_LENGTH = 250
 MAX_FAILURE_LENGTH = 2000
 
@@ -35,19 +31,6 @@ MAX_FAILURE_LENGTH = 2000
 def asset_of(job_name: str) -> Asset:
     # Airflow allows any letter in a DAG id, but refuses a whole DAG file if an Asset's URI is not ASCII.
     return Asset(f"rowferry://{quote(job_name)}")
-
-
-def tags_of(job: Job) -> set[str]:
-    """Return the DAG's tags, from which a worker learns what variables the DAG processor saw."""
-    return {"rowferry", *([f"variables:{job.variables_digest}"] if job.variables_digest else [])}
-
-
-@dataclass(frozen=True)
-class NamedJob:
-    # Airflow stores a mapped task's arguments as text, so the repr shows only the name.
-    name: str
-    job: Job = field(repr=False)
-    include: Include = field(repr=False)
 
 
 class _Step(BaseOperator):
@@ -61,8 +44,15 @@ class _Step(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         with _storing_failure(context), self._until_killed(), self._ctx() as ctx, seldom_collecting():
-            _refuse_changed_variables(ctx.job, context)
-            return as_json(self.step(ctx, context))
+            if ctx.job.variables_digest and (dag := compat.stored_dag(context)):
+                refuse_changed_variables(ctx.job, dag.tags)
+            try:
+                return as_json(self.step(ctx, context))
+            except Terminated:
+                raise
+            except BaseException as error:  # which a task's timeout is
+                self._store_run_failure(ctx, context, error)
+                raise
 
     def on_kill(self) -> None:
         """Interrupt the running step. Airflow calls this on SIGTERM, and also after a task has timed out."""
@@ -72,6 +62,17 @@ class _Step(BaseOperator):
 
     def step(self, ctx: "JobContext", context: Context) -> Any:
         raise NotImplementedError
+
+    def _store_run_failure(self, ctx: "JobContext", context: Context, error: BaseException) -> None:
+        """Store the failure with the target, unless Airflow will try the task again."""
+        from rowferry.run.failures import store_failure
+
+        task = context["ti"]
+        if isinstance(error, PermanentError | AirflowFailException) or task.try_number > task.max_tries:
+            # A run with invalid parameters says nothing of the job.
+            with suppress(PermanentError):
+                has_plan = not isinstance(self, PlanOperator)
+                store_failure(ctx, _run_params(context), error, has_plan=has_plan, masked=compat.masked)
 
     @contextmanager
     def _until_killed(self) -> Iterator[None]:
@@ -139,10 +140,7 @@ class VerifyOperator(_Step):
         except PermanentError:
             # Emit the counts here, since publish will not run, and they matter most when rejects or an audit
             # fail a run.
-            total = AuditStats()
-            for split in splits:
-                total.add(split.stats)
-            emit_counts(ctx.name, plan.mode.value, total)
+            emit_counts(ctx.name, plan.mode.value, total_of(splits))
             raise
 
 
@@ -160,14 +158,24 @@ class PublishOperator(_Step):
         return outcome
 
 
-class FollowOperator(_Step):
-    def step(self, ctx: "JobContext", context: Context) -> None:
+class FollowOperator(BaseOperator):
+    _is_killed = False
+
+    def __init__(self, *, named_follower: NamedFollower, **options: Any) -> None:
+        super().__init__(**options)
+        self.named_follower = named_follower
+
+    def execute(self, context: Context) -> None:
         from rowferry.airflow.follower import TaskHost
 
-        TaskHost(context, ctx, lambda: self._is_killed).run()
+        with _storing_failure(context), killed_if_stuck(), seldom_collecting():
+            try:
+                TaskHost(context, self.named_follower, lambda: self._is_killed).run()
+            except PermanentError as error:
+                raise AirflowFailException(str(error)) from error.__cause__
 
     def on_kill(self) -> None:
-        """Ask the follower to stop after it has finished its page and stored its position."""
+        """Ask the follower to stop after it has stored its positions."""
         self._is_killed = True
 
 
@@ -203,16 +211,6 @@ def _storing_failure(context: Context) -> Iterator[None]:
         with suppress(Exception):
             context["ti"].xcom_push(FAILURE_KEY, compat.masked(str(error))[:MAX_FAILURE_LENGTH])
         raise
-
-
-def _refuse_changed_variables(job: Job, context: Context) -> None:
-    parsed = compat.parsed_tags(context) if job.variables_digest else None
-    if parsed is not None and not tags_of(job) <= parsed:
-        raise PermanentError(
-            "Its environment variables have other values on this worker than where the DAG was last "
-            "parsed. Give the DAG processor and all workers the same. If you have just changed one, "
-            "restart them, and start a new run."
-        )
 
 
 def _run_params(context: Context) -> RunParams:

@@ -1,6 +1,7 @@
 """Stores a job's state in Airflow's Variables, or in files where there is no metadata database."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from rowferry.airflow.compat import read_variable, team_argument
+from rowferry.airflow.supervisor import one_at_a_time
 from rowferry.errors import PermanentError, TransientError, with_retries
 
 T = TypeVar("T")
@@ -31,7 +33,8 @@ def _ask_airflow(request: Callable[[], T]) -> T:
 
     def attempt() -> T:
         try:
-            return request()
+            with one_at_a_time:
+                return request()
         except AirflowRuntimeError as error:
             raise TransientError(
                 f"Can't reach the job's state in Airflow's Variables: {error}. Check the API server."
@@ -70,7 +73,7 @@ class FileVariables:
         return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None
 
     def put(self, key: str, text: str) -> None:
-        draft = self.folder / f".{os.getpid()}"
+        draft = self.folder / f".{os.getpid()}.{threading.get_ident()}"
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             draft.write_text(text, encoding="utf-8")

@@ -35,10 +35,14 @@ class Include:
                 files.setdefault(path.stem, []).append(path)
         return files
 
+    def path(self, name: str) -> Path:
+        """Return the path of a file or folder that shapes documents. A follower watches what is asked for."""
+        return self.folder / name
+
     def text(self, name: str) -> str:
         """Return the text of a file, by its path in the folder."""
         if self.stored is None:
-            return read_text(self.folder / name)
+            return read_text(self.path(name))
         if name not in self.stored.texts:
             raise PermanentError(f"The stored job lacks the file {name}.")
         return self.stored.texts[name]

@@ -13,6 +13,7 @@ from rowferry.model.modes import Mode
 from rowferry.model.schema import Field, Record
 from rowferry.model.scopes import KeyRange, Scope
 from rowferry.model.stats import Rejection
+from rowferry.util.session_pool import SessionPool
 
 NEEDS_CLOCKS = (
     "since/until, and so Airflow's backfills, need `updated_at` or `changed` on the source. "
@@ -65,6 +66,27 @@ class Page:
         return len(self.records if self.columns is None else self.columns)
 
 
+# Keys, and the cursor that follows them.
+KeyBatch = tuple[list[Key], Any]
+
+
+def pages_of_batches(
+    batches: Iterable[KeyBatch], cursor: Any, read: Callable[[Sequence[Key]], Iterator[Page]]
+) -> Iterator[Page]:
+    """Read each batch of keys. Only a batch's last page carries the cursor that follows the batch."""
+    for keys, passed in batches:
+        # The last page of these keys is held back, to carry the new cursor.
+        last = None
+        for page in read(keys):
+            if last:
+                yield last
+            last, page.cursor = page, cursor
+        cursor = passed
+        if last:
+            last.cursor = cursor
+            yield last
+
+
 @dataclass
 class ReadPlan:
     """How a run will read the source."""
@@ -85,14 +107,18 @@ class ReadPlan:
     untraced: list[str] = field(default_factory=list)
     # Whether pages will have dependency tags.
     has_dependency_tags: bool = False
+    # How far the source was behind its primary before the position was taken. None if it can't tell.
+    replica_lag: float | None = 0.0
 
     @property
     def rows(self) -> int:
         return sum(split.rows for split in self.splits)
 
 
-# Gives the keys of the live documents that bear one of the dependency tags.
-FindTagged = Callable[[Sequence[str]], Iterator[list[Key]]]
+# Gives the keys of the live documents that bear one of the dependency tags. It may stop past the limit.
+FindTagged = Callable[[Sequence[str], int | None], Iterator[list[Key]]]
+# Is told of dependency tags before the target is searched for them.
+OnTags = Callable[[Sequence[str]], None]
 
 
 class GapError(PermanentError):
@@ -145,6 +171,27 @@ class HasCompatibleDefinitions(Protocol):
 
 
 @runtime_checkable
+class Borrows(Protocol):
+    """A source that can share its connections with other jobs."""
+
+    def borrow_from(self, pool: SessionPool) -> None: ...
+
+    def release(self) -> None:
+        """Give the connections back. The next read borrows again."""
+
+
+@runtime_checkable
+class MayLag(Protocol):
+    """A source that may be a replica."""
+
+    def replica_lag(self) -> float | None:
+        """Return the most seconds that any of its servers is behind its primary; None if one can't tell."""
+
+    def progress_at(self, position: Any, conn_id: str) -> dict[str, int]:
+        """Return what a stored position says of a connection's transactions, as `Origin.progress` does."""
+
+
+@runtime_checkable
 class Pinnable(Protocol):
     """A source of tables, which a job can pin to the columns that they have today."""
 
@@ -157,7 +204,7 @@ class Pinnable(Protocol):
 
 @runtime_checkable
 class Tracing(Protocol):
-    """A source that may meet changes that can't be traced to records. A `Tail` goes on past them."""
+    """A source that may meet changes that can't be traced to records. A follower goes on past them."""
 
     def take_untraced(self, *, has_dropped: bool) -> str | None:
         """Say, as a clause, why every key must be visited for what was read since the last read plan.

@@ -2,10 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from rowferry.model.keys import Key
 from rowferry.sources.base import Page
@@ -29,25 +28,6 @@ MAX_BAD_ROWS = 100
 
 Bound = Sequence[str] | None
 TagPage = Callable[[Sequence[Key]], list[list[str]]]
-# Keys, and the cursor that follows them.
-KeyBatch = tuple[list[Key], Any]
-
-
-def pages_of_batches(
-    batches: Iterable[KeyBatch], cursor: Any, read: Callable[[Sequence[Key]], Iterator[Page]]
-) -> Iterator[Page]:
-    """Read each batch of keys. Only a batch's last page carries the cursor that follows the batch."""
-    for keys, passed in batches:
-        # The last page of these keys is held back, to carry the new cursor.
-        last = None
-        for page in read(keys):
-            if last:
-                yield last
-            last, page.cursor = page, cursor
-        cursor = passed
-        if last:
-            last.cursor = cursor
-            yield last
 
 
 def extend_page(whole: Page, page: Page) -> Page:

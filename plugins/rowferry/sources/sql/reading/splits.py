@@ -24,7 +24,7 @@ def range_splits(keys: KeySet, rows: int, split_count: Callable[[int], int]) -> 
 
 def list_splits(keys: Sequence[Key], split_count: Callable[[int], int]) -> list[Split]:
     """Cut a list of keys into slices. A split's bounds are indexes into the list."""
-    share = math.ceil(len(keys) / split_count(len(keys)))
+    share = max(1, math.ceil(len(keys) / split_count(len(keys))))
     shares = {at: keys[at : at + share] for at in range(0, len(keys), share)}
     return [
         Split(f"listed: {_shown(some[0])} … {_shown(some[-1])}", len(some), [at, at + share])
