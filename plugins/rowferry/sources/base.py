@@ -184,9 +184,6 @@ class Borrows(Protocol):
 class MayLag(Protocol):
     """A source that may be a replica."""
 
-    def replica_lag(self) -> float | None:
-        """Return the most seconds that any of its servers is behind its primary; None if one can't tell."""
-
     def progress_at(self, position: Any, conn_id: str) -> dict[str, int]:
         """Return what a stored position says of a connection's transactions, as `Origin.progress` does."""
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rowferry.connectors.sql.replica_lag import largest
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
@@ -222,9 +221,6 @@ class SqlSource:
     def release(self) -> None:
         for connection in self._connections:
             connection.release()
-
-    def replica_lag(self) -> float | None:
-        return largest(connection.db.replica_lag() for connection in self._connections)
 
     def progress_at(self, position: Any, conn_id: str) -> dict[str, int]:
         connection = next(one for one in self._connections if one.conn_id == conn_id)
