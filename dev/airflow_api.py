@@ -52,9 +52,9 @@ def _has_status(error: BaseException, status: int) -> bool:
 
 
 @contextmanager
-def scheduler(env: Mapping[str, str]) -> Iterator["Airflow"]:
+def scheduler(env: Mapping[str, str], *, is_warm: bool = False) -> Iterator["Airflow"]:
     """Run a private Airflow in an environment from `stack.airflow_env(home)`, and log in to it."""
-    with stack.airflow_running(env) as address:
+    with stack.airflow_running(env, is_warm=is_warm) as address:
         yield Airflow(address, airflow_home.password(Path(env["AIRFLOW_HOME"])))
 
 

@@ -1,5 +1,6 @@
 """Fixtures. Servers start when first needed and are shared; each test gets its own database and names."""
 
+import gc
 import os
 import secrets
 
@@ -36,8 +37,13 @@ def pytest_generate_tests(metafunc):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("slow_on_postgres") and item.callspec.params["out"] == "postgres":
+        if item.get_closest_marker("slow_on_postgres") and "postgres" in item.callspec.id.split("-"):
             item.add_marker(pytest.mark.slow(reason="on postgres"))
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules and tests, which stay until the end."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

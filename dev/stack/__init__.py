@@ -88,13 +88,14 @@ def airflow_env(home: Path | str | None = None, programs: Path = PYTHON_BIN) -> 
 
 
 @contextmanager
-def airflow_running(env: Mapping[str, str]) -> Iterator[str]:
+def airflow_running(env: Mapping[str, str], *, is_warm: bool = False) -> Iterator[str]:
     """Run a private Airflow in an environment from `airflow_env(home)`, and give its address.
 
-    The logs of its processes are left in the home, under `logs/`.
+    The logs of its processes are left in the home, under `logs/`. A warm one has imported Rowferry before
+    its tasks start.
     """
     port = ports.spare_port()
-    service = services.airflow.define_with(f"airflow-{port}", port, env)
+    service = services.airflow.define_with(f"airflow-{port}", port, env, is_warm=is_warm)
     try:
         lifecycle.ensure_running(service)
         yield f"http://{ports.HOST}:{port}"

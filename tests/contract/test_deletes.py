@@ -90,6 +90,7 @@ def test_jobs_that_share_a_target_delete_only_their_own(shop, db):
     assert (eu.run().total.deleted, us.run().total.deleted, shop.held()) == (1, 1, shop.rows())
 
 
+@pytest.mark.slow_on_postgres
 def test_a_job_without_deletes_removes_nothing_and_keeps_what_it_wrote_last(shop, db):
     mirror, archive = shop.job().define(LOGGED), shop.job("_archive")
     mirror.run()
@@ -102,6 +103,7 @@ def test_a_job_without_deletes_removes_nothing_and_keeps_what_it_wrote_last(shop
         archive.run("reconcile")
 
 
+@pytest.mark.slow_on_postgres
 def test_an_earlier_loaders_rows_go_only_with_take_over(shop, db):
     theirs = shop.load_as_another(1, 99, -5)
     job = shop.job().define(LOGGED)
@@ -114,6 +116,7 @@ def test_an_earlier_loaders_rows_go_only_with_take_over(shop, db):
     assert job.run("rebuild").total.deleted == 0
 
 
+@pytest.mark.slow_on_postgres
 def test_the_guard_holds_deletions_and_nothing_else(shop, db):
     db.fill("t (id, name)", 294, "n + 6, 'a'")
     job = shop.job().define(LOGGED)
@@ -127,6 +130,7 @@ def test_the_guard_holds_deletions_and_nothing_else(shop, db):
     assert shop.held() == shop.rows()
 
 
+@pytest.mark.slow_on_postgres
 def test_a_child_is_followed_through_a_cascade_and_not_blanked(shop, db):
     db.run("""CREATE TABLE tag (id INT PRIMARY KEY); INSERT INTO tag VALUES (7), (8);
         CREATE TABLE c (t_id INT PRIMARY KEY, tag INT,
@@ -169,6 +173,7 @@ def test_a_reject_stands_and_is_tried_again(shop, db, monkeypatch, deletes):
     assert (outcome.mode, outcome.total.read, job.rejects(), shop.held()) == ("sync", 0, {}, shop.rows())
 
 
+@pytest.mark.slow_on_postgres
 def test_the_follower_reconciles_after_a_gap(shop, db):
     job = shop.job().define(LOGGED, follow=True)
     first = job.run()

@@ -5,12 +5,12 @@ from functools import partial
 import pytest
 
 from tests.contract.harness import ROWS, between, load_until_killed
-from tests.contract.kits.search import TARGETS
+from tests.contract.kits.memory import TARGETS
 
 
 @pytest.fixture
 def from_source(name, tmp_path, source_kit):
-    return partial(between, name, tmp_path, source_kit, TARGETS["opensearch"])
+    return partial(between, name, tmp_path, source_kit, TARGETS["memory-generations"])
 
 
 def test_every_row_arrives_once_and_a_second_run_changes_nothing(from_source):

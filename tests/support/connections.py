@@ -1,5 +1,7 @@
 """Connections to the local stack, for tests that run the core without Airflow."""
 
+from functools import cache
+
 import MySQLdb
 
 from dev import stack
@@ -10,6 +12,8 @@ from tests.support import locks
 # No test stops these, so one health check in each process is enough.
 NEVER_STOPPED = {"mysql", "postgres", "opensearch", "elasticsearch", "solr", "solr-standalone"}
 _seen_healthy = set()
+# The client's error for a password that the server has not cached.
+LOGIN_NEEDS_TLS = 2061
 
 # The extras that Airflow saves for a Solr connection whose form is left as it opens.
 UNTOUCHED_FORM = dict.fromkeys(("hosts", "api_key", "ca_certs", "client_cert", "client_key")) | {
@@ -44,9 +48,26 @@ class LocalConnections:
             login = {"user": to.login, "password": to.password, "dbname": to.schema}
             return psycopg.connect(host=to.host, port=to.port, **login, **driver_options, **to.extra)
         options = {key: to.extra[key] for key in ("ssl", "ssl_mode") if key in to.extra} | driver_options
-        return MySQLdb.connect(
+        return connect_to_mysql(
             host=to.host, port=to.port, user=to.login, password=to.password, db=to.schema, **options
         )
+
+
+def connect_to_mysql(**options):
+    """The stack's own login reaches the shared server in plain text, which takes a thirtieth of the CPU."""
+    if (options["port"], options["user"]) == _shared_login() and not options.keys() & {"ssl", "ssl_mode"}:
+        try:
+            return MySQLdb.connect(**options, ssl_mode="DISABLED")
+        except MySQLdb.OperationalError as error:
+            if error.args[0] != LOGIN_NEEDS_TLS:
+                raise
+    return MySQLdb.connect(**options)
+
+
+@cache
+def _shared_login():
+    shared = stack.connection("mysql")
+    return shared["port"], shared["login"]
 
 
 def started(service):

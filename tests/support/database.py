@@ -2,10 +2,9 @@
 
 import secrets
 
-import MySQLdb
 from MySQLdb.constants import CLIENT
 
-from tests.support.connections import started
+from tests.support.connections import connect_to_mysql, started
 
 
 class Database:
@@ -17,7 +16,7 @@ class Database:
 
     def connect(self, database=None):
         to = self.connection
-        return MySQLdb.connect(
+        return connect_to_mysql(
             host=to["host"],
             port=to["port"],
             user=to["login"],

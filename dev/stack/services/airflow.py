@@ -8,11 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dev.paths import PYTHON_BIN
+from dev.paths import PYTHON_BIN, ROOT
 from dev.stack import airflow_home
 from dev.stack.commands import run
 from dev.stack.ports import HOST, port
-from dev.stack.service import Service, folder, get_json
+from dev.stack.service import Command, Service, folder, get_json
+
+WARM_SCHEDULER: Command = [PYTHON_BIN / "python", "-P", ROOT / "dev/stack/warm_scheduler.py"]
 
 
 def define(connections: Mapping[str, Any]) -> Service:
@@ -22,8 +24,9 @@ def define(connections: Mapping[str, Any]) -> Service:
     return replace(service, files={"connections.json": json.dumps(filled)}, prepare=_store_connections)
 
 
-def define_with(name: str, api_port: int, env: Mapping[str, str]) -> Service:
+def define_with(name: str, api_port: int, env: Mapping[str, str], *, is_warm: bool = False) -> Service:
     airflow = shutil.which("airflow", path=env["PATH"]) or PYTHON_BIN / "airflow"
+    scheduler = WARM_SCHEDULER if is_warm else [airflow]
     # The rest is inherited, and stays out of the start scripts because it may hold secrets.
     own = {
         key: value
@@ -43,7 +46,7 @@ def define_with(name: str, api_port: int, env: Mapping[str, str]) -> Service:
         processes={
             "api-server": [airflow, "api-server"],
             # The log server would listen on every interface, and the UI reads the log files directly.
-            "scheduler": [airflow, "scheduler", "--skip-serve-logs"],
+            "scheduler": [*scheduler, "scheduler", "--skip-serve-logs"],
             "dag-processor": [airflow, "dag-processor"],
         },
         healthy=partial(_healthy, api_port),

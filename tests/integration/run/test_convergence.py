@@ -11,6 +11,7 @@ import pytest
 from rowferry.errors import PermanentError
 from rowferry.run.loading import checkpoint
 from tests.support.ferry import SteppedRun
+from tests.support.variants import slow
 
 AT = "at TIMESTAMP(6) DEFAULT NOW(6) ON UPDATE NOW(6)"
 SCHEMA = f"""
@@ -308,7 +309,7 @@ SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 3)
 
 
 @pytest.mark.slow_on_solr
-@pytest.mark.parametrize("binlog", [False, True], ids=["clocks", "log"])
+@pytest.mark.parametrize("binlog", [slow(False), True], ids=["clocks", "log"])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_index_converges(db, ferry, engine, monkeypatch, caplog, seed, binlog):
     caplog.set_level("ERROR")

@@ -151,27 +151,27 @@ def test_a_backfill_of_a_composite_key(db, ferry, engine, name):
     assert ferry.run(keys=[["A", 1], "b:2"]).total.written == 2
 
 
+WRONG_PARAMETERS = [
+    ({"mode": "rebuild", "keys": [1]}, "can't be narrowed"),
+    ({"keys": [1], "from_key": 1}, "only one of"),
+    ({"from_key": 5, "to_key": 2}, "is after to_key"),
+    ({"from_key": "1 OR 1=1"}, "is no key of this job"),
+    ({"keys": [[1, 2]]}, "is no key of this job"),
+    ({"since": "2021-01-01", "until": "2020-01-01"}, "must be earlier"),
+    ({"since": "2020-01-01"}, "need `updated_at`"),
+    ({"mode": "sync"}, "can't run in mode sync"),
+    ({"mode": "resync"}, "should be 'auto'"),
+    ({"form_key": 1}, "Did you mean 'from_key'"),
+    ({"mode": "rollback"}, "no earlier generation"),
+]
+
+
 @opensearch
-@pytest.mark.parametrize(
-    ("conf", "message"),
-    [
-        ({"mode": "rebuild", "keys": [1]}, "can't be narrowed"),
-        ({"keys": [1], "from_key": 1}, "only one of"),
-        ({"from_key": 5, "to_key": 2}, "is after to_key"),
-        ({"from_key": "1 OR 1=1"}, "is no key of this job"),
-        ({"keys": [[1, 2]]}, "is no key of this job"),
-        ({"since": "2021-01-01", "until": "2020-01-01"}, "must be earlier"),
-        ({"since": "2020-01-01"}, "need `updated_at`"),
-        ({"mode": "sync"}, "can't run in mode sync"),
-        ({"mode": "resync"}, "should be 'auto'"),
-        ({"form_key": 1}, "Did you mean 'from_key'"),
-        ({"mode": "rollback"}, "no earlier generation"),
-    ],
-)
-def test_wrong_parameters_fail_in_plan(rows, ferry, conf, message):
+def test_wrong_parameters_fail_in_plan(rows, ferry):
     ferry.define("t").run()
-    with pytest.raises(PermanentError, match=message):
-        ferry.start(**conf)
+    for conf, message in WRONG_PARAMETERS:
+        with pytest.raises(PermanentError, match=message):
+            ferry.start(**conf)
 
 
 @opensearch

@@ -14,6 +14,7 @@ from tests.support import items
 from tests.support.engines import Solr
 from tests.support.items import KEYWORD, SYNCED, TOO_LONG, in_index, in_source
 from tests.support.proxy import during
+from tests.support.variants import slow
 
 pytestmark = pytest.mark.slow_on_solr
 opensearch = pytest.mark.engines("opensearch")
@@ -109,8 +110,13 @@ def test_a_join_column_that_changes_its_type_during_a_rebuild(db, ferry, proxy, 
 
 
 @opensearch
-@pytest.mark.parametrize("mode", ["rebuild", "reconcile"])
-@pytest.mark.parametrize("change", ["at DATE", "at BIGINT", "j TEXT"])
+@pytest.mark.parametrize(
+    ("change", "mode"),
+    [
+        *[("at DATE", "reconcile"), ("at BIGINT", "rebuild"), ("j TEXT", "reconcile")],
+        *[slow("at DATE", "rebuild"), slow("at BIGINT", "reconcile"), slow("j TEXT", "rebuild")],
+    ],
+)
 def test_a_field_that_changes_its_type_fails_the_run_by_name(db, ferry, proxy, engine, name, change, mode):
     db.run("CREATE TABLE t (id INT PRIMARY KEY, n INT, at DATETIME, j JSON)")
     db.fill("t", 50, "n, 0, '2020-01-01 10:00', '[1]'")
@@ -181,7 +187,7 @@ def test_a_bad_row_holds_back_no_other_row_and_no_deletion(db, ferry, engine, na
 
 
 @pytest.mark.parametrize(
-    ("mode", "most_leads"), [("rebuild", 1000), ("sync", 1000), ("rebuild", 2), ("sync", 2)]
+    ("mode", "most_leads"), [("rebuild", 1000), slow("sync", 1000), slow("rebuild", 2), ("sync", 2)]
 )
 def test_verify_passes_once_the_rejected_rows_are_mended(
     db, ferry, engine, name, monkeypatch, mode, most_leads

@@ -15,6 +15,7 @@ from tests.contract.kits.kafka import topic_named, wait_until
 from tests.support.ferry import Ferry
 from tests.support.following import Following
 from tests.support.released import BEFORE_DELETES, Release
+from tests.support.variants import slow
 
 pytestmark = pytest.mark.engines("opensearch")
 
@@ -348,7 +349,7 @@ def test_files_get_every_message(name, tmp_path, topic):
     assert list(map(json.loads, lines)) == [{"v": 1}, {"v": 2}, {"v": 3}]
 
 
-@pytest.mark.parametrize("most", [1, 2])
+@pytest.mark.parametrize("most", [slow(1), 2])
 def test_more_partitions_than_tasks(ferry, topic, engine, name, most):
     topic.create(5).send(*[(n, {"v": 1}) for n in range(40)])
     for partition, version in ((4, 2), (3, 3), (0, 4)):

@@ -8,6 +8,7 @@ from tests.contract.kits import item_table
 from tests.contract.kits.item_table import rows
 from tests.support.ferry import Ferry
 from tests.support.following import Following
+from tests.support.variants import slow
 
 LOGGED = {"table": "item", "binlog": True}
 
@@ -27,8 +28,9 @@ UNIQUE_COLUMNS = [
     ("type", "value", "deletes"),
     [
         (*UNIQUE_COLUMNS[0], True),
-        *((*column, False) for column in UNIQUE_COLUMNS),
-        *(pytest.param(*column, True, marks=pytest.mark.slow) for column in UNIQUE_COLUMNS[1:]),
+        slow(*UNIQUE_COLUMNS[0], False),
+        *((*column, False) for column in UNIQUE_COLUMNS[1:]),
+        *(slow(*column, True) for column in UNIQUE_COLUMNS[1:]),
     ],
 )
 def test_rows_that_trade_unique_values_arrive(ferry, db, out, type, value, deletes):

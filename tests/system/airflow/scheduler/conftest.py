@@ -124,7 +124,7 @@ def site(tmp_path_factory):
             "AIRFLOW__METRICS__METRICS_ALLOW_LIST": r"^rowferry\.(leader|refused|followed)\.",
         }
         try:
-            with scheduler(env) as airflow:
+            with scheduler(env, is_warm=True) as airflow:
                 yield Site(airflow, db, engine, proxy, statsd, include, jobs, env)
         finally:
             proxy.close()

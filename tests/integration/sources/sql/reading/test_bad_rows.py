@@ -13,6 +13,7 @@ from rowferry.sources.sql.shards import lookup
 from tests.contract.kits.postgres import opened
 from tests.support.ferry import Ferry
 from tests.support.following import Following
+from tests.support.variants import slow
 
 pytestmark = pytest.mark.engines("opensearch")
 
@@ -207,8 +208,15 @@ def test_postgresql(reader, source, reason):
     assert reason in bad["7"]
 
 
-@pytest.mark.parametrize("condition", ["CAST(s AS SIGNED) < 10", "JSON_EXTRACT(s, '$') < 10"])
-@pytest.mark.parametrize("table", ["t", ["t", "u"]], ids=["plain", "shards"])
+@pytest.mark.parametrize(
+    ("table", "condition"),
+    [
+        ("t", "CAST(s AS SIGNED) < 10"),
+        (["t", "u"], "JSON_EXTRACT(s, '$') < 10"),
+        slow("t", "JSON_EXTRACT(s, '$') < 10"),
+        slow(["t", "u"], "CAST(s AS SIGNED) < 10"),
+    ],
+)
 def test_every_mode_rejects_the_same_rows(db, weights, ferry, values, table, condition):
     db.run("CREATE TABLE u LIKE t")
     source = {"table": table, "columns": [WEIGHT], "where": condition, "binlog": True}

@@ -26,6 +26,7 @@ def films(db):
         INSERT INTO role VALUES (1, 1), (1, 2), (2, 2)""")
 
 
+@pytest.mark.slow_on_solr
 def test_a_cascade_that_erases_the_way_to_the_root(db, films, ferry, engine, name):
     ferry.define(FILMS).run()
     db.run("DELETE FROM actor WHERE id = 1")
