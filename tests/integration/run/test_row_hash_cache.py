@@ -5,6 +5,7 @@ import pytest
 from rowferry.core import documents as building
 from rowferry.run.loading import row_hash_cache
 from tests.support import items
+from tests.support.variants import slow
 
 pytestmark = pytest.mark.slow_on_solr
 SOURCE = items.SYNCED | {"children": {"tags": {"table": "tag", "join": {"t_id": "id"}, "value": "name"}}}
@@ -62,7 +63,7 @@ def test_only_what_has_changed_on_either_side_is_built(job, db, engine, name, bu
     assert job.run("audit").total.unchanged == len(built) == 199
 
 
-@pytest.mark.parametrize("page_size", [7, 40, 200])
+@pytest.mark.parametrize("page_size", [7, slow(40), 200])
 @pytest.mark.engines("opensearch")
 def test_rows_in_columns_find_their_notes_wherever_pages_end(
     ferry, db, engine, name, built, monkeypatch, page_size

@@ -6,6 +6,7 @@ import MySQLdb
 import pytest
 
 from tests.support.following import is_right, synced
+from tests.support.variants import slow
 
 opensearch = pytest.mark.engines("opensearch")
 WHO = {"who": {"table": "actor", "join": {"id": "actor_id"}, "one": True, "value": "name"}}
@@ -35,8 +36,10 @@ def test_a_cascade_that_erases_the_way_to_the_root(db, films, ferry, engine, nam
 
 
 @opensearch
-@pytest.mark.parametrize("rule", ["CASCADE", "SET NULL"])
-@pytest.mark.parametrize("synced_between", [False, True])
+@pytest.mark.parametrize(
+    ("rule", "synced_between"),
+    [("CASCADE", False), ("SET NULL", False), ("CASCADE", True), slow("SET NULL", True)],
+)
 def test_a_row_that_gets_another_key_and_is_then_deleted(db, ferry, engine, name, rule, synced_between):
     db.run(f"""CREATE TABLE shop (id INT PRIMARY KEY); INSERT INTO shop VALUES (1), (2);
         CREATE TABLE t (id INT PRIMARY KEY, shop INT, FOREIGN KEY (shop) REFERENCES shop (id)
