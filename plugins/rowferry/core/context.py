@@ -1,10 +1,10 @@
 """The job context: a job with its source, pipeline and target opened."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from rowferry.core.bundles import pages_of_bundle
@@ -19,7 +19,7 @@ from rowferry.model.schema import Field
 from rowferry.model.scopes import Scope
 from rowferry.model.source_identity import AnotherDatabaseError, HasOrigins, Origins, Reconnects
 from rowferry.sources import open_source
-from rowferry.sources.base import Lookup, OffersColumns, Page, Source, Split
+from rowferry.sources.base import Borrows, Lookup, OffersColumns, Page, Source, Split
 from rowferry.state.rejects import Rejects
 from rowferry.targets import open_target
 from rowferry.targets.base import (
@@ -36,6 +36,7 @@ from rowferry.targets.base import (
 )
 from rowferry.transform.pipeline import Pipeline
 from rowferry.util.id_set import IdSet
+from rowferry.util.session_pool import SessionPool
 
 _NEED_COMPARING = {Mode.RECONCILE, Mode.AUDIT}
 
@@ -53,10 +54,14 @@ class JobContext:
     include: Include
     # The databases that the source must be, once a run has checked them.
     origins: Origins | None = None
+    # Where the source borrows its connections, if it shares them with other jobs.
+    pool: SessionPool | None = None
 
     @cached_property
     def source(self) -> Source:
         source = open_source(self.job, self.connections, self.include)
+        if self.pool and isinstance(source, Borrows):
+            source.borrow_from(self.pool)
         if isinstance(source, Lookup) and (self.job.target.is_searched or self.job.deletes):
             source.find_tagged_with(self._tagged_keys)
         self._pin_origins(source, self.origins)
@@ -64,7 +69,7 @@ class JobContext:
 
     @cached_property
     def target(self) -> Target:
-        target = open_target(self.name, self.job, self.connections, self.include)
+        target = open_target(self.name, self._job_of_target, self.connections, self.include)
         if isinstance(target, Shared):
             target.write_as(self._identity)
         return target
@@ -173,25 +178,40 @@ class JobContext:
                 if not found.continues(expected.get(conn_id, found)):
                     raise AnotherDatabaseError(conn_id)
 
+    @property
+    def _job_of_target(self) -> Job:
+        return self.job
+
     def _identity(self) -> JobIdentity:
         pipeline = self.pipeline
         return JobIdentity(
             self.definition.digest, self.ids.shape, pipeline.schema, pipeline.built_schema, self.source.key
         )
 
-    def _tagged_keys(self, tags: Sequence[str]) -> Iterator[list[Key]]:
+    def _tagged_keys(self, tags: Sequence[str], most: int | None) -> Iterator[list[Key]]:
         """List the keys of documents with any of these dependency tags, and of rejects, which have none."""
         target, live = self.comparable, self.target.live()
         if not (target and live and (rejects := self.rejects(live.name))):
             raise PermanentError("No generation is live any more. Start a new run.")
-        for ids in with_retries(
-            lambda: IdSet(chain(target.tagged_ids(live.name, tags), rejects.ids()))
-        ).chunks():
+
+        def listed() -> Iterable[list[str]]:
+            found = chain(target.tagged_ids(live.name, tags), rejects.ids())
+            # At once, since an engine's cursor expires while the keys are mended.
+            return (
+                IdSet(found).chunks() if most is None else [[*islice(chain.from_iterable(found), most + 1)]]
+            )
+
+        for ids in with_retries(listed):
             yield list(filter(None, map(self.ids.decode, ids)))
 
     def copy(self) -> "JobContext":
         """Return the same job with nothing opened, for another thread."""
         return replace(self)
+
+    def release(self) -> None:
+        """Give the source's connections back to the pool, if there is one."""
+        if self.pool and isinstance(source := vars(self).get("source"), Borrows):
+            source.release()
 
     def reopen_source(self) -> None:
         self.source.close()

@@ -39,7 +39,7 @@ class Baseline(Struct):
 
     documents: int = 0
     children: list[str] | None = []
-    # If not, the documents are what a shared target held before the job's first run.
+    # If not, the documents are what a shared target or a foreign index held before the job's first run.
     is_of_a_run: bool = True
 
 
@@ -53,6 +53,7 @@ class Plan(Struct, kw_only=True):
     mode: Mode
     scope: Scope
     takes_over: bool = False
+    source_moved: bool = False
     definition: str
     # The job's `endpoints`, which every task of the run must share.
     endpoints: str = ""
@@ -61,6 +62,7 @@ class Plan(Struct, kw_only=True):
     # The generation that is written, and what it will hold.
     generation: str
     position: Any
+    replica_lag: float | None = 0.0
     unseen: list[str] = []
     untraced: list[str] = []
     splits: int
@@ -103,6 +105,13 @@ class SplitResult(Struct):
     pending: Pending
     # The generation that was written; empty if the split was left to `verify`.
     generation: str
+
+
+def total_of(splits: list[SplitResult]) -> AuditStats:
+    total = AuditStats()
+    for split in splits:
+        total.add(split.stats)
+    return total
 
 
 class VerifyResult(Struct):

@@ -4,16 +4,19 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
+from rowferry.errors import RefusedError
+from rowferry.inspect.health import Health, judge, watermark
 from rowferry.model.modes import Mode
+from rowferry.run.failures import failed_runs
 from rowferry.run.positions import describe_losses
-from rowferry.state.records import Follower, Generation, Leftovers, Outcome
+from rowferry.state.records import Follower, Generation, Leftovers, Outcome, Position
+from rowferry.targets.base import HandedBackError
 
 
 class Status(Struct, kw_only=True):
-    """A job's status. All but `job` and `target` is None while nothing is live, or the target can't tell."""
+    """A job's status. Most of it is None while nothing is live, or the target can't tell."""
 
     job: str
     # The target's type.
@@ -28,7 +31,7 @@ class Status(Struct, kw_only=True):
     fresh_as_of: datetime | None = None
     lag_seconds: float | None = None
     follower: Follower | None = None
-    # Changes that wait for the next run that visits all rows.
+    # The kinds of change that no sync sees.
     unseen: list[str] = []
     untraced: list[str] = []
     # When all rows were last visited, by a rebuild or a reconcile.
@@ -44,36 +47,39 @@ class Status(Struct, kw_only=True):
     outcome: Outcome | None = field(default=None, name="report")
     # What is not as Rowferry left it, each with its way out.
     problems: list[str] = []
+    health: Health = field(default_factory=Health)
+
+    @property
+    def faults(self) -> list[str]:
+        """All that makes the job unhealthy, with the damage to its target."""
+        return self.problems + self.health.faults
 
 
 def status(ctx: JobContext) -> Status:
     """Read the job's status. Fail within seconds if the target is down, or is someone else's."""
     target, index = ctx.target, ctx.index
-    target.check(None)
-    found = Status(job=ctx.name, target=ctx.job.target.type, problems=index.problems() if index else [])
-    if (live := target.live()) is None:
+    try:
+        target.check(None)
+    except HandedBackError as back:
+        return _handed_back(ctx, back)
+    problems, live = index.problems() if index else [], target.live()
+    position = live.position if live else None
+    try:
+        failed = failed_runs(ctx)
+    except RefusedError:
+        # The damage that is known may be the cause, and has its way out.
+        if not problems:
+            raise
+        failed = []
+    health = judge(ctx.name, ctx.job, position, failed)
+    found = status_from(ctx.name, ctx.job.target.type, position, health)
+    found.problems = problems
+    if live is None:
         return found
     found.generation, found.previous = live.name, live.state.previous
-    if position := live.position:
-        found.position, found.reconciled_at, found.outcome = (
-            position.source,
-            position.reconciled_at,
-            position.outcome,
-        )
-        if position.outcome and position.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
-            found.rolled_back_from = undone.generation
-            found.definition_rolled_back = undone.definition != live.state.definition
-        found.leftovers, found.untraced = position.leftovers, position.untraced
-        watermark = _as_time(position.source)
-        found.fresh_as_of, found.follower, found.unseen = (
-            watermark or position.as_of,
-            position.follower,
-            position.unseen,
-        )
-        found.lag_seconds = round(replace(position, as_of=found.fresh_as_of).lag_seconds, 3)
-        if watermark:
-            found.watermark = watermark
-            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - watermark).total_seconds())
+    if found.outcome and found.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
+        found.rolled_back_from = undone.generation
+        found.definition_rolled_back = undone.definition != live.state.definition
     if not found.problems and (rejects := ctx.rejects(live.name)):
         found.rejects = rejects.count()
         # A target without a record of its keys yet has nothing to count.
@@ -89,6 +95,34 @@ def status(ctx: JobContext) -> Status:
     return found
 
 
+def status_from(job: str, target: str, position: Position | None, health: Health) -> Status:
+    """Return as much of a status as a position tells."""
+    found = Status(job=job, target=target, health=health)
+    found.fresh_as_of, found.lag_seconds = health.fresh_as_of, health.lag_seconds
+    if position:
+        found.position, found.follower, found.outcome = position.source, position.follower, position.outcome
+        found.reconciled_at, found.leftovers = position.reconciled_at, position.leftovers
+        found.unseen, found.untraced = position.unseen, position.untraced
+        if time := watermark(position.source):
+            found.watermark = time
+            found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - time).total_seconds())
+    return found
+
+
+def _handed_back(ctx: JobContext, back: HandedBackError) -> Status:
+    """Return the status of a job whose readers a rollback has moved to the index that it took over."""
+    assert ctx.aliased
+    return Status(
+        job=ctx.name,
+        target=ctx.job.target.type,
+        generation=back.index,
+        documents=ctx.aliased.count_foreign_documents(),
+        rolled_back_from=back.left,
+        definition_rolled_back=True,
+        problems=[str(back)],
+    )
+
+
 def _damage(ctx: JobContext, live: Generation) -> str | None:
     has_record = live.position and live.position.documents is not None
     outdated = ctx.shared.why_outdated(live.position) if ctx.shared and live.position and has_record else None
@@ -100,6 +134,9 @@ def after_a_rollback(found: Status) -> str | None:
     if not found.rolled_back_from:
         return None
     moved = f"A rollback left {found.rolled_back_from}, and {found.generation} is live."
+    if not found.outcome:
+        # A foreign index has no outcome, and `problems` gives the way out.
+        return moved
     if not found.definition_rolled_back:
         if found.unseen:
             return f"{moved} The next sync delivers what it can see, and only a reconcile delivers the rest."
@@ -108,11 +145,3 @@ def after_a_rollback(found: Status) -> str | None:
         f"{moved} It has the job's earlier definition, so mode auto fails while the job has the one that "
         'was rolled back. Revert or correct the job, or run it with {"mode": "rebuild"}.'
     )
-
-
-def _as_time(position: Any) -> datetime | None:
-    try:
-        time = datetime.fromisoformat(position)
-    except (TypeError, ValueError):
-        return None
-    return time if time.tzinfo else None
