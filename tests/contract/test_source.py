@@ -5,16 +5,16 @@ from functools import partial
 import pytest
 
 from tests.contract.harness import ROWS, between, load_until_killed
-from tests.contract.kits.memory import TARGETS
+from tests.contract.kits import memory, search
 
 
 @pytest.fixture
 def from_source(name, tmp_path, source_kit):
-    return partial(between, name, tmp_path, source_kit, TARGETS["memory-generations"])
+    return partial(between, name, tmp_path, source_kit, memory.TARGETS["memory-generations"])
 
 
-def test_every_row_arrives_once_and_a_second_run_changes_nothing(from_source):
-    with from_source(ROWS) as (ferry, read):
+def test_every_row_arrives_once_and_a_second_run_changes_nothing(name, tmp_path, source_kit):
+    with between(name, tmp_path, source_kit, search.TARGETS["opensearch"], ROWS) as (ferry, read):
         assert ferry.run().total.written == len(ROWS)
         assert read() == ROWS
         ferry.run()
