@@ -15,16 +15,15 @@ from rowferry.core.context import JobContext
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.inspect.health import judge
 from rowferry.inspect.prometheus import JOB_LABEL, StatusCollector
-from rowferry.inspect.status import Status, status_from
+from rowferry.inspect.status import Status, status, status_from
 from rowferry.model.stats import Stats
-from rowferry.run.failures import failed_runs
-from rowferry.state.records import FailedRun, Follower, Position
+from rowferry.state.records import Follower, Position
 
 Jobs = Callable[[], Mapping[str, JobContext | RowferryError]]
 
 LOOPBACK = "127.0.0.1"
-# How often a report also reads the failed runs, which other processes store.
-FAILURES_SECONDS = 30.0
+# How often a report also reads what no position tells: the failed runs, the documents' count and any damage.
+STATUS_SECONDS = 30.0
 COUNTERS = {
     "read": "Rows that the follower has read.",
     "written": "Documents that the follower has written.",
@@ -47,16 +46,16 @@ class Exporter:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs = jobs
         self._reports: dict[str, _Report] = {}
-        self._failed_runs: dict[str, list[FailedRun]] = {}
-        self._failures_due: dict[str, float] = {}
+        self._last_read: dict[str, Status] = {}
+        self._read_due: dict[str, float] = {}
 
     def report(self, job: str, delivered: Stats, position: Position) -> None:
         counts = Counter({name: getattr(delivered, name) for name in COUNTERS})
         last = self._reports.get(job)
         self._reports[job] = _Report(position, last.counts + counts if last else counts)
         has_run = last and last.position.outcome != position.outcome
-        if has_run or time.monotonic() >= self._failures_due.get(job, 0.0):
-            self._read_failed_runs(job)
+        if has_run or time.monotonic() >= self._read_due.get(job, 0.0):
+            self._read_status(job)
 
     def collect(self) -> Iterator[Metric]:
         jobs = dict(self._jobs())
@@ -70,20 +69,21 @@ class Exporter:
                 counter.add_metric([job], last.counts[name] if (last := self._reports.get(job)) else 0)
             yield counter
 
-    def _read_failed_runs(self, job: str) -> None:
-        self._failures_due[job] = time.monotonic() + FAILURES_SECONDS
+    def _read_status(self, job: str) -> None:
+        self._read_due[job] = time.monotonic() + STATUS_SECONDS
         if isinstance(ctx := self._jobs().get(job), JobContext):
             with suppress(RowferryError), closing(ctx.copy()) as own:
-                self._failed_runs[job] = failed_runs(own)
+                self._last_read[job] = status(own)
 
     def _status(self, ctx: JobContext) -> Status:
-        last = self._reports.get(ctx.name)
+        last, read = self._reports.get(ctx.name), self._last_read.get(ctx.name)
         position = last.position if last else None
         unreported = Follower(datetime.now(UTC), 0.0, blocked=_UNREPORTED)
-        health = judge(ctx.name, ctx.job, position, self._failed_runs.get(ctx.name, ()), unreported)
+        health = judge(ctx.name, ctx.job, position, read.health.failed_runs if read else (), unreported)
         found = status_from(ctx.name, ctx.job.target.type, position, health)
-        if position:
-            found.documents, found.rejects = position.documents, position.rejects
+        found.rejects = position.rejects if position else None
+        if read:
+            found.documents, found.problems = read.documents, read.problems
         return found
 
 

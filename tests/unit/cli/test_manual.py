@@ -17,6 +17,7 @@ def test_the_page_lists_each_command_with_its_options():
         name: {
             option
             for parameter in command.params
+            if not getattr(parameter, "hidden", False)
             for option in parameter.secondary_opts or parameter.opts
             if option.startswith("--") and option not in ("--json", "--include")
         }
