@@ -81,8 +81,10 @@ class JobView:
             return live.fresh_as_of
         plan = self.last_delivery.plan if self.last_delivery else None
         times = [plan.started_at] if plan and plan.mode is not Mode.ROLLBACK else []
-        followed = self.follower_dag and self.follower_dag.position
-        return max(filter(None, [*times, followed and fresh_as_of(followed)]), default=None)
+        followed = self.follower_dag.position if self.follower_dag else None
+        if followed and (time := fresh_as_of(followed)):
+            times.append(time)
+        return max(times, default=None)
 
     @cached_property
     def follower(self) -> FollowerView | None:
