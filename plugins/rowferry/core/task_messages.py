@@ -62,6 +62,7 @@ class Plan(Struct, kw_only=True):
     # The generation that is written, and what it will hold.
     generation: str
     position: Any
+    replica_lag: float | None = 0.0
     unseen: list[str] = []
     untraced: list[str] = []
     splits: int
@@ -104,6 +105,13 @@ class SplitResult(Struct):
     pending: Pending
     # The generation that was written; empty if the split was left to `verify`.
     generation: str
+
+
+def total_of(splits: list[SplitResult]) -> AuditStats:
+    total = AuditStats()
+    for split in splits:
+        total.add(split.stats)
+    return total
 
 
 class VerifyResult(Struct):

@@ -1,6 +1,6 @@
 """What a target is, and the capabilities that it may add. The core asks for no more than it needs."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -11,6 +11,7 @@ from rowferry.model.keys import KeyPart
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field
 from rowferry.model.stats import Rejection, Stats
+from rowferry.state.job_record import JobFiles
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.rejects import Rejects
 
@@ -142,6 +143,23 @@ class Updatable(Protocol):
 
     def rejects(self, generation: str) -> Rejects: ...
 
+    def read_job(self, generation: str) -> str | None:
+        """Return the text that `store_job` was given last."""
+
+    def store_job(self, generation: str, text: str) -> None:
+        """Keep an encoded `JobRecord` for as long as the generation, where readers do not see it."""
+
+
+@runtime_checkable
+class KeepsFailures(Protocol):
+    """A target that keeps the job's failed runs, each in a slot of `state.store.FAILURES`."""
+
+    def failures(self) -> Mapping[str, bytes]:
+        """Return the slots that are filled."""
+
+    def store_failure(self, slot: str, text: bytes | None) -> None:
+        """Fill or empty a slot, and touch no other record. Do nothing if the job has stored nothing yet."""
+
 
 @runtime_checkable
 class TakesColumns(Protocol):
@@ -270,6 +288,9 @@ class Searchable(Protocol):
     """A search index, which gives whole documents back."""
 
     def review(self, schema: Field) -> Review: ...
+
+    def job_files(self) -> JobFiles:
+        """Return the user's files that are part of its definition."""
 
     def unsendable(self, schema: Field, batch: Batch) -> list[Rejection]:
         """Return the documents that would be rejected before they are sent."""
