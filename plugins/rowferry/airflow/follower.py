@@ -22,9 +22,10 @@ from rowferry.core.context import JobContext
 from rowferry.core.task_messages import as_json
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.follow.code_edits import CodeEdits
-from rowferry.follow.follower import follow, repair_here
+from rowferry.follow.follower import follow
 from rowferry.follow.host import MAX_REPAIRS
 from rowferry.follow.job_edits import WatchedJobs
+from rowferry.follow.repairs import repair_here
 from rowferry.model.stats import Stats
 from rowferry.state.records import Position
 

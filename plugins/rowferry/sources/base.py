@@ -66,6 +66,27 @@ class Page:
         return len(self.records if self.columns is None else self.columns)
 
 
+# Keys, and the cursor that follows them.
+KeyBatch = tuple[list[Key], Any]
+
+
+def pages_of_batches(
+    batches: Iterable[KeyBatch], cursor: Any, read: Callable[[Sequence[Key]], Iterator[Page]]
+) -> Iterator[Page]:
+    """Read each batch of keys. Only a batch's last page carries the cursor that follows the batch."""
+    for keys, passed in batches:
+        # The last page of these keys is held back, to carry the new cursor.
+        last = None
+        for page in read(keys):
+            if last:
+                yield last
+            last, page.cursor = page, cursor
+        cursor = passed
+        if last:
+            last.cursor = cursor
+            yield last
+
+
 @dataclass
 class ReadPlan:
     """How a run will read the source."""
@@ -165,6 +186,9 @@ class MayLag(Protocol):
 
     def replica_lag(self) -> float | None:
         """Return the most seconds that any of its servers is behind its primary; None if one can't tell."""
+
+    def progress_at(self, position: Any, conn_id: str) -> dict[str, int]:
+        """Return what a stored position says of a connection's transactions, as `Origin.progress` does."""
 
 
 @runtime_checkable
