@@ -47,7 +47,11 @@ def shown(template, status=None, plan=None, summary=None, dag=None, **answer):
     "known",
     [
         {"status": Status(job="shop", target="solr", untraced=UNTRACED)},
-        {"plan": SimpleNamespace(mode=None, started_at=datetime.now(UTC), unseen=[], untraced=UNTRACED)},
+        {
+            "plan": SimpleNamespace(
+                mode=None, replica_lag=0, started_at=datetime.now(UTC), unseen=[], untraced=UNTRACED
+            )
+        },
     ],
     ids=["from the index", "from the last plan"],
 )
@@ -131,6 +135,14 @@ def test_a_polling_follower_is_not_behind_within_its_interval():
     )
     stored = msgspec.json.decode(summary_of(job), type=JobSummary)
     assert judge("shop", stored.as_job(), beating(lag_seconds=50.0)).follower == "following"
+
+
+@pytest.mark.parametrize("lag", [600, None])
+def test_airflows_record_allows_for_a_replicas_lag(lag):
+    plan = SimpleNamespace(mode=None, replica_lag=lag, started_at=datetime.now(UTC), unseen=[], untraced=[])
+    assert [time.text for time in shown("row.html", plan=plan).select(".fresh time")] == (
+        ["10 minutes ago"] if lag else []
+    )
 
 
 def test_a_run_that_failed_outside_airflow_marks_the_job():

@@ -1,7 +1,7 @@
 """A job's state for the templates: what Airflow recorded, and what its index says."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 import pendulum
@@ -80,7 +80,9 @@ class JobView:
         if live := self.answer.value:
             return live.fresh_as_of
         plan = self.last_delivery.plan if self.last_delivery else None
-        times = [plan.started_at] if plan and plan.mode is not Mode.ROLLBACK else []
+        times = []
+        if plan and plan.mode is not Mode.ROLLBACK and plan.replica_lag is not None:
+            times.append(plan.started_at - timedelta(seconds=plan.replica_lag))
         followed = self.follower_dag.position if self.follower_dag else None
         if followed and (time := fresh_as_of(followed)):
             times.append(time)
