@@ -1,9 +1,10 @@
 """What the parts of a run share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar, cast
 
 import msgspec
 
@@ -16,6 +17,8 @@ from benchmarks.scheduler import Scheduler, TimedRun
 from benchmarks.sizes import Size
 from dev import stack
 from rowferry.state.records import Outcome
+
+T = TypeVar("T")
 
 
 class Runner(Protocol):
@@ -33,6 +36,24 @@ def by_command(job: BenchJob, **conf: Any) -> TimedRun:
     return TimedRun.of(outcome, run.seconds, run.peak_mb, cpu | {"cpu_tasks": run.cpu_seconds})
 
 
+class Shared:
+    """Keeps one set-up, for as long as the parts that follow each other ask for the same one."""
+
+    def __init__(self) -> None:
+        self._cleanup = ExitStack()
+        self._kept: dict[object, object] = {}
+
+    def get(self, make: Callable[..., AbstractContextManager[T]], *arguments: object) -> T:
+        if (key := (make, arguments)) not in self._kept:
+            self.close()
+            self._kept[key] = self._cleanup.enter_context(make(*arguments))
+        return cast(T, self._kept[key])
+
+    def close(self) -> None:
+        self._kept.clear()
+        self._cleanup.close()
+
+
 @dataclass
 class Bench:
     size: Size
@@ -41,6 +62,11 @@ class Bench:
     scheduler: Scheduler
     work: Path
     warm: set[str] = field(default_factory=set)
+    shared: Shared = field(default_factory=Shared)
+
+    @property
+    def logs(self) -> Path:
+        return self.work / "logs"
 
     @property
     def short_repeats(self) -> int:

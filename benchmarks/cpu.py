@@ -1,6 +1,6 @@
 """Where the machine's CPU time went."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import psutil
@@ -13,25 +13,29 @@ def processes(service: str) -> list[psutil.Process]:
     return [process for root in roots for process in (root, *root.children(recursive=True))]
 
 
-def used_by(process: psutil.Process) -> float:
+def used_by(process: psutil.Process, *, with_ended_children: bool = False) -> float:
     try:
         times = process.cpu_times()
     except psutil.NoSuchProcess:
         return 0.0
-    return times.user + times.system
+    return times.user + times.system + with_ended_children * (times.children_user + times.children_system)
 
 
 @contextmanager
-def cpu_seconds(*services: str) -> Iterator[dict[str, float]]:
-    """Filled at the end, for each service and for the whole machine."""
+def cpu_seconds(*services: str, others: Callable[[], dict[str, float]] = dict) -> Iterator[dict[str, float]]:
+    """Filled at the end, for each service, for what `others` counts, and for the whole machine."""
 
     def used() -> dict[str, float]:
         machine = psutil.cpu_times()
         servers = {f"cpu_{name.split('-')[0]}": sum(map(used_by, processes(name))) for name in services}
-        return servers | {
-            "cpu_machine": machine.user + machine.nice + machine.system,
-            "cpu_idle": machine.idle,
-        }
+        return (
+            servers
+            | others()
+            | {
+                "cpu_machine": machine.user + machine.nice + machine.system,
+                "cpu_idle": machine.idle,
+            }
+        )
 
     before, spent = used(), dict[str, float]()
     yield spent

@@ -35,7 +35,7 @@ def prepare(example: str, rows: int, connection: dict[str, Any] | None = None) -
     connection = connection or database(example, rows)
     with session(connection, use_schema=False) as cursor:
         cursor.execute("SELECT @@innodb_buffer_pool_size")
-        if rows >= 300_000 and cursor.fetchone()[0] < BUFFER_POOL_BYTES:
+        if rows >= 200_000 and cursor.fetchone()[0] < BUFFER_POOL_BYTES:
             cursor.execute("SET GLOBAL innodb_buffer_pool_size = %s", (BUFFER_POOL_BYTES,))
         if not _seeded(cursor, connection["schema"]) & {"wide", "product"}:
             say(f"Seeding {connection['schema']}")

@@ -88,10 +88,35 @@ class Indexes:
         finally:
             self.drop_all()
 
-    def digest(self, index: str, count: int) -> str:
-        """Of the mapping and of whole documents spread over the keys, as the engine gives them back."""
+    def count(self, index: str, field: str = "", term: str = "") -> int:
+        """Count all documents, or those with a term in a field."""
+        query = f"{field}:{term}" if field else "*:*"
+        if self.is_solr:
+            return int(self.call("GET", f"{index}/select?q={query}&rows=0")["response"]["numFound"])
+        return int(self.call("GET", f"{index}/_count?q={query}")["count"])
+
+    def documents(self, index: str, ids: Sequence[str]) -> dict[str, Any]:
+        if self.is_solr:
+            query = {"q": "{!terms f=id}" + ",".join(ids), "rows": len(ids)}
+            found = self.call("POST", f"{index}/select", data=query)["response"]["docs"]
+            return {one["id"]: one for one in found}
+        found = self.call("POST", f"{index}/_mget", json={"ids": ids})["docs"]
+        return {one["_id"]: one["_source"] for one in found if one["found"]}
+
+    def behind_alias(self) -> str:
+        """Return the generation that readers of the job see now."""
+        if self.is_solr:
+            return str(self.call("GET", "admin/collections?action=LISTALIASES")["aliases"][self.job.name])
+        return str(next(iter(self.call("GET", f"_alias/{self.job.name}"))))
+
+    def sample(self, index: str) -> dict[str, Any]:
+        """Return whole documents spread over the keys, as the engine gives them back."""
         ids = range(1, self.job.rows + 1, max(1, self.job.rows // COMPARED_DOCUMENTS))
-        held, mapping, documents = (self._read_solr if self.is_solr else self._read_elasticsearch)(index, ids)
+        return self.documents(index, list(map(str, ids)))
+
+    def digest(self, index: str, count: int) -> str:
+        """Of the mapping and of the sample."""
+        held, mapping, documents = self.count(index), self._mapping(index), self.sample(index)
         if held != count or not documents:
             raise BenchmarkError(f"{index} holds {held:,} documents, not {count:,}.")
         for document in documents.values():
@@ -100,18 +125,12 @@ class Indexes:
             document.pop("_version_", None)
         return xxh3_64_hexdigest(json.dumps([mapping, documents], sort_keys=True).encode())
 
-    def _read_solr(self, index: str, ids: Sequence[int]) -> tuple[int, Any, dict[str, Any]]:
-        held = self.call("GET", f"{index}/select?q=*:*&rows=0")["response"]["numFound"]
-        query = {"q": "{!terms f=id}" + ",".join(map(str, ids)), "rows": len(ids)}
-        found = self.call("POST", f"{index}/select", data=query)["response"]["docs"]
-        return held, self.call("GET", f"{index}/schema")["schema"], {one["id"]: one for one in found}
-
-    def _read_elasticsearch(self, index: str, ids: Sequence[int]) -> tuple[int, Any, dict[str, Any]]:
+    def _mapping(self, index: str) -> Any:
+        if self.is_solr:
+            return self.call("GET", f"{index}/schema")["schema"]
         (about,) = self.call("GET", f"{index}/_mapping").values()
         about["mappings"].pop("_meta")
-        found = self.call("POST", f"{index}/_mget", json={"ids": list(map(str, ids))})["docs"]
-        documents = {one["_id"]: one["_source"] for one in found if one["found"]}
-        return self.call("GET", f"{index}/_count")["count"], about, documents
+        return about
 
     @contextmanager
     def _target(self) -> Iterator[SearchTarget]:

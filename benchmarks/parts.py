@@ -4,12 +4,20 @@ from dataclasses import replace
 from functools import partial
 
 from benchmarks import data, embedding, planning, startup
-from benchmarks.baselines import dih, pgsync
+from benchmarks.baselines import debezium, dih, pgsync
 from benchmarks.baselines.ceiling import Ceiling
 from benchmarks.bench import Bench, Part
 from benchmarks.ends import deletes, files, from_kafka, kafka, reduce, report, table
 from benchmarks.engines import Indexes
-from benchmarks.following import backlog, beside_pgsync
+from benchmarks.following import (
+    backlog,
+    beside_debezium,
+    beside_pgsync,
+    fan_out,
+    in_airflow,
+    many_jobs,
+    troubles,
+)
 from benchmarks.following import catalogue as followed_catalogue
 from benchmarks.jobs import ENGINES, BenchJob
 from benchmarks.results import BenchmarkError
@@ -96,16 +104,45 @@ def start_up(bench: Bench) -> None:
         bench.results.add(measurement)
 
 
+def seed_for_following(bench: Bench) -> None:
+    stack.start("mysql")
+    data.prepare("catalogue", bench.size.sample)
+    fan_out.prepare(fan_out.job_of(bench.size, ENGINES[0]))
+    debezium.install()
+
+
+# Neighbours share a catalogue and its index, and the one that changes them most comes last.
+SHARING = {
+    "steady": followed_catalogue.steady,
+    "rate": followed_catalogue.highest_rate,
+    "bad_row": troubles.bad_row,
+    "new_column": troubles.new_column,
+    "mass_delete": troubles.mass_delete,
+    "fan_out.alone": fan_out.alone,
+    "fan_out.loaded": fan_out.under_load,
+}
+FOLLOWING = SHARING | {
+    "flat.ours": beside_debezium.ours,
+    "flat.debezium": beside_debezium.theirs,
+    "many": many_jobs.measure,
+}
+SHARING_PARTS = {f"following.{name}.{engine}" for name in SHARING for engine in ENGINES}
 PARTS: dict[str, Part] = {
     "seed": seed,
+    "seed.following": seed_for_following,
     **{engine: partial(wide, engine) for engine in ENGINES},
     "catalogue": catalogue,
     "replicas": replicas,
     "planning": split_planning,
     "startup": start_up,
     "scale": scale,
-    **{f"following.{engine}": partial(followed_catalogue.measure, engine) for engine in ENGINES},
-    "following.pgsync": beside_pgsync.measure,
+    **{
+        f"following.{name}.{engine}": partial(measure, engine)
+        for engine in ENGINES
+        for name, measure in FOLLOWING.items()
+    },
+    **{f"follow_dag.{engine}": partial(in_airflow.measure, engine) for engine in ENGINES},
+    "pgsync": beside_pgsync.measure,
     **{f"backlog.{engine}": partial(backlog.measure, engine) for engine in ENGINES},
     "ends.files": files.measure,
     "ends.kafka": kafka.measure,

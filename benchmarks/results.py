@@ -35,6 +35,10 @@ class Measurement(Struct, omit_defaults=True):
         return self.rows / self.median
 
 
+def described(details: dict[str, float]) -> str:
+    return ", ".join(f"{name} {round(value, 3):g}" for name, value in details.items())
+
+
 class Results:
     def __init__(self, folder: Path, *, append: bool = False) -> None:
         self.folder = folder
@@ -56,8 +60,8 @@ class Results:
                     f"{new.name} and {other.name} delivered different documents or mappings. If the job or "
                     f"its data changed in between, delete {self.folder} and measure again."
                 )
-        times = ", ".join(f"{seconds:.2f}" for seconds in new.seconds)
-        details = ", ".join(f"{name} {value:.2f}" for name, value in new.details.items())
+        times = ", ".join(f"{seconds:.3f}" for seconds in new.seconds)
+        details = described(new.details)
         peak = f"{new.peak_mb:.0f} MB" if new.peak_mb else ""
         say("; ".join(filter(None, [f"  {new.name}: {new.rows:,} in {times} s", peak, new.note, details])))
         if (old := saved.get(new.name)) and (self._append or new.name in self._made_now):

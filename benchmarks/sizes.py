@@ -21,11 +21,20 @@ class Size:
     repeats: int
     # Products in the catalogue that is followed.
     followed: int = 20_000
-    # How long the writer goes on for a figure of delay, and for a step in the search for the highest rate.
-    load_seconds: float = 45
-    step_seconds: float = 8
-    # Longer than the pause between two positions of an idle follower.
-    idle_seconds: float = 32
+    # Documents that a renamed brand reaches, rows of the flat table, and jobs that share one follower.
+    fan_out: int = 20_000
+    flat: int = 50_000
+    jobs: int = 50
+    # How long the writer goes on: before anything is timed, for a figure of delay, while a bad row or a
+    # refused delete stands, and for a step in the search for the highest rate.
+    warm_up_seconds: float = 4
+    load_seconds: float = 30
+    trouble_seconds: float = 15
+    step_seconds: float = 10
+    # Where that search starts for the catalogue. For the flat table it starts at twice as much.
+    first_rate: float = 2500
+    # Two of the pauses between the positions of an idle follower.
+    idle_seconds: float = 16
 
 
 SIZES = {
@@ -43,8 +52,14 @@ SIZES = {
             deletes=2_000,
             repeats=1,
             followed=2_000,
-            load_seconds=6,
-            step_seconds=3,
+            fan_out=1_000,
+            flat=5_000,
+            jobs=3,
+            warm_up_seconds=1,
+            load_seconds=4,
+            trouble_seconds=3,
+            step_seconds=1,
+            first_rate=500,
             idle_seconds=5,
         ),
         Size(
@@ -70,6 +85,7 @@ SIZES = {
             ends=1_000_000,
             deletes=200_000,
             repeats=3,
+            fan_out=200_000,
         ),
     )
 }

@@ -1,21 +1,17 @@
 """PGSync following the binary log into a baseline's index."""
 
 import json
-import subprocess
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks import data
+from benchmarks import data, programs
 from benchmarks.baselines import pgsync
 from benchmarks.baselines.settings import UNSAFE_OPENSEARCH
 from benchmarks.engines import Indexes
-from benchmarks.results import BenchmarkError
 from dev.airflow_api import wait_for
 from dev.paths import ROOT
-from dev.stack.commands import tail
 
 SETTINGS = {
     # Otherwise it starts a pool of threads for each change.
@@ -29,8 +25,8 @@ KEYS = {"properties": {"_meta": {"type": "object", "dynamic": True}}}
 
 
 @contextmanager
-def following(indexes: Indexes, nodes: dict[str, Any]) -> Iterator[Callable[[], None]]:
-    """Begins once the index is loaded. Gives a check that PGSync still runs."""
+def following(indexes: Indexes, nodes: dict[str, Any], folder: Path) -> Iterator[programs.Running]:
+    """Begins once the index is loaded."""
     pgsync.install()
     mysql = indexes.job.database
     indexes.create_baseline()
@@ -41,29 +37,14 @@ def following(indexes: Indexes, nodes: dict[str, Any]) -> Iterator[Callable[[], 
         log_file, offset = cursor.fetchall()[-1][:2]
     definition = json.dumps({"database": mysql["schema"], "index": indexes.baseline, "nodes": nodes})
     command = [str(pgsync.HOME / "bin/python"), "-m", "benchmarks.baselines.pgsync_follow"]
-    with (
-        tempfile.NamedTemporaryFile() as output,
-        subprocess.Popen(
-            [*command, definition, log_file, str(offset)],
-            cwd=ROOT,
-            env=pgsync.environment(mysql, SETTINGS),
-            stdout=output,
-            stderr=output,
-        ) as process,
-    ):
-
-        def check() -> None:
-            if process.poll() is not None:
-                raise BenchmarkError(f"PGSync failed:\n{tail(Path(output.name).read_text())}")
+    command += [definition, log_file, str(offset)]
+    env = pgsync.environment(mysql, SETTINGS) | {"PYTHONPATH": str(ROOT)}
+    with programs.running(command, env, folder / "pgsync.log") as program:
 
         def is_loaded() -> bool:
-            check()
-            return "loaded" in Path(output.name).read_text().splitlines()
+            program.check()
+            return "loaded" in program.log.read_text().splitlines()
 
-        try:
-            wait_for(is_loaded, "PGSync's first load")
-            indexes.commit_baseline()
-            yield check
-            check()
-        finally:
-            process.kill()
+        wait_for(is_loaded, "PGSync's first load")
+        indexes.commit_baseline()
+        yield program

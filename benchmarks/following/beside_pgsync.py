@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks import data
+from benchmarks import data, programs
 from benchmarks.baselines import pgsync_log
 from benchmarks.bench import Bench
-from benchmarks.engines import COMPARED_DOCUMENTS, Indexes
+from benchmarks.engines import Indexes
 from benchmarks.following import rates
-from benchmarks.following.follower import following
 from benchmarks.following.jobs import SmallJob
 from benchmarks.following.load import RATE, Load
-from benchmarks.following.writer import Writer
+from benchmarks.following.shop_writer import ShopWriter
 from benchmarks.results import BenchmarkError, Measurement
 from benchmarks.sizes import Size
 from dev import stack
@@ -20,6 +19,8 @@ from rowferry.model.schema import RESERVED_PREFIX
 
 # A side that falls behind at RATE has a delay that only grows. This rate shows it at its best.
 LIGHT_RATE = 10
+# A commit that changes no document. PGSync holds rows back until one of another kind comes.
+NUDGE = "INSERT INTO tag (name) VALUES ('nudge')"
 
 
 def measure(bench: Bench) -> None:
@@ -27,17 +28,19 @@ def measure(bench: Bench) -> None:
     stack.start("mysql", job.engine)
     seed_catalogue(job.database, job.rows)
     with Indexes(job).cleared() as indexes, data.session(job.database) as cursor:
-        writer = Writer(cursor)
+        writer = ShopWriter(cursor)
         job.rebuild()
-        with pgsync_log.following(indexes, job.pgsync_nodes()) as check:
+        with pgsync_log.following(indexes, job.pgsync_nodes(), bench.logs) as follower:
             if _documents(indexes, indexes.baseline) != _documents(indexes, job.name):
                 raise BenchmarkError("Rowferry and PGSync build different documents.")
-            load = Load(writer, indexes, indexes.baseline, check)
+            load = Load(writer, indexes, [indexes.baseline], follower, nudge=NUDGE)
             made = list(_figures("pgsync", load, bench.size, RATE / 2))
         # So that an index with nothing more to do takes no CPU from the other side.
         indexes.call("DELETE", indexes.baseline)
-        with following(bench.scheduler, job):
-            made += _figures("ours", Load(writer, indexes, job.name), bench.size, RATE * 8)
+        with programs.following([job], bench.logs) as follower:
+            made += _figures(
+                "ours", Load(writer, indexes, [job.name], follower), bench.size, bench.size.first_rate
+            )
         job.audit()
     for measurement in made:
         bench.results.add(measurement)
@@ -45,8 +48,8 @@ def measure(bench: Bench) -> None:
 
 def _figures(side: str, load: Load, size: Size, first_rate: float) -> Iterator[Measurement]:
     # Not counted: it warms the engine, and Rowferry catches up with what was written for PGSync.
-    load.lasting(size.step_seconds / 2, LIGHT_RATE)
-    light = load.lasting(size.load_seconds / 3, LIGHT_RATE)
+    load.warm_up(size.warm_up_seconds, LIGHT_RATE)
+    light = load.lasting(size.load_seconds / 2, LIGHT_RATE)
     yield light.measurement(f"following.light.{side}", size.followed)
     yield rates.highest(f"following.rate.{side}", load, first_rate, size.step_seconds)
     # Last, since it may leave a backlog that is not waited for.
@@ -55,10 +58,7 @@ def _figures(side: str, load: Load, size: Size, first_rate: float) -> Iterator[M
 
 
 def _documents(indexes: Indexes, index: str) -> tuple[int, list[Any]]:
-    rows = indexes.job.rows
-    ids = [str(id) for id in range(1, rows + 1, max(1, rows // COMPARED_DOCUMENTS))]
-    found = indexes.call("POST", f"{index}/_mget", json={"ids": ids})["docs"]
-    return indexes.call("GET", f"{index}/_count")["count"], [_content(one["_source"]) for one in found]
+    return indexes.count(index), list(map(_content, indexes.sample(index).values()))
 
 
 def _content(value: Any) -> Any:

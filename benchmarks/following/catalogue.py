@@ -1,35 +1,60 @@
-"""The catalogue's follower: idle, under load, and at a hand-over between two runs."""
+"""The catalogue under `rowferry follow`: at a steady rate, and at the highest."""
 
-from benchmarks import data
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from benchmarks import data, programs
 from benchmarks.bench import Bench
 from benchmarks.engines import Indexes
-from benchmarks.following import idle
-from benchmarks.following.follower import following
+from benchmarks.following import rates
 from benchmarks.following.jobs import LogJob
 from benchmarks.following.load import Load
-from benchmarks.following.writer import Writer
-from benchmarks.results import BenchmarkError, Measurement
+from benchmarks.following.shop_writer import ShopWriter
 from dev import stack
 from dev.seed import seed_catalogue
 
 
-def measure(engine: str, bench: Bench) -> None:
-    job, size = LogJob("catalogue", bench.size.followed, engine), bench.size
-    stack.start("mysql", engine)
+@dataclass
+class Shop:
+    """A catalogue with its index."""
+
+    job: LogJob
+    indexes: Indexes
+
+    @contextmanager
+    def followed(self, bench: Bench, above: int = 0) -> Iterator[Load]:
+        """Give a load for a follower that is warm. Its writer changes the products with ids over `above`."""
+        with (
+            data.session(self.job.database) as cursor,
+            programs.following([self.job], bench.logs) as follower,
+        ):
+            load = Load(ShopWriter(cursor, above), self.indexes, [self.job.name], follower)
+            load.warm_up(bench.size.warm_up_seconds)
+            yield load
+
+
+@contextmanager
+def seeded(job: LogJob) -> Iterator[Shop]:
+    stack.start("mysql", job.engine)
     seed_catalogue(job.database, job.rows)
-    with Indexes(job).cleared() as indexes, data.session(job.database) as cursor:
+    with Indexes(job).cleared() as indexes:
         job.rebuild()
-        load = Load(Writer(cursor), indexes, job.name)
-        with following(bench.scheduler, job) as follower:
-            resting = idle.measure(follower, indexes, size.idle_seconds)
-            before = idle.writes(indexes)
-            # Not counted: it warms the engine to small writes.
-            load.lasting(size.step_seconds)
-            if idle.writes(indexes) == before:
-                raise BenchmarkError(f"{engine} does not count writes where they are looked for.")
-            steady = load.lasting(size.load_seconds)
-            gaps = [load.during(follower.hand_over) for _ in range(bench.short_repeats)]
-        job.audit()
-    bench.results.add(resting)
-    bench.results.add(steady.measurement(f"following.delay.{engine}", job.rows))
-    bench.results.add(Measurement(f"following.gap.{engine}", job.rows, [max(gap.each) for gap in gaps]))
+        yield Shop(job, indexes)
+
+
+def steady(engine: str, bench: Bench) -> None:
+    shop = bench.shared.get(seeded, LogJob("catalogue", bench.size.followed, engine))
+    with shop.followed(bench) as load:
+        delays = load.lasting(bench.size.load_seconds)
+    shop.job.audit()
+    bench.results.add(delays.measurement(f"following.delay.{engine}", shop.job.rows))
+
+
+def highest_rate(engine: str, bench: Bench) -> None:
+    shop, size = bench.shared.get(seeded, LogJob("catalogue", bench.size.followed, engine)), bench.size
+    with shop.followed(bench) as load:
+        load.lasting(size.warm_up_seconds, size.first_rate / 2)
+        rate = rates.highest(f"following.rate.{engine}", load, size.first_rate, size.step_seconds)
+    shop.job.audit()
+    bench.results.add(rate)

@@ -10,6 +10,10 @@ from benchmarks.sizes import Size
 from rowferry.job.params import RunParams
 from rowferry.model.modes import Mode
 from rowferry.run.local.runner import run_here
+from rowferry.state.records import Follower
+
+# A login that nothing else uses, so that MySQL can count its connections.
+COUNTED_LOGIN = "bench_follower"
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,60 @@ class LogJob(BenchJob):
         # An audit excuses what the next sync would deliver. Here nothing may be left for one.
         if total.missing or total.stale or total.extra or total.waiting or total.known_rejects:
             raise BenchmarkError(f"{self.name} differs from its source: {total}")
+
+    def heartbeat(self) -> Follower | None:
+        with self.open() as ctx:
+            live = ctx.target.live()
+        return live.position.follower if live and live.position else None
+
+    def rejects(self) -> list[str]:
+        with self.open() as ctx:
+            rejects = (live := ctx.target.live()) and ctx.rejects(live.name)
+            return [id for page in rejects.ids() for id in page] if rejects else []
+
+
+@dataclass(frozen=True)
+class TroubledJob(LogJob):
+    """The catalogue with every column of a product, and with a number that a bad barcode can't give."""
+
+    def definition(self) -> dict[str, Any]:
+        job = super().definition()
+        del job["source"]["columns"]
+        job["source"]["children"]["variants"]["columns"].append({"number": "CAST(barcode AS SIGNED)"})
+        return job
+
+
+@dataclass(frozen=True)
+class FlatJob(LogJob):
+    """The wide rows as they are, which is what a bare sink delivers."""
+
+    def definition(self) -> dict[str, Any]:
+        job = super().definition()
+        del job["transform"]
+        return job | {"follow": True}
+
+
+@dataclass(frozen=True)
+class OneOfMany(FlatJob):
+    """A job with a table and an index of its own."""
+
+    number: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{super().name}_job{self.number}"
+
+    @property
+    def table(self) -> str:
+        return f"wide_{self.number}"
+
+    def connections(self) -> dict[str, dict[str, Any]]:
+        return super().connections() | {self.database["schema"]: self.database | {"login": COUNTED_LOGIN}}
+
+    def definition(self) -> dict[str, Any]:
+        job = super().definition()
+        job["source"]["table"] = self.table
+        return job
 
 
 @dataclass(frozen=True)
@@ -83,5 +141,4 @@ def log_jobs(size: Size) -> set[BenchJob]:
     return {
         *(LogJob("catalogue", size.followed, engine) for engine in ENGINES),
         *(LogJob("wide", size.wide, engine) for engine in ENGINES),
-        SmallJob("catalogue", size.followed, "opensearch"),
     }

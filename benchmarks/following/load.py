@@ -1,22 +1,52 @@
 """Commits at a steady rate, each timed until a search shows it."""
 
 import math
+import random
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from threading import Event
+from typing import NamedTuple, Protocol
 
+from benchmarks.cpu import cpu_seconds
 from benchmarks.engines import Indexes
-from benchmarks.following.searches import shown
+from benchmarks.following.searches import Probe
 from benchmarks.following.writer import Sign, Writer
 from benchmarks.results import BenchmarkError, Measurement
 
 RATE = 100
-# A delay is too long by up to this pause. A shorter one would take CPU from what is measured.
-SEARCH_PAUSE = 0.1
-MAX_SIGNS = 300
-RETRY_SECONDS = 120
+# The writer sends what is due at most this often, and at most this many commits in one round trip.
+WRITE_INTERVAL, MAX_COMMITS = 0.005, 50
+# With more signs than this the probe looks less often, so that it costs no more when a side is behind.
+FEW_SIGNS = 200
+# The load goes on for up to this long after the last timed commit, or that one would find an idle machine.
+TAIL_SECONDS = 2.0
+POLL_SECONDS = 0.05
+PATIENCE_SECONDS = 300
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1] if values else 0.0
+
+
+class Follower(Protocol):
+    """What delivers the changes."""
+
+    def check(self) -> None:
+        """Raise if it has ended."""
+
+    def cpu_seconds(self) -> dict[str, float]: ...
+
+    def peak_mb(self) -> float: ...
+
+
+class Commit(NamedTuple):
+    """When a commit should have been sent at the steady rate, and when it was."""
+
+    due: float
+    sent: float
 
 
 @dataclass
@@ -24,92 +54,210 @@ class Delays:
     rate: float
     commits: int = 0
     seconds: float = 0.0
-    # Of the timed commits. One that never showed counts with the time that it was waited for.
+    # Of the timed commits, from when each was due. One that never showed counts as long as it was waited for.
     each: list[float] = field(default_factory=list)
+    # The same from when each was sent, which leaves out how late the writer was.
+    since_sent: list[float] = field(default_factory=list)
     unseen: int = 0
-    # When the commits that have not shown yet were sent, oldest first.
-    waiting: dict[Sign, float] = field(default_factory=dict)
-    newest_seen: float = 0.0
+    waiting: dict[Sign, Commit] = field(default_factory=dict)
+    seen: list[Sign] = field(default_factory=list)
+    # Deletions that are not timed, since the guard holds them.
+    held: dict[Sign, Commit] = field(default_factory=dict)
+    # The time between two answers of the probe, by which a delay may be too long.
+    looks: list[float] = field(default_factory=list)
+    cpu: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def made_rate(self) -> float:
+        return self.commits / self.seconds
 
     @property
     def kept_rate(self) -> bool:
-        return self.commits >= 0.95 * self.rate * self.seconds - 1
+        return self.commits >= 0.97 * self.rate * self.seconds - 1
 
     def percentile(self, percent: int) -> float:
-        return sorted(self.each)[math.ceil(len(self.each) * percent / 100) - 1]
+        return percentile(self.each, percent)
 
     def longest_wait(self) -> float:
-        return time.monotonic() - min(self.waiting.copy().values(), default=math.inf)
+        return time.monotonic() - min((each.due for each in self.waiting.copy().values()), default=math.inf)
 
-    def measurement(self, name: str, products: int) -> Measurement:
-        details = {"p99": self.percentile(99), "longest": max(self.each), "unseen": self.unseen}
-        details |= {"rate": self.rate, "made_rate": self.commits / self.seconds, "products": products}
-        return Measurement(name, len(self.each), [self.percentile(50)], details=details)
+    def count(self, commit: Commit) -> None:
+        now = time.monotonic()
+        self.each.append(now - commit.due)
+        self.since_sent.append(now - commit.sent)
+
+    def details(self) -> dict[str, float]:
+        late = [whole - part for whole, part in zip(self.each, self.since_sent, strict=False)]
+        return {
+            **{"p99": self.percentile(99), "longest": self.percentile(100), "unseen": self.unseen},
+            **{"rate": self.rate, "made_rate": self.made_rate, "lasted": self.seconds},
+            "writer_late_p99": percentile(late, 99),
+            **{"probe_median": percentile(self.looks, 50), "probe_p99": percentile(self.looks, 99)},
+            **self.cpu,
+        }
+
+    def measurement(self, name: str, documents: int, **more: float) -> Measurement:
+        details = self.details() | {"documents": documents} | more
+        note = "" if self.kept_rate else f"the writer made only {self.made_rate:.0f} a second"
+        return Measurement(name, len(self.each), [self.percentile(50)], note=note, details=details)
 
 
 @dataclass
 class Load:
     writer: Writer
     indexes: Indexes
-    index: str
-    # Raises if what delivers the changes has ended.
-    check: Callable[[], None] = lambda: None
+    # The index of each job.
+    names: Sequence[str]
+    follower: Follower
+    look_interval: float = 0.02
+    # At a higher rate a random sample is timed, so that searching costs no more.
+    timed_rate: float = RATE
+    holds_deletions: bool = False
+    # A statement that follows the last commit of a load.
+    nudge: str = ""
 
     def lasting(self, seconds: float, rate: float = RATE, patience: float | None = None) -> Delays:
-        return self.during(lambda _: time.sleep(seconds), rate, patience)
+        return self.during(lambda _: self.pause(seconds), rate, patience)
+
+    def warm_up(self, seconds: float, rate: float = RATE) -> None:
+        """Wait until the follower delivers, and then warm it and the engine to small writes."""
+        self.lasting(POLL_SECONDS)
+        self.lasting(seconds, rate)
 
     def during(
-        self, wait: Callable[[Delays], object], rate: float = RATE, patience: float | None = None
+        self, event: Callable[[Delays], object], rate: float = RATE, patience: float | None = None
     ) -> Delays:
-        """Writes until `wait` returns. With `patience`, commits that have not shown by then are no error."""
-        delays, stop_writing, stop_searching = Delays(rate), Event(), Event()
+        """Time the commits until `event` returns. With `patience`, those that don't show are no error."""
+        run = _Run(self, Delays(rate))
+        delays = run.delays
         with ThreadPoolExecutor(2) as pool:
-            writing = pool.submit(self._write, delays, stop_writing)
-            searching = pool.submit(self._search, delays, stop_searching)
             try:
-                wait(delays)
-                stop_writing.set()
-                writing.result()
-                deadline = time.monotonic() + (patience or RETRY_SECONDS)
-                while delays.waiting and not searching.done() and time.monotonic() < deadline:
-                    self.check()
-                    time.sleep(SEARCH_PAUSE)
+                with cpu_seconds("mysql", self.indexes.job.engine, others=self.cpu_seconds) as delays.cpu:
+                    began = time.monotonic()
+                    threads = [pool.submit(run.write, began), pool.submit(run.search)]
+                    event(delays)
+                    run.ended = time.monotonic()
+                    delays.seconds, delays.commits = run.ended - began, run.made
+                # A writer that is behind still owes commits that were due, and these count.
+                self._wait(lambda: run.owes_none and not delays.waiting, TAIL_SECONDS, threads)
+                run.stop_writing.set()
+                threads[0].result()
+                self._wait(lambda: not delays.waiting, patience or PATIENCE_SECONDS, threads[1:])
             finally:
-                stop_writing.set()
-                stop_searching.set()
-            searching.result()
-        if delays.waiting and not patience:
-            first = next(iter(delays.waiting))
-            raise BenchmarkError(f"{len(delays.waiting)} commits never showed in {self.index}, as {first}.")
-        delays.each += [time.monotonic() - sent for sent in delays.waiting.values()]
+                run.stop_writing.set()
+                run.stop_searching.set()
+            threads[1].result()
+        if not patience:
+            self.until_shown([*delays.waiting, *run.last.values()], TAIL_SECONDS if delays.waiting else None)
         delays.unseen = len(delays.waiting)
+        for commit in delays.waiting.values():
+            delays.count(commit)
         return delays
 
-    def _write(self, delays: Delays, stop: Event) -> None:
-        began, timed = time.monotonic(), 0
-        while not stop.wait(max(0.0, began + delays.commits / delays.rate - time.monotonic())):
-            if not (sign := self.writer.change()):
-                stop.wait(SEARCH_PAUSE)
-                continue
-            sent = time.monotonic()
-            self.writer.commit()
-            # At most RATE a second are timed, so that searching costs no more at a higher rate.
-            if timed * delays.rate <= delays.commits * RATE:
-                delays.waiting[sign], timed = sent, timed + 1
-            else:
-                self.writer.release(sign)
-            delays.commits += 1
-        delays.seconds = time.monotonic() - began
-        self.writer.nudge()
+    def missing(self, signs: Iterable[Sign]) -> set[Sign]:
+        """Return those that don't show now. A sign is left out if a later change may have removed it."""
+        wanted = set(signs)
+        with closing(Probe(self.indexes, self.names)) as probe:
+            wanted -= set(probe.shown(wanted))
+        return {sign for sign in wanted if self.writer.latest.get(sign.row, sign) == sign}
 
-    def _search(self, delays: Delays, stop: Event) -> None:
-        pause = SEARCH_PAUSE
-        while not stop.wait(pause):
-            signs = list(delays.waiting.copy())[:MAX_SIGNS]
-            seen = shown(self.indexes, self.index, signs) if signs else []
+    def until_shown(self, signs: Iterable[Sign], seconds: float | None = None) -> None:
+        left = set(signs)
+
+        def have_shown() -> bool:
+            left.intersection_update(self.missing(left))
+            return not left
+
+        if not self._wait(have_shown, seconds or PATIENCE_SECONDS):
+            raise BenchmarkError(f"{len(left)} commits never showed in {self.names[0]}, as {left.pop()}.")
+
+    def until(self, condition: Callable[[], object], what: str, interval: float = 0.25) -> None:
+        if not self._wait(condition, PATIENCE_SECONDS * 3, interval=interval):
+            raise BenchmarkError(f"Waited in vain for {what}.")
+
+    def pause(self, seconds: float) -> None:
+        self._wait(lambda: False, seconds)
+
+    def cpu_seconds(self) -> dict[str, float]:
+        """Return the follower's, this program's, and the part of MySQL's that the writer causes."""
+        own = {"cpu_bench": time.process_time(), "cpu_mysql_writer": self.writer.server_cpu_seconds()}
+        return self.follower.cpu_seconds() | own
+
+    def _wait(
+        self,
+        condition: Callable[[], object],
+        seconds: float,
+        threads: Sequence[Future[None]] = (),
+        interval: float = POLL_SECONDS,
+    ) -> bool:
+        deadline = time.monotonic() + seconds
+        while not condition():
+            self.follower.check()
+            for thread in threads:
+                with suppress(TimeoutError):
+                    thread.result(0)
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(interval)
+        return True
+
+
+class _Run:
+    """The two threads of one load."""
+
+    def __init__(self, load: Load, delays: Delays) -> None:
+        self._load, self._writer, self.delays = load, load.writer, delays
+        self._random = random.Random(1)
+        self.stop_writing, self.stop_searching = Event(), Event()
+        self.made = 0
+        # Commits that are due after this are not timed.
+        self.ended = math.inf
+        self.owes_none = False
+        # The last commit of each job. Once it shows, the load's backlog is gone.
+        self.last: dict[int, Sign] = {}
+
+    def write(self, began: float) -> None:
+        """Keep to a schedule that is fixed beforehand, whatever the follower or MySQL does."""
+        rate, pause = self.delays.rate, 0.0
+        while not self.stop_writing.wait(pause):
             now = time.monotonic()
-            for sign in seen:
-                delays.each.append(now - delays.waiting[sign])
-                delays.newest_seen = max(delays.newest_seen, delays.waiting.pop(sign))
-                self.writer.release(sign)
-            pause = 0 if len(seen) > MAX_SIGNS / 2 else SEARCH_PAUSE
+            due = min(MAX_COMMITS, int((now - began) * rate) + 1 - self.made)
+            changes = [change for _ in range(due) if (change := self._writer.change())]
+            sent = time.monotonic()
+            if changes:
+                self._writer.commit([change.sql for change in changes])
+            for change in changes:
+                self._note(change.sign, Commit(began + self.made / rate, sent))
+                self.made += 1
+            next_due = began + self.made / rate
+            self.owes_none = next_due > self.ended
+            earliest = next_due if len(changes) == MAX_COMMITS else max(next_due, now + WRITE_INTERVAL)
+            pause = max(0.0, earliest - time.monotonic())
+        if self._load.nudge:
+            self._writer.commit([self._load.nudge])
+
+    def _note(self, sign: Sign, commit: Commit) -> None:
+        if self._load.holds_deletions and sign.is_deletion:
+            self.delays.held[sign] = commit
+            return
+        self.last[sign.row.job] = sign
+        if commit.due <= self.ended and self._random.random() * self.delays.rate <= self._load.timed_rate:
+            self.delays.waiting[sign] = commit
+        else:
+            self._writer.release(sign)
+
+    def search(self) -> None:
+        delays, pause, answered = self.delays, 0.0, time.monotonic()
+        with closing(Probe(self._load.indexes, self._load.names)) as probe:
+            while not self.stop_searching.wait(pause):
+                began, signs = time.monotonic(), list(delays.waiting.copy())
+                for sign in probe.shown(signs):
+                    delays.count(delays.waiting[sign])
+                    delays.seen.append(sign)
+                    self._writer.release(sign)
+                    del delays.waiting[sign]
+                before, answered = answered, time.monotonic()
+                if signs:
+                    delays.looks.append(answered - before)
+                interval = self._load.look_interval * max(1, len(signs) / FEW_SIGNS)
+                pause = max(0.0, began + interval - answered)

@@ -3,17 +3,21 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from benchmarks.following.load import SEARCH_PAUSE, Delays, Load
-from benchmarks.results import Measurement
+from benchmarks.following.load import Delays, Load, percentile
+from benchmarks.results import Measurement, described
 from dev.stack.commands import say
 
 # A rate is sustained if 99% of a step's commits show within this.
 LIMIT_SECONDS = 2.0
-FACTOR = 4
+FACTOR = 2
 # Between the highest rate that was sustained and the lowest that was not.
-CLOSE_ENOUGH = 1.2
+CLOSE_ENOUGH = 1.1
+# Beside the limit this is short, and the probe leaves the CPU to the others.
+LOOK_INTERVAL = 0.1
+WRITER_WAS_THE_LIMIT = "the writer was the limit"
 
 
 def bracket(is_sustained: Callable[[float], bool], first: float) -> tuple[float, float]:
@@ -25,23 +29,37 @@ def bracket(is_sustained: Callable[[float], bool], first: float) -> tuple[float,
     return low, high
 
 
+def is_sustained(step: Delays) -> bool:
+    return step.kept_rate and step.percentile(99) <= LIMIT_SECONDS
+
+
+def is_writers_fault(step: Delays) -> bool:
+    """Tell whether the writer fell behind, while what it did send showed in time."""
+    return not step.kept_rate and percentile(step.since_sent, 99) <= LIMIT_SECONDS
+
+
 def highest(name: str, load: Load, first: float, seconds: float) -> Measurement:
-    steps: dict[float, Delays] = {}
+    """Return the highest rate, with the delays and CPU seconds of its step."""
+    load, steps = replace(load, look_interval=LOOK_INTERVAL), dict[float, Delays]()
 
-    def is_sustained(rate: float) -> bool:
-        steps[rate] = step = load.during(partial(_unless_far_behind, seconds), rate)
-        made, slowest = step.commits / step.seconds, step.percentile(99)
-        say(f"    {rate:.0f} a second: {made:.0f} made, 99% within {slowest:.2f} s")
-        return step.kept_rate and slowest <= LIMIT_SECONDS
+    def passes(rate: float) -> bool:
+        steps[rate] = step = load.during(partial(_unless_far_behind, load, seconds), rate)
+        failure = WRITER_WAS_THE_LIMIT if is_writers_fault(step) else "it fell behind"
+        verdict = "sustained" if is_sustained(step) else failure
+        say(f"    {rate:.0f} a second: {verdict}; {described(step.details())}")
+        return is_sustained(step)
 
-    low, high = bracket(is_sustained, first)
-    note = "the writer was the limit" if steps[high].percentile(99) <= LIMIT_SECONDS else ""
-    details = {"rate": low, "failed_rate": high}
-    return Measurement(name, steps[low].commits if low else 0, [seconds], note=note, details=details)
+    low, high = bracket(passes, first)
+    best, note = steps[low or high], WRITER_WAS_THE_LIMIT if is_writers_fault(steps[high]) else ""
+    details = best.details() | {"rate": low, "failed_rate": high}
+    return Measurement(name, best.commits, [best.seconds], note=note, details=details)
 
 
-def _unless_far_behind(seconds: float, delays: Delays) -> None:
+def _unless_far_behind(load: Load, seconds: float, delays: Delays) -> None:
     """A step that has plainly failed ends early, since its backlog must be waited for."""
     end = time.monotonic() + seconds
-    while time.monotonic() < end and delays.longest_wait() < LIMIT_SECONDS * 1.25:
-        time.sleep(SEARCH_PAUSE)
+    load.until(
+        lambda: time.monotonic() >= end or delays.longest_wait() > LIMIT_SECONDS * 1.25,
+        "the end of a step",
+        LOOK_INTERVAL,
+    )

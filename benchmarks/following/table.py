@@ -1,23 +1,69 @@
 """The saved measurements of following, as Markdown tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from benchmarks.following.load import RATE
 from benchmarks.following.rates import LIMIT_SECONDS
 from benchmarks.results import Measurement
 from benchmarks.table import ENGINES, Row, Saved, markdown, shown_time
 
 SIDES = {"ours": "Rowferry", "pgsync": "PGSync"}
+# What goes on beside the steady load, by the name of its measurement.
+MEANWHILE = {
+    "delay": "Nothing else",
+    "airflow": "Nothing else, under Airflow",
+    "during.fan_out": "A fan-out to {documents:,.0f} documents",
+    "during.new_column": "A rebuild for a new column",
+    "during.bad_row": "A bad row",
+    "during.mass_delete": "A refused mass delete ({deletes_held:.0f} of {deletes:.0f} other deletes held)",
+}
+RATES = {
+    "rate": "The catalogue",
+    "flat.ours": "One flat table",
+    "flat.debezium": "One flat table, Debezium with a bare sink",
+}
+PHASES = {"start": "starting", "idle": "idle", "busy": f"{RATE} commits a second"}
 
 
-def table(saved: Saved) -> str:
-    delays = ("Commit to searchable", "Commits timed", "Median", "99th percentile", "Longest")
-    idle = ("Idle follower", "Its task", "All of Airflow", "MySQL", "Engine", "Writes", "Positions stored")
+def delays(saved: Saved) -> str:
+    work = f"The catalogue at {RATE} commits a second, during"
+    head = (work, "Engine", "Lasted", "Commits timed", "Median", "99th percentile", "Longest")
+    return markdown((head, list(_delays(saved))))
+
+
+def rates(saved: Saved) -> str:
+    rows = [
+        (work, engine, _rate(rate), f"{rate.peak_mb:.0f} MB" if rate.peak_mb else "")
+        for work, engine, rate in _measured(saved, RATES)
+    ]
     return markdown(
-        (delays, list(_delays(saved))),
-        (("One follower hands over to the next", "Longest wait of a commit"), list(_gaps(saved))),
-        (("Beside PGSync, OpenSearch", *SIDES.values()), list(_beside_pgsync(saved))),
-        (idle, list(_idle(saved))),
+        ((f"Highest rate with 99% searchable in {LIMIT_SECONDS:.0f} s", "Engine", "Rate", "Memory"), rows)
     )
+
+
+def fan_outs(saved: Saved) -> str:
+    rows = [
+        (
+            *(work.format(fan_out.rows), engine, shown_time(fan_out)),
+            *(shown_time(rebuild := saved[f"{fan_out.name}.rebuild"]), f"{rebuild.rate / fan_out.rate:.2f}"),
+        )
+        for work, engine, fan_out in _measured(saved, {"fan_out": "{:,} documents"})
+    ]
+    return markdown((("A fan-out to", "Engine", "Time", "A rebuild", "Times as long"), rows))
+
+
+def many_jobs(saved: Saved) -> str:
+    head = ("Processes", "Memory", "Streams", "Connections", "Share of a core", "99th percentile")
+    return markdown((("Many jobs in one follower", "Engine", *head), list(_many_jobs(saved))))
+
+
+def beside_pgsync(saved: Saved) -> str:
+    return markdown((("Beside PGSync, OpenSearch", *SIDES.values()), list(_beside_pgsync(saved))))
+
+
+def idle(saved: Saved) -> str:
+    head = ("Idle follower", "Its task", "All of Airflow", "MySQL", "Engine", "Writes", "Positions stored")
+    return markdown((head, list(_idle(saved))))
 
 
 def backlogs(saved: Saved) -> str:
@@ -25,21 +71,41 @@ def backlogs(saved: Saved) -> str:
     return markdown((head, list(_backlogs(saved))))
 
 
+def _measured(saved: Saved, works: Mapping[str, str]) -> Iterator[tuple[str, str, Measurement]]:
+    """Yield the label of the work and that of the engine with each saved measurement."""
+    for name, work in works.items():
+        for engine, label in ENGINES.items():
+            if measurement := saved.get(f"following.{name}.{engine}"):
+                yield work, label, measurement
+
+
 def _delays(saved: Saved) -> Iterator[Row]:
-    for engine, label in ENGINES.items():
-        if delay := saved.get(f"following.delay.{engine}"):
-            facts = delay.details
-            yield (
-                f"{facts['products']:,.0f} products, {facts['made_rate']:.0f} commits a second, {label}",
-                f"{delay.rows:,}",
-                *(f"{seconds:.2f} s" for seconds in (delay.median, facts["p99"], facts["longest"])),
-            )
+    for work, engine, delay in _measured(saved, MEANWHILE):
+        facts = delay.details
+        if delay.note:
+            work += f" ({delay.note})"
+        if facts.get("vanished"):
+            work += ", after which {vanished:.0f} commits were gone for up to {vanished_seconds:.2f} s"
+        yield (
+            *(work.format(**facts), engine, f"{facts['lasted']:.0f} s", f"{delay.rows:,}"),
+            *(f"{seconds:.2f} s" for seconds in (delay.median, facts["p99"], facts["longest"])),
+        )
 
 
-def _gaps(saved: Saved) -> Iterator[Row]:
-    for engine, label in ENGINES.items():
-        if gap := saved.get(f"following.gap.{engine}"):
-            yield label, shown_time(gap)
+def _many_jobs(saved: Saved) -> Iterator[Row]:
+    for phase, engine, cost in _measured(saved, {f"many.{name}": PHASES[name] for name in PHASES}):
+        facts = cost.details
+        share = (facts["cpu_follower"] + facts["cpu_children"]) / facts["lasted"]
+        yield (
+            *(
+                f"{facts['jobs']:.0f} jobs, {phase}",
+                engine,
+                f"{facts['processes']:.0f}",
+                f"{cost.peak_mb:.0f} MB",
+            ),
+            *(f"{facts['streams']:.0f}", f"{facts['connections']:.0f}", f"{share:.1%}"),
+            f"{facts['p99']:.2f} s" if "p99" in facts else "",
+        )
 
 
 def _beside_pgsync(saved: Saved) -> Iterator[Row]:
