@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks import data, programs
+from benchmarks import programs
 from benchmarks.baselines import pgsync_log
 from benchmarks.bench import Bench
 from benchmarks.engines import Indexes
@@ -11,6 +11,7 @@ from benchmarks.following import rates
 from benchmarks.following.jobs import SmallJob
 from benchmarks.following.load import RATE, Load
 from benchmarks.following.shop_writer import ShopWriter
+from benchmarks.following.writer import sessions
 from benchmarks.results import BenchmarkError, Measurement
 from benchmarks.sizes import Size
 from dev import stack
@@ -27,8 +28,8 @@ def measure(bench: Bench) -> None:
     job = SmallJob("catalogue", bench.size.followed, "opensearch")
     stack.start("mysql", job.engine)
     seed_catalogue(job.database, job.rows)
-    with Indexes(job).cleared() as indexes, data.session(job.database) as cursor:
-        writer = ShopWriter(cursor)
+    with Indexes(job).cleared() as indexes, sessions(job.database) as cursors:
+        writer = ShopWriter(cursors)
         job.rebuild()
         with pgsync_log.following(indexes, job.pgsync_nodes(), bench.logs) as follower:
             if _documents(indexes, indexes.baseline) != _documents(indexes, job.name):

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from benchmarks import data, programs
+from benchmarks import programs
 from benchmarks.bench import Bench
 from benchmarks.engines import Indexes
 from benchmarks.following import rates
 from benchmarks.following.jobs import LogJob
 from benchmarks.following.load import Load
 from benchmarks.following.shop_writer import ShopWriter
+from benchmarks.following.writer import sessions
 from dev import stack
 from dev.seed import seed_catalogue
 
@@ -26,10 +27,10 @@ class Shop:
     def followed(self, bench: Bench, above: int = 0) -> Iterator[Load]:
         """Give a load for a follower that is warm. Its writer changes the products with ids over `above`."""
         with (
-            data.session(self.job.database) as cursor,
+            sessions(self.job.database) as cursors,
             programs.following([self.job], bench.logs) as follower,
         ):
-            load = Load(ShopWriter(cursor, above), self.indexes, [self.job.name], follower)
+            load = Load(ShopWriter(cursors, above), self.indexes, [self.job.name], follower)
             load.warm_up(bench.size.warm_up_seconds)
             yield load
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from benchmarks import data, programs
+from benchmarks import programs
 from benchmarks.bench import Bench
 from benchmarks.cpu import used_by
 from benchmarks.following import idle
@@ -14,6 +14,7 @@ from benchmarks.following.catalogue import seeded
 from benchmarks.following.jobs import LogJob
 from benchmarks.following.load import Load
 from benchmarks.following.shop_writer import ShopWriter
+from benchmarks.following.writer import sessions
 from benchmarks.results import BenchmarkError
 from benchmarks.scheduler import service_of
 from dev.airflow_api import Airflow, DagRun, wait_for
@@ -38,10 +39,13 @@ class Task:
 
 def measure(engine: str, bench: Bench) -> None:
     job, size = LogJob("catalogue", bench.size.followed, engine), bench.size
-    with seeded(job) as shop, data.session(job.database) as cursor:
+    with seeded(job) as shop, sessions(job.database) as cursors:
         with bench.scheduler.awake() as airflow, _following(airflow, f"{job.name}.follow") as task:
             resting = idle.measure(job, task, service_of(airflow), size.idle_seconds)
-            load, before = Load(ShopWriter(cursor), shop.indexes, [job.name], task), idle.writes(shop.indexes)
+            load, before = (
+                Load(ShopWriter(cursors), shop.indexes, [job.name], task),
+                idle.writes(shop.indexes),
+            )
             load.warm_up(size.warm_up_seconds)
             if idle.writes(shop.indexes) == before:
                 raise BenchmarkError(f"{engine} does not count writes where they are looked for.")

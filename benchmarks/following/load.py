@@ -3,7 +3,7 @@
 import math
 import random
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -13,18 +13,18 @@ from typing import NamedTuple, Protocol
 from benchmarks.cpu import cpu_seconds
 from benchmarks.engines import Indexes
 from benchmarks.following.searches import Probe
-from benchmarks.following.writer import Sign, Writer
+from benchmarks.following.writer import MAX_COMMITS, Row, Sign, Writer
 from benchmarks.results import BenchmarkError, Measurement
 
 RATE = 100
-# The writer sends what is due at most this often, and at most this many commits in one round trip.
-WRITE_INTERVAL, MAX_COMMITS = 0.005, 50
+# The writer sends what is due at most this often.
+WRITE_INTERVAL = 0.005
 # With more signs than this the probe looks less often, so that it costs no more when a side is behind.
 FEW_SIGNS = 200
 # The load goes on for up to this long after the last timed commit, or that one would find an idle machine.
 TAIL_SECONDS = 2.0
 POLL_SECONDS = 0.05
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 180
 
 
 def percentile(values: Sequence[float], percent: int) -> float:
@@ -148,7 +148,8 @@ class Load:
                 run.stop_searching.set()
             threads[1].result()
         if not patience:
-            self.until_shown([*delays.waiting, *run.last.values()], TAIL_SECONDS if delays.waiting else None)
+            self._refuse_unseen(delays.waiting)
+            self.until_shown(run.untimed.values())
         delays.unseen = len(delays.waiting)
         for commit in delays.waiting.values():
             delays.count(commit)
@@ -161,18 +162,18 @@ class Load:
             wanted -= set(probe.shown(wanted))
         return {sign for sign in wanted if self.writer.latest.get(sign.row, sign) == sign}
 
-    def until_shown(self, signs: Iterable[Sign], seconds: float | None = None) -> None:
+    def until_shown(self, signs: Iterable[Sign]) -> None:
         left = set(signs)
 
         def have_shown() -> bool:
             left.intersection_update(self.missing(left))
             return not left
 
-        if not self._wait(have_shown, seconds or PATIENCE_SECONDS):
-            raise BenchmarkError(f"{len(left)} commits never showed in {self.names[0]}, as {left.pop()}.")
+        self._wait(have_shown, PATIENCE_SECONDS)
+        self._refuse_unseen(left)
 
     def until(self, condition: Callable[[], object], what: str, interval: float = 0.25) -> None:
-        if not self._wait(condition, PATIENCE_SECONDS * 3, interval=interval):
+        if not self._wait(condition, PATIENCE_SECONDS * 4, interval=interval):
             raise BenchmarkError(f"Waited in vain for {what}.")
 
     def pause(self, seconds: float) -> None:
@@ -182,6 +183,10 @@ class Load:
         """Return the follower's, this program's, and the part of MySQL's that the writer causes."""
         own = {"cpu_bench": time.process_time(), "cpu_mysql_writer": self.writer.server_cpu_seconds()}
         return self.follower.cpu_seconds() | own
+
+    def _refuse_unseen(self, signs: Collection[Sign]) -> None:
+        if signs:
+            raise BenchmarkError(f"{len(signs)} commits never showed, such as {next(iter(signs))}.")
 
     def _wait(
         self,
@@ -213,8 +218,8 @@ class _Run:
         # Commits that are due after this are not timed.
         self.ended = math.inf
         self.owes_none = False
-        # The last commit of each job. Once it shows, the load's backlog is gone.
-        self.last: dict[int, Sign] = {}
+        # These are looked for at the end, so that neither the next load nor an audit finds a backlog.
+        self.untimed: dict[Row, Sign] = {}
 
     def write(self, began: float) -> None:
         """Keep to a schedule that is fixed beforehand, whatever the follower or MySQL does."""
@@ -239,11 +244,10 @@ class _Run:
     def _note(self, sign: Sign, commit: Commit) -> None:
         if self._load.holds_deletions and sign.is_deletion:
             self.delays.held[sign] = commit
-            return
-        self.last[sign.row.job] = sign
-        if commit.due <= self.ended and self._random.random() * self.delays.rate <= self._load.timed_rate:
+        elif commit.due <= self.ended and self._random.random() * self.delays.rate <= self._load.timed_rate:
             self.delays.waiting[sign] = commit
         else:
+            self.untimed[sign.row] = sign
             self._writer.release(sign)
 
     def search(self) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from benchmarks.following.writer import FIRST_TERM, Change, Kind, Row, Sign, Writer, deletion
@@ -20,8 +20,9 @@ class Variant(NamedTuple):
 
 
 class ShopWriter(Writer):
-    def __init__(self, cursor: Any, above: int = 0) -> None:
+    def __init__(self, cursors: Sequence[Any], above: int = 0) -> None:
         """Only products with an id over `above` are changed."""
+        cursor = cursors[0]
         cursor.execute(
             "SELECT id FROM product WHERE status = 'active' AND id > %s ORDER BY CRC32(id) LIMIT %s",
             (above, MAX_PRODUCTS),
@@ -44,7 +45,7 @@ class ShopWriter(Writer):
         self._product_ids = itertools.count(last_product + 1)
         self._variant_ids = itertools.count(last_variant + 1)
         # An earlier writer's term would be found at once.
-        super().__init__(cursor, map(Row, products), max(FIRST_TERM, last_term + TERM_MARGIN))
+        super().__init__(cursors, map(Row, products), max(FIRST_TERM, last_term + TERM_MARGIN))
 
     def _percents(self) -> Mapping[Kind, int]:
         return {

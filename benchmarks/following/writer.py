@@ -1,16 +1,24 @@
 """Makes commits whose arrival a search can tell. It knows the rows, so it reads nothing while it writes."""
 
+import math
 import random
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import psutil
 
+from benchmarks import data
+
 # Above every number in the seeded data. Digits are one term in a field of any type.
 FIRST_TERM = 900_000_000
 ID = "id"
+# One session commits this many in a round trip. The others join in when the writer is further behind.
+SESSIONS, COMMITS_IN_A_SESSION = 4, 50
+MAX_COMMITS = SESSIONS * COMMITS_IN_A_SESSION
+_OWN_THREAD = "processlist_id = CONNECTION_ID()"
 
 
 class Row(NamedTuple):
@@ -42,19 +50,31 @@ class Change(NamedTuple):
 Kind = Callable[[Row, str], Change | None]
 
 
+@contextmanager
+def sessions(database: dict[str, Any]) -> Iterator[list[Any]]:
+    with ExitStack() as opened:
+        cursors = [opened.enter_context(data.session(database)) for _ in range(SESSIONS)]
+        for cursor in cursors:
+            # Without gap locks, the sessions never wait for each other.
+            cursor.execute("SET transaction_isolation = 'READ-COMMITTED'")
+            # This saves MySQL about a fifth of a commit's CPU time.
+            cursor.execute(f"UPDATE performance_schema.threads SET instrumented = 'NO' WHERE {_OWN_THREAD}")
+        yield cursors
+
+
 class Writer(ABC):
-    def __init__(self, cursor: Any, rows: Iterable[Row], last_term: int = FIRST_TERM) -> None:
-        self._cursor = cursor
+    def __init__(self, cursors: Sequence[Any], rows: Iterable[Row], last_term: int = FIRST_TERM) -> None:
+        self._connections = [cursor.connection for cursor in cursors]
         self._random = random.Random(1)
         self._last_term = last_term
         # A row is out of the queue while its sign is looked for, so that no other change hides it.
         self._free = deque(rows)
         self._kinds = [kind for kind, percent in self._percents().items() for _ in range(percent)]
         self.latest: dict[Row, Sign] = {}
-        cursor.execute(
-            "SELECT thread_os_id FROM performance_schema.threads WHERE processlist_id = CONNECTION_ID()"
-        )
-        (self._thread,) = cursor.fetchone()
+        self._threads = set()
+        for cursor in cursors:
+            cursor.execute(f"SELECT thread_os_id FROM performance_schema.threads WHERE {_OWN_THREAD}")
+            self._threads.add(cursor.fetchone()[0])
 
     @abstractmethod
     def _percents(self) -> Mapping[Kind, int]:
@@ -78,19 +98,23 @@ class Writer(ABC):
         return None
 
     def commit(self, statements: Sequence[str]) -> None:
-        """Commit each by itself. They share one round trip."""
-        self._cursor.execute(";".join(statements))
-        while self._cursor.nextset():
-            pass
+        """Commit each by itself, in one round trip. There may be up to MAX_COMMITS."""
+        busy = self._connections[: math.ceil(len(statements) / COMMITS_IN_A_SESSION)]
+        for number, connection in enumerate(busy):
+            connection.send_query(";".join(statements[number :: len(busy)]))
+        for connection in busy:
+            connection.read_query_result()
+            while connection.next_result() == 0:
+                pass
 
     def release(self, sign: Sign) -> None:
         if not sign.is_deletion:
             self._free.append(sign.row)
 
     def server_cpu_seconds(self) -> float:
-        """Return what MySQL's thread for this writer has used."""
-        (thread,) = (each for each in psutil.Process(self._thread).threads() if each.id == self._thread)
-        return thread.user_time + thread.system_time
+        """Return what MySQL's threads for this writer have used."""
+        threads = psutil.Process(min(self._threads)).threads()
+        return sum(each.user_time + each.system_time for each in threads if each.id in self._threads)
 
 
 def deletion(table: str, row: Row) -> Change:

@@ -34,7 +34,12 @@ innodb-buffer-pool-size = 768M
 innodb-flush-log-at-trx-commit = 2
 innodb-doublewrite = OFF
 """
-SINCE_8 = "binlog-expire-logs-seconds = 86400\ninnodb-redo-log-capacity = 512M\n"
+SINCE_8 = """\
+binlog-expire-logs-seconds = 86400
+innodb-redo-log-capacity = 512M
+# With few cores, handing each commit to another thread only costs CPU.
+innodb-log-writer-threads = OFF
+"""
 # It keeps no binary log unless asked.
 ONLY_5_7 = "log-bin = binlog\nserver-id = 1\nexpire-logs-days = 1\n"
 
