@@ -53,8 +53,20 @@ def test_every_pair_is_measured_and_delivers_the_same(tmp_path):
 
 
 def test_following_is_measured_and_audited(tmp_path):
-    saved = measured("following,backlog", tmp_path)
-    assert page.tables(saved).keys() == {"following", "backlogs"}
+    saved = measured("following,follow_dag,pgsync,backlog", tmp_path)
+    assert page.tables(saved).keys() == {
+        "following",
+        "rates",
+        "fan-outs",
+        "many jobs",
+        "pgsync",
+        "idle",
+        "backlogs",
+    }
     for engine in ("opensearch", "solr"):
+        for event in ("fan_out", "new_column", "bad_row", "mass_delete"):
+            assert saved[f"following.during.{event}.{engine}"].rows > 0
+        assert saved[f"following.flat.debezium.{engine}"].peak_mb > 0
+        assert saved[f"following.many.busy.{engine}"].details["streams"] == 1
         assert saved[f"following.idle.{engine}"].details["writes"] == 0
         assert saved[f"following.backlog.all.{engine}"].note == "sync"

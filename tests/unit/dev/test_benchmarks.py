@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from benchmarks import page
+from benchmarks.__main__ import part_names
 from benchmarks.following.load import Delays
-from benchmarks.following.rates import bracket
+from benchmarks.following.rates import bracket, is_sustained, is_writers_fault
 from benchmarks.jobs import BenchJob
 from benchmarks.results import Measurement, Results
 from dev.paths import ROOT
@@ -74,11 +75,44 @@ def test_a_backlog_is_compared_by_its_rate_and_says_what_ran():
 @pytest.mark.parametrize("limit", [3, 50, 70, 5000])
 def test_the_search_closes_in_on_the_highest_rate(limit):
     low, high = bracket(lambda rate: rate <= limit, 50)
-    assert low <= limit < high <= low * 1.2
+    assert low <= limit < high <= low * 1.1
 
 
 def test_the_search_ends_when_no_rate_is_sustained():
     assert bracket(lambda rate: False, 50)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("commits", "since_due", "since_sent", "verdict"),
+    [
+        (1000, 1.0, 1.0, (True, False)),
+        (1000, 3.0, 3.0, (False, False)),
+        (700, 3.0, 0.5, (False, True)),
+        (700, 6.0, 3.0, (False, False)),
+    ],
+)
+def test_a_failed_step_says_whether_the_writer_was_the_limit(commits, since_due, since_sent, verdict):
+    step = Delays(100, commits, seconds=10, each=[since_due], since_sent=[since_sent])
+    assert (is_sustained(step), is_writers_fault(step)) == verdict
+
+
+def test_a_delay_under_less_than_the_promised_load_says_so():
+    delays = Delays(100, commits=600, seconds=10, each=[0.1]).measurement("following.delay.solr", 2000)
+    assert "the writer made only 60 a second" in page.tables({delays.name: delays})["following"]
+
+
+def test_parts_are_chosen_by_their_words_and_keep_their_order():
+    assert part_names("solr") == ["solr"]
+    assert part_names("following.rate,following.steady.solr") == [
+        "following.rate.opensearch",
+        "following.steady.solr",
+        "following.rate.solr",
+    ]
+
+
+def test_the_manual_has_a_place_for_each_table():
+    text = (ROOT / "docs/operate/performance.md").read_text()
+    assert [name for name in page.FIGURES if f"<!-- end of {name} -->" not in text] == []
 
 
 def test_the_other_parts_do_not_read_the_log():
