@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from rowferry.model.columns import Columns
 from rowferry.model.schema import Record
@@ -22,6 +23,8 @@ class Batch:
     columns: Columns | None = None
     # The fingerprints of those documents that the target can hold, if they were worked out already.
     fingerprints: dict[str, int] | None = None
+    # By id, documents in the form that the target gave them for that. It may send them so.
+    encoded: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -44,6 +47,7 @@ class Batch:
             [id for id in self.absent if id in ids],
             [reject for reject in self.rejects if reject.id in ids],
             fingerprints=self.fingerprints,
+            encoded=self.encoded,
         )
 
     def reject(self, reasons: Mapping[int, str]) -> None:

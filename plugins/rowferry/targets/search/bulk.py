@@ -1,6 +1,6 @@
 """Sending documents in bounded requests, and isolating those that the engine refuses."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rowferry.errors import RefusedError
 from rowferry.model.batch import Batch
@@ -16,12 +16,14 @@ _PASSED_OVER = (
 )
 
 
-def encode(encoder: Encoder, batch: Batch) -> tuple[list[Encoded], list[Rejection]]:
+def encode(
+    encoder: Encoder, batch: Batch, known: Mapping[str, Encoded] | None = None
+) -> tuple[list[Encoded], list[Rejection]]:
     """Encode a batch. Return the documents to send, and the rejects, those of the batch included."""
     encoded, rejects = [], list(batch.rejects)
     for id, document in zip(batch.ids, batch.documents, strict=True):
         try:
-            encoded.append(encoder(id, document))
+            encoded.append((known and known.get(id)) or encoder(id, document))
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
             rejects.append(Rejection(id, str(error)))
     return encoded, rejects

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 from rowferry.errors import PermanentError
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.batch import Batch
+from rowferry.model.embedding_input import embedded_fields
 from rowferry.model.modes import Mode
 from rowferry.model.schema import ANY_NAME, RESERVED_PREFIX, Field
 from rowferry.model.stats import Rejection
@@ -78,8 +79,12 @@ class SearchIndex(ABC):
         return bulk.encode(self.encoder(schema), batch)
 
     def writer(self, load: Load) -> Writer:
+        version: Hashable = None
+
         @lru_cache(maxsize=1)
-        def encoder(_version: object) -> Encoder:
+        def encoder(latest: Hashable) -> Encoder:
+            nonlocal version
+            version = latest
             encode = self.encoder(load.schema)
             # Only a rebuild refuses them, since correcting the job costs nothing then. A live index goes on
             # as it is.
@@ -94,6 +99,7 @@ class SearchIndex(ABC):
             load.generation,
             send,
             partial(self.before_send, load),
+            is_as_compared=lambda: load.mode is not Mode.REBUILD and version is None,
         )
 
     def before_send(self, load: Load, batch: Batch) -> None:
@@ -106,6 +112,8 @@ class SearchIndex(ABC):
 
     def compute_fingerprints(self, schema: Field, batch: Batch) -> dict[str, int]:
         documents = self._as_written(schema, batch)[0] if batch.documents else []
+        if not embedded_fields(schema):
+            batch.encoded = {document.id: document for document in documents}
         return {id: fingerprint for id, fingerprint, _ in documents}
 
     def fingerprints_of(self, generation: str, ids: Sequence[str]) -> Fingerprints:

@@ -26,7 +26,11 @@ class SearchWriter:
         index: str,
         send: Send,
         before_send: Callable[[Batch], None],
+        *,
+        is_as_compared: Callable[[], bool],
     ) -> None:
+        """`is_as_compared` tells whether the encoder is the plain one, whose results a batch may hold."""
+        self._is_as_compared = is_as_compared
         self._documents = documents
         self._latest_encoder = latest_encoder
         self._encoder = latest_encoder()
@@ -36,7 +40,8 @@ class SearchWriter:
         self._lock = Lock()
 
     def write(self, batch: Batch) -> WriteResult:
-        encoded, rejects = bulk.encode(encoder := self._encoder, batch)
+        known = batch.encoded if self._is_as_compared() else None
+        encoded, rejects = bulk.encode(encoder := self._encoder, batch, known)
         self._before_send(batch)
         refused = self._send(self._documents, self._index, encoded)
         # The engine has typed a field by its first value, and may have coerced the others to fit.
