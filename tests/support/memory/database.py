@@ -1,6 +1,8 @@
 """A table with a log of changed keys, and the source that reads it as the SQL source reads MySQL."""
 
 import re
+from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import cached_property
 
 from rowferry.model.keys import ANY_TEXT, INTEGER_TEXT, KeyPart
@@ -8,6 +10,7 @@ from rowferry.model.modes import Mode
 from rowferry.model.schema import Field, Kind
 from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange
 from rowferry.sources.base import GapError, Page, ReadPlan, Split, TablesChangedError
+from rowferry.sources.tail import Delta, Point
 from tests.support.memory.server import Server, reads
 
 # In the log, a stretch that can't be read.
@@ -22,26 +25,78 @@ class Database(Server):
         # By the key's text.
         self.rows = {}
         self.log = []
+        # By where it begins in the log, a transaction's end and whether it fans out. Other keys stand alone.
+        self.transactions = {}
+        self.tails = []
+
+    @contextmanager
+    def transaction(self, *, fans_out=False):
+        """Make one commit of the changes. One that fans out stands for a change of what the rows share."""
+        start = len(self.log)
+        yield
+        if len(self.log) > start:
+            self.transactions[start] = len(self.log), fans_out
 
     def put(self, key, **values):
         self.rows[key] = values
-        self.log.append(key)
+        self._log(key)
 
     def delete(self, key):
         if self.rows.pop(key, None):
-            self.log.append(key)
+            self._log(key)
 
     def lose_log(self):
-        self.log = [GAP] * (len(self.log) + 1)
+        self.log = [GAP] * len(self.log)
+        self._log(GAP)
 
     def alter(self, column, kind=Kind.KEYWORD):
         """Add a column, whose default is its name, or change one's type."""
         self.columns = self.columns | {column: kind}
-        self.log.append(GAP)
+        self._log(GAP)
 
     @property
     def has_text_key(self):
         return self.columns["id"] is not Kind.LONG
+
+    def _log(self, entry):
+        self.log.append(entry)
+        for tail in self.tails:
+            tail.wake()
+
+
+class MemoryTail:
+    """A large transaction is a range of the log, which may be lost until it is read. A fan-out holds its keys."""
+
+    sees_all = True
+    has_dependency_tags = False
+
+    def __init__(self, server, after, wake):
+        self.server, self.wake = server, wake
+        self.unseen, self.untraced = [], []
+        self._at = after.position and after.position["log"]
+        self._columns = server.columns
+        server.tails.append(self)
+
+    @reads
+    def take(self, few, on_tags):
+        as_of, log = datetime.now(UTC), list(self.server.log)
+        delta = Delta(Point({"log": len(log)}, as_of), is_last=self._columns is not self.server.columns)
+        at, self._at = self._at, len(log)
+        if at is None or GAP in log[at:]:
+            delta.gap = "the log has a gap"
+        while at is not None and at < len(log):
+            end, fans_out = self.server.transactions.get(at, (at + 1, False))
+            keys = [(key,) for key in log[at:end] if key is not GAP]
+            if len(keys) <= few:
+                delta.keys += keys
+            else:
+                delta.bulk.append(keys if fans_out else range(at, end))
+                delta.weight += len(keys) * fans_out
+            at = end
+        return delta
+
+    def close(self):
+        self.server.tails = [tail for tail in self.server.tails if tail is not self]
 
 
 class MemorySource:
@@ -100,6 +155,20 @@ class MemorySource:
         while page := read(scope, after, until, page_size):
             yield page
             after = page.cursor
+
+    def tail(self, after, readers, wake):
+        return MemoryTail(self.server, after, wake)
+
+    def bulk_between(self, after, until):
+        return [range(after["log"], until["log"])]
+
+    @reads
+    def bulk_keys(self, part):
+        is_range = isinstance(part, range)
+        return iter([[(key,) for key in self._logged(part.start, part.stop)] if is_range else part])
+
+    def with_later_watermark(self, position, other):
+        return position
 
     @reads
     def fetch(self, keys):

@@ -1,4 +1,4 @@
-"""Who calls the servers: a run, task by task as under Airflow, or a turn of the follower."""
+"""Who calls the servers: a run, task by task as under Airflow, or a thread of the follower."""
 
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -8,8 +8,7 @@ import msgspec
 
 from rowferry.core.reject_limits import RejectsStandError
 from rowferry.core.task_messages import Run, as_json
-from rowferry.errors import PermanentError, RowferryError
-from rowferry.follow.follower import _Follower
+from rowferry.errors import RowferryError, TransientError
 from rowferry.job.params import RunParams
 from rowferry.run.load import load
 from rowferry.run.loading.checkpoint import MemoryStore
@@ -19,7 +18,8 @@ from rowferry.run.verify import verify
 from tests.support.memory.server import Killed
 from tests.unit.model_based.stages import EU
 
-_STORES = ("set_meta", "put", "write")
+STORES = ("set_meta", "put", "write")
+APPLIER, FAST, SLOW = THREADS = "applier", "fast", "slow"
 
 
 class Crash(NamedTuple):
@@ -27,6 +27,8 @@ class Crash(NamedTuple):
     after: int
     takes_effect: bool = False
     is_retried: bool = False
+    # Only the call fails, as when a server is down for a moment.
+    is_hiccup: bool = False
 
 
 class Order(NamedTuple):
@@ -35,14 +37,20 @@ class Order(NamedTuple):
     params: dict
     job: str = EU
     crash: Crash | None = None
+    # The live generation's own job, for a run that the follower carries out with it.
+    as_built: object = None
 
 
 class Turn(NamedTuple):
-    """A turn of the follower, so long after its last. A crash makes the next turn a new follower's."""
+    """A turn of one of a job's threads, so long after the last, or else turns of all until they are idle.
+
+    A crash kills the follower's process, with the threads of all jobs. The next turn starts a new one.
+    """
 
     seconds: int
     job: str = EU
     crash: Crash | None = None
+    thread: str | None = None
 
 
 @dataclass(eq=False)
@@ -61,6 +69,9 @@ class Actor:
     task_of_last_call: str = ""
     # By place, the ids that it has deleted.
     deleted: dict = field(default_factory=dict)
+    # Of the follower: its process, and the lane that it is or was last.
+    process: object = None
+    lane: object = None
 
     @property
     def job(self):
@@ -69,6 +80,11 @@ class Actor:
     @property
     def follows(self):
         return isinstance(self.order, Turn)
+
+    @property
+    def builds_as_built(self):
+        """Whether it builds the live generation's documents, whatever the job's files say."""
+        return self.follows or bool(self.order.as_built)
 
     def asks(self, name):
         return None if self.follows else self.order.params.get(name)
@@ -81,18 +97,22 @@ class Actor:
     @property
     def is_storing_position(self):
         """Whether it may have read the position, and not yet stored its own."""
-        has_read = self.task_of_last_call in ("publish", "follow")
-        return not self.has_ended and (has_read or self.next_call in _STORES)
+        has_read = self.task_of_last_call in ("publish", APPLIER)
+        return not self.has_ended and (has_read or self.next_call in STORES)
 
     def call(self, call, changes):
         crash = self.order.crash
         is_fatal = changes and crash and not self.was_killed and self.changes_made == crash.after
         self.changes_made += changes
         self.task_of_last_call = self.task
-        if is_fatal:
-            self.is_dead = self.was_killed = True
+        if is_fatal and not self.is_dead:
+            self.is_dead, self.was_killed = not crash.is_hiccup, True
             if crash.takes_effect:
                 call()
+            if crash.is_hiccup:
+                raise TransientError("The server does not answer.")
+            if self.process:
+                self.process.kill()
         if self.is_dead:
             raise Killed
         return call()
@@ -105,7 +125,7 @@ def carry_out(actor, run, open_route):
         actor.task = name
         while True:
             try:
-                with closing(open_route(actor.job)) as ctx:
+                with closing(as_built.copy() if (as_built := actor.order.as_built) else open_route(actor.job)) as ctx:
                     return step(ctx, *args)
             except Killed:
                 if not actor.order.crash.is_retried:
@@ -119,35 +139,6 @@ def carry_out(actor, run, open_route):
         for number, split in enumerate(splits)
     ]
     task("publish", publish, planned, _through_json(task("verify", verify, planned, results)), run)
-
-
-class Followers:
-    """Each job's follower, and their host. The model's own runs are the repairs that they ask for."""
-
-    def __init__(self, open_route, clock):
-        self._open_route = open_route
-        self._clock = clock
-        self._running = {}
-
-    def turn(self, actor):
-        follower = self._running.pop(actor.job, None) or _Follower(self._open_route(actor.job), self)
-        self._clock.now += actor.order.seconds
-        actor.task = "follow"
-        try:
-            follower.turn()
-        except PermanentError as error:
-            follower.store(failure=str(error))
-            raise
-        self._running[actor.job] = follower
-
-    def wants_stop(self):
-        return False
-
-    def repair(self, ctx, cause):
-        pass
-
-    def report(self, job, delivered, position):
-        pass
 
 
 class Runs(dict):

@@ -1,6 +1,7 @@
 """The state machine that draws what happens to a world."""
 
 import os
+from functools import partial
 
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -15,6 +16,8 @@ from tests.unit.model_based.world import World
 # Set it to search further, with new examples each time.
 EXAMPLES = int(os.environ.get("ROWFERRY_MODEL_EXAMPLES", "0"))
 STEPS = 20
+
+orders, whole_turns = partial(st.builds, Order, as_built=st.none()), partial(st.builds, Turn, thread=st.none())
 
 # A row has the key "x" only once the key is a text.
 KEYS = "0123456789x"
@@ -39,12 +42,12 @@ params = st.sampled_from(
     ]
 )
 seconds = st.sampled_from([0, 3, 40])
-crashes = st.builds(Crash, st.sampled_from(range(12)), st.booleans(), st.booleans())
+crashes = st.builds(Crash, st.sampled_from(range(12)), st.booleans(), st.booleans(), st.just(False))
 retried_crashes = crashes.map(lambda crash: crash._replace(is_retried=True))
-conflicting_jobs = st.builds(Order, params, jobs, st.none() | st.none() | retried_crashes)
+conflicting_jobs = orders(params, jobs, st.none() | st.none() | retried_crashes)
 _WRITING = [{"mode": mode} for mode in ("sync", "sync", "rebuild", "rebuild", "reconcile")]
-writers = st.builds(
-    Order, st.sampled_from([*_WRITING, {"keys": [*"0129"]}]), st.just(EU), st.none() | retried_crashes
+writers = orders(
+    st.sampled_from([*_WRITING, {"keys": [*"0129"]}]), st.just(EU), st.none() | retried_crashes
 )
 strides = st.builds(
     Stride,
@@ -54,7 +57,7 @@ strides = st.builds(
 )
 races = st.tuples(
     writers,
-    writers | st.builds(Turn, seconds, st.just(EU), st.none()),
+    writers | whole_turns(seconds, st.just(EU), st.none()),
     st.sampled_from(["send", "send", "send", "verify", "publish"]),
     values,
     st.sampled_from(["publish", "publish", "end", "end", "verify", "send", "set_meta", "write"]),
@@ -103,7 +106,7 @@ class Machine(RuleBasedStateMachine):
         if not self.world.stage.has_generations:
             self.world.plant(keys)
 
-    @rule(write=st.none() | writes | mass_writes, order=st.builds(Order, params, jobs, st.none()))
+    @rule(write=st.none() | writes | mass_writes, order=orders(params, jobs, st.none()))
     def run(self, write, order):
         self._play(write, order)
 
@@ -112,25 +115,25 @@ class Machine(RuleBasedStateMachine):
         for write in changes:
             self._play(write, Order({}, job))
 
-    @rule(gone=many_keys, new=many_keys, order=st.builds(Order, params, jobs, st.none()))
+    @rule(gone=many_keys, new=many_keys, order=orders(params, jobs, st.none()))
     def reload_the_table(self, gone, new, order):
         """Whoever is refused tries again."""
         self.world.write(new, "e")
         for _ in range(2):
             self._play((gone, None), order)
 
-    @rule(write=writes | mass_writes, order=st.builds(Order, params, jobs, crashes))
+    @rule(write=writes | mass_writes, order=orders(params, jobs, crashes))
     def crash(self, write, order):
         self._play(write, order)
 
-    @rule(write=st.none() | writes, turn=st.builds(Turn, seconds, jobs, st.none() | st.none() | crashes))
+    @rule(write=st.none() | writes, turn=whole_turns(seconds, jobs, st.none() | st.none() | crashes))
     def follow(self, write, turn):
         self._play(write, turn)
 
     @rule(
         write=writes,
         first=conflicting_jobs,
-        second=conflicting_jobs | st.builds(Turn, seconds, jobs, st.none()),
+        second=conflicting_jobs | whole_turns(seconds, jobs, st.none()),
         schedule=schedules,
     )
     def overlap(self, write, first, second, schedule):
@@ -168,7 +171,7 @@ class Machine(RuleBasedStateMachine):
         return order if order.job in self.world.stage.jobs else order._replace(job=EU)
 
 
-def explore(kind, examples, *, shrinks=True):
+def explore(kind, examples, *, machine=Machine, shrinks=True):
     chosen = settings(
         max_examples=EXAMPLES or examples,
         stateful_step_count=STEPS,
@@ -179,4 +182,4 @@ def explore(kind, examples, *, shrinks=True):
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Machine(kind), settings=chosen)
+    run_state_machine_as_test(lambda: machine(kind), settings=chosen)

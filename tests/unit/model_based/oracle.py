@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tests.support.memory.engine import REFUSED
 from tests.unit.model_based.patches import FEW_DOCUMENTS
@@ -22,6 +23,22 @@ def require(holds, guarantee):
 
 def limit(documents):
     return max(documents / 2, FEW_DOCUMENTS)
+
+
+class Shape(NamedTuple):
+    """What a definition makes of a row."""
+
+    columns: tuple
+    has_text_key: bool
+    edition: int
+
+    def document(self, key, row):
+        is_number = key.isdigit() and not self.has_text_key
+        values = {name: row.get(name, name) for name in self.columns}
+        return values | {"id": int(key) if is_number else key, "edition": f"{row['region']} {self.edition} {key}"}
+
+    def fits(self, document):
+        return without_own_fields(document) == self.document(str(document["id"]), document)
 
 
 @dataclass
@@ -52,19 +69,26 @@ class Oracle:
         self.disputed = set()
         # Raised later, since the core must not catch them.
         self.broken = []
+        # That of the job's files.
+        self.edition = 0
+        # What the last call wrote: places, ids and documents, with None for a deletion.
+        self.writes = []
 
-    def rows(self, job):
+    @property
+    def shape(self):
+        return Shape(tuple(self._database.columns), self._database.has_text_key, self.edition)
+
+    def rows(self, job, shape=None, table=None):
         """Return the job's rows as documents, by id."""
-        database = self._database
+        shape = shape or self.shape
         return {
-            self._stage.id_of(job, key): {name: row.get(name, name) for name in database.columns}
-            | {"id": key if database.has_text_key else int(key)}
-            for key, row in database.rows.items()
+            self._stage.id_of(job, key): shape.document(key, row)
+            for key, row in (self._database.rows if table is None else table).items()
             if row["region"] == job
         }
 
     def bad(self, job):
-        return {id for id, row in self.rows(job).items() if row["value"] in (POISON, REFUSED)}
+        return {id for id, row in self.rows(job).items() if is_bad(row)}
 
     def good(self, job):
         return self.rows(job).keys() - self.bad(job)
@@ -76,11 +100,11 @@ class Oracle:
         prefix = self._stage.id_of(job, "")
         return id.startswith(prefix) and (self._database.has_text_key or id.removeprefix(prefix).isdigit())
 
-    def differences(self, job):
+    def differences(self, job, shape=None):
         """Return the ids under which readers do not find what the job's rows say. Bad rows say nothing."""
-        rows, live = self.rows(job), self._stage.live()
+        rows, live = self.rows(job, shape), self._stage.live()
         seen = self._stage.readable(live) if live else {}
-        wrong = {id for id in self.good(job) if _without_own_fields(seen.get(id, {})) != rows[id]}
+        wrong = {id for id, row in rows.items() if not is_bad(row) and without_own_fields(seen.get(id, {})) != row}
         # A deletion that awaits a refresh has no writer any more.
         extra = {
             id
@@ -100,19 +124,21 @@ class Oracle:
 
     def see_target_change(self, actor):
         """Note what one call did, or an outsider if `actor` is None. Return the jobs that lost ids to it."""
-        places, robbed = self._stage.places(), set()
+        places, robbed, self.writes = self._stage.places(), set(), []
         for place in places.keys() - self._held.keys() if actor else ():
             self._due[place] = self.good(actor.job)
         for place in places.keys() | self._held.keys():
             before, now, writers = self._held.get(place, {}), places.get(place, {}), self.writers[place]
             for id in before.keys() - now.keys():
                 writer = writers.pop(id)
+                self.writes.append((place, id, None))
                 if actor:
                     self._see_deletion(actor, place, id, writer)
             for id in (id for id in now if now[id] is not before.get(id)):
                 writer = actor.job if actor else LOADER
                 robbed |= {writers.get(id)} - {writer}
                 writers[id] = writer
+                self.writes.append((place, id, now[id]))
                 self.ever_held.add(id)
         self._held = {place: dict(documents) for place, documents in places.items()}
         was, self._live = self._live, self._stage.live()
@@ -137,5 +163,9 @@ class Oracle:
             self.broken.append(f"the alias leads to a generation that lacks {sorted(lacking)}")
 
 
-def _without_own_fields(document):
+def is_bad(row):
+    return row["value"] in (POISON, REFUSED)
+
+
+def without_own_fields(document):
     return {name: value for name, value in document.items() if not name.startswith("rowferry_")}

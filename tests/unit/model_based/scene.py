@@ -11,7 +11,7 @@ from tests.unit.model_based.oracle import LOADER, Left, limit, require
 # What `plan` may say of a run that the job's state does not allow.
 _REFUSALS = re.compile(
     "can't run in mode|can be taken over|since a rebuild is due|was rolled back, so auto"
-    "|no earlier generation|an index that this job did not make"
+    "|no earlier generation|an index that this job did not make|auto_rebuild is off"
 )
 # What a rollback to another definition, or to another loader's index, makes of a run that is under way.
 _ROLLED_BACK = re.compile("has another definition|stopped being live|an index that this job did not make")
@@ -20,8 +20,9 @@ _ROLLED_BACK = re.compile("has another definition|stopped being live|an index th
 class Scene:
     """Keeps the extremes of what it has seen, since an actor may have looked at any moment."""
 
-    def __init__(self, oracle, stage, actors, max_rejects):
+    def __init__(self, oracle, freshness, stage, actors, max_rejects):
         self._oracle = oracle
+        self._freshness = freshness
         self._stage = stage
         self._actors = actors
         self._max_rejects = max_rejects
@@ -56,6 +57,7 @@ class Scene:
             self._stakes[job] |= held | oracle.rows(job).keys()
         if len(self._jobs) > 1:
             self.contested = set.intersection(*self._stakes.values())
+            self._freshness.contested |= self.contested
         if self._stage.has_claims:
             self._note_claims()
 
@@ -72,7 +74,7 @@ class Scene:
 
     def judge(self, listed_rejects):
         self.look()
-        require(not self._oracle.broken, "; ".join(self._oracle.broken))
+        require(not self._oracle.broken, "; ".join(dict.fromkeys(self._oracle.broken)))
         for actor in self._actors:
             require(not actor.error or self._is_excused(actor), f"{actor.task} failed: {actor.error}")
             if not (actor.asks("allow_shrink") or self._has_rollback):
@@ -80,18 +82,29 @@ class Scene:
             if actor.has_delivered and actor.plan and not (self._has_rollback or _is_audit(actor)):
                 self.judge_delivery(actor, listed_rejects)
             elif isinstance(actor.error, GuardError) and actor.plan and not actor.plan.builds_anew:
-                held = self._due(actor, self._oracle.differences(actor.job) & self._oracle.good(actor.job))
+                held = self._due(actor, self._differences(actor) & self._oracle.good(actor.job))
                 require(self._has_rollback or not held, f"the guard held back the writing of {held}")
         for job in self._jobs:
             self._note_what_is_left(job)
 
     def judge_delivery(self, actor, listed_rejects):
         job, due = actor.job, partial(self._due, actor)
-        wrong = due(self._oracle.differences(job))
+        wrong = due(self._differences(actor))
         require(not wrong, f"the target differs from the source in {wrong}")
-        bad, listed = self._oracle.bad(job), listed_rejects(job)
+        bad, listed = (ids - self._excused(actor) for ids in (self._oracle.bad(job), listed_rejects(job)))
         require(not due(bad - listed), f"bad rows are not listed as rejects: {due(bad - listed)}")
         require(not due(listed - bad), f"rejects stand without a bad row: {due(listed - bad)}")
+
+    def _differences(self, actor):
+        claim = self._freshness.claims[actor.job]
+        shape = claim.shape if claim and actor.builds_as_built else None
+        return self._oracle.differences(actor.job, shape) - self._excused(actor)
+
+    def _excused(self, actor):
+        if actor.plan and actor.plan.visits_all and len(self._actors) == 1:
+            return set()
+        is_beside_follower = any(other.follows for other in self._actors)
+        return self._freshness.excused(actor.job, at_rest=not is_beside_follower)
 
     @property
     def _has_rollback(self):

@@ -31,11 +31,12 @@ class Stage:
         self.server = server
         self._target = {"conn_id": "target", "name": NAME, **target}
 
-    def define(self, job, **settings):
+    def define(self, job, edition, **settings):
         source = {"conn_id": "source", "table": "t", "where": f"region = '{job}'", "binlog": True}
         template = self.id_of(job, "{id}")
         target = self._target | ({} if template == "{id}" else {"id": template})
-        steps = [{"python": f"{__name__}:step"}]
+        marked = {"into": "edition", "fields": ["region", "id"], "separator": f" {edition} "}
+        steps = [{"python": f"{__name__}:step"}, {"concat": marked}]
         settings |= {"splits": 2, "page_size": 3}
         return parse_job({"source": source, "transform": steps, "target": target, **settings}, job)
 
