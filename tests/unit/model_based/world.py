@@ -102,7 +102,8 @@ class World(ExitStack):
                 (run,) = self.play([repair])
                 if isinstance(run.error, GuardError):
                     self.play([repair._replace(params=repair.params | {"allow_shrink": True})])
-                elif not run.has_delivered and not (heartbeat and heartbeat.is_running and not heartbeat.gap):
+                elif not run.has_delivered and (not heartbeat or heartbeat.gap or heartbeat.blocked):
+                    # The scene has judged why it failed.
                     return
             elif not heartbeat or heartbeat.blocked or heartbeat.failure:
                 require(not is_in_step, f"the follower can't deliver: {heartbeat}")
@@ -240,6 +241,10 @@ class World(ExitStack):
                 actor.error = error
         actor.has_ended = True
         self.freshness.see_end(actor)
+        claim = self.freshness.claims[actor.job]
+        if actor.lane and claim and self.freshness.shapes.get(actor.lane._delivery.live.state.definition) != claim.shape:
+            # It may have written over a rebuild in place, and asks for a run to make sure.
+            self._in_step.discard(actor.job)
 
     def _serve(self, call, name, changes):
         if (actor := self._scheduler.actor) is None or self._is_looking:
