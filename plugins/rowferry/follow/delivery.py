@@ -131,10 +131,7 @@ class Delivery:
             ctx,
             self.plan(ctx),
             self.live.name,
-            # Lanes that end may be overtaken by the next ones, which then pass the change too early.
-            suspects=lambda batch: (
-                suspects(batch) if self.sees_all and not self.is_ending.is_set() else batch.visited
-            ),
+            suspects=lambda batch: suspects(batch) if self._may_rely_on_log else batch.visited,
         )
         mend_pages(mender, unless_all_fail(ctx, pages), acknowledge)
         self.raise_if_ending()
@@ -188,6 +185,14 @@ class Delivery:
     def take_new_rejects(self) -> bool:
         taken, self._has_new_rejects = self._has_new_rejects, False
         return taken
+
+    @property
+    def _may_rely_on_log(self) -> bool:
+        """Whether no one can have passed a change that these lanes have yet to meet.
+
+        The next lanes may overtake lanes that end, and the run that closes a gap stores its own position.
+        """
+        return self.sees_all and not (self.is_ending.is_set() or self.queue.gap)
 
     def _mend_deferred(self, deferred: Deferred, waiting: IdSet, retried: IdSet) -> None:
         deferred.waiting, deferred.on_progress = waiting, self.raise_if_ending

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.memory.engine import REFUSED
-from tests.unit.model_based.actors import Crash, Order, Turn
+from tests.unit.model_based.actors import APPLIER, FAST, SLOW, Crash, Order, Turn
+from tests.unit.model_based.lanes_machine import turn_of
 from tests.unit.model_based.scheduler import Stride, Until
 from tests.unit.model_based.stages import POISON, US
 
@@ -95,3 +96,13 @@ def test_one_take_over_mends_lost_state_beside_ids_of_an_earlier_shape(open_worl
     world.alter("id")
     world.run()
     world.recover(damage=0)
+
+
+def test_a_lane_reads_again_while_a_run_may_close_its_gap(open_followed):
+    world = open_followed("generations", "123")
+    world.lose_log()
+    world.play([Turn(3)])
+    world.write("1", "old")
+    world.play([turn_of(FAST), Order({})], [Until(0, "send"), ("1", "new"), Until(1, "end")])
+    world.settle()
+    assert world.stage.readable(world.stage.live())["1"]["value"] == "new"
