@@ -9,7 +9,7 @@ from rowferry.follow.heartbeat import INTERVAL
 from tests.unit.model_based.actors import APPLIER, FAST, SLOW, THREADS, Crash, Order, Turn
 from tests.unit.model_based.machine import KEYS, jobs, many_keys, orders, retried_crashes, values, writes
 from tests.unit.model_based.scheduler import Stride, Until
-from tests.unit.model_based.stages import EU
+from tests.unit.model_based.stages import EU, POISON
 from tests.unit.model_based.world import World
 
 bulk_writes = st.tuples(many_keys, st.sampled_from(["a", "b", "c", None]), jobs, st.booleans())
@@ -72,7 +72,7 @@ class LanesMachine(RuleBasedStateMachine):
         self.world.play([self._fitted(order) for order in filter(None, [run, *some])], schedule)
 
     @rule(
-        first=st.sampled_from([FAST, FAST, SLOW, SLOW, "sync"]),
+        first=st.sampled_from([FAST, FAST, SLOW, SLOW, "sync", "retry"]),
         crash=st.none() | faults,
         value=values,
         others=passers,
@@ -85,10 +85,13 @@ class LanesMachine(RuleBasedStateMachine):
         if has_gap:
             world.lose_log()
         world.play([Turn(INTERVAL)])
+        if first == "retry":
+            world.write("1", POISON)
+            world.play([turn_of(FAST), turn_of(SLOW)])
         world.write("1234" if first == SLOW else "1", f"at {world.clock.seconds}")
         if first == SLOW:
             world.play([turn_of(FAST)])
-        order = turn_of(first, EU, crash) if first in THREADS else Order({"mode": first})
+        order = Order({"mode": first}) if first == "sync" else Turn(3, EU, crash, FAST if first == FAST else SLOW)
         passing = [Until(number, "end") for number in range(1, len(others))]
         world.play([order, *others], [Until(0, "send"), ("1", value), *passing, Until(len(others), brink)])
         world.play([turn_of(APPLIER)])

@@ -52,6 +52,9 @@ class Stage:
         """Name the place that readers read, if there is one."""
         return NAME
 
+    def refresh(self):
+        """Do what an engine does by itself after a while."""
+
 
 class _Search(Stage):
     def __init__(self, **target):
@@ -63,6 +66,10 @@ class _Search(Stage):
 
     def readable(self, place):
         return self.server.indexes[place].searchable
+
+    def refresh(self):
+        for index in self.server.indexes.values():
+            index.refresh()
 
 
 class Generations(_Search):

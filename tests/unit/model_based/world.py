@@ -224,6 +224,7 @@ class World(ExitStack):
             return False
         if not heartbeat or heartbeat.gap or heartbeat.held or fresh_as_of < self.freshness.last_commit:
             return False
+        self.stage.refresh()
         wrong = self.oracle.differences(job, claim.shape) - self.freshness.excused(job, at_rest=True)
         require(not wrong - self.oracle.unsure(job), f"at rest, the target differs from the source in {wrong}")
         return True
