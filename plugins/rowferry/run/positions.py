@@ -103,7 +103,10 @@ def why_no_sync_will_do(ctx: JobContext, live: Generation) -> str | None:
         return "it is not known how far the target has come"
     if may_hold_wrong_values(live.position, ctx.source, ctx.target, lambda: ctx.pipeline.schema):
         return "an earlier release may have written wrong values, which are now corrected"
-    return (ctx.shared.why_outdated(live.position) if ctx.shared else None) or describe_losses(ctx, live)
+    outdated = ctx.shared.why_outdated(live.position) if ctx.shared else None
+    # Some gaps are known to the follower alone.
+    follower = live.position.follower
+    return outdated or describe_losses(ctx, live) or (follower.gap if follower else None)
 
 
 def describe_losses(ctx: JobContext, live: Generation) -> str | None:

@@ -106,3 +106,15 @@ def test_a_lane_reads_again_while_a_run_may_close_its_gap(open_followed):
     world.play([turn_of(FAST), Order({})], [Until(0, "send"), ("1", "new"), Until(1, "end")])
     world.settle()
     assert world.stage.readable(world.stage.live())["1"]["value"] == "new"
+
+
+def test_the_run_that_the_follower_asks_for_closes_a_gap_that_only_it_knows(open_followed):
+    world = open_followed("in_place", "123")
+    world.edit(1)
+    world.play([Turn(3)])
+    world.run()
+    world.write("1", "new")
+    world.play([turn_of(FAST), turn_of(APPLIER)])
+    world.stop_follower(is_killed=True)
+    assert world.run().plan.mode == "reconcile"
+    assert not world.oracle.differences("eu")
