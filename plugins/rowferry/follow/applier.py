@@ -6,7 +6,8 @@ It runs in a thread of its own, so that no lane waits for it, and no long work k
 import logging
 import threading
 import time
-from datetime import UTC, datetime
+from collections import defaultdict
+from datetime import datetime
 
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
@@ -21,6 +22,7 @@ from rowferry.errors import (
     TransientError,
     max_retry_seconds,
 )
+from rowferry.follow.activity import Activity
 from rowferry.follow.attachment import Attachment
 from rowferry.follow.choice import Choice, choose, first_rebuild
 from rowferry.follow.heartbeat import Facts, Heartbeats
@@ -65,8 +67,8 @@ class Applier:
         self.attachment: Attachment | None = None
         # Where the next lanes start, if that is further than the stored position.
         self._resume: Checkpoint | None = None
-        # When lanes last wrote documents of an earlier definition into a target that is written in place.
-        self._mixed_at: datetime | None = None
+        # By the definition that the lanes built.
+        self._activities: defaultdict[str, Activity] = defaultdict(Activity)
         self._heartbeats = Heartbeats(name, host)
         self._repairs = Repairs(name, self._woken.set)
         self._attaching = Backoff(MIN_ATTACH_INTERVAL, MAX_ATTACH_INTERVAL)
@@ -134,7 +136,7 @@ class Applier:
         ctx = self._ctx = self._ctx or files.copy()
         live = ctx.target.live()
         if not self.continues_in(live):
-            self._leave(live)
+            self._leave()
         self._live = live
         if self.attachment and live:
             self._look_after(self.attachment, files, live)
@@ -177,6 +179,7 @@ class Applier:
             self._beat(is_last=True)
             self._use(None)
             self._live = self._resume = None
+            self._activities.clear()
         self.trouble.clear()
         self._attaching.reset()
         return True
@@ -216,14 +219,8 @@ class Applier:
             return _progress(live) == _progress(known)
         return live.position.as_of >= known.position.as_of
 
-    def _leave(self, live: Generation | None) -> None:
+    def _leave(self) -> None:
         """Forget how far the lanes have come, since another run has replaced what they wrote to."""
-        known, attachment = self._live, self.attachment
-        if live and known and live.name == known.name and live.state.definition != known.state.definition:
-            was_writing = attachment and (
-                attachment.delivery.shows != self._shows_at_check or attachment.queue.keys_left
-            )
-            self._mixed_at = datetime.now(UTC) if was_writing else self._mixed_at
         self._detach()
         self._resume = None
         self._attaching.reset()
@@ -245,7 +242,8 @@ class Applier:
             return
         self._use(ctx := self._choice.ctx)
         start = self._start_in(ctx, live)
-        attachment = self.attachment = Attachment(ctx, live, start, self._readers, self._woken.set)
+        activity = self._activities[live.state.definition]
+        attachment = self.attachment = Attachment(ctx, live, start, self._readers, self._woken.set, activity)
         self._shows_at_check = 0
         try:
             # Before the lanes start, since it lowers the floor, and keeps runs from passing the follower.
@@ -267,11 +265,18 @@ class Applier:
         )
         if isinstance(ctx, DeletionsContext):
             gap: str | None = "only deletions could be delivered for a while"
-        elif self._mixed_at and position.reconciled_at < self._mixed_at and position.source is not None:
+        elif position.source is not None and self._may_have_mixed(ctx, position.reconciled_at):
             gap = "it may have written documents of the earlier definition after the rebuild had begun"
         else:
             gap = why_no_sync_will_do(ctx, live)
         return Checkpoint(start.point, None, Gap(gap)) if gap else start
+
+    def _may_have_mixed(self, ctx: JobContext, since: datetime) -> bool:
+        """Tell whether lanes of another definition have written in place since this time."""
+        return bool(ctx.in_place) and any(
+            activity.has_written_since(since) and not ctx.definition.fits(definition)
+            for definition, activity in self._activities.items()
+        )
 
     def _use(self, ctx: JobContext | None) -> None:
         was, self._ctx = self._ctx, ctx
@@ -324,7 +329,7 @@ class Applier:
             ):
                 self._live = live
                 return
-            self._leave(self._ctx.target.live())
+            self._leave()
             self._woken.set()
         # Lanes that are about to start bring the news themselves.
         if is_last or self.trouble.blocked or not self._attaching.is_due():

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from rowferry.core.context import JobContext
 from rowferry.follow import threads
+from rowferry.follow.activity import Activity
 from rowferry.follow.delivery import Delivery
 from rowferry.follow.fast_lane import FastLane
 from rowferry.follow.lane import Lane
@@ -26,6 +27,7 @@ class Attachment:
         start: Checkpoint,
         readers: Readers,
         notify: Callable[[], None],
+        activity: Activity,
     ) -> None:
         self._name = ctx.name
         self._threads: list[threading.Thread] = []
@@ -33,7 +35,7 @@ class Attachment:
         self.poll_seconds = ctx.job.follow.total_seconds() if isinstance(ctx.job.follow, timedelta) else 0.0
         self.queue = WorkQueue(start)
         self._start = self.queue.reached
-        self.delivery = Delivery(live, self.queue, f"follow-{secrets.token_hex(4)}", notify)
+        self.delivery = Delivery(live, self.queue, f"follow-{secrets.token_hex(4)}", notify, activity)
         self.slow_lane: SlowLane | None = None
         self.lanes: list[Lane]
         if isinstance(ctx.source, Followable):

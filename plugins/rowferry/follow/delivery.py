@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -18,6 +19,7 @@ from rowferry.core.ownership import Ownership
 from rowferry.core.pending import MendResult
 from rowferry.core.reject_limits import unless_all_fail
 from rowferry.core.task_messages import Plan
+from rowferry.follow.activity import Activity
 from rowferry.follow.overlap import Overlap
 from rowferry.follow.queue import Gap, Milestone, WorkQueue
 from rowferry.model.keys import Key
@@ -53,12 +55,15 @@ class Leftover:
 class Delivery:
     """One job's delivery into one generation. Each lane passes in its own context."""
 
-    def __init__(self, live: Generation, queue: WorkQueue, token: str, notify: Callable[[], None]) -> None:
+    def __init__(
+        self, live: Generation, queue: WorkQueue, token: str, notify: Callable[[], None], activity: Activity
+    ) -> None:
         # The applier keeps it as it was last read.
         self.live = live
         self.queue = queue
         self.overlap = Overlap()
         self.token = token
+        self._activity = activity
         # Wakes the applier.
         self.notify = notify
         self.is_ending = threading.Event()
@@ -133,7 +138,8 @@ class Delivery:
             self.live.name,
             suspects=lambda batch: suspects(batch) if self._may_rely_on_log else batch.visited,
         )
-        mend_pages(mender, unless_all_fail(ctx, pages), acknowledge)
+        with self._writing():
+            mend_pages(mender, unless_all_fail(ctx, pages), acknowledge)
         self.raise_if_ending()
 
     def finish(self, ctx: JobContext, leftover: Leftover, since: Milestone) -> None:
@@ -149,10 +155,11 @@ class Delivery:
         plan = self.plan(ctx)
         guard = self.guard(ctx, plan)
         try:
-            if isinstance(ctx, DeletionsContext):
-                self._only_delete(ctx, guard, waiting)
-            else:
-                self._mend_deferred(Deferred(ctx, plan, plan.generation, guard), waiting, retried)
+            with self._writing():
+                if isinstance(ctx, DeletionsContext):
+                    self._only_delete(ctx, guard, waiting)
+                else:
+                    self._mend_deferred(Deferred(ctx, plan, plan.generation, guard), waiting, retried)
         except GuardError as refusal:
             if not self.queue.held_reason:
                 log.warning("%s: deletions are held. %s", ctx.name, refusal)
@@ -193,6 +200,13 @@ class Delivery:
         The next lanes may overtake lanes that end, and the run that closes a gap stores its own position.
         """
         return self.sees_all and not (self.is_ending.is_set() or self.queue.gap)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._activity.writing():
+            # In this order: either the applier finds this write, or the write finds that it has ended.
+            self.raise_if_ending()
+            yield
 
     def _mend_deferred(self, deferred: Deferred, waiting: IdSet, retried: IdSet) -> None:
         deferred.waiting, deferred.on_progress = waiting, self.raise_if_ending

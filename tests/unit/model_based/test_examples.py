@@ -118,3 +118,13 @@ def test_the_run_that_the_follower_asks_for_closes_a_gap_that_only_it_knows(open
     world.stop_follower(is_killed=True)
     assert world.run().plan.mode == "reconcile"
     assert not world.oracle.differences("eu")
+
+
+def test_a_page_on_its_way_leaves_no_document_of_the_earlier_definition(open_followed):
+    world = open_followed("in_place", "123")
+    world.edit(1)
+    world.play([Turn(3)])
+    world.write("1", "new")
+    world.play([turn_of(FAST), Order({}), turn_of(APPLIER)], [Until(0, "send"), Until(1, "end"), Until(2, "end")])
+    world.settle()
+    assert not world.oracle.differences("eu")
