@@ -68,6 +68,8 @@ class WorkQueue:
         self._current: Work | None = None
         self._next: Work | None = None
         self._held: Held | None = None
+        # Where the fast lane was when a retry of rejects began, until that has succeeded.
+        self._retry_since: Milestone | None = None
         self._stats = Stats()
         self.gap = start.gap
         if cursor := start.cursor:
@@ -93,10 +95,11 @@ class WorkQueue:
                 # The run that closes the gap does the slow lane's work too.
                 return Checkpoint(self._reached.point, None, self.gap)
             work = self._current or self._next
+            start = min(work.after if work else self._reached, self._retry_since or self._reached)
             if self._held:
                 # Without a cursor, since held keys may lie before it.
-                return Checkpoint(min(self._held.since, work.after if work else self._reached).point)
-            return Checkpoint(work.after.point, work.cursor) if work else Checkpoint(self._reached.point)
+                return Checkpoint(min(self._held.since, start).point)
+            return Checkpoint(start.point, work.cursor if work and work.after == start else None)
 
     def advance(self, delta: Delta) -> None:
         """Move past a delta whose keys are mended, and queue its bulk."""
@@ -120,6 +123,16 @@ class WorkQueue:
     def finish(self) -> None:
         with self._lock:
             self._current = None
+
+    def begin_retry(self) -> Milestone:
+        """Hold the checkpoint back, since a retry may write over what the fast lane delivers meanwhile."""
+        with self._lock:
+            self._retry_since = self._retry_since or self._reached
+            return self._retry_since
+
+    def finish_retry(self) -> None:
+        with self._lock:
+            self._retry_since = None
 
     def add_gap(self, gap: Gap) -> None:
         with self._lock:

@@ -41,6 +41,8 @@ class SlowLane(Lane):
         self._rejects_retry, self._held_retry = (
             Backoff(MIN_RETRY_INTERVAL, MAX_RETRY_INTERVAL) for _ in range(2)
         )
+        # The rejects of a retry that has not succeeded yet. Their list may have lost them already.
+        self._retried = IdSet()
         self._must_sweep = isinstance(ctx, DeletionsContext)
         self._worked_at: float | None = None
 
@@ -169,10 +171,11 @@ class SlowLane(Lane):
         ctx, delivery = self._ctx, self._delivery
         if delivery.take_new_rejects():
             self._rejects_retry.reset(MIN_RETRY_INTERVAL)
-        if not (delivery.has_rejects and self._rejects_retry.is_due()) or isinstance(ctx, DeletionsContext):
+        is_due = self._retried or (delivery.has_rejects and self._rejects_retry.is_due())
+        if not is_due or isinstance(ctx, DeletionsContext):
             return False
         with self._rejects_retry.attempt():
-            delivery.has_rejects, ids = False, IdSet()
+            delivery.has_rejects, ids = False, self._retried
             try:
                 ids.update(rejects.ids() if (rejects := ctx.rejects(delivery.live.name)) else ())
             except BaseException:
@@ -180,6 +183,8 @@ class SlowLane(Lane):
                 raise
             if ids:
                 delivery.has_rejects = True
-                delivery.finish(ctx, Leftover(retried=ids), self._queue.reached)
+                delivery.finish(ctx, Leftover(retried=ids), self._queue.begin_retry())
                 delivery.show(ctx)
+                self._queue.finish_retry()
+                self._retried = IdSet()
         return True

@@ -128,3 +128,16 @@ def test_a_page_on_its_way_leaves_no_document_of_the_earlier_definition(open_fol
     world.play([turn_of(FAST), Order({}), turn_of(APPLIER)], [Until(0, "send"), Until(1, "end"), Until(2, "end")])
     world.settle()
     assert not world.oracle.differences("eu")
+
+
+@pytest.mark.parametrize("is_hiccup", [False, True], ids=["killed", "hiccup"])
+def test_a_reject_that_is_tried_again_does_not_undo_a_later_change(open_followed, is_hiccup):
+    world = open_followed("generations", "123")
+    world.write("1", POISON)
+    world.play([turn_of(FAST), turn_of(SLOW)])
+    world.write("1", "old")
+    retry = Turn(3, crash=Crash(1, takes_effect=True, is_hiccup=is_hiccup), thread=SLOW)
+    passing = [Until(0, "send"), ("1", "new"), Until(1, "end"), Until(2, "end")]
+    world.play([retry, turn_of(FAST), turn_of(APPLIER)], passing)
+    world.settle()
+    assert not world.oracle.differences("eu")
