@@ -242,10 +242,6 @@ class World(ExitStack):
                 actor.error = error
         actor.has_ended = True
         self.freshness.see_end(actor)
-        claim = self.freshness.claims[actor.job]
-        if actor.lane and claim and self.freshness.shapes.get(actor.lane._delivery.live.state.definition) != claim.shape:
-            # It may have written over a rebuild in place, and asks for a run to make sure.
-            self._in_step.discard(actor.job)
 
     def _serve(self, call, name, changes):
         if (actor := self._scheduler.actor) is None or self._is_looking:
@@ -290,3 +286,9 @@ class World(ExitStack):
                 self._in_step.add(actor.job)
         if any(actor.plan.mode is Mode.ROLLBACK for actor in planned):
             self._in_step.clear()
+        for actor in actors:
+            claim = self.freshness.claims[actor.job]
+            built = actor.lane and self.freshness.shapes.get(actor.lane._delivery.live.state.definition)
+            if built and claim and built != claim.shape:
+                # It may have written over a rebuild in place, and asks for a run to make sure.
+                self._in_step.discard(actor.job)
