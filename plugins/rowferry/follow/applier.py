@@ -322,18 +322,22 @@ class Applier:
                 self._ctx.release()
 
     def _store(self, *, asks_source: bool, is_last: bool = False) -> None:
-        facts = replace(self._facts(), has_stopped=is_last and not self.trouble.failure)
-        if self.attachment and self._ctx:
+        ctx, has_stopped = self._ctx, is_last and not self.trouble.failure
+        if self.attachment and ctx:
+            facts = replace(self._facts(), has_stopped=has_stopped)
             if live := self._heartbeats.store_progress(
-                self._ctx, self.attachment, facts, self.continues_in, asks_source=asks_source
+                ctx, self.attachment, facts, self.continues_in, asks_source=asks_source
             ):
                 self._live = live
                 return
             self._leave()
             self._woken.set()
+        elif ctx and self._gap and not self.continues_in(ctx.target.live()):
+            # A run may have closed the gap, and the heartbeat would open it again.
+            self._leave()
         # Lanes that are about to start bring the news themselves.
         if is_last or self.trouble.blocked or not self._attaching.is_due():
-            self._heartbeats.store(self._ctx, facts)
+            self._heartbeats.store(ctx, replace(self._facts(), has_stopped=has_stopped))
 
     def _facts(self) -> Facts:
         gap, failure = self._gap, self.trouble.failure

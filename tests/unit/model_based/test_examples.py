@@ -141,3 +141,12 @@ def test_a_reject_that_is_tried_again_does_not_undo_a_later_change(open_followed
     world.play([retry, turn_of(FAST), turn_of(APPLIER)], passing)
     world.settle()
     assert not world.oracle.differences("eu")
+
+
+def test_a_stop_does_not_store_a_gap_that_a_run_has_just_closed(open_followed):
+    world = open_followed("generations", "123")
+    world.lose_log()
+    world.play([Turn(3)])
+    world.run()
+    world.stop_follower()
+    assert world.run().plan.mode == "sync"
