@@ -28,7 +28,7 @@ from rowferry.model.scopes import Changes
 from rowferry.model.stats import Stats
 from rowferry.run.loading.page_loop import mend_pages
 from rowferry.run.positions import why_untraced
-from rowferry.sources.base import ReadPlan
+from rowferry.sources.base import ReadPlan, TablesChangedError
 from rowferry.state.records import Generation
 from rowferry.util.id_set import IdSet
 
@@ -138,7 +138,7 @@ class Delivery:
             self.live.name,
             suspects=lambda batch: suspects(batch) if self._may_rely_on_log else batch.visited,
         )
-        with self._writing():
+        with self._writing(ctx):
             mend_pages(mender, unless_all_fail(ctx, pages), acknowledge)
         self.raise_if_ending()
 
@@ -155,7 +155,7 @@ class Delivery:
         plan = self.plan(ctx)
         guard = self.guard(ctx, plan)
         try:
-            with self._writing():
+            with self._writing(ctx):
                 if isinstance(ctx, DeletionsContext):
                     self._only_delete(ctx, guard, waiting)
                 else:
@@ -202,7 +202,10 @@ class Delivery:
         return self.sees_all and not (self.is_ending.is_set() or self.queue.gap)
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, ctx: JobContext) -> Iterator[None]:
+        # A lane opens its source when it first needs it, which may be long after the applier did.
+        if not (isinstance(ctx, DeletionsContext) or ctx.definition.fits(self.live.state.definition)):
+            raise TablesChangedError("The job or its tables have changed since the follower last read them.")
         with self._activity.writing():
             # In this order: either the applier finds this write, or the write finds that it has ended.
             self.raise_if_ending()

@@ -150,3 +150,14 @@ def test_a_stop_does_not_store_a_gap_that_a_run_has_just_closed(open_followed):
     world.run()
     world.stop_follower()
     assert world.run().plan.mode == "sync"
+
+
+@pytest.mark.parametrize("thread", [FAST, SLOW])
+def test_a_lane_that_opens_late_builds_no_other_definition(open_followed, thread):
+    world = open_followed("in_place", "123")
+    world.stop_follower()
+    world.write("123" if thread == SLOW else "1", "new")
+    world.play([turn_of(APPLIER), *[turn_of(FAST)] * (thread == SLOW)])
+    world.alter("id")
+    world.play([turn_of(thread)])
+    assert [document["id"] for document in world.stage.places()["items"].values()] == [1, 2, 3]
