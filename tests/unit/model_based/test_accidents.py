@@ -9,18 +9,25 @@ from msgspec.structs import replace
 
 from rowferry.core import mend
 from rowferry.core.ownership import Ownership, could_give
+from rowferry.follow import slow_lane
+from rowferry.follow.overlap import Overlap
+from rowferry.follow.queue import Checkpoint, WorkQueue
+from rowferry.state.records import SlowCursor
 from rowferry.model.modes import Mode
-from rowferry.run import plan, publish, verify
+from rowferry.run import plan, positions, publish, verify
 from rowferry.run.planning import mode_choice
 from rowferry.targets.keyed.side_record import SideRecord
 from tests.unit.model_based import oracle, scene, world
-from tests.unit.model_based.machine import explore
+from tests.unit.model_based.machine import Machine, explore
+from tests.unit.model_based.lanes_machine import LanesMachine
 
 # They test the model, and not the product. `make check` runs them too.
 pytestmark = pytest.mark.slow
 
+STALE = "is fresh, but it lacks"
 
-def finds(kind, words):
+
+def finds(kind, words, machine=Machine):
     """Examples that first show another symptom are passed over."""
 
     def require(holds, guarantee):
@@ -32,7 +39,7 @@ def finds(kind, words):
         patch.object(world, "require", require),
         pytest.raises(oracle.BrokenGuaranteeError, match=words),
     ):
-        explore(kind, examples=500, shrinks=False)
+        explore(kind, examples=500, machine=machine, shrinks=False)
 
 
 def test_ownership_that_ignores_the_job(monkeypatch):
@@ -97,3 +104,45 @@ def test_a_run_that_stores_no_position_while_rejects_stand(monkeypatch):
 def test_a_writer_that_does_not_read_again(monkeypatch):
     monkeypatch.setattr(mend, "rereads", lambda ctx, planned: False)
     finds("generations", "the target differs from the source")
+
+
+def test_a_slow_lane_that_ignores_the_fast_lanes_notes(monkeypatch):
+    monkeypatch.setattr(Overlap, "note", lambda overlap, ids=(), tags=(): None)
+    finds("generations", STALE, LanesMachine)
+
+
+def test_a_run_that_passes_a_running_follower(monkeypatch):
+    beside_follower = positions._beside_follower
+
+    def passing(ctx, planned, live, position):
+        is_later = live.position and live.position.as_of > position.as_of
+        return beside_follower(ctx, planned, live, position) if is_later else position
+
+    monkeypatch.setattr(positions, "_beside_follower", passing)
+    finds("generations", STALE, LanesMachine)
+
+
+def test_a_checkpoint_that_passes_the_slow_lanes_work(monkeypatch):
+    checkpoint = WorkQueue.checkpoint
+
+    def passing(queue):
+        return checkpoint(queue) if queue.held_reason else Checkpoint(queue.reached.point, None, queue.gap)
+
+    monkeypatch.setattr(WorkQueue, "checkpoint", passing)
+    finds("in_place", STALE, LanesMachine)
+
+
+def test_a_checkpoint_that_passes_held_deletions(monkeypatch):
+    checkpoint = WorkQueue.checkpoint
+
+    def passing(queue):
+        with patch.object(queue, "_held", None):
+            return checkpoint(queue)
+
+    monkeypatch.setattr(WorkQueue, "checkpoint", passing)
+    finds("mirror", STALE, LanesMachine)
+
+
+def test_a_cursor_that_forgets_the_ids_that_wait_for_the_guard(monkeypatch):
+    monkeypatch.setattr(slow_lane, "SlowCursor", lambda as_of, until, key, _: SlowCursor(as_of, until, key))
+    finds("generations", STALE, LanesMachine)
