@@ -95,11 +95,12 @@ class WorkQueue:
                 # The run that closes the gap does the slow lane's work too.
                 return Checkpoint(self._reached.point, None, self.gap)
             work = self._current or self._next
-            start = min(work.after if work else self._reached, self._retry_since or self._reached)
+            retried = self._retry_since or self._reached
+            start = min(work.after, retried) if work else retried
             if self._held:
                 # Without a cursor, since held keys may lie before it.
                 return Checkpoint(min(self._held.since, start).point)
-            return Checkpoint(start.point, work.cursor if work and work.after == start else None)
+            return Checkpoint(start.point, work.cursor if work and work.until <= retried else None)
 
     def advance(self, delta: Delta) -> None:
         """Move past a delta whose keys are mended, and queue its bulk."""

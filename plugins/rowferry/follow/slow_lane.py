@@ -47,9 +47,11 @@ class SlowLane(Lane):
         self._worked_at: float | None = None
 
     def turn(self) -> float:
-        has_worked = self._sweep() | self._retry_held() | self._retry_rejects()
+        has_worked = self._sweep() | self._retry_held()
         if work := self._queue.take():
             self._work_on(work)
+        # Last, since a retry that has failed is repeated in every turn.
+        has_worked |= self._retry_rejects()
         self._report(None)
         if work or has_worked:
             self._worked_at = time.monotonic()
