@@ -31,8 +31,8 @@ class Overwrite:
     # Its writer could not know that the log no longer stood in for its second read: a run had taken the
     # follower for dead, or had begun a rebuild in place under another definition.
     is_unaware: bool = False
-    # Its writer was killed before its second read, and the stored position may have passed the change: it
-    # was a run, or a lane that had been ended or had met a gap.
+    # Its writer was killed or cut off before its second read, and the stored position may have passed the
+    # change: it was a run, or a lane that had been ended or had met a gap.
     is_orphaned: bool = False
 
     @property
@@ -129,7 +129,9 @@ class Freshness:
             return not self._stage.deletes or any(view.get(id, {}).get("region") != job for view in views)
         found = [without_own_fields(view.get(id, {})) for view in views]
         if claim.is_mixed:
-            return is_bad(row) or any((each.get("region"), each.get("value")) == (job, row["value"]) for each in found)
+            return is_bad(row) or any(
+                (each.get("region"), each.get("value")) == (job, row["value"]) for each in found
+            )
         return is_bad(row) or row in found
 
 

@@ -12,14 +12,14 @@ from rowferry.core.ownership import Ownership, could_give
 from rowferry.follow import slow_lane
 from rowferry.follow.overlap import Overlap
 from rowferry.follow.queue import Checkpoint, WorkQueue
-from rowferry.state.records import SlowCursor
 from rowferry.model.modes import Mode
 from rowferry.run import plan, positions, publish, verify
 from rowferry.run.planning import mode_choice
+from rowferry.state.records import SlowCursor
 from rowferry.targets.keyed.side_record import SideRecord
 from tests.unit.model_based import oracle, scene, world
-from tests.unit.model_based.machine import Machine, explore
 from tests.unit.model_based.lanes_machine import LanesMachine
+from tests.unit.model_based.machine import Machine, explore
 
 # They test the model, and not the product. `make check` runs them too.
 pytestmark = pytest.mark.slow
