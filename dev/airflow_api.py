@@ -94,6 +94,10 @@ class Airflow:
         """Waits until the DAG has been parsed."""
         return wait_for(lambda: self.find(f"/dags/{dag_id}"), f"the DAG {dag_id}")
 
+    def parse_again(self, dag_id: str) -> None:
+        """Ask for the DAG's file to be parsed, without waiting for it."""
+        self.call("PUT", f"/parseDagFile/{self.dag(dag_id)['file_token']}")
+
     def unpause(self, dag_id: str) -> None:
         if self.dag(dag_id)["is_paused"]:
             self.call("PATCH", f"/dags/{dag_id}", {"is_paused": False})

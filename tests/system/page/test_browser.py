@@ -59,7 +59,11 @@ def test_a_running_split_advances_without_a_reload_and_only_airflow_is_asked(sit
 def test_either_button_of_the_pause_dialog_stops_the_follower_and_the_page_says_so(site, browser, button):
     airflow, dag = site.airflow, "shop.follow"
     site.followed.run()
+    # After a run has ended in a pause, Airflow starts no other until it has parsed the DAG again.
+    wait_for(lambda: not airflow.runs(dag, state="running"), "the earlier run's end")
+    airflow.parse_again(dag)
     airflow.unpause(dag)
+    wait_for(lambda: airflow.runs(dag, state="running"), "the follower's run")
     text_of(browser, "#job-followed .follower.success", "following")
     (run,) = airflow.runs(dag, state="running")
 

@@ -168,7 +168,7 @@ def test_what_was_mended_is_gone_from_the_page(office):
     write_job(ferry.folder, "mended", ferry.job)
 
     def is_parsed_anew():
-        airflow.call("PUT", f"/parseDagFile/{airflow.dag('mended')['file_token']}")
+        airflow.parse_again("mended")
         return office.page("/jobs/mended").select("#mended")
 
     wait_for(is_parsed_anew, "the mended job", 240)
