@@ -151,6 +151,13 @@ def stored_dag(context: "Context") -> "DagResult | None":
     return task.get_dag(task.dag_id) if _TASKS_CAN_READ_DAGS else None
 
 
+def bundle_version(context: "Context") -> str | None:
+    """Return the version of the DAG bundle that the task runs, or None if it has none."""
+    task: Any = context["ti"]
+    version: str | None = task.bundle_instance.version
+    return version
+
+
 class Pauses:
     """Tells which DAGs are paused.
 

@@ -54,7 +54,7 @@ class TaskHost:
         # Only `airflow dags test` runs a paused DAG by hand. The follower then ends when it has caught up.
         is_by_hand = context["dag_run"].run_type == "manual" and bool(self._dag and self._dag.is_paused)
         self._backlog = Backlog() if supervisor.is_in_process() or is_by_hand else None
-        self._bundle_version = None if self._backlog else context["ti"].bundle_instance.version
+        self._bundle_version = None if self._backlog else compat.bundle_version(context)
         self._connections = AirflowConnections()
         self._code = CodeEdits(named.parsed_at, Path(context["dag"].fileloc))
         self._watched = WatchedJobs(

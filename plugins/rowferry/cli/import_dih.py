@@ -78,7 +78,7 @@ def import_config(include: Include, request: Request) -> bool:
             "Without --like, every selected column is a field, and a nested entity's values are lists. DIH "
             "went by the core's schema."
         )
-    conflicts = JobConflicts()
+    conflicts = JobConflicts(include)
     ready = [job for job in jobs if not job.is_draft]
     can_run = [_can_run(include, job.name, conflicts) for job in ready]
     for job in ready:

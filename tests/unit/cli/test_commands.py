@@ -103,3 +103,10 @@ def test_the_commands_serve_other_ends_too(offline, name):
     assert "2 written" in offline("status", name).stdout
     assert "Files and reports keep no rejects" in offline("rejects", name, exits=1).stderr
     assert "It needs a search target" in offline("rollback", name, exits=1).stderr
+
+
+def test_check_finds_a_follower_whose_dag_id_a_job_has(offline):
+    offline.define({"table": "t"}, name="items", follow="5s", follower="shop")
+    offline.define({"table": "t"}, name="shop.follow")
+    (found,) = offline.json("check", "--offline", "items", exits=1)
+    assert "the DAG id of the job 'shop.follow'" in found["error"]
