@@ -73,7 +73,7 @@ def main() -> None:
         cleanup.callback(bench.shared.close)
         for name in given.only:
             say(f"{name}:")
-            began = time.monotonic()
+            bench.part, began = name, time.monotonic()
             try:
                 if name not in SHARING_PARTS:
                     bench.shared.close()

@@ -63,10 +63,12 @@ class Bench:
     work: Path
     warm: set[str] = field(default_factory=set)
     shared: Shared = field(default_factory=Shared)
+    # The part that runs now.
+    part: str = ""
 
     @property
     def logs(self) -> Path:
-        return self.work / "logs"
+        return self.work / "logs" / self.part
 
     @property
     def short_repeats(self) -> int:
