@@ -63,21 +63,27 @@ def new_column(engine: str, bench: Bench) -> None:
 
 def mass_delete(engine: str, bench: Bench) -> None:
     shop = _shop(engine, bench)
-    job, last = shop.job, int(shop.job.rows * DELETED_SHARE)
+    job = shop.job
+    with data.session(job.database) as cursor:
+        cursor.execute("SELECT id FROM product WHERE status = 'active' ORDER BY id")
+        (last,) = cursor.fetchall()[int(cursor.rowcount * DELETED_SHARE)]
     with shop.followed(bench, above=last) as load, data.session(job.database) as cursor:
         before = shop.indexes.count(job.name)
         # Not committed yet, so that the writer does not wait for this statement's locks.
         cursor.execute("BEGIN")
         cursor.execute("DELETE FROM product WHERE id <= %s", (last,))
 
+        def is_held() -> bool:
+            if (left := shop.indexes.count(job.name)) < before / 2:
+                raise BenchmarkError(f"The guard left only {left:,} of {before:,} documents.")
+            return bool((heartbeat := job.heartbeat()) and heartbeat.held)
+
         def refused(_: Delays) -> None:
             cursor.execute("COMMIT")
             load.pause(bench.size.trouble_seconds)
-            load.until(lambda: (heartbeat := job.heartbeat()) and heartbeat.held, "the guard's refusal", 1)
+            load.until(is_held, "the guard's refusal", 1)
 
         delays = replace(load, holds_deletions=True).during(refused)
-        if (left := shop.indexes.count(job.name)) < before / 2:
-            raise BenchmarkError(f"The guard left only {left:,} of {before:,} documents.")
         held = load.missing(delays.held)
         programs.rowferry(job.definition(), job.connections(), "--allow-shrink", name=job.name)
         load.until_shown(held)
