@@ -67,7 +67,8 @@ def play_runs(sites: list[Site], home: Path, seed: int, is_short: bool) -> list[
 
 
 def play_following(sites: list[Site], home: Path, seed: int, is_short: bool) -> list[Outcome]:
-    lanes = [FollowerLane(site, environment(sites, home), seed, is_short=is_short) for site in sites]
+    pairs = [(site, type(site)(f"second_{site.label}", site.mysql, site.target, home)) for site in sites]
+    lanes = [FollowerLane(*pair, environment(list(pair), home), seed, is_short=is_short) for pair in pairs]
     with ThreadPoolExecutor() as pool:
         list(pool.map(FollowerLane.play, lanes))
     return [lane.outcome for lane in lanes]
@@ -91,6 +92,7 @@ def print_table(part: str, labels: list[str], outcomes: list[Outcome]) -> None:
         "commands that status named": [outcome.cures for outcome in outcomes],
         "changes by the writer": [outcome.changes for outcome in outcomes],
         "answers to the reader": [outcome.polls for outcome in outcomes],
+        "claims of freshness that were checked": [outcome.claims for outcome in outcomes],
         f"most documents redone by a retry (limit {MAX_REDONE})": [one.most_redone for one in outcomes],
     }
     print(f"{part:<48}" + "".join(f"  {label:>10}" for label in labels))

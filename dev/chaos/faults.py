@@ -53,6 +53,20 @@ class Kind(StrEnum):
     BLOCK_LIVE = "live generation read-only"
     REMOVE_ALIAS = "alias removed"
 
+    KILL_IN_FAN_OUT = "follower killed amid a fan-out"
+    KILL_IN_TRANSACTION = "follower killed amid a large transaction"
+    CUT_IN_FAN_OUT = "connections killed amid a fan-out"
+    CUT_IN_TRANSACTION = "connections killed amid a large transaction"
+    ROTATE_LOG = "log rotated amid a large transaction"
+    EDIT_SETTING = "setting edited amid a fan-out"
+    BREAK_FILE = "job file broken"
+    EDIT_DEFINITION = "definition edited"
+    ROLL_BACK = "rollback"
+    ROLL_BACK_EDIT = "rollback to another definition"
+    UNDO_MASS_DELETE = "mass delete refused, then undone"
+    ALLOW_MASS_DELETE = "mass delete refused, then allowed"
+    CUT_OFF_TARGET = "one job's target down"
+
 
 # They last until someone runs the command that `status` names. In this order, there is always a generation
 # to fall back on.

@@ -20,13 +20,14 @@ class Outcome:
     cures: int = 0
     changes: int = 0
     polls: int = 0
+    claims: int = 0
     most_redone: int = 0
     violations: list[str] = field(default_factory=list)
 
 
 class Inspector:
-    def __init__(self, site: Site) -> None:
-        self.outcome = Outcome()
+    def __init__(self, site: Site, outcome: Outcome | None = None) -> None:
+        self.outcome = outcome or Outcome()
         self._site = site
 
     def rows(self) -> Rows:

@@ -156,7 +156,7 @@ class Strikes:
             change(site, fault.size)
             return True
         strikes: dict[Kind, Callable[[], bool]] = {
-            Kind.KILL_CONNECTIONS: self._kill_connections,
+            Kind.KILL_CONNECTIONS: partial(kill_connections, site),
             Kind.RESTART_MYSQL: partial(self._restart, site.mysql),
             Kind.RESTART_ENGINE: partial(self._restart, site.target),
         }
@@ -168,16 +168,6 @@ class Strikes:
         stopped = threading.Event()
         self._restarts.append(self._pool.submit(server.restart, stopped))
         return stopped.wait()
-
-    def _kill_connections(self) -> bool:
-        site, has_killed = self._site, False
-        for (session,) in site.sql(
-            "SELECT id FROM performance_schema.processlist WHERE user = %s", site.name
-        ):
-            with suppress(MySQLdb.OperationalError):  # it has ended by itself
-                site.sql("KILL %s", session)
-                has_killed = True
-        return has_killed
 
     def _refuse_write(self, bulk: Any, for_a_full_disk: bool) -> tuple[Answer, bool]:
         assert isinstance(self.damage, SearchDamage)
@@ -193,6 +183,16 @@ class Strikes:
                 return bulk.forward(), True
             finally:
                 engine.block(index, block, is_on=False)
+
+
+def kill_connections(site: Site) -> bool:
+    """Those of the job's own login. Whether there was one."""
+    has_killed = False
+    for (session,) in site.sql("SELECT id FROM performance_schema.processlist WHERE user = %s", site.name):
+        with suppress(MySQLdb.OperationalError):  # it has ended by itself
+            site.sql("KILL %s", session)
+            has_killed = True
+    return has_killed
 
 
 def _refusal(status: int) -> Answer:

@@ -50,7 +50,7 @@ class TableSite(SharedSite):
 
     def harmed_neighbours(self) -> list[str]:
         gone = self.neighbours - self._stored().keys()
-        return sorted(gone | {id for (id,) in self.target_sql("SELECT id FROM harmed")})
+        return sorted(gone | {id for (id,) in self.target_sql(f"SELECT id FROM {self.name}_harmed")})
 
     def lose_state(self) -> bool:
         self.target_sql("DELETE FROM rowferry_state WHERE job = %s", self.name)
@@ -71,11 +71,11 @@ class TableSite(SharedSite):
 
     def _watch(self) -> None:
         """The triggers note every write that is committed, also one that a later write undoes."""
-        self.target_sql("CREATE TABLE harmed (id VARCHAR(20))")
+        self.target_sql(f"CREATE TABLE {self.name}_harmed (id VARCHAR(20))")
         for event in ("UPDATE", "DELETE"):
             self.target_sql(
-                f"CREATE TRIGGER on_{event} AFTER {event} ON {self.name} FOR EACH ROW"
-                " IF OLD.id IN %s THEN INSERT INTO harmed VALUES (OLD.id); END IF",
+                f"CREATE TRIGGER {self.name}_{event} AFTER {event} ON {self.name} FOR EACH ROW"
+                f" IF OLD.id IN %s THEN INSERT INTO {self.name}_harmed VALUES (OLD.id); END IF",
                 sorted(self.neighbours),
             )
 
