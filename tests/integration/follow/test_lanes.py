@@ -2,6 +2,7 @@
 
 import threading
 from datetime import UTC, datetime
+from unittest.mock import patch
 
 import pytest
 
@@ -141,3 +142,26 @@ def test_the_limit_on_rows_leaves_the_fast_lane_alone(db, shop, values):
             db.run(f"UPDATE p SET v = {value} WHERE id > {SIZE - 5}")
             follower.until(has(values, SIZE, value))
     assert values()[300] == 0
+
+
+def test_small_changes_pass_a_batch_job_of_many_small_transactions(db, shop, values, proxy):
+    def pile_up():
+        for first in range(1, SIZE, 100):
+            db.run(f"UPDATE p SET v = 1 WHERE id BETWEEN {first} AND {first + 99}")
+        db.run("UPDATE p SET v = 2 WHERE id = 0")
+        is_read.wait(30)
+
+    def publish(self, entries, head):
+        published(self, entries, head)
+        read.extend(entry for entry in entries if (db.name, "p") in (entry.transaction.tables or ()))
+        if len(read) == 8:
+            is_read.set()
+
+    published, read, is_read = reader.LogReader._publish, [], threading.Event()
+    shop.define(BRANDED, follow=True, max_rows_per_second=0.001)
+    with patch.object(reader.LogReader, "_publish", publish), Following(shop) as follower:
+        follower.catch_up()
+        proxy.rule = during(lambda request: request.is_bulk, pile_up)
+        db.run("UPDATE p SET v = 1 WHERE id = 0")
+        follower.until(has(values, 0, 2))
+    assert values()[SIZE] == 0

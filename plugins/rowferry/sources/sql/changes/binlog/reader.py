@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import UTC, datetime
-from itertools import cycle, islice
 from typing import NamedTuple
 
 from rowferry.errors import RowferryError, TransientError, max_retry_seconds
@@ -22,6 +21,8 @@ log = logging.getLogger(__name__)
 MIN_READ_INTERVAL = 0.01
 CLOCK_INTERVAL = 1.0
 MIN_RECONNECT_INTERVAL, MAX_RECONNECT_INTERVAL = 0.1, 2.0
+# A primary that dies may close no connection. Every job would then wait, even once another has its address.
+MAX_SILENT_SECONDS = 10
 # A job that starts again finds the latest transactions in memory, and need not open a stream for them.
 RECENT_SECONDS, MAX_RECENT_BYTES = 5.0, 8_000_000
 # What the inboxes hold, each and together. Past that, a job reads its transactions from the log again.
@@ -140,7 +141,7 @@ class LogReader:
             try:
                 with self._lock:
                     # In turn, so that one job's broken login holds no other job.
-                    inbox = next(islice(cycle(self._inboxes), tries, None), None)
+                    inbox = self._inboxes[tries % len(self._inboxes)] if self._inboxes else None
                 if inbox:
                     self._stream(inbox.connections, inbox.conn_id)
             except Exception as error:
@@ -163,6 +164,7 @@ class LogReader:
     def _stream(self, connections: Connections, conn_id: str) -> None:
         self._must_reconnect, asked_at = False, -CLOCK_INTERVAL
         with closing(MySql(connections, conn_id)) as db, closing(Binlog(connections, conn_id, db)) as binlog:
+            db.read_timeout = MAX_SILENT_SECONDS
             while self._is_wanted() and not self._must_reconnect:
                 began, as_of = time.monotonic(), datetime.now(UTC)
                 if began - asked_at >= CLOCK_INTERVAL:

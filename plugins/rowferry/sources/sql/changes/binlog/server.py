@@ -182,7 +182,7 @@ class Server:
         """Open a replication connection, and check that it leads to the same server as `db`."""
         info = self.info
         socket = os.environ.get("MYSQL_UNIX_PORT") or str(Path(info.data_folder, info.socket))
-        client = BinlogClient(self._connections.get(self.conn_id), socket)
+        client = BinlogClient(self._connections.get(self.conn_id), socket, self.db.read_timeout)
         if client.rows("SELECT @@server_uuid")[0][0].decode() != info.uuid:
             client.close()
             # After a switch, the next try finds both on the new server.

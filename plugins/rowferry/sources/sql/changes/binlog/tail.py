@@ -27,6 +27,8 @@ from rowferry.util.sql_names import fold
 MAX_DECODED_ROWS = 5000
 # Transactions that have waited this long are a backlog, which newer ones pass.
 BACKLOG_SECONDS = 3.0
+# A transaction of more rows may be one chunk of a batch job. In one delta, such chunks count together.
+MAX_UNCOUNTED_ROWS = 10
 # How often rows are polled whose time has come, which writes nothing to the log.
 CLOCK_INTERVAL = timedelta(minutes=1)
 
@@ -50,11 +52,11 @@ class BinlogTail:
         self._server_uuid = self._server.info.uuid
         self._offset: Offset | None = None
         self._gap: str | None = None
+        self._checked_file: str | None = None
         try:
             self._offset = Offset.of(Changes(after.position)) if after.position else None
             feed.stored(Changes(after.position))
-            feed.log.refuse_unlogged(watches.wanted)
-        except (GapError, LogGapError) as gap:
+        except GapError as gap:
             self._gap = str(gap)
         # The reader's thread calls this, and so it must not ask the server.
         names = WatchedTables(watches.wanted, fold if self._server.info.folds_names else str)
@@ -83,7 +85,11 @@ class BinlogTail:
         if not head:
             return delta
         if head.position.server_uuid != self._server_uuid:
+            # A reader that is stuck has yet to reach any other server.
+            if error:
+                return delta
             raise self._another_server()
+        self._check_filters(head.position.file)
         offset = self._offset_at(head)
         until = Point(None, head.as_of, head.replica_lag)
         if gap_entry := self._sort(delta, few, on_tags):
@@ -98,6 +104,15 @@ class BinlogTail:
 
     def close(self) -> None:
         self._reader.unsubscribe(self._inbox)
+
+    def _check_filters(self, file: str) -> None:
+        """Note a gap if the log leaves a table out. That changes only with a restart, which begins a file."""
+        if file != self._checked_file:
+            try:
+                self._feed.log.refuse_unlogged(self._feed.watches.wanted)
+            except LogGapError as gap:
+                self._gap = self._gap or str(gap)
+            self._checked_file = file
 
     def _offset_at(self, head: Head) -> Offset:
         """Return the head as an offset. Timestamps are left to scheduled syncs, unless some lie ahead."""
@@ -122,6 +137,7 @@ class BinlogTail:
         self._small.take(), self._large.take()
         too_old, gap_entry = time.monotonic() - BACKLOG_SECONDS, None
         backlog = sum(entry.read_at < too_old for entry in self._entries)
+        spare = 2 * few
         for at, entry in enumerate(self._entries):
             try:
                 changes = self._decoded(entry)
@@ -131,7 +147,10 @@ class BinlogTail:
             if changes is None:
                 delta.bulk.append(LogRange(self._conn_id, entry.after, entry.until))
                 continue
-            is_small = sum(map(_rows_in, changes)) <= few and not few < backlog > at
+            rows = sum(map(_rows_in, changes))
+            is_small = rows <= few and not few < backlog > at
+            if is_small and rows > MAX_UNCOUNTED_ROWS:
+                is_small = (spare := spare - rows) >= 0
             for changed in changes:
                 (self._small if is_small else self._large).add(changed)
         delta.keys, fanning_out = self._feed.resolver.few_keys_of(self._small.take(), few, on_tags)

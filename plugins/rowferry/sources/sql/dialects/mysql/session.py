@@ -106,6 +106,8 @@ class MySql(PooledSession):
     sql_dialect = "mysql"
     driver_errors = (MySQLdb.Error, UnicodeDecodeError)
     begin_snapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
+    # In seconds: how long the server may be silent before the connection counts as lost.
+    read_timeout = PLANNING_SECONDS + 60
     _bytes_taken = 0
     # What MySQL said about the last statement.
     _warnings: Sequence[Row] = ()
@@ -335,7 +337,7 @@ class MySql(PooledSession):
             )
         found.of_type("mysql")
         return self._connections.open(
-            self._conn_id, charset="utf8mb4", connect_timeout=10, read_timeout=PLANNING_SECONDS + 60
+            self._conn_id, charset="utf8mb4", connect_timeout=10, read_timeout=self.read_timeout
         )
 
     def _prepare(self, connection: Any) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import secrets
 import ssl
 import struct
@@ -49,8 +50,8 @@ class _Driver(pymysql.Connection):  # type: ignore[misc]
 class BinlogClient:
     """Runs statements, returning text as bytes, until `request_dump` turns it into a stream of packets."""
 
-    def __init__(self, to: Connection, default_socket: str) -> None:
-        self._conn_id = to.conn_id
+    def __init__(self, to: Connection, default_socket: str, read_timeout: float = math.inf) -> None:
+        self._conn_id, self._read_timeout = to.conn_id, min(read_timeout, READ_TIMEOUT_SECONDS)
         if to.extra.get("iam"):
             raise PermanentError(
                 f"Connection '{to.conn_id}' logs in by IAM, which Rowferry can't do for the binary log. "
@@ -72,7 +73,7 @@ class BinlogClient:
                 use_unicode=False,
                 autocommit=True,
                 connect_timeout=10,
-                read_timeout=READ_TIMEOUT_SECONDS,
+                read_timeout=self._read_timeout,
                 write_timeout=READ_TIMEOUT_SECONDS,
                 program_name="rowferry",
                 defer_connect=True,
@@ -97,7 +98,7 @@ class BinlogClient:
         request = struct.pack("<IHI", start.offset, 0, 1 << 31 | secrets.randbits(31)) + start.file.encode()
         with self._explaining():
             self._driver._execute_command(COMMAND.COM_BINLOG_DUMP, request)
-        self._driver._sock.settimeout(READ_TIMEOUT_SECONDS)
+        self._driver._sock.settimeout(self._read_timeout)
         self._read = self._driver._rfile.read
 
     def packet(self) -> bytes:
