@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -18,6 +19,7 @@ from rowferry.core.ownership import Ownership
 from rowferry.core.pending import MendResult
 from rowferry.core.reject_limits import unless_all_fail
 from rowferry.core.task_messages import Plan
+from rowferry.follow.activity import Activity
 from rowferry.follow.overlap import Overlap
 from rowferry.follow.queue import Gap, Milestone, WorkQueue
 from rowferry.model.keys import Key
@@ -26,7 +28,7 @@ from rowferry.model.scopes import Changes
 from rowferry.model.stats import Stats
 from rowferry.run.loading.page_loop import mend_pages
 from rowferry.run.positions import why_untraced
-from rowferry.sources.base import ReadPlan
+from rowferry.sources.base import ReadPlan, TablesChangedError
 from rowferry.state.records import Generation
 from rowferry.util.id_set import IdSet
 
@@ -53,12 +55,15 @@ class Leftover:
 class Delivery:
     """One job's delivery into one generation. Each lane passes in its own context."""
 
-    def __init__(self, live: Generation, queue: WorkQueue, token: str, notify: Callable[[], None]) -> None:
+    def __init__(
+        self, live: Generation, queue: WorkQueue, token: str, notify: Callable[[], None], activity: Activity
+    ) -> None:
         # The applier keeps it as it was last read.
         self.live = live
         self.queue = queue
         self.overlap = Overlap()
         self.token = token
+        self._activity = activity
         # Wakes the applier.
         self.notify = notify
         self.is_ending = threading.Event()
@@ -131,12 +136,10 @@ class Delivery:
             ctx,
             self.plan(ctx),
             self.live.name,
-            # Lanes that end may be overtaken by the next ones, which then pass the change too early.
-            suspects=lambda batch: (
-                suspects(batch) if self.sees_all and not self.is_ending.is_set() else batch.visited
-            ),
+            suspects=lambda batch: suspects(batch) if self._may_rely_on_log else batch.visited,
         )
-        mend_pages(mender, unless_all_fail(ctx, pages), acknowledge)
+        with self._writing(ctx):
+            mend_pages(mender, unless_all_fail(ctx, pages), acknowledge)
         self.raise_if_ending()
 
     def finish(self, ctx: JobContext, leftover: Leftover, since: Milestone) -> None:
@@ -152,10 +155,11 @@ class Delivery:
         plan = self.plan(ctx)
         guard = self.guard(ctx, plan)
         try:
-            if isinstance(ctx, DeletionsContext):
-                self._only_delete(ctx, guard, waiting)
-            else:
-                self._mend_deferred(Deferred(ctx, plan, plan.generation, guard), waiting, retried)
+            with self._writing(ctx):
+                if isinstance(ctx, DeletionsContext):
+                    self._only_delete(ctx, guard, waiting)
+                else:
+                    self._mend_deferred(Deferred(ctx, plan, plan.generation, guard), waiting, retried)
         except GuardError as refusal:
             if not self.queue.held_reason:
                 log.warning("%s: deletions are held. %s", ctx.name, refusal)
@@ -188,6 +192,24 @@ class Delivery:
     def take_new_rejects(self) -> bool:
         taken, self._has_new_rejects = self._has_new_rejects, False
         return taken
+
+    @property
+    def _may_rely_on_log(self) -> bool:
+        """Whether no one can have passed a change that these lanes have yet to meet.
+
+        The next lanes may overtake lanes that end, and the run that closes a gap stores its own position.
+        """
+        return self.sees_all and not (self.is_ending.is_set() or self.queue.gap)
+
+    @contextmanager
+    def _writing(self, ctx: JobContext) -> Iterator[None]:
+        # A lane opens its source when it first needs it, which may be long after the applier did.
+        if not (isinstance(ctx, DeletionsContext) or ctx.definition.fits(self.live.state.definition)):
+            raise TablesChangedError("The job or its tables have changed since the follower last read them.")
+        with self._activity.writing():
+            # In this order: either the applier finds this write, or the write finds that it has ended.
+            self.raise_if_ending()
+            yield
 
     def _mend_deferred(self, deferred: Deferred, waiting: IdSet, retried: IdSet) -> None:
         deferred.waiting, deferred.on_progress = waiting, self.raise_if_ending

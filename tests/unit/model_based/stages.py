@@ -31,11 +31,12 @@ class Stage:
         self.server = server
         self._target = {"conn_id": "target", "name": NAME, **target}
 
-    def define(self, job, **settings):
+    def define(self, job, edition, **settings):
         source = {"conn_id": "source", "table": "t", "where": f"region = '{job}'", "binlog": True}
         template = self.id_of(job, "{id}")
         target = self._target | ({} if template == "{id}" else {"id": template})
-        steps = [{"python": f"{__name__}:step"}]
+        marked = {"into": "edition", "fields": ["region", "id"], "separator": f" {edition} "}
+        steps = [{"python": f"{__name__}:step"}, {"concat": marked}]
         settings |= {"splits": 2, "page_size": 3}
         return parse_job({"source": source, "transform": steps, "target": target, **settings}, job)
 
@@ -51,6 +52,9 @@ class Stage:
         """Name the place that readers read, if there is one."""
         return NAME
 
+    def refresh(self):
+        """Do what an engine does by itself after a while."""
+
 
 class _Search(Stage):
     def __init__(self, **target):
@@ -62,6 +66,10 @@ class _Search(Stage):
 
     def readable(self, place):
         return self.server.indexes[place].searchable
+
+    def refresh(self):
+        for index in self.server.indexes.values():
+            index.refresh()
 
 
 class Generations(_Search):

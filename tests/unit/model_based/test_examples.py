@@ -3,7 +3,8 @@
 import pytest
 
 from tests.support.memory.engine import REFUSED
-from tests.unit.model_based.actors import Crash, Order, Turn
+from tests.unit.model_based.actors import APPLIER, FAST, SLOW, Crash, Order, Turn
+from tests.unit.model_based.lanes_machine import turn_of
 from tests.unit.model_based.scheduler import Stride, Until
 from tests.unit.model_based.stages import POISON, US
 
@@ -95,3 +96,68 @@ def test_one_take_over_mends_lost_state_beside_ids_of_an_earlier_shape(open_worl
     world.alter("id")
     world.run()
     world.recover(damage=0)
+
+
+def test_a_lane_reads_again_while_a_run_may_close_its_gap(open_followed):
+    world = open_followed("generations", "123")
+    world.lose_log()
+    world.play([Turn(3)])
+    world.write("1", "old")
+    world.play([turn_of(FAST), Order({})], [Until(0, "send"), ("1", "new"), Until(1, "end")])
+    world.settle()
+    assert world.stage.readable(world.stage.live())["1"]["value"] == "new"
+
+
+def test_the_run_that_the_follower_asks_for_closes_a_gap_that_only_it_knows(open_followed):
+    world = open_followed("in_place", "123")
+    world.edit(1)
+    world.play([Turn(3)])
+    world.run()
+    world.write("1", "new")
+    world.play([turn_of(FAST), turn_of(APPLIER)])
+    world.stop_follower(is_killed=True)
+    assert world.run().plan.mode == "reconcile"
+    assert not world.oracle.differences("eu")
+
+
+def test_a_page_on_its_way_leaves_no_document_of_the_earlier_definition(open_followed):
+    world = open_followed("in_place", "123")
+    world.edit(1)
+    world.play([Turn(3)])
+    world.write("1", "new")
+    world.play([turn_of(FAST), Order({}), turn_of(APPLIER)], [Until(0, "send"), Until(1, "end"), Until(2, "end")])
+    world.settle()
+    assert not world.oracle.differences("eu")
+
+
+@pytest.mark.parametrize("is_hiccup", [False, True], ids=["killed", "hiccup"])
+def test_a_reject_that_is_tried_again_does_not_undo_a_later_change(open_followed, is_hiccup):
+    world = open_followed("generations", "123")
+    world.write("1", POISON)
+    world.play([turn_of(FAST), turn_of(SLOW)])
+    world.write("1", "old")
+    retry = Turn(3, crash=Crash(1, takes_effect=True, is_hiccup=is_hiccup), thread=SLOW)
+    passing = [Until(0, "send"), ("1", "new"), Until(1, "end"), Until(2, "end")]
+    world.play([retry, turn_of(FAST), turn_of(APPLIER)], passing)
+    world.settle()
+    assert not world.oracle.differences("eu")
+
+
+def test_a_stop_does_not_store_a_gap_that_a_run_has_just_closed(open_followed):
+    world = open_followed("generations", "123")
+    world.lose_log()
+    world.play([Turn(3)])
+    world.run()
+    world.stop_follower()
+    assert world.run().plan.mode == "sync"
+
+
+@pytest.mark.parametrize("thread", [FAST, SLOW])
+def test_a_lane_that_opens_late_builds_no_other_definition(open_followed, thread):
+    world = open_followed("in_place", "123")
+    world.stop_follower()
+    world.write("123" if thread == SLOW else "1", "new")
+    world.play([turn_of(APPLIER), *[turn_of(FAST)] * (thread == SLOW)])
+    world.alter("id")
+    world.play([turn_of(thread)])
+    assert [document["id"] for document in world.stage.places()["items"].values()] == [1, 2, 3]
