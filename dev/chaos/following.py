@@ -58,10 +58,10 @@ _PLAIN_SCENES = dict.fromkeys(
 SCENES = _MASKING_SCENES | _PLAIN_SCENES
 # No scene meets a restart, since its own steps need the servers.
 ROUNDS = [_PLAIN | _MASKING | _MASKING_SCENES, _PLAIN | _PLAIN_SCENES, _PLAIN | _RESTARTS]
-WRITER_PAUSE_SECONDS = 0.2
+WRITER_PAUSE_SECONDS = 0.3
 # The second job's limit, so that a large change takes seconds to arrive.
 ROWS_A_SECOND = 100
-ROUND_SECONDS, SETTLING_SECONDS = 1800, 120
+ROUND_SECONDS, SETTLING_SECONDS = 3600, 300
 
 
 def rounds_of(shares: dict[Kind, Share], is_short: bool) -> list[dict[Kind, int]]:

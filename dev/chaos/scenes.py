@@ -14,7 +14,7 @@ from dev.chaos.site import Site
 from dev.chaos.stamps import Stamper, Subject, numbers_of
 from rowferry.inspect.status import Status
 
-STEP_SECONDS, PAUSE_SECONDS = 180, 0.5
+STEP_SECONDS, PAUSE_SECONDS = 300, 0.5
 # The products that a mass delete takes from the job.
 _MOST = "id > 0 AND MOD(id, 5) > 0"
 

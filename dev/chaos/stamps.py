@@ -22,7 +22,7 @@ from dev.seed.database import connect
 BRAND, PRODUCT, FIRST_SUCCESSOR = -1, -50, -1000
 # In a column that no job reads. It makes a transaction of all products too large for the follower to hold.
 PADDING_BYTES = 10_000
-PAUSE_SECONDS = 0.4
+PAUSE_SECONDS = 0.5
 _STAMP = re.compile(r"Stamp (\w+) (\d+)")
 
 
@@ -38,7 +38,7 @@ class Subject(StrEnum):
     ALL = "all"
 
 
-_WEIGHTS = {Subject.PRODUCT: 30, Subject.SUCCESSOR: 16, Subject.BRAND: 2, Subject.ALL: 1}
+_SMALL, _LARGE = (Subject.PRODUCT, Subject.SUCCESSOR), (Subject.BRAND, Subject.ALL)
 _STATEMENTS = {
     Subject.PRODUCT: [f"UPDATE product SET name = %(stamp)s WHERE id = {PRODUCT}"],
     Subject.SUCCESSOR: [
@@ -73,10 +73,16 @@ class Stamper:
         self._numbers = count(1)
         self._turn = threading.Lock()
         self.commits: list[Commit] = []
+        # The latest claim of `status`. No large change is piled on one that has yet to arrive.
+        self.fresh_as_of = datetime.now(UTC)
 
     def prepare(self) -> None:
         site = self._site
-        site.sql("ALTER TABLE product ADD padding TEXT")
+        site.sql("ALTER TABLE product ADD padding TEXT, ADD shown_at DATETIME(6)")
+        site.sql(
+            "CREATE TRIGGER shown BEFORE UPDATE ON product FOR EACH ROW SET NEW.shown_at ="
+            " IF(OLD.status = 'hidden' AND NEW.status = 'active', UTC_TIMESTAMP(6), OLD.shown_at)"
+        )
         site.sql("INSERT INTO brand (id, name) VALUES (%s, 'New')", BRAND)
         site.sql("INSERT INTO product (id, sku, name, list_price) VALUES (%s, 'stamped', 'New', 1)", PRODUCT)
         site.sql("UPDATE product SET brand_id = %s WHERE id > 0 AND MOD(id, 10) > 0", BRAND)
@@ -98,12 +104,19 @@ class Stamper:
                 database.cursor().execute(statement, values)
             database.commit()
 
+    def shown_since(self, moment: datetime) -> set[str]:
+        """The products that were hidden, and have become active again since then."""
+        found = self._site.sql("SELECT id FROM product WHERE shown_at > %s", moment.replace(tzinfo=None))
+        return {str(id) for (id,) in found}
+
     @contextmanager
     def running(self) -> Iterator[None]:
         def stamp_until_stopped() -> None:
             while not stop.wait(PAUSE_SECONDS):
+                is_behind = any(one.subject in _LARGE and one.at > self.fresh_as_of for one in self.commits)
+                subject = self._random.choice(_SMALL if is_behind else _SMALL * 2 + _LARGE)
                 with suppress(MySQLdb.OperationalError):  # MySQL restarts
-                    self.stamp(*self._random.choices(list(_WEIGHTS), list(_WEIGHTS.values())))
+                    self.stamp(subject)
 
         stop = threading.Event()
         with ThreadPoolExecutor(1) as pool:

@@ -1,6 +1,7 @@
 """Holds each "fresh as of" that `status` gives against the stamper's record of commits."""
 
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -22,10 +23,14 @@ class Watcher:
     @contextmanager
     def running(self) -> Iterator[None]:
         def look_until_stopped() -> None:
-            while not stop.wait(PAUSE_SECONDS):
+            seconds = 0.0
+            # On a busy machine it looks less often, and leaves the follower its share.
+            while not stop.wait(max(PAUSE_SECONDS, 3 * seconds)):
+                began = time.monotonic()
                 # A target that is down, or a generation that has just gone, makes no claim.
                 with suppress(AssertionError, OSError, MySQLdb.OperationalError, RowferryError):
                     self.look()
+                seconds = min(time.monotonic() - began, 3)
 
         stop = threading.Event()
         with ThreadPoolExecutor(1) as pool:
@@ -40,7 +45,11 @@ class Watcher:
         site, uptime = self._site, self._site.target.uptime()
         if uptime is None or not (fresh_as_of := (status := site.ferry().status()).fresh_as_of):
             return
-        documents = site.documents()
+        documents, self._stamper.fresh_as_of = site.documents(), fresh_as_of
+        if fresh_as_of == status.reconciled_at:
+            # A reconcile misses a row that is hidden as it passes, and back for its proof. The log has it.
+            for id in self._stamper.shown_since(fresh_as_of):
+                documents.pop(id, None)
         # The claim was of one generation, on a server that has stayed up.
         if site.live() in (None, status.generation) and site.target.uptime() == uptime:
             self._inspector.outcome.claims += 1
