@@ -91,7 +91,9 @@ def judge(
     if heartbeat is None:
         if job.follow:
             health.follower = FollowerState.STOPPED
-            health.reason = f"No follower has reported yet. {_how_to_start(name, job)}"
+            # Before the first run it has nowhere to store a heartbeat.
+            later = "" if position else ", as none can until a run of the job has succeeded"
+            health.reason = f"No follower has reported yet{later}. {_how_to_start(name, job)}"
         return health
 
     health.follower, health.reason = _state_of(name, job, heartbeat, health.lag_seconds)
