@@ -44,6 +44,7 @@ class Heartbeats:
     def __init__(self, name: str, host: Host) -> None:
         self._name, self._host = name, host
         self._unstored = Stats()
+        self._logged_gap: str | None = None
         self._stored: tuple[Facts, object] | None = None
         self._stored_at = -math.inf
 
@@ -115,6 +116,13 @@ class Heartbeats:
         assert ctx.updatable
         ctx.updatable.store_position(live.name, position)
         total, self._unstored = self._unstored, Stats()
+        if facts.gap and facts.gap != self._logged_gap:
+            log.info(
+                "%s: following on, and asking for a run that visits every key, since %s.",
+                self._name,
+                facts.gap,
+            )
+        self._logged_gap = facts.gap
         if total.read or total.deleted:
             log.info("%s: followed: %s; %.1f s behind.", self._name, counts(total), lag)
         self._host.report(self._name, total, position)

@@ -125,7 +125,9 @@ def carry_out(actor, run, open_route):
         actor.task = name
         while True:
             try:
-                with closing(as_built.copy() if (as_built := actor.order.as_built) else open_route(actor.job)) as ctx:
+                with closing(
+                    as_built.copy() if (as_built := actor.order.as_built) else open_route(actor.job)
+                ) as ctx:
                     return step(ctx, *args)
             except Killed:
                 if not actor.order.crash.is_retried:

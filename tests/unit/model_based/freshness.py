@@ -129,7 +129,9 @@ class Freshness:
             return not self._stage.deletes or any(view.get(id, {}).get("region") != job for view in views)
         found = [without_own_fields(view.get(id, {})) for view in views]
         if claim.is_mixed:
-            return is_bad(row) or any((each.get("region"), each.get("value")) == (job, row["value"]) for each in found)
+            return is_bad(row) or any(
+                (each.get("region"), each.get("value")) == (job, row["value"]) for each in found
+            )
         return is_bad(row) or row in found
 
 

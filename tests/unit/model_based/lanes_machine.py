@@ -29,7 +29,10 @@ def turn_of(thread, job=EU, crash=None):
 
 turns = st.builds(turn_of, st.sampled_from(THREADS), jobs, st.none() | st.none() | st.none() | faults)
 strides = st.builds(
-    Stride, st.sampled_from(range(6)), st.sampled_from([0, 0, 1, 1, 2, 3, 8]), st.sampled_from([0, 1, 2, 5, 99])
+    Stride,
+    st.sampled_from(range(6)),
+    st.sampled_from([0, 0, 1, 1, 2, 3, 8]),
+    st.sampled_from([0, 1, 2, 5, 99]),
 )
 passers = st.sampled_from(
     [
@@ -91,7 +94,9 @@ class LanesMachine(RuleBasedStateMachine):
         world.write("1234" if first == SLOW else "1", f"at {world.clock.seconds}")
         if first == SLOW:
             world.play([turn_of(FAST)])
-        order = Order({"mode": first}) if first == "sync" else Turn(3, EU, crash, FAST if first == FAST else SLOW)
+        order = (
+            Order({"mode": first}) if first == "sync" else Turn(3, EU, crash, FAST if first == FAST else SLOW)
+        )
         passing = [Until(number, "end") for number in range(1, len(others))]
         world.play([order, *others], [Until(0, "send"), ("1", value), *passing, Until(len(others), brink)])
         world.play([turn_of(APPLIER)])

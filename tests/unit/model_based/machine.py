@@ -17,7 +17,10 @@ from tests.unit.model_based.world import World
 EXAMPLES = int(os.environ.get("ROWFERRY_MODEL_EXAMPLES", "0"))
 STEPS = 20
 
-orders, whole_turns = partial(st.builds, Order, as_built=st.none()), partial(st.builds, Turn, thread=st.none())
+orders, whole_turns = (
+    partial(st.builds, Order, as_built=st.none()),
+    partial(st.builds, Turn, thread=st.none()),
+)
 
 # A row has the key "x" only once the key is a text.
 KEYS = "0123456789x"
@@ -46,9 +49,7 @@ crashes = st.builds(Crash, st.sampled_from(range(12)), st.booleans(), st.boolean
 retried_crashes = crashes.map(lambda crash: crash._replace(is_retried=True))
 conflicting_jobs = orders(params, jobs, st.none() | st.none() | retried_crashes)
 _WRITING = [{"mode": mode} for mode in ("sync", "sync", "rebuild", "rebuild", "reconcile")]
-writers = orders(
-    st.sampled_from([*_WRITING, {"keys": [*"0129"]}]), st.just(EU), st.none() | retried_crashes
-)
+writers = orders(st.sampled_from([*_WRITING, {"keys": [*"0129"]}]), st.just(EU), st.none() | retried_crashes)
 strides = st.builds(
     Stride,
     st.sampled_from([0, 1]),

@@ -35,7 +35,10 @@ class Shape(NamedTuple):
     def document(self, key, row):
         is_number = key.isdigit() and not self.has_text_key
         values = {name: row.get(name, name) for name in self.columns}
-        return values | {"id": int(key) if is_number else key, "edition": f"{row['region']} {self.edition} {key}"}
+        return values | {
+            "id": int(key) if is_number else key,
+            "edition": f"{row['region']} {self.edition} {key}",
+        }
 
     def fits(self, document):
         return without_own_fields(document) == self.document(str(document["id"]), document)
@@ -104,7 +107,9 @@ class Oracle:
         """Return the ids under which readers do not find what the job's rows say. Bad rows say nothing."""
         rows, live = self.rows(job, shape), self._stage.live()
         seen = self._stage.readable(live) if live else {}
-        wrong = {id for id, row in rows.items() if not is_bad(row) and without_own_fields(seen.get(id, {})) != row}
+        wrong = {
+            id for id, row in rows.items() if not is_bad(row) and without_own_fields(seen.get(id, {})) != row
+        }
         # A deletion that awaits a refresh has no writer any more.
         extra = {
             id

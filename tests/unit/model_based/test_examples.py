@@ -125,7 +125,9 @@ def test_a_page_on_its_way_leaves_no_document_of_the_earlier_definition(open_fol
     world.edit(1)
     world.play([Turn(3)])
     world.write("1", "new")
-    world.play([turn_of(FAST), Order({}), turn_of(APPLIER)], [Until(0, "send"), Until(1, "end"), Until(2, "end")])
+    world.play(
+        [turn_of(FAST), Order({}), turn_of(APPLIER)], [Until(0, "send"), Until(1, "end"), Until(2, "end")]
+    )
     world.settle()
     assert not world.oracle.differences("eu")
 

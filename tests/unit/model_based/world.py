@@ -78,7 +78,11 @@ class World(ExitStack):
     def edit(self, edition, auto_rebuild=True):
         """Edit the jobs' files. Each edition is a definition of its own."""
         self.oracle.edition = edition
-        settings = {"max_rejects": self._max_rejects, "follow": self._is_followed, "auto_rebuild": auto_rebuild}
+        settings = {
+            "max_rejects": self._max_rejects,
+            "follow": self._is_followed,
+            "auto_rebuild": auto_rebuild,
+        }
         for job in self.stage.jobs:
             defined = self.stage.define(job, edition, **settings)
             self._files[job] = JobContext(job, defined, self._connections, Include(Path(__file__).parent))
@@ -226,7 +230,9 @@ class World(ExitStack):
             return False
         self.stage.refresh()
         wrong = self.oracle.differences(job, claim.shape) - self.freshness.excused(job, at_rest=True)
-        require(not wrong - self.oracle.unsure(job), f"at rest, the target differs from the source in {wrong}")
+        require(
+            not wrong - self.oracle.unsure(job), f"at rest, the target differs from the source in {wrong}"
+        )
         return True
 
     def _act(self, actor):
@@ -281,7 +287,9 @@ class World(ExitStack):
             is_shared = any(other.job != actor.job for other in actors)
             # A run leaves a running follower's position where it is, which may be before a gap.
             claim = self.freshness.claims[actor.job]
-            has_moved = claim and claim.health.fresh_as_of and claim.health.fresh_as_of >= actor.plan.started_at
+            has_moved = (
+                claim and claim.health.fresh_as_of and claim.health.fresh_as_of >= actor.plan.started_at
+            )
             if actor.has_delivered and has_moved and not (actor.plan.is_backfill or is_shared):
                 self._in_step.add(actor.job)
         if any(actor.plan.mode is Mode.ROLLBACK for actor in planned):
