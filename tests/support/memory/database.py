@@ -65,7 +65,7 @@ class Database(Server):
 
 
 class MemoryTail:
-    """A large transaction is a range of the log, which may be lost until it is read. A fan-out holds its keys."""
+    """A large transaction is a range of the log, which may get lost. A fan-out holds its keys."""
 
     sees_all = True
     has_dependency_tags = False

@@ -44,7 +44,7 @@ class InlineExecutor(Executor):
 
 
 class Clock:
-    """It moves when it is moved, and by a microsecond when it is asked for a date, so that no two are equal."""
+    """It moves when it is moved. Each date is a microsecond later, so that no two are equal."""
 
     def __init__(self):
         self.seconds = 1000.0

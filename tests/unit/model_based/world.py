@@ -116,7 +116,8 @@ class World(ExitStack):
                 # It can't be reconciled, and its rebuild is forbidden.
                 return
             elif heartbeat.held:
-                if not self.run(job, mode="sync", allow_shrink=True).has_delivered:
+                run = self.run(job, mode="sync", allow_shrink=True)
+                if not run.has_delivered:
                     # No sync runs while a rebuild is due.
                     return
             if self._is_at_rest(job, actor):
