@@ -5,6 +5,7 @@ from unittest.mock import patch
 
 import pytest
 from hypothesis import assume
+from hypothesis.stateful import rule
 from msgspec.structs import replace
 
 from rowferry.core import mend
@@ -25,6 +26,15 @@ from tests.unit.model_based.machine import Machine, explore
 pytestmark = pytest.mark.slow
 
 STALE = "is fresh, but it lacks"
+
+
+class Planting(Machine):
+    """It more often asks for keys under which another loader has written."""
+
+    @rule()
+    def ask_for_planted_keys(self):
+        self.world.plant(["1", "7"])
+        self.world.run(keys=["1", "7"])
 
 
 def finds(kind, words, machine=Machine):
@@ -59,7 +69,7 @@ def test_ownership_by_the_shape_of_an_id(monkeypatch):
         return [id for id in ctx.target.fingerprints_of(ctx.target.name, ids) if could_give(ctx, id)]
 
     monkeypatch.setattr(Ownership, "among", among)
-    finds("in_place", "deleted what it did not write: .*, of loader")
+    finds("in_place", "deleted what it did not write: .*, of loader", Planting)
 
 
 def test_a_take_over_that_ignores_the_range_of_the_key(monkeypatch):

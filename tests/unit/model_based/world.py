@@ -288,10 +288,9 @@ class World(ExitStack):
             is_shared = any(other.job != actor.job for other in actors)
             # A run leaves a running follower's position where it is, which may be before a gap.
             claim = self.freshness.claims[actor.job]
-            has_moved = (
-                claim and claim.health.fresh_as_of and claim.health.fresh_as_of >= actor.plan.started_at
-            )
-            if actor.has_delivered and has_moved and not (actor.plan.is_backfill or is_shared):
+            is_led = claim and claim.heartbeat and claim.heartbeat.is_running
+            is_left_behind = is_led and claim.health.fresh_as_of < actor.plan.started_at
+            if actor.has_delivered and not (actor.plan.is_backfill or is_shared or is_left_behind):
                 self._in_step.add(actor.job)
         if any(actor.plan.mode is Mode.ROLLBACK for actor in planned):
             self._in_step.clear()
