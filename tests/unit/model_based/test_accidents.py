@@ -113,7 +113,7 @@ def test_a_run_that_stores_no_position_while_rejects_stand(monkeypatch):
 
 def test_a_writer_that_does_not_read_again(monkeypatch):
     monkeypatch.setattr(mend, "rereads", lambda ctx, planned: False)
-    finds("generations", "the target differs from the source")
+    finds("generations", f"the target differs from the source|{STALE}")
 
 
 def test_a_slow_lane_that_ignores_the_fast_lanes_notes(monkeypatch):
