@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -48,6 +49,7 @@ _GET_STATUSES = {
 class ElasticsearchDocuments:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._page_size = cache(self._read_page_size)
 
     def encoder(self, schema: Field) -> Encoder:
         return encoding.encoder(schema)
@@ -197,7 +199,7 @@ class ElasticsearchDocuments:
             lambda more: require_all_shards(self._client.call_once("POST", path + more, request))
         )
 
-    def _page_size(self, index: str) -> int:
+    def _read_page_size(self, index: str) -> int:
         """Return a scroll's page size: as large as the index's settings allow, since that costs less."""
         with SuppressStatus(403):
             answer = self._client.call("GET", f"/{index}/_settings/{_WINDOW}?flat_settings=true")

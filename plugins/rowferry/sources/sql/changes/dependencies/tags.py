@@ -47,7 +47,8 @@ class Tagger:
         self._root = root
         self._db = root.db
         self._catalog = catalog
-        self._tag_rules = tag_rules
+        # The children of one child have a rule each, and those are mostly alike.
+        self._tag_rules = list({_shape_of(rule): rule for rule in tag_rules}.values())
 
     def of_page(self, keys: Sequence[Key]) -> list[list[str]]:
         """Return each key's tags. Call it in the page's snapshot, so that they match the documents."""
@@ -152,6 +153,15 @@ class Tagger:
 
     def _forms(self, columns: Columns, like: Columns) -> list[str]:
         return [self._db.match_form(c.sql, other) or c.select for c, other in zip(columns, like, strict=True)]
+
+
+def _shape_of(rule: TagRule) -> tuple[object, ...]:
+    """Return a value that is equal for two rules that give the same tags."""
+    steps, path = [], rule.watch.path
+    while isinstance(path, JoinStep):
+        steps.append((path.origin, *(tuple(each.sql for each in part) for part in (path.match, path.select))))
+        path = path.next
+    return rule.watch.table, rule.watch.columns, rule.key, *steps
 
 
 def coerced(columns: Columns, rows: Collection[Row]) -> list[list[Any]]:
