@@ -31,8 +31,8 @@ class Overwrite:
     # Its writer could not know that the log no longer stood in for its second read: a run had taken the
     # follower for dead, or had begun a rebuild in place under another definition.
     is_unaware: bool = False
-    # Its writer was killed before its second read, and the stored position may have passed the change: it
-    # was a run, or a lane that had been ended or had met a gap.
+    # Its writer was killed or cut off before its second read, and the stored position may have passed the
+    # change: it was a run, or a lane that had been ended or had met a gap.
     is_orphaned: bool = False
 
     @property
