@@ -3,6 +3,7 @@
 import secrets
 import subprocess
 import sys
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,7 @@ from dev.chaos.faults import counts_of
 from dev.chaos.following import rounds_of
 from dev.chaos.in_place import InPlaceSite
 from dev.chaos.site import execute
+from dev.chaos.stamps import Commit, Subject, missing
 from dev.chaos.table import TableSite
 from dev.paths import ROOT
 from tests.support.connections import started
@@ -39,6 +41,21 @@ def test_every_kind_of_fault_is_survived(service, target, tmp_path, monkeypatch)
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert f"Every check held through {sum(map(len, faults(setups, is_short=True)))} faults" in result.stdout
+
+
+@pytest.mark.parametrize(("day", "stale"), [(1, []), (2, ["1"]), (3, ["1", "2"])])
+def test_a_claim_of_freshness_is_held_against_the_commits_before_it(day, stale):
+    commits = [
+        Commit(Subject.BRAND, 10, datetime(2030, 1, 1, 12, tzinfo=UTC)),
+        Commit(Subject.SUCCESSOR, 11, datetime(2030, 1, 2, 12, tzinfo=UTC)),
+    ]
+    documents = {
+        "1": {"name": "Kettle", "brand": "Stamp brand 9"},
+        "2": {"name": "Stamp successor 8"},
+        "3": {"name": "Stamp all 1", "brand": "Stamp brand 10"},
+    }
+    found = missing(commits, datetime(2030, 1, day, tzinfo=UTC), documents)
+    assert [line.split()[0] for line in found] == stale
 
 
 def shared(server):
