@@ -1,6 +1,7 @@
 """Step 4: swap the alias or move the position, and prune. Safe to repeat after a crash at any point."""
 
 import logging
+import time
 from datetime import UTC, datetime
 from functools import partial
 
@@ -26,6 +27,10 @@ from rowferry.state.records import Follower, Generation, Outcome, Position, Roll
 from rowferry.targets.base import Generational
 
 log = logging.getLogger(__name__)
+
+# Together they outlast the interval between a follower's heartbeats.
+HEARTBEAT_POLLS, HEARTBEAT_POLL_SECONDS = 24, 0.5
+MAX_REPEATED_STORES = 3
 
 
 def publish(ctx: JobContext, plan: Plan, verified: VerifyResult, run: Run) -> Outcome:
@@ -63,6 +68,11 @@ def _advance(ctx: JobContext, plan: Plan, verified: VerifyResult, live: Generati
     outcome = _outcome(plan, live.name, verified.total)
     position = after_update(ctx, plan, live, verified.total, outcome)
     target.store_position(live.name, position)
+    for _ in range(MAX_REPEATED_STORES):
+        if not (overwritten := _with_baseline_restored(ctx, plan, live, position)):
+            break
+        position = after_update(ctx, plan, overwritten, verified.total, outcome)
+        target.store_position(live.name, position)
     ensure_stored(ctx, replace(live, position=position))
     state = replace(live.state, definition=ctx.definition.digest, described=ctx.definition.described)
     # From now on the position holds the guard's baseline. If that is lost, the target is counted anew.
@@ -72,6 +82,27 @@ def _advance(ctx: JobContext, plan: Plan, verified: VerifyResult, live: Generati
         # `on_current` then carries this step out again, in the new generation.
         raise PermanentError("The alias keeps moving, so the changes may not be live. Start a new run.")
     return outcome
+
+
+def _with_baseline_restored(
+    ctx: JobContext, plan: Plan, before: Generation, stored: Position
+) -> Generation | None:
+    """Return the generation if a heartbeat has put back the baseline that `allow_shrink` has just lowered.
+
+    A follower may have read the position before this run stored its own. Any other loss by that race is only
+    repeated work, but no later run has this one's permission. The follower's next heartbeat tells.
+    """
+    baseline, beat = (before.position and before.position.documents) or 0, stored.follower
+    if plan.baseline.documents or baseline <= (stored.documents or 0) or not (beat and beat.is_running):
+        return None
+    for _ in range(HEARTBEAT_POLLS):
+        time.sleep(HEARTBEAT_POLL_SECONDS)
+        live = ctx.target.live()
+        if not (live and live.name == before.name and (now := live.position) and now.follower):
+            break
+        if now.follower.seen_at != beat.seen_at:
+            return live if (now.documents or 0) >= baseline else None
+    return None
 
 
 def _swap(

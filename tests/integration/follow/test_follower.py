@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -160,6 +161,27 @@ def test_held_deletions_end_when_their_rows_are_back(db, job, values):
         follower.until(lambda: follower.heartbeat().held)
         db.fill("p", 290, "n, 1")
         follower.until(lambda: not follower.heartbeat().held and values() == dict.fromkeys(range(1, 291), 1))
+
+
+@opensearch
+def test_a_heartbeat_on_its_way_does_not_undo_allow_shrink(db, job, other, values, proxy):
+    db.run("DELETE FROM p")
+    db.fill("p", 300, "n, 0")
+    job.run()
+
+    def shrink():
+        runs.append(pool.submit(other.run, allow_shrink=True))
+        follower.until(lambda: other.live().position.documents == 50)
+
+    runs = []
+    with Following(job) as follower, ThreadPoolExecutor() as pool:
+        db.run("DELETE FROM p WHERE id > 50")
+        follower.until(lambda: follower.heartbeat().held)
+        proxy.rule = during(lambda request: request.method == "PUT" and "_mapping" in request.path, shrink)
+        follower.until(lambda: runs and runs[0].result())
+        db.run("DELETE FROM p WHERE id = 1")
+        follower.until(lambda: len(values()) == 49, seconds=30)
+    assert job.status().outcome.mode == "sync"
 
 
 @opensearch

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from rowferry.core import guard
 from rowferry.follow import applier, attachment, fast_lane, queue, slow_lane, threads
-from rowferry.run import plan
+from rowferry.run import plan, publish
 from rowferry.run.checks import proof
 from rowferry.run.loading import checkpoint, page_loop
 from rowferry.targets.search.managed import catalog
@@ -96,6 +96,7 @@ def small_core():
         (slow_lane, {"PAGES_IN_A_TURN": 2, "MAX_WAITING_IDS": 3}),
         (queue, {"MAX_PARTS": 2}),
         (plan, {"secrets": secrets}),
+        (publish, {"HEARTBEAT_POLLS": 1, "HEARTBEAT_POLL_SECONDS": 0}),
         (catalog, {"secrets": secrets}),
         (id_set, {"_BUCKETS": 1, "tempfile": SimpleNamespace(SpooledTemporaryFile=lambda **_: io.BytesIO())}),
     ]
