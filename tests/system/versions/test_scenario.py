@@ -7,7 +7,6 @@ import pytest
 from dev.stack import for_a_while
 from rowferry.cli.min_versions import refuse_old_servers
 from rowferry.errors import PermanentError
-from rowferry.follow import follower as follow
 from rowferry.util import versions
 from tests.support import existing
 from tests.support.database import Database
@@ -115,7 +114,6 @@ def ends(request, name):
 @pytest.mark.parametrize("ends", CASES, indirect=True)
 def test_a_jobs_life(ends, name, tmp_path, monkeypatch):
     db, engine, target, *products = ends
-    monkeypatch.setattr(follow, "LOG_INTERVAL", 0.05)
     db.run(TABLES)
     db.fill("product", 300, "n, CONCAT('Größe 🚲 ', n), 4000000000 + n, '{\"a\": 1}', '03:04:05.6'")
     db.fill("tag", 5, "n, CONCAT('tag ', n)")

@@ -3,7 +3,6 @@
 import pytest
 
 from rowferry.errors import PermanentError
-from rowferry.follow import follower as follow
 from tests.contract.kits.postgres import with_copies
 from tests.support import items
 from tests.support.database import Database
@@ -94,8 +93,7 @@ def test_a_connection_that_is_changed_during_a_run(db, staging, ferry, engine, n
     assert in_index(engine, name) == in_source(staging)
 
 
-def test_a_follower_that_reconnects_to_another_database(db, staging, ferry, engine, name, monkeypatch):
-    monkeypatch.setattr(follow, "TARGET_CHECK_INTERVAL", 60)
+def test_a_follower_that_reconnects_to_another_database(db, staging, ferry, engine, name):
     ferry.define(SYNCED, follow="1s").run()
     with Following(ferry) as follower:
         follower.until(lambda: follower.reports)

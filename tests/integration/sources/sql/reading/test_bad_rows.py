@@ -6,7 +6,6 @@ import time
 import pytest
 
 from rowferry.errors import PermanentError
-from rowferry.follow import follower as follow
 from rowferry.model.scopes import AllKeys
 from rowferry.sources.sql.reading import pages
 from rowferry.sources.sql.shards import lookup
@@ -228,8 +227,7 @@ def test_every_mode_rejects_the_same_rows(db, weights, ferry, values, table, con
         assert ferry.rejects().keys() == {"2", "7"}
 
 
-def test_a_follower_goes_on(db, weights, ferry, values, doubling, monkeypatch):
-    monkeypatch.setattr(follow, "LOG_INTERVAL", 0.05)
+def test_a_follower_goes_on(db, weights, ferry, values, doubling):
     source = {"table": "t", "columns": [WEIGHT], "binlog": True}
     ferry.define(source, transform=doubling, max_rejects=5).run()
     with Following(ferry) as follower:

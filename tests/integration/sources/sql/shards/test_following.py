@@ -2,7 +2,7 @@
 
 import pytest
 
-from rowferry.follow import follower as follow
+from rowferry.follow.fast_lane import FastLane
 from rowferry.sources.sql.changes.binlog import feed
 from rowferry.sources.sql.changes.binlog.log import Binlog
 from rowferry.sources.sql.dialects.mysql.session import MySql
@@ -87,7 +87,6 @@ def test_a_backlog_is_cut_and_resumed(db, ferry, values, monkeypatch):
 @slow
 @pytest.mark.parametrize("other", ["mysql", "mysql80"], indirect=True)
 def test_a_follower_over_two_connections(db, other, ferry, values, monkeypatch):
-    monkeypatch.setattr(follow, "TARGET_CHECK_INTERVAL", 0.2)
     create(db, [0, 1])
     create(other, [2, 3])
     ferry.define(sharded(3, conn_id=["source", "other"], spread=True, binlog=True), follow=True).run()
@@ -112,9 +111,9 @@ def test_many_shards_keep_one_task_a_small_position_and_an_idle_follower_cheap(d
     assert len(to_json(ferry.live().position)) < 2000
 
     statements, turns = [], []
-    send, turn = MySql._send, follow._Follower.turn
+    send, turn = MySql._send, FastLane.turn
     monkeypatch.setattr(MySql, "_send", lambda *arguments: statements.append(1) or send(*arguments))
-    monkeypatch.setattr(follow._Follower, "turn", lambda self: (turn(self), turns.append(len(statements))))
+    monkeypatch.setattr(FastLane, "turn", lambda self: (turn(self), turns.append(len(statements)))[0])
     with Following(ferry) as follower:
         follower.until(lambda: len(turns) > 8)
     assert turns[8] - turns[3] < 100

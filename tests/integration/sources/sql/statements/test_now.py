@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from rowferry.model.scopes import Changes
-from rowferry.sources.sql.changes.binlog import feed
+from rowferry.sources.sql.changes.binlog import tail
 from tests.contract.kits.postgres import opened
 from tests.support.following import Following
 
@@ -60,7 +60,7 @@ def test_times_that_pass_during_a_run(db, ferry, engine, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("table", ["t", ["t", "u"]])
 def test_a_follower_of_the_log_sees_a_childs_time_pass(db, ferry, engine, name, monkeypatch, table):
-    monkeypatch.setattr(feed, "CLOCK_INTERVAL", timedelta(seconds=0.5))
+    monkeypatch.setattr(tail, "CLOCK_INTERVAL", timedelta(seconds=0.5))
     db.run(f"{TABLE} CREATE TABLE u LIKE t; CREATE TABLE sale (id INT PRIMARY KEY, starts DATETIME(6))")
     db.run(f"INSERT INTO sale VALUES (1, {TOKYO} + INTERVAL 1 DAY)")
     sale = {"table": "sale", "join": {"id": "id"}, "one": True, "value": "on", "updated_at": ["starts"]}

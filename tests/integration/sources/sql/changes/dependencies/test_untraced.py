@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from rowferry.errors import PermanentError
-from rowferry.follow import follower as follow
+from rowferry.follow import repairs
 from rowferry.model.scopes import Changes, KeyList
 from rowferry.sources.base import GapError
 from tests.support.following import Following, is_right, synced
@@ -169,14 +169,15 @@ def test_the_follower_spaces_its_reconciles_and_delivers_meanwhile(
         return {id: (fields["v"], fields["n"]) for id, fields in engine.documents(name).items()}
 
     ferry.define(RATE, follow=True).run()
-    monkeypatch.setattr(follow, "MAX_RECONCILE_SHARE", 0)
+    monkeypatch.setattr(repairs, "MAX_RECONCILE_SHARE", 0)
     with Following(ferry) as follower:
         db.run("BEGIN; INSERT INTO rate VALUES (3, 1); UPDATE p SET v = 1 WHERE id = 1; COMMIT")
         follower.until(lambda: shown() == {"1": (1, 3), "2": (0, 2)})
         db.run("UPDATE p SET v = 2 WHERE id = 1")
         follower.until(lambda: shown()["1"] == (2, 3))
+        follower.until(lambda: follower.heartbeat().gap)
         assert (ferry.status().follower.gap.startswith("rate has changed"), follower.causes) == (True, [])
-        monkeypatch.setattr(follow, "MAX_RECONCILE_SHARE", 1)
+        monkeypatch.setattr(repairs, "MAX_RECONCILE_SHARE", 1)
         follower.until(lambda: shown()["2"] == (0, 3) and not ferry.status().follower.gap)
     assert len(follower.causes) == 1
     assert is_right(ferry)
@@ -190,7 +191,7 @@ def test_the_follower_delivers_during_a_reconcile_of_its_own(db, shop, ferry, en
             super().repair(ctx, cause)
 
     ferry.define(RATE, follow=True).run()
-    monkeypatch.setattr(follow, "MAX_RECONCILE_SHARE", 1)
+    monkeypatch.setattr(repairs, "MAX_RECONCILE_SHARE", 1)
     db.run("INSERT INTO rate VALUES (3, 1)")
     with Slow(ferry) as follower:
         follower.until(lambda: ferry.status().outcome.mode == "reconcile")
@@ -206,7 +207,7 @@ def test_reconciles_take_a_tenth_of_the_time(db, shop, ferry):
     for minutes, is_too_soon in {9: True, 11: False}.items():
         began = datetime.now(UTC) - timedelta(minutes=minutes)
         live.position = replace(live.position, reconciled_at=began, reconcile_seconds=60)
-        assert follow._is_too_soon(live) == is_too_soon
+        assert repairs.is_too_soon(live) == is_too_soon
 
 
 def test_a_running_variable_is_not_traced_row_by_row(db, ferry, shop):
