@@ -14,28 +14,28 @@ class SortedKeys:
         self._db.execute("CREATE TABLE keys (key BLOB PRIMARY KEY) WITHOUT ROWID")
 
     def add(self, keys: Iterable[_Key]) -> None:
-        self._db.executemany("INSERT OR IGNORE INTO keys VALUES (?)", zip(sorted(map(_encoded, keys))))
+        self._db.executemany("INSERT OR IGNORE INTO keys VALUES (?)", zip(sorted(map(encoded, keys))))
 
     def count_after(self, key: Sequence[str]) -> int:
-        return int(self._db.execute("SELECT COUNT(*) FROM keys WHERE key > ?", [_encoded(key)]).fetchone()[0])
+        return int(self._db.execute("SELECT COUNT(*) FROM keys WHERE key > ?", [encoded(key)]).fetchone()[0])
 
     def after(self, key: Sequence[str], most: int) -> list[_Key]:
         """Return the next keys. A key without parts lies before all others."""
         found = self._db.execute(
-            "SELECT key FROM keys WHERE key > ? ORDER BY key LIMIT ?", [_encoded(key), most]
+            "SELECT key FROM keys WHERE key > ? ORDER BY key LIMIT ?", [encoded(key), most]
         )
-        return [_decoded(data) for (data,) in found]
+        return [decoded(data) for (data,) in found]
 
     def close(self) -> None:
         self._db.close()
 
 
-def _encoded(key: Sequence[str]) -> bytes:
+def encoded(key: Sequence[str]) -> bytes:
     parts = [part.encode(errors="surrogatepass") for part in key]
     return b"".join([len(part).to_bytes(4, "big") + part for part in parts])
 
 
-def _decoded(data: bytes) -> _Key:
+def decoded(data: bytes) -> _Key:
     parts, at = [], 0
     while at < len(data):
         start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4], "big")

@@ -1,7 +1,6 @@
 """A SQL source's tail: one for each connection, of its log or of its timestamps, joined into one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
 import msgspec
@@ -10,7 +9,8 @@ from rowferry.errors import StartOverError, TransientError
 from rowferry.model.keys import Key
 from rowferry.model.scopes import Changes
 from rowferry.sources.base import GapError, OnTags, ReadPlan, TablesChangedError
-from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled
+from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled, PolledKeys
+from rowferry.sources.sql.changes.polling.tail import PollingTail, polled_keys
 from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.shards.positions import for_connection, joint_position
 from rowferry.sources.tail import Delta, Point, Readers
@@ -87,40 +87,11 @@ class SqlTail:
         return after._replace(position=scope.after)
 
 
-class _PollingTail:
-    """Polls a connection's timestamps."""
-
-    def __init__(self, connection: SourceConnection, after: Point) -> None:
-        self._connection = connection
-        self._position = after.position
-
-    def take(self, few: int, on_tags: OnTags) -> Delta:
-        connection, as_of = self._connection, datetime.now(UTC)
-        lag = connection.db.replica_lag()
-        watermark = connection.db.now() - timedelta(seconds=lag or 0)
-        delta = Delta(Point(watermark.isoformat(), as_of, lag))
-        try:
-            polled = Polled(connection.conn_id, connection.watermark(Changes(self._position)))
-        except GapError as gap:
-            delta.gap = str(gap)
-        else:
-            for keys in _polled_keys(connection, polled):
-                delta.keys += keys
-                if len(delta.keys) > few:
-                    delta.keys, delta.bulk = [], [polled]
-                    break
-        self._position = delta.until.position
-        return delta
-
-    def close(self) -> None:
-        pass
-
-
 def _tail_of(
     connection: SourceConnection, after: Point, readers: Readers, wake: Callable[[], None]
 ) -> _ConnectionTail:
     if not connection.binlog_feed:
-        return _PollingTail(connection, after)
+        return PollingTail(connection, after)
     from rowferry.sources.sql.changes.binlog.tail import BinlogTail
 
     return BinlogTail(connection.binlog_feed, connection.connections, after, readers, wake)
@@ -136,18 +107,16 @@ def bulk_between(connection: SourceConnection, digest: str, after: Any, until: A
     return tail.bulk_between(connection.binlog_feed, first.after, last.after)
 
 
-def bulk_keys(connection: SourceConnection, part: LogRange | LogValues | Polled) -> Iterator[list[Key]]:
+def bulk_keys(
+    connection: SourceConnection, part: LogRange | LogValues | Polled | PolledKeys
+) -> Iterator[list[Key]]:
     if isinstance(part, Polled):
-        return _polled_keys(connection, part)
+        scope = connection.window_after(part.watermark)
+        return polled_keys(connection, connection.polled_trees(scope), scope)
+    if isinstance(part, PolledKeys):
+        return iter([part.keys])
     assert connection.binlog_feed
     if isinstance(part, LogValues):
         return connection.binlog_feed.resolver.keys_of(part.values)
     bounds = msgspec.to_builtins({"after": part.after, "until": part.until})
     return (keys for keys, _ in connection.binlog_feed.batches(bounds, None))
-
-
-def _polled_keys(connection: SourceConnection, polled: Polled) -> Iterator[list[Key]]:
-    scope = connection.window_after(polled.watermark)
-    for tree in connection.polled_trees(scope):
-        for keys in connection.timestamp_feed(tree, scope).batches([None, None], None):
-            yield [tree.prefix + key for key in keys]

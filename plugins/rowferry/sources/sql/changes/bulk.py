@@ -1,8 +1,9 @@
-"""The parts of a follower's bulk work on a SQL source. Their keys are not looked up yet."""
+"""The parts of a follower's bulk work on a SQL source."""
 
 from datetime import datetime
 from typing import NamedTuple
 
+from rowferry.model.keys import Key
 from rowferry.sources.sql.changes.binlog.types import LogPosition
 from rowferry.sources.sql.changes.dependencies.affected_keys import ValuesByPath
 
@@ -27,3 +28,10 @@ class Polled(NamedTuple):
 
     conn_id: str
     watermark: datetime
+
+
+class PolledKeys(NamedTuple):
+    """Many keys that one poll has found."""
+
+    conn_id: str
+    keys: list[Key]

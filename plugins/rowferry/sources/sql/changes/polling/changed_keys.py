@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from rowferry.errors import PermanentError
 from rowferry.job.sql_text import with_variables
 from rowferry.sources.sql.changes.dependencies.joins import exact_match, indexable_match, is_unusual
+from rowferry.sources.sql.dialects.base import Database
 from rowferry.sources.sql.dialects.columns import TIMES, Column, Family
 from rowferry.sources.sql.reading.keyset import KeyOrder, KeySet
 from rowferry.sources.sql.relations.relation import Link, Relation, RelationContext, RelationSql
@@ -19,17 +20,26 @@ from rowferry.util.sql_names import fold
 FIRST_EPOCH_MILLIS = 10**11
 MAX_CLOCK_SHIFT = timedelta(hours=3)
 BEGINNING = datetime(1970, 1, 2, tzinfo=UTC)
+# By dialect: the checksum of one value, and what stands between and around numbers that become one text.
+_CHECKSUMS = {
+    "mysql": ("CRC32({})", ", ", "CONCAT_WS(',', {})"),
+    "postgres": ("(CAST(hashtext(CAST({} AS text)) AS bigint) & 4294967295)", " || ',' || ", "{}"),
+    "oracle": ("ORA_HASH({})", " || ',' || ", "{}"),
+}
 
 
 class Window:
     """The time from `since` up to, but not including, `until`. Either end may be open."""
 
-    def __init__(self, since: datetime | None, until: datetime | None, zone: ZoneInfo) -> None:
+    def __init__(
+        self, since: datetime | None, until: datetime | None, zone: ZoneInfo, reached: datetime | None = None
+    ) -> None:
+        """Without `until`, future times that wait for their turn count up to `reached`: by default, now."""
         # Columns round fractions of a second away.
         self.since = since and since.astimezone(UTC).replace(microsecond=0)
         self.until = until and until.astimezone(UTC)
         self._zone = zone
-        self._reached: datetime | None = None
+        self._reached = reached
 
     def tests(self, relation: Relation) -> list[Sql]:
         """Return one condition for each timestamp column. A row has changed if it meets any."""
@@ -74,30 +84,58 @@ def _wall_time(instant: datetime, offset_at: datetime, zone: ZoneInfo) -> dateti
     return instant.replace(tzinfo=None) + (offset_at.astimezone(zone).utcoffset() or timedelta())
 
 
+def checksum(db: Database, *expressions: str) -> str:
+    """Return the SQL for a number of 32 bits that depends on these values."""
+    function, separator, around = _CHECKSUMS[db.sql_dialect]
+    each = list(map(function.format, expressions))
+    return function.format(around.format(separator.join(each))) if len(each) > 1 else each[0]
+
+
 def changed_keys(context: RelationContext, root: Root, window: Window) -> KeySet:
     """Return the changed keys. No `where` is applied, so that a row that left a filter is found too."""
-    branches = _branches(root, root.key.columns, window)
-    branches += [_users_query(context, root, name, window) for name in root.spec.changed or ()]
+    return _key_set(context, root, window, each_time=False)
+
+
+def changed_rows(context: RelationContext, root: Root, window: Window) -> KeySet:
+    """Return a key for each timestamp in the window, with that timestamp's checksum as `rowferry_time`."""
+    return _key_set(context, root, window, each_time=True)
+
+
+def _key_set(context: RelationContext, root: Root, window: Window, *, each_time: bool) -> KeySet:
+    branches = _branches(root, root.key.columns, window, each_time)
+    branches += [_users_query(context, root, name, window, each_time) for name in root.spec.changed or ()]
     columns = [
         replace(column, sql=f"changed.rowferry_{at}", select=f"changed.rowferry_{at}", labels=None)
         for at, column in enumerate(root.key.columns)
     ]
-    return KeySet(root.db, KeyOrder(columns), sql("(", joined(" UNION ", branches), ") changed"))
+    return KeySet(root.db, KeyOrder(columns), sql("(", _union(branches, each_time), ") changed"))
 
 
-def _branches(relation: Relation, wanted: Sequence[Column], window: Window) -> list[Sql]:
+def _union(queries: Sequence[Sql], each_time: bool) -> Sql:
+    return joined(" UNION ALL " if each_time else " UNION ", queries)
+
+
+def _select(listed: str, time: str, each_time: bool) -> str:
+    return f"SELECT {listed}, {time} AS rowferry_time" if each_time else f"SELECT DISTINCT {listed}"
+
+
+def _branches(relation: Relation, wanted: Sequence[Column], window: Window, each_time: bool) -> list[Sql]:
     """Return queries for the wanted columns of the rows that changed, or have a changed descendant."""
     db = relation.db
-    select = "SELECT DISTINCT " + ", ".join(
+    listed = ", ".join(
         f"{db.comparable(column.select, column)} AS rowferry_{at}" for at, column in enumerate(wanted)
     )
     # One for each clock, so that each uses its index.
-    branches = [sql(select, f" FROM {relation.origin.sql}", where(test)) for test in window.tests(relation)]
+    branches = [
+        sql(_select(listed, checksum(db, clock.sql), each_time), f" FROM {relation.origin.sql}", where(test))
+        for clock, test in zip(relation.clocks, window.tests(relation), strict=True)
+    ]
+    select = _select(listed, "rowferry_below.rowferry_time", each_time)
     for child in relation.children.values():
-        if below := _branches(child, [link.column for link in child.links], window):
+        if below := _branches(child, [link.column for link in child.links], window, each_time):
             for on in _join_conditions(relation, child.links):
                 join = f") rowferry_below {db.ordered_join} {relation.origin.sql} ON {on}"
-                branches.append(sql(select, " FROM (", joined(" UNION ", below), join))
+                branches.append(sql(select, " FROM (", _union(below, each_time), join))
     return branches
 
 
@@ -125,7 +163,7 @@ def parent_side(parent: Relation, link: Link) -> str:
     return column.sql
 
 
-def _users_query(context: RelationContext, root: Root, name: str, window: Window) -> Sql:
+def _users_query(context: RelationContext, root: Root, name: str, window: Window, each_time: bool) -> Sql:
     """Return a `changed` query with the window's times filled in, and check that it yields the key."""
     db, text = root.db, context.include.sql(name)
     # The query may compare TIMESTAMP columns, which are in UTC, or DATETIME columns, which are not.
@@ -158,4 +196,4 @@ def _users_query(context: RelationContext, root: Root, name: str, window: Window
         for at, (column, part) in enumerate(zip(columns, root.key.columns, strict=True))
     )
     is_known = [f"{column.sql} IS NOT NULL" for column in columns]
-    return sql(f"SELECT DISTINCT {listed} FROM {origin.sql}", where(*is_known))
+    return sql(_select(listed, "0", each_time), f" FROM {origin.sql}", where(*is_known))
