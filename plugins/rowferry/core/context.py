@@ -20,6 +20,7 @@ from rowferry.model.scopes import Scope
 from rowferry.model.source_identity import AnotherDatabaseError, HasOrigins, Origins, Reconnects
 from rowferry.sources import open_source
 from rowferry.sources.base import Borrows, Lookup, OffersColumns, Page, Source, Split
+from rowferry.sources.tail import OnSeveralServers, Postpone
 from rowferry.state.rejects import Rejects
 from rowferry.targets import open_target
 from rowferry.targets.base import (
@@ -56,12 +57,16 @@ class JobContext:
     origins: Origins | None = None
     # Where the source borrows its connections, if it shares them with other jobs.
     pool: SessionPool | None = None
+    # Takes the keys that need a server which is down. Without it, fetching them fails.
+    postpone: Postpone | None = None
 
     @cached_property
     def source(self) -> Source:
         source = open_source(self.job, self.connections, self.include)
         if self.pool and isinstance(source, Borrows):
             source.borrow_from(self.pool)
+        if self.postpone and isinstance(source, OnSeveralServers):
+            source.postpone_with(self.postpone)
         if isinstance(source, Lookup) and (self.job.target.is_searched or self.job.deletes):
             source.find_tagged_with(self._tagged_keys)
         self._pin_origins(source, self.origins)
@@ -156,12 +161,18 @@ class JobContext:
             return self.source.pages_in_columns(scope, split, cursor, size)
         return self.source.pages(scope, split, cursor, size)
 
-    def ask_origins(self) -> Origins:
-        """Ask which databases the source's connections lead to now."""
-        found = self.source.origins() if isinstance(self.source, HasOrigins) else {}
-        return Origins(
-            by_connection=found, shards=self.job.shards_digest, variables=self.job.variables_digest
-        )
+    def ask_origins(self, known: Origins | None = None) -> Origins:
+        """Ask which databases the source's connections lead to now.
+
+        For a follower, the known ones of the same shards stand in for servers that are down.
+        """
+        source, shards, variables = self.source, self.job.shards_digest, self.job.variables_digest
+        is_alike = known and (known.shards, known.variables) == (shards, variables)
+        if known and is_alike and isinstance(source, OnSeveralServers):
+            found = source.origins_or(known.by_connection)
+        else:
+            found = source.origins() if isinstance(source, HasOrigins) else {}
+        return Origins(by_connection=found, shards=shards, variables=variables)
 
     def expect(self, origins: Origins | None) -> None:
         """Refuse from now on to read other databases than these, also after the source is opened again."""

@@ -31,8 +31,8 @@ class DeletionsContext(JobContext):
         # A document of the key alone would replace a whole one.
         raise PermanentError("The job of the live generation can't be built, so it only delivers deletions.")
 
-    def ask_origins(self) -> Origins:
-        return replace(super().ask_origins(), shards=self.whole_job.shards_digest)
+    def ask_origins(self, known: Origins | None = None) -> Origins:
+        return replace(super().ask_origins(known), shards=self.whole_job.shards_digest)
 
     @property
     def _job_of_target(self) -> Job:

@@ -32,6 +32,7 @@ class Lane(ABC):
         self._ctx = ctx
         self._delivery = delivery
         self._queue = delivery.queue
+        ctx.postpone = self._queue.postpone
         self._woken = threading.Event()
         self._page_size = min(ctx.job.page_size, MAX_PAGE_SIZE)
         # Why its last turn could not deliver, or not all.

@@ -1,9 +1,12 @@
 """One job's queue: the work that its lanes have not finished, and so the position that may be stored."""
 
+import json
 import threading
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rowferry.model.keys import Key
 from rowferry.model.stats import Stats
 from rowferry.sources.tail import Delta, Point
 from rowferry.state.records import SlowCursor
@@ -59,6 +62,21 @@ class Held:
     ids: IdSet = field(default_factory=IdSet)
 
 
+@dataclass
+class Postponed:
+    """The keys, and the parts of bulk work, that wait for a server which is down."""
+
+    since: Milestone
+    parts: list[Any] = field(default_factory=list)
+    _keys: IdSet = field(default_factory=IdSet)
+
+    def add(self, keys: Sequence[Key]) -> None:
+        self._keys.add(map(json.dumps, keys))
+
+    def chunks(self) -> Iterator[list[Key]]:
+        return ([tuple(json.loads(key)) for key in some] for some in self._keys.chunks())
+
+
 class WorkQueue:
     """Shared by a job's threads. Its memory is bounded, since all work that waits is merged into one."""
 
@@ -68,6 +86,9 @@ class WorkQueue:
         self._current: Work | None = None
         self._next: Work | None = None
         self._held: Held | None = None
+        # Those that the slow lane has taken up again, and those that came since.
+        self._resumed: Postponed | None = None
+        self._postponed: Postponed | None = None
         self._stats = Stats()
         self.gap = start.gap
         if cursor := start.cursor:
@@ -87,15 +108,19 @@ class WorkQueue:
     def held_reason(self) -> str | None:
         return held.reason if (held := self._held) else None
 
+    @property
+    def has_postponed(self) -> bool:
+        return bool(self._resumed or self._postponed)
+
     def checkpoint(self) -> Checkpoint:
         with self._lock:
             if self.gap:
                 # The run that closes the gap does the slow lane's work too.
                 return Checkpoint(self._reached.point, None, self.gap)
             work = self._current or self._next
-            if self._held:
-                # Without a cursor, since held keys may lie before it.
-                return Checkpoint(min(self._held.since, work.after if work else self._reached).point)
+            if self._held or self.has_postponed:
+                # Without a cursor, since the keys that wait may lie before it.
+                return Checkpoint(self._earliest().point)
             return Checkpoint(work.after.point, work.cursor) if work else Checkpoint(self._reached.point)
 
     def advance(self, delta: Delta) -> None:
@@ -146,6 +171,24 @@ class WorkQueue:
             ids, self._held.ids = self._held.ids, IdSet()
             return ids, self._held.since
 
+    def postpone(self, keys: Sequence[Key] = (), parts: Sequence[Any] = ()) -> None:
+        """Keep work for later. The position stays before whatever a lane may be at now."""
+        with self._lock:
+            postponed = self._postponed = self._postponed or Postponed(self._earliest())
+            postponed.add(keys)
+            postponed.parts += parts
+
+    def take_postponed(self) -> Postponed | None:
+        """Return the postponed work that the slow lane is to do now. It stays until it is finished."""
+        with self._lock:
+            if not self._resumed:
+                self._resumed, self._postponed = self._postponed, None
+            return self._resumed
+
+    def finish_postponed(self) -> None:
+        with self._lock:
+            self._resumed = None
+
     def count(self, stats: Stats) -> None:
         with self._lock:
             self._stats.add(stats)
@@ -154,3 +197,8 @@ class WorkQueue:
         with self._lock:
             stats, self._stats = self._stats, Stats()
             return stats
+
+    def _earliest(self) -> Milestone:
+        """Return the last milestone before all that is unfinished."""
+        work, waiting = self._current or self._next, (self._held, self._resumed, self._postponed)
+        return min([work.after if work else self._reached, *(each.since for each in waiting if each)])

@@ -1,7 +1,8 @@
 """The slow lane: it mends a job's bulk work in key order, and tries its rejects and held deletions again."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from rowferry.core.context import JobContext
 from rowferry.core.deletions_context import DeletionsContext
@@ -12,7 +13,7 @@ from rowferry.follow.queue import Work
 from rowferry.model.keys import Key
 from rowferry.run.loading.throttle import Throttle
 from rowferry.sources.base import GapError, TablesChangedError
-from rowferry.sources.tail import Followable
+from rowferry.sources.tail import Followable, OnSeveralServers, ServerDownError
 from rowferry.state.records import SlowCursor
 from rowferry.util.backoff import Backoff
 from rowferry.util.id_set import IdSet
@@ -45,11 +46,12 @@ class SlowLane(Lane):
         self._worked_at: float | None = None
 
     def turn(self) -> float:
+        outage = self._resume_postponed()
         has_worked = self._sweep() | self._retry_held() | self._retry_rejects()
         if work := self._queue.take():
             self._work_on(work)
-        self._report(None)
-        if work or has_worked:
+        self._report(outage)
+        if work or has_worked or outage:
             self._worked_at = time.monotonic()
         elif self._worked_at and time.monotonic() - self._worked_at > CLOSE_AFTER_SECONDS:
             self._ctx.reopen()
@@ -90,24 +92,33 @@ class SlowLane(Lane):
             self._queue.finish()
             delivery.notify()
 
-    def _keys_of(self, work: Work) -> SortedKeys:
-        source, keys, cursor = self._ctx.source, SortedKeys(), work.cursor
+    def _find_keys(
+        self, parts: Callable[[Followable], Iterable[Any]], add: Callable[[list[Key]], None]
+    ) -> None:
+        """Pass on the keys of some bulk. A part whose server is down is postponed."""
+        source = self._ctx.source
         assert isinstance(source, Followable)
         try:
-            for part in work.parts or source.bulk_between(
-                work.after.point.position, work.until.point.position
-            ):
-                for some in source.bulk_keys(part):
-                    keys.add(some)
-                    self._delivery.raise_if_ending()
-        except BaseException as error:
-            keys.close()
-            if isinstance(error, GapError):
-                self._delivery.add_gap(str(error))
-                raise TablesChangedError(f"The tables may have changed, since {error}.") from None
-            raise
-        # Before the cursor can pass the changes that could not be traced.
+            for part in parts(source):
+                try:
+                    for some in source.bulk_keys(part):
+                        add(some)
+                        self._delivery.raise_if_ending()
+                except ServerDownError:
+                    self._queue.postpone(parts=[part])
+        except GapError as error:
+            self._delivery.add_gap(str(error))
+            raise TablesChangedError(f"The tables may have changed, since {error}.") from None
+        # Before the position can pass the changes that could not be traced.
         self._delivery.take_untraced(self._ctx)
+
+    def _keys_of(self, work: Work) -> SortedKeys:
+        keys, cursor, ends = SortedKeys(), work.cursor, (work.after.point.position, work.until.point.position)
+        try:
+            self._find_keys(lambda source: work.parts or source.bulk_between(*ends), keys.add)
+        except BaseException:
+            keys.close()
+            raise
         self._last_key = tuple(cursor.key) if cursor else ()
         self._waiting_ids = list(cursor.waiting_ids) if cursor else []
         self._leftover = Leftover(IdSet([self._waiting_ids]))
@@ -146,6 +157,25 @@ class SlowLane(Lane):
         self._delivery.show(ctx)
         self._must_sweep = False
         return True
+
+    def _resume_postponed(self) -> ServerDownError | None:
+        """Mend what has waited for a server, once all are up. Return the error of one that is not."""
+        if not self._queue.has_postponed:
+            return None
+        ctx, leftover = self._ctx, Leftover()
+        assert isinstance(ctx.source, OnSeveralServers)
+        if outage := ctx.source.outage():
+            return outage
+        if postponed := self._queue.take_postponed():
+            self._find_keys(lambda _: postponed.parts, postponed.add)
+            for keys in postponed.chunks():
+                self._mend_keys(keys, leftover, lambda batch: batch.visited, lambda *_: None)
+            self._delivery.finish(ctx, leftover, postponed.since)
+            self._delivery.take_untraced(ctx)
+            self._delivery.show(ctx)
+            self._queue.finish_postponed()
+            self._delivery.notify()
+        return None
 
     def _retry_held(self) -> bool:
         if not self._queue.held_reason:

@@ -1,14 +1,19 @@
 """What a follower needs of a source: a tail, which hands over the keys that have changed as they come."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
-from rowferry.errors import RowferryError
+from rowferry.errors import RowferryError, TransientError
 from rowferry.model.keys import Key
+from rowferry.model.source_identity import Origin
 from rowferry.sources.base import OnTags
+
+
+class ServerDownError(TransientError):
+    """One of a source's several servers can't be read now."""
 
 
 class Point(NamedTuple):
@@ -101,3 +106,20 @@ class Followable(Protocol):
 
     def with_later_watermark(self, position: Any, other: Any) -> Any:
         """Return the position with the other's watermark, if that is later. A tail of a log leaves it be."""
+
+
+Postpone = Callable[[Sequence[Key]], None]
+
+
+@runtime_checkable
+class OnSeveralServers(Protocol):
+    """A source that may lie on several servers. With a follower's pool, it waits for none that is down."""
+
+    def postpone_with(self, postpone: Postpone) -> None:
+        """Let `fetch` go on without a server, and pass on the keys that must be fetched again with it."""
+
+    def outage(self) -> ServerDownError | None:
+        """Return the error of a server that is down now, if any is."""
+
+    def origins_or(self, known: Mapping[str, Origin]) -> dict[str, Origin]:
+        """Ask what each connection leads to now. Take a server that is down for the known one."""

@@ -6,9 +6,9 @@ The usual pools let a slow borrower hold up all others, and do not serve waiters
 import threading
 import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 SIZE = 4
 # A connection that has been out for longer no longer counts, so that its borrower holds up nobody.
@@ -113,17 +113,21 @@ class SessionPool:
         self._size = size
         self._overdue_seconds = overdue_seconds
         self._lock = threading.Lock()
-        self._lenders: dict[Hashable, Lender[Any]] = {}
+        self._shared: dict[Hashable, Closeable] = {}
 
     def lender(self, server: Hashable) -> Lender[Any]:
         """Return the lender for all who give this key."""
+        return self.shared(server, lambda: Lender(self._size, self._overdue_seconds))
+
+    def shared(self, key: Hashable, make: Callable[[], C]) -> C:
+        """Return the one object for all who give this key. It is closed with the pool."""
         with self._lock:
-            if server not in self._lenders:
-                self._lenders[server] = Lender(self._size, self._overdue_seconds)
-            return self._lenders[server]
+            if key not in self._shared:
+                self._shared[key] = make()
+            return cast(C, self._shared[key])
 
     def close(self) -> None:
         with self._lock:
-            self._size, lenders = 0, list(self._lenders.values())
-        for lender in lenders:
-            lender.close()
+            self._size, shared = 0, list(self._shared.values())
+        for each in shared:
+            each.close()

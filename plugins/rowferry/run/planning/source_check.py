@@ -15,7 +15,7 @@ from rowferry.state.records import Generation, Position
 
 def admit_source(ctx: JobContext, before: Generation | None, *, has_moved: bool = False) -> Origins:
     """Check that the source is the generation's database, and no older, and hold the context to it."""
-    now = ctx.ask_origins()
+    now = ctx.ask_origins(origins_of(before))
     if known := _known(before, now):
         moved = now.moved_since(known)
         if moved and not has_moved:

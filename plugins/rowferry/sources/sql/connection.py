@@ -30,6 +30,7 @@ from rowferry.sources.sql.relations.index_advice import advise
 from rowferry.sources.sql.relations.relation import RelationContext
 from rowferry.sources.sql.relations.time_uses import TimeUses
 from rowferry.sources.sql.relations.tree import Tree
+from rowferry.sources.sql.shards.outages import Gate, ImpatientGate, Probe
 from rowferry.sources.sql.statements import now
 from rowferry.sources.sql.statements.page_dependent import refuse_variables
 from rowferry.sources.sql.time_zones.offsets import is_utc
@@ -74,7 +75,11 @@ class SourceConnection:
         self.conn_id = conn_id
         self.kind = _kind_of(job.source, connections, conn_id)
         zone = ZoneInfo(job.source.timezone)
-        self.db = _open_database(self.kind, connections, conn_id, zone, is_sharded=job.is_sharded)
+        self._open = partial(_open_database, self.kind, connections, conn_id, zone, is_sharded=job.is_sharded)
+        self.db = self._open()
+        # Whatever a follower calls goes through it.
+        self.gate = Gate()
+        self.reads_log, self.has_clocks = job.source.binlog, job.source.has_clocks
         self._catalog = Catalog(self.db, zone)
         has_now = now.is_ours(job.source, include)
         self.db.zone_of_now = zone if has_now else None
@@ -174,7 +179,8 @@ class SourceConnection:
         return found & set(keys)
 
     def take_untraced(self, *, has_dropped: bool) -> str | None:
-        return self.binlog_feed.untraced_changes.take(has_dropped=has_dropped) if self.binlog_feed else None
+        binlog_feed: BinlogFeed | None = vars(self).get("binlog_feed")
+        return binlog_feed.untraced_changes.take(has_dropped=has_dropped) if binlog_feed else None
 
     def progress_at(self, scope: Changes) -> dict[str, int]:
         """Return the GTIDs of the scope's position, if it has any, as an origin's progress."""
@@ -185,13 +191,26 @@ class SourceConnection:
         if isinstance(self.db, PooledSession):
             self.db.borrow_from(pool, is_pinned=bool(self._spec.binlog))
 
+    def stop_waiting_when_down(self, pool: SessionPool) -> None:
+        to = self.connections.get(self.conn_id)
+        server = Probe, to.conn_type, to.host, to.port, to.login, to.password, to.schema, repr(to.extra)
+        probe = pool.shared(server, lambda: Probe(self._open()))
+        self.gate = ImpatientGate(self.conn_id, probe, self._release_session)
+
     def release(self) -> None:
-        if binlog_feed := vars(self).get("binlog_feed"):
-            binlog_feed.release()
+        if self.gate.is_free:
+            if binlog_feed := vars(self).get("binlog_feed"):
+                binlog_feed.release()
+            self._release_session()
+
+    def close(self) -> None:
+        self.gate.when_free(self._close)
+
+    def _release_session(self) -> None:
         if isinstance(self.db, PooledSession):
             self.db.release()
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if binlog_feed := vars(self).get("binlog_feed"):
             binlog_feed.close()
         self.db.close()

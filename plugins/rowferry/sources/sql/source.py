@@ -1,7 +1,8 @@
 """The SQL source: it cuts a scope into splits, and reads them. A plain table is the case of one shard."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from rowferry.job.include import Include
 from rowferry.job.model import Job
@@ -15,7 +16,7 @@ from rowferry.model.source_identity import Origin
 from rowferry.model.table_identity import Overlap, Written
 from rowferry.sources.base import FindTagged, GapError, Page, ReadPlan, Split
 from rowferry.sources.sql import tail, target_overlap
-from rowferry.sources.sql.connection import modes_of
+from rowferry.sources.sql.connection import SourceConnection, modes_of
 from rowferry.sources.sql.dialects.columns import Column
 from rowferry.sources.sql.reading import key_ranges
 from rowferry.sources.sql.reading.splits import list_splits
@@ -23,12 +24,14 @@ from rowferry.sources.sql.relations import definition
 from rowferry.sources.sql.relations.field_names import with_sampled_names
 from rowferry.sources.sql.relations.root import Root
 from rowferry.sources.sql.shards.opening import given_with_shard, key_with_shard, open_shards
-from rowferry.sources.sql.shards.planning import plan_shards
+from rowferry.sources.sql.shards.planning import plan_shards, with_findings
 from rowferry.sources.sql.shards.positions import for_connection, with_later_watermark
 from rowferry.sources.sql.shards.reader import CrossShardReader
-from rowferry.sources.sql.shards.shard import refuse_repeated_tables
-from rowferry.sources.tail import Point, Readers, Tail
+from rowferry.sources.sql.shards.shard import Shard, refuse_repeated_tables
+from rowferry.sources.tail import Point, Postpone, Readers, ServerDownError, Tail
 from rowferry.util.session_pool import SessionPool
+
+T = TypeVar("T")
 
 
 def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
@@ -49,11 +52,24 @@ class SqlSource:
         # 1 if keys start with their shard's name, else 0.
         self._prefix_size = len(self._shards[0].prefix)
         self._are_shards_distinct = not self._digest
+        self._goes_on_without_servers = False
 
-    @property
+    @cached_property
     def root(self) -> Root:
         """The root relation of the first shard. All shards are alike."""
-        return self._shards[0].root
+        first = self._first
+        return first.connection.gate.call(lambda: first.root)
+
+    @cached_property
+    def _first(self) -> Shard:
+        """The shard that all must be like. For a follower it is the first whose server is up."""
+        if not self._goes_on_without_servers:
+            return self._shards[0]
+        up = self._on_servers_up(lambda connection: connection.db.check())
+        first = next(shard for shard in self._shards if shard.connection in up)
+        for shard in self._shards:
+            shard.first = first
+        return first
 
     @property
     def modes(self) -> frozenset[Mode]:
@@ -65,14 +81,14 @@ class SqlSource:
 
     @property
     def key(self) -> Sequence[KeyPart]:
-        return key_with_shard(self._shards) if self._prefix_size else self.root.key_parts
+        return key_with_shard(self.root, self._shards) if self._prefix_size else self.root.key_parts
 
     def check(self) -> None:
-        for connection in self._connections:
-            connection.db.check()
+        self._on_servers_up(lambda connection: connection.db.check())
 
     def overlaps(self, written: Written) -> list[Overlap]:
-        return target_overlap.overlaps(self._connections, written)
+        found = self._on_servers_up(lambda connection: target_overlap.overlaps([connection], written))
+        return [overlap for overlaps in found.values() for overlap in overlaps]
 
     def definition(self) -> Any:
         """Return what shapes a record. It names no shard, so shards can come and go without a rebuild."""
@@ -120,6 +136,7 @@ class SqlSource:
             yield from shard.first_pages(first_size, page_size)
 
     def fetch(self, keys: Sequence[Key]) -> Iterator[Page]:
+        _ = self.root  # The other shards are described by it.
         return self._reader.fetch(keys)
 
     def existing(self, keys: Sequence[Key]) -> set[Key]:
@@ -182,8 +199,12 @@ class SqlSource:
         return next(filter(None, reasons), None)
 
     def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
-        described = self.read_plan(KeyList([]), lambda _: 1)
-        return tail.SqlTail(self._connections, self._digest, described, after, readers, wake)
+        schema = self.schema
+        parts = self._on_servers_up(lambda connection: connection.begin(schema))
+        if self._digest:
+            refuse_repeated_tables([shard for shard in self._shards if shard.connection in parts])
+        described = with_findings(ReadPlan([], None, schema), parts.values(), self._digest)
+        return tail.SqlTail(self._connections, parts.keys(), self._digest, described, after, readers, wake)
 
     def bulk_between(self, after: Any, until: Any) -> list[Any]:
         each = (tail.bulk_between(connection, self._digest, after, until) for connection in self._connections)
@@ -191,13 +212,37 @@ class SqlSource:
 
     def bulk_keys(self, part: Any) -> Iterator[list[Key]]:
         (connection,) = (each for each in self._connections if each.conn_id == part.conn_id)
-        return tail.bulk_keys(connection, part)
+        _ = self.root  # The other shards are described by it.
+        return connection.gate.each(partial(tail.bulk_keys, connection, part))
 
     def with_later_watermark(self, position: Any, other: Any) -> Any:
         return with_later_watermark(position, other)
 
     def origins(self) -> dict[str, Origin]:
-        return {connection.conn_id: connection.db.origin() for connection in self._connections}
+        return self.origins_or({})
+
+    def origins_or(self, known: Mapping[str, Origin]) -> dict[str, Origin]:
+        found = {}
+        for connection in self._connections:
+            try:
+                found[connection.conn_id] = connection.gate.call(connection.db.origin)
+            except ServerDownError:
+                if connection.conn_id not in known:
+                    raise
+                found[connection.conn_id] = known[connection.conn_id]
+        return found
+
+    def postpone_with(self, postpone: Postpone) -> None:
+        if isinstance(self._reader, CrossShardReader):
+            self._reader.finder.postpone = postpone
+
+    def outage(self) -> ServerDownError | None:
+        try:
+            for connection in self._connections:
+                connection.gate.call(connection.db.check)
+        except ServerDownError as error:
+            return error
+        return None
 
     def expect(self, origins: Mapping[str, Origin]) -> None:
         for connection in self._connections:
@@ -207,16 +252,19 @@ class SqlSource:
 
     def find_tagged_with(self, find: FindTagged) -> None:
         for connection in self._connections:
-            connection.find_tagged = find
+            connection.find_tagged = partial(_find_for_the_caller, connection, find)
 
     def recheck(self) -> None:
         for shard in self._shards:
-            if shard.was_read or shard is self._shards[0]:
+            if shard.was_read or shard is self._first:
                 shard.recheck()
 
     def borrow_from(self, pool: SessionPool) -> None:
+        self._goes_on_without_servers = len(self._connections) > 1
         for connection in self._connections:
             connection.borrow_from(pool)
+            if self._goes_on_without_servers:
+                connection.stop_waiting_when_down(pool)
 
     def release(self) -> None:
         for connection in self._connections:
@@ -233,6 +281,18 @@ class SqlSource:
         for connection in self._connections:
             connection.close()
 
+    def _on_servers_up(self, ask: Callable[[SourceConnection], T]) -> dict[SourceConnection, T]:
+        """Ask each connection. A follower leaves out those whose server is down, unless all are."""
+        answers, errors = {}, []
+        for connection in self._connections:
+            try:
+                answers[connection] = connection.gate.call(partial(ask, connection))
+            except ServerDownError as error:
+                errors.append(error)
+        if not answers:
+            raise errors[0]
+        return answers
+
     def _pages(self, scope: Scope, split: Split, cursor: Any, size: int, in_columns: bool) -> Iterator[Page]:
         reader = self._reader
         if isinstance(scope, AllKeys | KeyRange):
@@ -248,3 +308,9 @@ class SqlSource:
             return list(dict.fromkeys(self.root.given_key(key, whole=True) for key in scope.keys))
         names = dict.fromkeys(shard.name for shard in self._shards)
         return list(dict.fromkeys(given_with_shard(self.root, names, key) for key in scope.keys))
+
+
+def _find_for_the_caller(
+    connection: SourceConnection, find: FindTagged, tags: Sequence[str], most: int | None
+) -> Iterator[list[Key]]:
+    return connection.gate.for_the_caller(find(tags, most))

@@ -1,6 +1,8 @@
 """A SQL source's tail: one for each connection, of its log or of its timestamps, joined into one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
@@ -15,6 +17,8 @@ from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.shards.positions import for_connection, joint_position
 from rowferry.sources.tail import Delta, Point, Readers
 
+SILENCE = timedelta(seconds=2)
+
 
 class _ConnectionTail(Protocol):
     def take(self, few: int, on_tags: OnTags) -> Delta: ...
@@ -28,6 +32,7 @@ class SqlTail:
     def __init__(
         self,
         connections: Sequence[SourceConnection],
+        up: Collection[SourceConnection],
         digest: str,
         described: ReadPlan,
         after: Point,
@@ -36,30 +41,32 @@ class SqlTail:
     ) -> None:
         self.unseen, self.untraced = described.unseen, described.untraced
         self.has_dependency_tags = described.has_dependency_tags
-        has_logs = all(connection.binlog_feed for connection in connections)
+        has_logs = all(connection.reads_log and connection in up for connection in connections)
         self.sees_all = has_logs and not (self.unseen or self.untraced)
-        self._digest = digest
+        self._connections, self._digest = connections, digest
         self._gap: str | None = None
-        self._points: dict[str, Point] = {}
-        self._tails: dict[str, _ConnectionTail] = {}
+        self._points = {connection.conn_id: self._start_of(connection, after) for connection in connections}
+        self._tails: dict[SourceConnection, _ConnectionTail] = {}
+        # What was taken and is not handed over yet. A call that was left behind may still bring one.
+        self._taken: dict[SourceConnection, Delta] = {}
         try:
-            for connection in connections:
-                point = self._points[connection.conn_id] = self._start_of(connection, after)
-                self._tails[connection.conn_id] = _tail_of(connection, point, readers, wake)
+            for connection in up:
+                connection.gate.call(partial(self._open, connection, readers, wake))
         except BaseException:
             self.close()
             raise
 
     def take(self, few: int, on_tags: OnTags) -> Delta:
         deltas = []
-        for conn_id, tail in self._tails.items():
+        for connection in self._connections:
             try:
-                deltas.append(tail.take(few, on_tags))
+                connection.gate.call(partial(self._take, connection, few, on_tags))
+                deltas.append(self._taken.pop(connection))
             except (StartOverError, TablesChangedError):
                 raise
             except TransientError as error:
-                deltas.append(Delta(self._points[conn_id], errors=[error]))
-            self._points[conn_id] = deltas[-1].until
+                deltas.append(Delta(self._points[connection.conn_id], errors=[error]))
+            self._points[connection.conn_id] = deltas[-1].until
         points = self._points.values()
         position = joint_position(self._digest, {name: at.position for name, at in self._points.items()})
         lags = [point.replica_lag for point in points]
@@ -76,7 +83,28 @@ class SqlTail:
         )
 
     def close(self) -> None:
-        for tail in self._tails.values():
+        for connection in self._connections:
+            connection.gate.when_free(partial(self._close, connection))
+
+    def _open(self, connection: SourceConnection, readers: Readers, wake: Callable[[], None]) -> None:
+        self._tails[connection] = _tail_of(connection, self._points[connection.conn_id], readers, wake)
+
+    def _take(self, connection: SourceConnection, few: int, on_tags: OnTags) -> None:
+        if connection not in self._tails:
+            connection.db.check()
+            raise StartOverError(
+                f"Connection '{connection.conn_id}' is back, and its shards are checked now."
+            )
+        if connection not in self._taken:
+            self._taken[connection] = self._tails[connection].take(few, on_tags)
+        delta = self._taken[connection]
+        is_silent = datetime.now(UTC) - delta.until.as_of > SILENCE and not delta.errors
+        if is_silent and connection.reads_log and len(self._connections) > 1:
+            # The log's reader takes long to find that its server hangs.
+            connection.db.check()
+
+    def _close(self, connection: SourceConnection) -> None:
+        if tail := self._tails.pop(connection, None):
             tail.close()
 
     def _start_of(self, connection: SourceConnection, after: Point) -> Point:
@@ -100,11 +128,11 @@ def _tail_of(
 def bulk_between(connection: SourceConnection, digest: str, after: Any, until: Any) -> Sequence[Any]:
     """Return a connection's changes between two joint positions."""
     first, last = (for_connection(Changes(at), digest, connection.conn_id) for at in (after, until))
-    if not connection.binlog_feed:
+    if not connection.reads_log:
         return [Polled(connection.conn_id, connection.watermark(first))]
     from rowferry.sources.sql.changes.binlog import tail
 
-    return tail.bulk_between(connection.binlog_feed, first.after, last.after)
+    return tail.bulk_between(connection.conn_id, first.after, last.after, has_clocks=connection.has_clocks)
 
 
 def bulk_keys(

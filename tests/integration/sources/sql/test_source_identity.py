@@ -48,7 +48,10 @@ def test_no_mode_writes_until_the_move_is_confirmed(db, staging, ferry, engine, 
         refused(lambda conf=conf: ferry.run(**conf))
     with Following(ferry) as follower:
         assert "another database" in str(follower.failure())
-    assert (in_index(engine, name), ferry.live()) == (in_source(db), before)
+    after = ferry.live()
+    assert "another database" in after.position.follower.failure
+    after.position.follower = None
+    assert (in_index(engine, name), after) == (in_source(db), before)
 
     assert ferry.run(source_moved=True).mode == "reconcile"
     assert (ferry.run().mode, in_index(engine, name)) == ("sync", in_source(staging))

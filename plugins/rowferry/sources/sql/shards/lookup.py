@@ -6,20 +6,26 @@
 
 So keys that were not found are asked for again: the move has ended by then. Between the copy and the
 deletion both shards hold the row, so it is a reject only if that lasts.
+
+A follower goes on while a server is down. It postpones each key that this server might have: one that was not
+found may have moved there, and one that was found is delivered, but may be a duplicate.
 """
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby, islice
 
 from rowferry.errors import TransientError
 from rowferry.model.keys import Key
 from rowferry.sources.base import Page
+from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.dialects.base import BadValueError
 from rowferry.sources.sql.reading.keyset import KeySet
 from rowferry.sources.sql.reading.pages import LOOKUP_PAGE_SIZE
 from rowferry.sources.sql.shards.shard import Shard
 from rowferry.sources.sql.statements.fragments import Sql, joined, sql, where
+from rowferry.sources.tail import Postpone, ServerDownError
 
 MOVE_SECONDS = 5.0
 PAUSE_SECONDS = 0.1
@@ -27,6 +33,9 @@ MAX_MOVES = 5
 MAX_REMEMBERED = 100_000
 # The limits of one statement.
 MAX_VALUES, MAX_TABLES = 30_000, 256
+
+# Collects the connections whose servers are down. None if each must answer.
+_Down = set[SourceConnection] | None
 
 
 class ShardFinder:
@@ -38,6 +47,7 @@ class ShardFinder:
         self._ids_name_the_shard = bool(shards[0].prefix)
         # The keys that stayed in two shards, the oldest first. No later lookup waits for them.
         self._known_duplicates: dict[Key, None] = {}
+        self.postpone: Postpone | None = None
 
     def pages(self, keys: Sequence[Key], page_size: int) -> Iterator[tuple[Shard | None, Page]]:
         """Read the keys, and yield each page with its shard. A key is gone only if no shard has it."""
@@ -59,21 +69,23 @@ class ShardFinder:
         """Find the keys that stay in two shards, each with the reason to reject it."""
         return _duplicates(self._settled(keys))
 
-    def _settled(self, keys: Sequence[Key]) -> dict[Key, list[Shard]]:
+    def _settled(self, keys: Sequence[Key], down: _Down = None) -> dict[Key, list[Shard]]:
         """Find each key's shards, once a row that is moving has had the time to arrive."""
-        found, known = self._locate(keys), self._known_duplicates
+        found, known = self._locate(keys, down), self._known_duplicates
         if not self._ids_name_the_shard:
-            found |= self._locate([key for key in keys if key not in found])
+            found |= self._locate([key for key in keys if key not in found], down)
         deadline = time.monotonic() + MOVE_SECONDS
         while moving := [key for key, shards in found.items() if len(shards) > 1 and key not in known]:
             if time.monotonic() > deadline:
                 break
             time.sleep(PAUSE_SECONDS)
-            again = self._locate(moving)
-            again |= self._locate([key for key in moving if key not in again])
+            again = self._locate(moving, down)
+            again |= self._locate([key for key in moving if key not in again], down)
             for key in moving:
                 del found[key]
             found |= again
+        if down:
+            return {key: shards for key, shards in found.items() if len(shards) > 1 or key not in known}
         self._remember(keys, found)
         return found
 
@@ -89,8 +101,12 @@ class ShardFinder:
 
     def _pages(self, keys: Sequence[Key], left: list[Key]) -> Iterator[tuple[Shard | None, Page]]:
         """Read the keys once. Add to `left` those that left their shard between lookup and read."""
-        found = self._settled(keys)
-        if gone := [key for key in keys if key not in found]:
+        down: _Down = set() if self.postpone else None
+        found, size = self._settled(keys, down), int(self._ids_name_the_shard)
+        unasked = {shard.prefix for shard in self._shards if shard.connection in down} if down else set()
+        if self.postpone and (postponed := [key for key in keys if key[:size] in unasked]):
+            self.postpone(postponed)
+        if gone := [key for key in keys if key not in found and key[:size] not in unasked]:
             yield None, Page([], [], gone=gone)
         if duplicates := _duplicates(found):
             yield (
@@ -104,22 +120,27 @@ class ShardFinder:
             if key not in duplicates:
                 by_shard.setdefault(shards[0], []).append(key)
         for shard, held in by_shard.items():
-            for page in shard.fetch(held):
-                left += page.gone
-                page.gone = []
-                yield shard, page
+            try:
+                for page in shard.connection.gate.each(partial(shard.fetch, held)):
+                    left += page.gone
+                    page.gone = []
+                    yield shard, page
+            except ServerDownError:
+                if not self.postpone:
+                    raise
+                self.postpone(held)
 
-    def _locate(self, keys: Sequence[Key]) -> dict[Key, list[Shard]]:
+    def _locate(self, keys: Sequence[Key], down: _Down) -> dict[Key, list[Shard]]:
         """Return the shards that have each key right now."""
         found: dict[Key, list[Shard]] = {}
         for at in range(0, len(keys), LOOKUP_PAGE_SIZE):
-            for key, shard in self._ask(keys[at : at + LOOKUP_PAGE_SIZE]):
+            for key, shard in self._ask(keys[at : at + LOOKUP_PAGE_SIZE], down):
                 if shard not in (shards := found.setdefault(key, [])):
                     shards.append(shard)
         return found
 
-    def _ask(self, keys: Sequence[Key]) -> Iterator[tuple[Key, Shard]]:
-        """Yield each key with a shard that has it. One statement asks many shards of a connection."""
+    def _ask(self, keys: Sequence[Key], down: _Down) -> Iterator[tuple[Key, Shard]]:
+        """Yield each key with a shard that has it."""
         size, by_prefix = int(self._ids_name_the_shard), dict[Key, list[Key]]()
         for key in keys:
             by_prefix.setdefault(key[:size], []).append(key[size:])
@@ -127,20 +148,34 @@ class ShardFinder:
         for connection, group in groupby(
             (s for s in self._shards if s.prefix in by_prefix), lambda s: s.connection
         ):
-            shards, root = list(group), connection.trees[0].root
-            among = {prefix: root.key.among(by_prefix[prefix]) for prefix in {s.prefix for s in shards}}
-            for at in range(0, len(shards), at_once):
-                some = shards[at : at + at_once]
-                selects = [_select(shard, n, among[shard.prefix]) for n, shard in enumerate(some)]
-                try:
-                    # Planning would overlook MySQL's warnings about the filter.
-                    rows = connection.db.rows(joined(" UNION ALL ", selects), planning=not root.filter)
-                except BadValueError:
-                    for shard in some:
-                        yield from _ask_one_shard(shard, by_prefix[shard.prefix])
-                    continue
-                for key, row in zip(root.key.texts(rows), rows, strict=True):
-                    yield (shard := some[int(row[-1])]).prefix + key, shard
+            found = _ask_connection(list(group), by_prefix, at_once)
+            try:
+                yield from connection.gate.call(partial(list[tuple[Key, Shard]], found))
+            except ServerDownError:
+                if down is None:
+                    raise
+                down.add(connection)
+
+
+def _ask_connection(
+    shards: Sequence[Shard], by_prefix: dict[Key, list[Key]], at_once: int
+) -> Iterator[tuple[Key, Shard]]:
+    """Ask the shards of one connection, many with each statement."""
+    connection = shards[0].connection
+    root = connection.trees[0].root
+    among = {prefix: root.key.among(by_prefix[prefix]) for prefix in {s.prefix for s in shards}}
+    for at in range(0, len(shards), at_once):
+        some = shards[at : at + at_once]
+        selects = [_select(shard, n, among[shard.prefix]) for n, shard in enumerate(some)]
+        try:
+            # Planning would overlook MySQL's warnings about the filter.
+            rows = connection.db.rows(joined(" UNION ALL ", selects), planning=not root.filter)
+        except BadValueError:
+            for shard in some:
+                yield from _ask_one_shard(shard, by_prefix[shard.prefix])
+            continue
+        for key, row in zip(root.key.texts(rows), rows, strict=True):
+            yield (shard := some[int(row[-1])]).prefix + key, shard
 
 
 def _ask_one_shard(shard: Shard, keys: Sequence[Key]) -> Iterator[tuple[Key, Shard]]:

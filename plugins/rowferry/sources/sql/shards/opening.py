@@ -38,9 +38,9 @@ def open_shards(job: Job, connections: Connections, include: Include) -> list[Sh
     return shards
 
 
-def key_with_shard(shards: Sequence[Shard]) -> list[KeyPart]:
+def key_with_shard(root: Root, shards: Sequence[Shard]) -> list[KeyPart]:
     """Return the parts of a key that starts with the shard's name."""
-    own = shards[0].root.key_parts
+    own = root.key_parts
     if any(part.name == SHARD for part in own):
         raise PermanentError(
             "In the id, {shard} is the shard's name, but a key column is called so too. Give that another "

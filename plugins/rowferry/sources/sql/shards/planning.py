@@ -1,6 +1,6 @@
 """Cuts a scope into splits, over all shards."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from rowferry.connectors.sql.replica_lag import largest
 from rowferry.model.schema import Field
@@ -56,13 +56,18 @@ def plan_shards(
     whole.position = joint_position(
         digest, {connection.conn_id: part.position for connection, part in parts.items()}
     )
+    return with_findings(whole, parts.values(), digest)
+
+
+def with_findings(whole: ReadPlan, parts: Collection[ReadPlan], digest: str) -> ReadPlan:
+    """Put into a plan what each connection has found when it began its part."""
     combine = _first_lines if digest else _all_lines
-    whole.advice = combine(part.advice for part in parts.values())
-    whole.unseen = combine(part.unseen for part in parts.values())
-    whole.untraced = combine(part.untraced for part in parts.values())
-    whole.replica_lag = largest(part.replica_lag for part in parts.values())
-    whole.fans_out = any(part.fans_out for part in parts.values())
-    whole.has_dependency_tags = any(part.has_dependency_tags for part in parts.values())
+    whole.advice = combine(part.advice for part in parts)
+    whole.unseen = combine(part.unseen for part in parts)
+    whole.untraced = combine(part.untraced for part in parts)
+    whole.replica_lag = largest(part.replica_lag for part in parts)
+    whole.fans_out = any(part.fans_out for part in parts)
+    whole.has_dependency_tags = any(part.has_dependency_tags for part in parts)
     return whole
 
 

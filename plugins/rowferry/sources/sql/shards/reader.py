@@ -52,7 +52,7 @@ class CrossShardReader:
         return set(self.finder.holders(keys))
 
     def is_empty(self, child: str) -> bool:
-        return any(shard.is_empty(child) for shard in self._last_read)
+        return any(shard.connection.gate.call(partial(shard.is_empty, child)) for shard in self._last_read)
 
     def _merged(self, parts: Iterable[tuple[Shard | None, Page]], size: int) -> Iterator[Page]:
         for shards, page in merge_pages(parts, size):

@@ -1,7 +1,7 @@
 """One shard of a SQL source, or the only table of a plain one."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from rowferry.errors import PermanentError
@@ -33,7 +33,8 @@ class Shard(Tree):
         self.connection = connection
         self.name = name
         self.was_read = False
-        self._first = first
+        # The shard that this one must be like.
+        self.first = first
 
     def __str__(self) -> str:
         return f"'{self.spec.table or self.spec.sql}' (connection '{self.connection.conn_id}')"
@@ -115,8 +116,8 @@ class Shard(Tree):
         return _traits_of(self.root)
 
     def _describe(self) -> Root:
-        first = self._first
-        if first is None:
+        first = self.first
+        if first is None or first is self:
             return super()._describe()
         expected = first._traits
         try:
@@ -138,7 +139,8 @@ def refuse_repeated_tables(shards: Sequence[Shard]) -> None:
     """Fail if two shards are the same table, under any name or connection."""
     seen: dict[str, Shard] = {}
     for shard in shards:
-        identity = shard.connection.db.identity(str(shard.spec.table or ""))
+        connection = shard.connection
+        identity = connection.gate.call(partial(connection.db.identity, str(shard.spec.table or "")))
         if (other := seen.setdefault(identity, shard)) is not shard:
             raise PermanentError(
                 f"The shards {other} and {shard} are the same table. Remove one, or correct its connection."

@@ -79,7 +79,8 @@ class SharedIndexTarget(InPlaceTarget, SearchIndex):
 
     def store_position(self, generation: str, position: Position) -> None:
         live = self.live()
-        if live and live.position and self._was_restored(live.position):
+        # What shows it is replaced below, and a follower stores its heartbeat before a run has compared.
+        if live and live.position and self.why_outdated(live.position):
             position = replace(position, source=None)
         witnesses = self._index.newest({OWNER: [self._tag.word]})
         super().store_position(

@@ -112,11 +112,15 @@ def test_many_shards_keep_one_task_a_small_position_and_an_idle_follower_cheap(d
 
     statements, turns = [], []
     send, turn = MySql._send, FastLane.turn
-    monkeypatch.setattr(MySql, "_send", lambda *arguments: statements.append(1) or send(*arguments))
+    monkeypatch.setattr(
+        MySql, "_send", lambda *arguments: statements.append(arguments[1].text[:60]) or send(*arguments)
+    )
     monkeypatch.setattr(FastLane, "turn", lambda self: (turn(self), turns.append(len(statements)))[0])
     with Following(ferry) as follower:
-        follower.until(lambda: len(turns) > 8)
-    assert turns[8] - turns[3] < 100
+        follower.catch_up()
+        first = len(turns)
+        follower.until(lambda: len(turns) > first + 5)
+    assert turns[first + 5] - turns[first] < 100, statements[turns[first] :]
 
 
 def test_alike_shards_cost_a_sync_no_queries_of_their_own(db, ferry, values, monkeypatch):

@@ -60,7 +60,7 @@ def test_a_deletion_is_shown_after_the_follower_died_before_its_commit(db, ferry
     with monkeypatch.context() as patch:
         patch.setattr(SearchIndex, "soft_commit", die_after_the_deletion)
         with Following(ferry) as follower:
-            assert "killed" in str(follower.failure())
+            follower.until(lambda: "RuntimeError" in (follower.heartbeat().blocked or ""))
     assert "1" in every_id(engine, name)
     with Following(ferry) as follower:
         follower.until(lambda: "1" not in every_id(engine, name))

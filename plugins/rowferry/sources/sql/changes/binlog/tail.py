@@ -162,11 +162,10 @@ class BinlogTail:
         return changes
 
 
-def bulk_between(feed: BinlogFeed, after: Any, until: Any) -> list[LogRange | Polled]:
+def bulk_between(conn_id: str, after: Any, until: Any, *, has_clocks: bool) -> list[LogRange | Polled]:
     """Return the changes between two positions of a tail."""
     first, last = (Offset.of(Changes(position)) for position in (after, until))
-    conn_id = feed.log.server.conn_id
-    polled = [Polled(conn_id, first.time)] if feed.spec.has_clocks and last.time > first.time else []
+    polled = [Polled(conn_id, first.time)] if has_clocks and last.time > first.time else []
     return [LogRange(conn_id, first.log, last.log), *polled]
 
 

@@ -89,11 +89,11 @@ class Marks:
             self._db.executemany(_ADD, listed)
 
     def _replace(self, tree: int, buckets: set[int]) -> None:
-        """Put the listed marks in place of these buckets'. Their sums are ours, since the server's are older."""
+        """Put the listed marks in place of these buckets'. Add them up here: they may have changed."""
         own = f"tree = {tree} AND bucket IN ({_commas(buckets)})"
         for statement in (
-            f"""INSERT INTO differing SELECT key, 0 FROM listed WHERE mark IS NOT
-                (SELECT mark FROM marks WHERE tree = {tree} AND bucket = listed.bucket AND key = listed.key)""",
+            f"""INSERT INTO differing SELECT key, 0 FROM listed WHERE mark IS NOT (SELECT mark FROM marks
+                WHERE tree = {tree} AND bucket = listed.bucket AND key = listed.key)""",
             f"""INSERT INTO differing SELECT key, 1 FROM marks WHERE {own} AND NOT EXISTS
                 (SELECT 1 FROM listed WHERE bucket = marks.bucket AND key = marks.key)""",
             f"DELETE FROM marks WHERE {own}",
