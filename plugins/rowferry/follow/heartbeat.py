@@ -114,6 +114,8 @@ class Heartbeats:
         position = replace(position, follower=heartbeat)
         assert ctx.updatable
         ctx.updatable.store_position(live.name, position)
+        # From its end. Stores without a pause, into a slow target, would overwrite every run's position.
+        self._stored_at = time.monotonic()
         total, self._unstored = self._unstored, Stats()
         if total.read or total.deleted:
             log.info("%s: followed: %s; %.1f s behind.", self._name, counts(total), lag)

@@ -87,6 +87,7 @@ class SqlSource:
         self._on_servers_up(lambda connection: connection.db.check())
 
     def overlaps(self, written: Written) -> list[Overlap]:
+        self._describe_first()
         found = self._on_servers_up(lambda connection: target_overlap.overlaps([connection], written))
         return [overlap for overlaps in found.values() for overlap in overlaps]
 
@@ -136,7 +137,7 @@ class SqlSource:
             yield from shard.first_pages(first_size, page_size)
 
     def fetch(self, keys: Sequence[Key]) -> Iterator[Page]:
-        _ = self.root  # The other shards are described by it.
+        self._describe_first()
         return self._reader.fetch(keys)
 
     def existing(self, keys: Sequence[Key]) -> set[Key]:
@@ -212,7 +213,7 @@ class SqlSource:
 
     def bulk_keys(self, part: Any) -> Iterator[list[Key]]:
         (connection,) = (each for each in self._connections if each.conn_id == part.conn_id)
-        _ = self.root  # The other shards are described by it.
+        self._describe_first()
         return connection.gate.each(partial(tail.bulk_keys, connection, part))
 
     def with_later_watermark(self, position: Any, other: Any) -> Any:
@@ -280,6 +281,11 @@ class SqlSource:
     def close(self) -> None:
         for connection in self._connections:
             connection.close()
+
+    def _describe_first(self) -> None:
+        """Describing any shard needs the first, whose session only its own gate may reach."""
+        if self._goes_on_without_servers:
+            _ = self.root
 
     def _on_servers_up(self, ask: Callable[[SourceConnection], T]) -> dict[SourceConnection, T]:
         """Ask each connection. A follower leaves out those whose server is down, unless all are."""
