@@ -50,17 +50,22 @@ def test_children_go_although_their_parent_was_deleted_by_query(db, ferry, engin
 def test_a_deletion_is_shown_after_the_follower_died_before_its_commit(db, ferry, engine, name, monkeypatch):
     ferry.define({"table": "p", "binlog": True}, follow=True).run()
     db.run("DELETE FROM p WHERE id = 1")
-    soft_commit = SearchIndex.soft_commit
+    deaths = []
 
-    def die_after_the_deletion(index, generation):
-        if not index.owned_among(generation, ["1"]):
-            raise RuntimeError("killed")
-        soft_commit(index, generation)
+    def dying_after_the_deletion(commit):
+        def instead(index, generation):
+            if not index.owned_among(generation, ["1"]):
+                deaths.append(commit)
+                raise RuntimeError("killed")
+            commit(index, generation)
+
+        return instead
 
     with monkeypatch.context() as patch:
-        patch.setattr(SearchIndex, "soft_commit", die_after_the_deletion)
+        for commit in ("soft_commit", "refresh"):
+            patch.setattr(SearchIndex, commit, dying_after_the_deletion(getattr(SearchIndex, commit)))
         with Following(ferry) as follower:
-            follower.until(lambda: "RuntimeError" in (follower.heartbeat().blocked or ""))
+            follower.until(lambda: deaths)
     assert "1" in every_id(engine, name)
     with Following(ferry) as follower:
         follower.until(lambda: "1" not in every_id(engine, name))
