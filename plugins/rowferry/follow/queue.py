@@ -89,6 +89,8 @@ class WorkQueue:
         # Those that the slow lane has taken up again, and those that came since.
         self._resumed: Postponed | None = None
         self._postponed: Postponed | None = None
+        # Where the fast lane was when a retry of rejects began, until that has succeeded.
+        self._retry_since: Milestone | None = None
         self._stats = Stats()
         self.gap = start.gap
         if cursor := start.cursor:
@@ -118,10 +120,10 @@ class WorkQueue:
                 # The run that closes the gap does the slow lane's work too.
                 return Checkpoint(self._reached.point, None, self.gap)
             work = self._current or self._next
-            if self._held or self.has_postponed:
-                # Without a cursor, since the keys that wait may lie before it.
-                return Checkpoint(self._earliest().point)
-            return Checkpoint(work.after.point, work.cursor) if work else Checkpoint(self._reached.point)
+            start = self._earliest()
+            # The keys that wait may lie before the cursor.
+            has_cursor = work and work.after == start and not (self._held or self.has_postponed)
+            return Checkpoint(start.point, work.cursor if work and has_cursor else None)
 
     def advance(self, delta: Delta) -> None:
         """Move past a delta whose keys are mended, and queue its bulk."""
@@ -145,6 +147,16 @@ class WorkQueue:
     def finish(self) -> None:
         with self._lock:
             self._current = None
+
+    def begin_retry(self) -> Milestone:
+        """Hold the checkpoint back, since a retry may write over what the fast lane delivers meanwhile."""
+        with self._lock:
+            self._retry_since = self._retry_since or self._reached
+            return self._retry_since
+
+    def finish_retry(self) -> None:
+        with self._lock:
+            self._retry_since = None
 
     def add_gap(self, gap: Gap) -> None:
         with self._lock:
@@ -201,4 +213,5 @@ class WorkQueue:
     def _earliest(self) -> Milestone:
         """Return the last milestone before all that is unfinished."""
         work, waiting = self._current or self._next, (self._held, self._resumed, self._postponed)
-        return min([work.after if work else self._reached, *(each.since for each in waiting if each)])
+        starts = [work.after if work else self._reached, self._retry_since or self._reached]
+        return min(starts + [each.since for each in waiting if each])

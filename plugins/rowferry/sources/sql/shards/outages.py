@@ -23,6 +23,8 @@ T = TypeVar("T")
 # In seconds: when a call's server is probed, how often, and how long a nearby server may take to answer.
 PROBE_AFTER, PROBE_INTERVAL, PATIENCE = 0.15, 0.25, 0.5
 _CHECK_INTERVAL = 0.02
+# A call that still hangs so long after its server is back has lost its connection, and may never hear of it.
+LOST_AFTER = 10.0
 # A distant server gets so many of its round trips on top.
 _ROUND_TRIPS = 10
 
@@ -109,11 +111,11 @@ class ImpatientGate(Gate):
         self._is_running = self._has_failed = False
         # Why the running call was left behind.
         self._left_for: str | None = None
+        self._down_at = 0.0
         self._actions: list[Callable[[], None]] = []
 
     def call(self, function: Callable[[], T]) -> T:
-        if why := self._left_for or (self._has_failed and self._probe.why_down()):
-            raise self._down(why)
+        self._refuse_while_down()
         outcome: Future[T] = Future()
         self._is_running, run = True, contextvars.copy_context().run
         threading.Thread(
@@ -124,7 +126,7 @@ class ImpatientGate(Gate):
             seconds = _CHECK_INTERVAL
             with self._lock:
                 if self._is_running and (why := self._probe.why_down()):
-                    self._left_for = why
+                    self._left_for, self._down_at = why, time.monotonic()
                     raise self._down(why)
         try:
             return outcome.result()
@@ -153,6 +155,16 @@ class ImpatientGate(Gate):
     @property
     def is_free(self) -> bool:
         return not self._is_running
+
+    def _refuse_while_down(self) -> None:
+        left_for = self._left_for
+        if (left_for or self._has_failed) and (why := self._probe.why_down()):
+            self._down_at = time.monotonic()
+            raise self._down(why)
+        if left_for and time.monotonic() - self._down_at > LOST_AFTER:
+            raise StartOverError(f"Connection '{self._conn_id}' is back, but its old session still hangs.")
+        if left_for:
+            raise self._down(left_for)
 
     def _run(self, function: Callable[[], T], outcome: Future[T]) -> None:
         error: BaseException | None = None
