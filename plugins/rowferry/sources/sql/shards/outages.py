@@ -21,7 +21,7 @@ from rowferry.sources.tail import ServerDownError
 T = TypeVar("T")
 
 # In seconds: when a call's server is probed, how often, and how long a nearby server may take to answer.
-PROBE_AFTER, PROBE_INTERVAL, PATIENCE = 0.15, 0.25, 0.5
+PROBE_AFTER, PROBE_INTERVAL, PATIENCE = 0.1, 0.25, 0.35
 _CHECK_INTERVAL = 0.02
 # A call that still hangs so long after its server is back has lost its connection, and may never hear of it.
 LOST_AFTER = 10.0
