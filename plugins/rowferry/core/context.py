@@ -57,6 +57,8 @@ class JobContext:
     origins: Origins | None = None
     # Where the source borrows its connections, if it shares them with other jobs.
     pool: SessionPool | None = None
+    # The generation in which dependency tags are looked up. None for whichever is live then.
+    generation: str | None = None
     # Takes the keys that need a server which is down. Without it, fetching them fails.
     postpone: Postpone | None = None
 
@@ -200,17 +202,20 @@ class JobContext:
         )
 
     def _tagged_keys(self, tags: Sequence[str], most: int | None) -> Iterator[list[Key]]:
-        """List the keys of documents with any of these dependency tags, and of rejects, which have none."""
-        target, live = self.comparable, self.target.live()
-        if not (target and live and (rejects := self.rejects(live.name))):
+        """List the keys of documents with any of these dependency tags.
+
+        Without a limit, list those of rejects too, which have no tags. A bad row would slow a small page.
+        """
+        target, name = self.comparable, self.generation or ((live := self.target.live()) and live.name)
+        if not (target and name and (rejects := self.rejects(name))):
             raise PermanentError("No generation is live any more. Start a new run.")
 
         def listed() -> Iterable[list[str]]:
-            found = chain(target.tagged_ids(live.name, tags), rejects.ids())
+            found = target.tagged_ids(name, tags)
+            if most is not None:
+                return [[*islice(chain.from_iterable(found), most + 1)]]
             # At once, since an engine's cursor expires while the keys are mended.
-            return (
-                IdSet(found).chunks() if most is None else [[*islice(chain.from_iterable(found), most + 1)]]
-            )
+            return IdSet(chain(found, rejects.ids())).chunks()
 
         for ids in with_retries(listed):
             yield list(filter(None, map(self.ids.decode, ids)))

@@ -24,7 +24,7 @@ from rowferry.errors import (
 )
 from rowferry.follow.activity import Activity
 from rowferry.follow.attachment import Attachment
-from rowferry.follow.choice import Choice, choose, first_rebuild
+from rowferry.follow.choice import Choice, Contexts, choose, choose_prepared, first_rebuild, prepare
 from rowferry.follow.heartbeat import Facts, Heartbeats
 from rowferry.follow.host import Host
 from rowferry.follow.queue import Checkpoint, Gap
@@ -63,6 +63,8 @@ class Applier:
         # This thread's own context, through which it checks the target.
         self._ctx: JobContext | None = None
         self._choice = Choice()
+        # The job on disk, opened while a rebuild for it is awaited, so that lanes start soon after the swap.
+        self._prepared: Contexts | None = None
         self._live: Generation | None = None
         self.attachment: Attachment | None = None
         # Where the next lanes start, if that is further than the stored position.
@@ -100,6 +102,7 @@ class Applier:
             self.finish()
         finally:
             self._detach()
+            self._drop_prepared()
             if self._ctx:
                 self._ctx.close()
 
@@ -127,7 +130,7 @@ class Applier:
 
     def _watch(self) -> None:
         is_due = self._take_files() | self._take_end_of_lanes()
-        is_due |= not self.attachment and self._attaching.is_due()
+        is_due |= self.attachment.delivery.is_stale if self.attachment else self._attaching.is_due()
         if not (is_due or time.monotonic() - self._checked_at >= self._check_interval):
             return
         self._checked_at = time.monotonic()
@@ -142,28 +145,47 @@ class Applier:
             self._look_after(self.attachment, files, live)
         if not self.attachment and self._attaching.is_due():
             with self._attaching.attempt():
-                self._attach(files, live)
-        if self.attachment or not self.trouble.error:
+                self._attach(self._choose(files, live), live)
+        # Not while stale lanes run, which could write over what the run has mended.
+        if not (self.attachment.delivery.is_stale if self.attachment else self.trouble.error):
             self._request_repair(files, live)
 
     def _look_after(self, attachment: Attachment, files: JobContext, live: Generation) -> None:
-        """Pass the generation on to the lanes, and detach them if others could deliver more."""
+        """Pass the generation on to the lanes, and replace them if the job or its tables have changed."""
         attachment.see(live)
         self._shows_at_check = attachment.delivery.shows
         if attachment.has_delivered:
             self.trouble.clear()
-        # What the job on disk lacked may be there now, and the lanes' own job does not watch that.
-        if (self._choice.blocked or self._choice.outdated) and self._attaching.is_due():
+        if attachment.delivery.is_stale:
+            self._replace_lanes(attachment, files, live)
+        elif self._choice.is_provisional and self._attaching.is_due():
             with self._attaching.attempt():
-                again = choose(files, self._broken, live, had_live=True)
-                if again.ctx:
-                    again.ctx.close()
-            if again != self._choice:
-                self._detach()
-                self._attaching.reset()
+                self._replace_lanes(attachment, files, live)
+        elif attachment.delivery.is_being_replaced and not self._prepared:
+            self._prepared = prepare(files, live)
+
+    def _replace_lanes(self, attachment: Attachment, files: JobContext, live: Generation) -> None:
+        """Choose again while the lanes go on, and start new ones unless the choice is as it was."""
+        # The new lanes repeat what comes meanwhile, so that they see any later change of a table.
+        since = attachment.queue.checkpoint()
+        choice = choose(files, self._broken, live, had_live=True)
+        if choice == self._choice and not attachment.delivery.is_stale:
+            if choice.contexts:
+                choice.contexts.close()
+            return
+        self._detach()
+        self._drop_prepared()
+        self._resume = Checkpoint(since.point, None, gap) if (gap := self._gap) else since
+        self._attaching.reset()
+        self._attach(choice, live)
+
+    def _drop_prepared(self) -> None:
+        prepared, self._prepared = self._prepared, None
+        if prepared:
+            prepared.close()
 
     def _take_files(self) -> bool:
-        """Detach if the job's files have changed, so that nothing is built from an older job."""
+        """Have the lanes replaced if the job's files have changed."""
         if (offered := self._offered) is self._taken:
             return False
         self._taken = offered
@@ -174,8 +196,11 @@ class Applier:
             self._files, self._broken = files, None
         else:
             is_elsewhere, self._broken = False, str(offered)
-        self._detach()
+        self._drop_prepared()
+        if self.attachment:
+            self.attachment.delivery.is_stale = True
         if is_elsewhere:
+            self._detach()
             self._beat(is_last=True)
             self._use(None)
             self._live = self._resume = None
@@ -232,18 +257,29 @@ class Applier:
             self._resume = attachment.queue.checkpoint()
             self._heartbeats.count(attachment.queue.take_stats())
 
-    def _attach(self, files: JobContext, live: Generation | None) -> None:
+    def _choose(self, files: JobContext, live: Generation | None) -> Choice:
+        prepared, self._prepared = self._prepared, None
+        if prepared and (choice := choose_prepared(prepared, live)):
+            return choice
         # A first rebuild marks its generation as complete before it sets the alias, which is then not lost.
-        had_live = self._choice.blocked != first_rebuild(self._name)
-        self._choice = choose(files, self._broken, live, had_live=had_live)
-        if not (self._choice.ctx and live):
+        return choose(files, self._broken, live, had_live=self._choice.blocked != first_rebuild(self._name))
+
+    def _attach(self, choice: Choice, live: Generation | None) -> None:
+        self._choice = choice
+        if not (choice.contexts and live):
             self.trouble.clear()
-            self._say(self._choice.blocked)
+            self._say(choice.blocked)
             return
-        self._use(ctx := self._choice.ctx)
-        start = self._start_in(ctx, live)
-        activity = self._activities[live.state.definition]
-        attachment = self.attachment = Attachment(ctx, live, start, self._readers, self._woken.set, activity)
+        self._use(ctx := choice.contexts.own)
+        attachment = self.attachment = Attachment(
+            choice.contexts.for_lane,
+            live,
+            self._start_in(ctx, live),
+            self._readers,
+            self._woken.set,
+            self._activities[live.state.definition],
+        )
+        attachment.delivery.is_being_replaced = bool(choice.needs_run and choice.may_run and ctx.generational)
         self._shows_at_check = 0
         try:
             # Before the lanes start, since it lowers the floor, and keeps runs from passing the follower.
@@ -299,9 +335,9 @@ class Applier:
         cause = xxh3_64_hexdigest(to_json(facts))
         if choice.may_run:
             self._repairs.request(cause, files, lambda ctx: self._host.repair(ctx, cause))
-        elif gap and choice.ctx and choice.outdated and Mode.RECONCILE in choice.ctx.modes:
+        elif gap and choice.outdated and (own := self._ctx) and Mode.RECONCILE in own.modes:
             # Only the follower knows the generation's own job.
-            self._repairs.request(cause, choice.ctx, lambda ctx: repair_here(ctx, self._host, Mode.RECONCILE))
+            self._repairs.request(cause, own, lambda ctx: repair_here(ctx, self._host, Mode.RECONCILE))
 
     def _beat(self, *, is_last: bool = False) -> None:
         attachment, files = self.attachment, self._files

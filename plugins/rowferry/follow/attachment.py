@@ -29,7 +29,8 @@ class Attachment:
         notify: Callable[[], None],
         activity: Activity,
     ) -> None:
-        self._name = ctx.name
+        """`ctx` becomes the first lane's own."""
+        ctx.generation, self._name = live.name, ctx.name
         self._threads: list[threading.Thread] = []
         self.began_at = datetime.now(UTC)
         self.poll_seconds = ctx.job.follow.total_seconds() if isinstance(ctx.job.follow, timedelta) else 0.0
@@ -40,9 +41,9 @@ class Attachment:
         self.lanes: list[Lane]
         if isinstance(ctx.source, Followable):
             self.slow_lane = SlowLane(ctx.copy(), self.delivery)
-            self.lanes = [FastLane(ctx.copy(), self.delivery, readers, self.slow_lane.wake), self.slow_lane]
+            self.lanes = [FastLane(ctx, self.delivery, readers, self.slow_lane.wake), self.slow_lane]
         else:
-            self.lanes = [ReplayLane(ctx.copy(), self.delivery)]
+            self.lanes = [ReplayLane(ctx, self.delivery)]
 
     @property
     def error(self) -> BaseException | None:

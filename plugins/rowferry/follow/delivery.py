@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -67,6 +67,10 @@ class Delivery:
         # Wakes the applier.
         self.notify = notify
         self.is_ending = threading.Event()
+        # Whether the tables may have changed. The lanes go on as they can, until new ones are ready.
+        self.is_stale = False
+        # Whether a gap will be closed by a new generation, and so by no run that writes to this one.
+        self.is_being_replaced = False
         # What made the lanes end by themselves.
         self.ended_by: BaseException | None = None
         # Whether each change comes in a later delta, which then does the work of step 4.
@@ -189,6 +193,11 @@ class Delivery:
         for sample in stats.samples.get("rejected", ()):
             log.warning("Rejected %s", sample)
 
+    def note_tags(self, tags: Sequence[str]) -> None:
+        """Note that the fast lane follows a cascade. It may have mended a reject, which has no tags."""
+        self.overlap.note(tags=tags)
+        self._has_new_rejects |= self.has_rejects
+
     def take_new_rejects(self) -> bool:
         taken, self._has_new_rejects = self._has_new_rejects, False
         return taken
@@ -199,7 +208,8 @@ class Delivery:
 
         The next lanes may overtake lanes that end, and the run that closes a gap stores its own position.
         """
-        return self.sees_all and not (self.is_ending.is_set() or self.queue.gap)
+        awaits_run = self.queue.gap and not self.is_being_replaced
+        return self.sees_all and not (self.is_ending.is_set() or awaits_run)
 
     @contextmanager
     def _writing(self, ctx: JobContext) -> Iterator[None]:

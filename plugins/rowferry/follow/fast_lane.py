@@ -2,15 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 
 from rowferry.core.context import JobContext
 from rowferry.core.documents import BuiltPage
-from rowferry.errors import RowferryError
 from rowferry.follow.delivery import Delivery, Leftover
 from rowferry.follow.lane import Lane
 from rowferry.model.keys import Key
-from rowferry.sources.base import TablesChangedError
 from rowferry.sources.tail import Delta, Followable, Readers, Tail
 
 # A change is small if its documents take about this many seconds, which depends on the job's SQL and steps.
@@ -36,21 +33,16 @@ class FastLane(Lane):
     def turn(self) -> float:
         delivery, began = self._delivery, time.monotonic()
         tail = self._tail = self._tail or self._open_tail()
-        delta = self._delta = self._delta or tail.take(
-            self._few, lambda tags: delivery.overlap.note(tags=tags)
-        )
+        delta = self._delta = self._delta or tail.take(self._few, delivery.note_tags)
         if delta.gap:
             delivery.add_gap(delta.gap)
-        if delta.is_last:
-            # The gap's run delivers these keys if the tables can't be read as they were.
-            with suppress(RowferryError):
-                self._mend(delta.keys)
-            self._queue.advance(delta)
-            raise TablesChangedError(f"The tables may have changed, since {delta.gap}.")
         self._mend(delta.keys)
         delivery.take_untraced(self._ctx)
         self._queue.advance(delta)
         self._delta = None
+        if delta.is_stale:
+            delivery.is_stale = True
+            delivery.notify()
         if delta.bulk:
             self._wake_slow_lane()
         self._report(next(iter(delta.errors), None))

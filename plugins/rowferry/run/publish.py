@@ -17,7 +17,7 @@ from rowferry.model.stats import AuditStats
 from rowferry.run.checks.verifier import verify_run
 from rowferry.run.failures import clear_failure
 from rowferry.run.generations.abandoned import prune
-from rowferry.run.generations.catch_up import catch_up
+from rowferry.run.generations.catch_up import catch_up, replay_changes
 from rowferry.run.generations.current import name_of, on_current, refuse_other_endpoints
 from rowferry.run.loading.progress import log_outcome
 from rowferry.run.plan import new_state
@@ -121,6 +121,7 @@ def _swap(
         total = (verified if verified.generation else verify_run(ctx, plan, verified.splits)).total
         if live and live.name != built.name:
             total.add(catch_up(ctx, plan, live, known))
+            total.add(replay_changes(ctx, plan, live))
             known = live
         state = new_state(ctx, plan.token, plan.run, plan.started_at)
         state.published_at, state.previous = datetime.now(UTC), name_of(known)

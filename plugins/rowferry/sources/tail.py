@@ -38,8 +38,8 @@ class Delta:
     weight: int = 0
     # Why some changes are missing, as a clause. Every key must then be visited.
     gap: str | None = None
-    # Whether the tables may have been altered, so that the source must be opened again to go on.
-    is_last: bool = False
+    # Whether the tables may have been altered, so that the source should be opened again.
+    is_stale: bool = False
     # The errors of the servers that could not be read. Their changes come in a later delta.
     errors: list[RowferryError] = field(default_factory=list)
 
@@ -91,6 +91,9 @@ class Readers:
 @runtime_checkable
 class Followable(Protocol):
     """A source with lookups, whose changes may be mended in any order."""
+
+    def describe(self) -> None:
+        """Look up all that a tail needs to know of the tables, so that it starts at once."""
 
     def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
         """Start a tail, which calls `wake` from any thread when it has something to take.

@@ -13,15 +13,18 @@ class Backoff:
         self._shortest, self._longest = shortest, longest
         self._interval, self._due_at = shortest, 0.0
         self._resets = 0
+        # When the last try has had no more than its share.
+        self._rested_at = 0.0
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._due_at
 
     def reset(self, within: float = 0.0) -> None:
-        """Start again with the shortest interval, and be due within so many seconds."""
+        """Start again with the shortest interval, and be due now, or soon after so many seconds."""
         now = time.monotonic()
         self._interval = self._shortest
-        self._due_at = min(self._due_at, now + within) if self._due_at > now else now + within
+        due_at = max(now + within, self._rested_at) if within else now
+        self._due_at = min(self._due_at, due_at) if self._due_at > now else due_at
         self._resets += not within
 
     def put_off(self, seconds: float) -> None:
@@ -37,5 +40,6 @@ class Backoff:
         finally:
             if resets == self._resets:
                 now = time.monotonic()
-                self._due_at = now + max(self._interval, min((now - began) / MAX_SHARE, self._longest))
+                self._rested_at = now + min((now - began) / MAX_SHARE, self._longest)
+                self._due_at = max(now + self._interval, self._rested_at)
                 self._interval = min(2 * self._interval, self._longest)

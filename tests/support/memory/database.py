@@ -80,7 +80,7 @@ class MemoryTail:
     @reads
     def take(self, few, on_tags):
         as_of, log = datetime.now(UTC), list(self.server.log)
-        delta = Delta(Point({"log": len(log)}, as_of), is_last=self._columns is not self.server.columns)
+        delta = Delta(Point({"log": len(log)}, as_of), is_stale=self._columns is not self.server.columns)
         at, self._at = self._at, len(log)
         if at is None or GAP in log[at:]:
             delta.gap = "the log has a gap"
@@ -155,6 +155,9 @@ class MemorySource:
         while page := read(scope, after, until, page_size):
             yield page
             after = page.cursor
+
+    def describe(self):
+        _ = self._columns
 
     def tail(self, after, readers, wake):
         return MemoryTail(self.server, after, wake)

@@ -11,7 +11,9 @@ between the two. It also does so before the swap, so that readers do not see the
 """
 
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -23,10 +25,16 @@ from rowferry.core.task_messages import Plan
 from rowferry.core.wording import counted
 from rowferry.errors import with_retries
 from rowferry.model.modes import Mode
+from rowferry.model.scopes import KeyList
 from rowferry.model.stats import Stats
+from rowferry.sources.base import GapError
+from rowferry.sources.tail import Followable
 from rowferry.state.records import Generation
+from rowferry.util.id_set import IdSet
 
 log = logging.getLogger(__name__)
+
+MAX_REPLAYS, FEW_CHANGES = 5, 50
 
 
 def catch_up(ctx: JobContext, plan: Plan, old: Generation | None, known: Generation | None) -> Stats:
@@ -45,13 +53,42 @@ def catch_up(ctx: JobContext, plan: Plan, old: Generation | None, known: Generat
         return FingerprintSet(index.scan_fingerprints(generation))
 
     theirs, ours = with_retries(lambda: scan(old.name)), with_retries(lambda: scan(plan.generation))
+    return _mend(ctx, plan, old, chain(*theirs.differences(ours)))
+
+
+def replay_changes(ctx: JobContext, plan: Plan, old: Generation) -> Stats:
+    """Deliver to a new definition's generation what a follower has shown in the old one meanwhile.
+
+    The position stays, so this only keeps readers from seeing documents go back until the follower has moved.
+    """
+    total, source, after = Stats(), ctx.source, plan.position
+    follower = old.position and old.position.follower
+    if not (follower and follower.is_running and ctx.aliased and isinstance(source, Followable)):
+        return total
+    if old.fault or ctx.definition.fits(old.state.definition) or Mode.SYNC not in ctx.modes:
+        return total
+    with suppress(GapError):
+        # Each round has what came during the one before.
+        for _ in range(MAX_REPLAYS):
+            until = source.read_plan(KeyList([]), lambda _: 1).position
+            keys = (some for part in source.bulk_between(after, until) for some in source.bulk_keys(part))
+            ids = IdSet(map(ctx.ids.encode, some) for some in keys)
+            total.add(_mend(ctx, plan, old, ids.chunks()))
+            if len(ids) <= FEW_CHANGES:
+                break
+            after = until
+    return total
+
+
+def _mend(ctx: JobContext, plan: Plan, old: Generation, ids: Iterable[list[str]]) -> Stats:
+    target = ctx.comparable
+    assert target
     # Other runs write here from the swap on.
     shared = replace(plan, mode=Mode.RECONCILE, builds_anew=False)
     if plan.baseline.documents and old.position and old.position.documents is not None:
         shared.baseline = replace(plan.baseline, documents=old.position.documents)
     deferred = Deferred(ctx, shared, plan.generation, Guard(ctx, shared, plan.generation))
-    for one_sided in theirs.differences(ours):
-        deferred.waiting.update(one_sided)
+    deferred.waiting.update(ids)
     # What the guard refuses stays, for the next sync to fail on.
     with suppress(GuardError):
         deferred.release(already_invisible=lambda ids: {*ids} - target.owned_among(old.name, ids))

@@ -52,6 +52,8 @@ class SqlSource:
         # 1 if keys start with their shard's name, else 0.
         self._prefix_size = len(self._shards[0].prefix)
         self._are_shards_distinct = not self._digest
+        # What `describe` has found on the servers that were up, for the next tail.
+        self._described: dict[SourceConnection, ReadPlan] = {}
         self._goes_on_without_servers = False
 
     @cached_property
@@ -199,12 +201,18 @@ class SqlSource:
         reasons = [connection.take_untraced(has_dropped=has_dropped) for connection in self._connections]
         return next(filter(None, reasons), None)
 
-    def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
+    def describe(self) -> None:
         schema = self.schema
         parts = self._on_servers_up(lambda connection: connection.begin(schema))
         if self._digest:
             refuse_repeated_tables([shard for shard in self._shards if shard.connection in parts])
-        described = with_findings(ReadPlan([], None, schema), parts.values(), self._digest)
+        self._described = parts
+
+    def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
+        if not self._described:
+            self.describe()
+        parts, self._described = self._described, {}
+        described = with_findings(ReadPlan([], None, self.schema), parts.values(), self._digest)
         return tail.SqlTail(self._connections, parts.keys(), self._digest, described, after, readers, wake)
 
     def bulk_between(self, after: Any, until: Any) -> list[Any]:

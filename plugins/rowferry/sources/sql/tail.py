@@ -78,7 +78,7 @@ class SqlTail:
             [part for delta in deltas for part in delta.bulk],
             sum(delta.weight for delta in deltas),
             gap or next((delta.gap for delta in deltas if delta.gap), None),
-            any(delta.is_last for delta in deltas),
+            any(delta.is_stale for delta in deltas),
             [error for delta in deltas for error in delta.errors],
         )
 

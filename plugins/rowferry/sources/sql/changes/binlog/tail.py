@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from rowferry.errors import StartOverError
 from rowferry.model.connections import Connections
@@ -91,15 +90,12 @@ class BinlogTail:
             raise self._another_server()
         self._check_filters(head.position.file)
         offset = self._offset_at(head)
-        until = Point(None, head.as_of, head.replica_lag)
-        if gap_entry := self._sort(delta, few, on_tags):
-            # The entries after it are decoded for the tables as they are now, by the next tail.
-            offset, until = replace(offset, log=gap_entry.until), self._point
+        self._sort(delta, few, on_tags)
         if self._offset and self._has_clocks and offset.time != self._offset.time:
             delta.bulk.append(Polled(self._conn_id, self._offset.time))
         delta.gap = self._gap or delta.gap
         self._entries, self._offset, self._gap = [], offset, None
-        self._point = delta.until = until._replace(position=msgspec.to_builtins(offset))
+        self._point = delta.until = Point(msgspec.to_builtins(offset), head.as_of, head.replica_lag)
         return delta
 
     def close(self) -> None:
@@ -132,17 +128,19 @@ class BinlogTail:
             "rows are: give the address of one server, not of a load balancer."
         )
 
-    def _sort(self, delta: Delta, few: int, on_tags: OnTags) -> Entry | None:
-        """Put the entries' changes into the delta, as keys or as bulk. Return the last entry with a gap."""
+    def _sort(self, delta: Delta, few: int, on_tags: OnTags) -> None:
+        """Put the entries' changes into the delta, as keys or as bulk."""
         self._small.take(), self._large.take()
-        too_old, gap_entry = time.monotonic() - BACKLOG_SECONDS, None
+        too_old = time.monotonic() - BACKLOG_SECONDS
         backlog = sum(entry.read_at < too_old for entry in self._entries)
         spare = 2 * few
         for at, entry in enumerate(self._entries):
             try:
                 changes = self._decoded(entry)
             except LogGapError as gap:
-                delta.gap, delta.is_last, gap_entry = delta.gap or str(gap), True, entry
+                delta.gap = delta.gap or str(gap)
+                if entry.transaction.tables is None:
+                    delta.is_stale, self._decoder = True, None
                 continue
             if changes is None:
                 delta.bulk.append(LogRange(self._conn_id, entry.after, entry.until))
@@ -157,7 +155,6 @@ class BinlogTail:
         for values in filter(None, [fanning_out, self._large.take()]):
             delta.bulk.append(LogValues(self._conn_id, values))
             delta.weight += sum(map(len, values.values()))
-        return gap_entry
 
     def _decoded(self, entry: Entry) -> list[RowChanges] | None:
         """Return an entry's changes, or None if it must be read from the log again."""
