@@ -1,9 +1,12 @@
 """The live generation is followed as it was built, while the job or its tables have moved on."""
 
+from functools import partial
+
 import pytest
 
 from rowferry.errors import PermanentError
 from tests.support.following import FAMILY, Following, has, is_right
+from tests.support.proxy import during
 
 pytestmark = pytest.mark.engines("opensearch")
 
@@ -86,3 +89,17 @@ def test_a_broken_job_leaves_the_live_generation_followed(db, job, values, is_un
         db.run("UPDATE p SET v = 1 WHERE id = 1")
         follower.until(has(values, 1, 1))
     assert follower.causes == []
+
+
+def test_what_was_followed_during_a_rebuild_is_there_at_its_swap(db, job, values, proxy, engine):
+    job.run()
+    job.define(WIDER, follow=True)
+    at_the_swap = []
+    with Following(job, repairs=False) as follower:
+        rebuild = job.start().load().verify()
+        db.run("UPDATE p SET v = 1 WHERE id = 1; DELETE FROM p WHERE id = 2")
+        follower.until(lambda: 2 not in values() and follower.heartbeat().outdated)
+        documents = partial(engine.documents, rebuild.plan.generation)
+        proxy.rule = during(lambda request: request.is_swap, lambda: at_the_swap.append(documents()))
+        rebuild.publish()
+    assert {id: each["twice"] for id, each in at_the_swap[0].items()} == {"1": 2, "3": 0, "4": 0, "5": 0}

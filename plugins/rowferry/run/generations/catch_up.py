@@ -11,7 +11,7 @@ between the two. It also does so before the swap, so that readers do not see the
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -53,7 +53,8 @@ def catch_up(ctx: JobContext, plan: Plan, old: Generation | None, known: Generat
         return FingerprintSet(index.scan_fingerprints(generation))
 
     theirs, ours = with_retries(lambda: scan(old.name)), with_retries(lambda: scan(plan.generation))
-    return _mend(ctx, plan, old, chain(*theirs.differences(ours)))
+    differing = chain(*theirs.differences(ours))
+    return _mend(ctx, plan, old, differing, lambda ids: {*ids} - target.owned_among(old.name, ids))
 
 
 def replay_changes(ctx: JobContext, plan: Plan, old: Generation) -> Stats:
@@ -80,7 +81,13 @@ def replay_changes(ctx: JobContext, plan: Plan, old: Generation) -> Stats:
     return total
 
 
-def _mend(ctx: JobContext, plan: Plan, old: Generation, ids: Iterable[list[str]]) -> Stats:
+def _mend(
+    ctx: JobContext,
+    plan: Plan,
+    old: Generation,
+    ids: Iterable[list[str]],
+    already_invisible: Callable[[Sequence[str]], Iterable[str]] = lambda _: (),
+) -> Stats:
     target = ctx.comparable
     assert target
     # Other runs write here from the swap on.
@@ -91,7 +98,7 @@ def _mend(ctx: JobContext, plan: Plan, old: Generation, ids: Iterable[list[str]]
     deferred.waiting.update(ids)
     # What the guard refuses stays, for the next sync to fail on.
     with suppress(GuardError):
-        deferred.release(already_invisible=lambda ids: {*ids} - target.owned_among(old.name, ids))
+        deferred.release(already_invisible)
     target.refresh(plan.generation)
     if changed := deferred.total.written + deferred.total.deleted:
         log.info("Took over %s that changed during the rebuild.", counted(changed, "document"))
