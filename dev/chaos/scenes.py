@@ -69,6 +69,7 @@ class Scenes:
 
     def _amid(self, subject: Subject, strike: Callable[[], object]) -> None:
         """Strike when some of a large change has arrived, and some has not."""
+        number = self._stamper.stamp(subject).number
 
         def is_under_way() -> bool:
             nonlocal number
@@ -77,7 +78,6 @@ class Scenes:
                 number = self._stamper.stamp(subject).number
             return len(has_it) == 2
 
-        number = self._stamper.stamp(subject).number
         until(is_under_way, f"a part of the stamp '{subject}'")
         strike()
 
