@@ -20,6 +20,7 @@ from rowferry.model.scopes import Scope
 from rowferry.model.source_identity import AnotherDatabaseError, HasOrigins, Origins, Reconnects
 from rowferry.sources import open_source
 from rowferry.sources.base import Borrows, Lookup, OffersColumns, Page, Source, Split
+from rowferry.sources.tail import OnSeveralServers, Postpone
 from rowferry.state.rejects import Rejects
 from rowferry.targets import open_target
 from rowferry.targets.base import (
@@ -56,12 +57,18 @@ class JobContext:
     origins: Origins | None = None
     # Where the source borrows its connections, if it shares them with other jobs.
     pool: SessionPool | None = None
+    # The generation in which dependency tags are looked up. None for whichever is live then.
+    generation: str | None = None
+    # Takes the keys that need a server which is down. Without it, fetching them fails.
+    postpone: Postpone | None = None
 
     @cached_property
     def source(self) -> Source:
         source = open_source(self.job, self.connections, self.include)
         if self.pool and isinstance(source, Borrows):
             source.borrow_from(self.pool)
+        if self.postpone and isinstance(source, OnSeveralServers):
+            source.postpone_with(self.postpone)
         if isinstance(source, Lookup) and (self.job.target.is_searched or self.job.deletes):
             source.find_tagged_with(self._tagged_keys)
         self._pin_origins(source, self.origins)
@@ -156,12 +163,18 @@ class JobContext:
             return self.source.pages_in_columns(scope, split, cursor, size)
         return self.source.pages(scope, split, cursor, size)
 
-    def ask_origins(self) -> Origins:
-        """Ask which databases the source's connections lead to now."""
-        found = self.source.origins() if isinstance(self.source, HasOrigins) else {}
-        return Origins(
-            by_connection=found, shards=self.job.shards_digest, variables=self.job.variables_digest
-        )
+    def ask_origins(self, known: Origins | None = None) -> Origins:
+        """Ask which databases the source's connections lead to now.
+
+        For a follower, the known ones of the same shards stand in for servers that are down.
+        """
+        source, shards, variables = self.source, self.job.shards_digest, self.job.variables_digest
+        is_alike = known and (known.shards, known.variables) == (shards, variables)
+        if known and is_alike and isinstance(source, OnSeveralServers):
+            found = source.origins_or(known.by_connection)
+        else:
+            found = source.origins() if isinstance(source, HasOrigins) else {}
+        return Origins(by_connection=found, shards=shards, variables=variables)
 
     def expect(self, origins: Origins | None) -> None:
         """Refuse from now on to read other databases than these, also after the source is opened again."""
@@ -189,17 +202,20 @@ class JobContext:
         )
 
     def _tagged_keys(self, tags: Sequence[str], most: int | None) -> Iterator[list[Key]]:
-        """List the keys of documents with any of these dependency tags, and of rejects, which have none."""
-        target, live = self.comparable, self.target.live()
-        if not (target and live and (rejects := self.rejects(live.name))):
+        """List the keys of documents with any of these dependency tags.
+
+        Without a limit, list those of rejects too, which have no tags. A bad row would slow a small page.
+        """
+        target, name = self.comparable, self.generation or ((live := self.target.live()) and live.name)
+        if not (target and name and (rejects := self.rejects(name))):
             raise PermanentError("No generation is live any more. Start a new run.")
 
         def listed() -> Iterable[list[str]]:
-            found = chain(target.tagged_ids(live.name, tags), rejects.ids())
+            found = target.tagged_ids(name, tags)
+            if most is not None:
+                return [[*islice(chain.from_iterable(found), most + 1)]]
             # At once, since an engine's cursor expires while the keys are mended.
-            return (
-                IdSet(found).chunks() if most is None else [[*islice(chain.from_iterable(found), most + 1)]]
-            )
+            return IdSet(chain(found, rejects.ids())).chunks()
 
         for ids in with_retries(listed):
             yield list(filter(None, map(self.ids.decode, ids)))

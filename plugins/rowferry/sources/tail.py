@@ -1,14 +1,19 @@
 """What a follower needs of a source: a tail, which hands over the keys that have changed as they come."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
 
-from rowferry.errors import RowferryError
+from rowferry.errors import RowferryError, TransientError
 from rowferry.model.keys import Key
+from rowferry.model.source_identity import Origin
 from rowferry.sources.base import OnTags
+
+
+class ServerDownError(TransientError):
+    """One of a source's several servers can't be read now."""
 
 
 class Point(NamedTuple):
@@ -33,8 +38,8 @@ class Delta:
     weight: int = 0
     # Why some changes are missing, as a clause. Every key must then be visited.
     gap: str | None = None
-    # Whether the tables may have been altered, so that the source must be opened again to go on.
-    is_last: bool = False
+    # Whether the tables may have been altered, so that the source should be opened again.
+    is_stale: bool = False
     # The errors of the servers that could not be read. Their changes come in a later delta.
     errors: list[RowferryError] = field(default_factory=list)
 
@@ -87,6 +92,9 @@ class Readers:
 class Followable(Protocol):
     """A source with lookups, whose changes may be mended in any order."""
 
+    def describe(self) -> None:
+        """Look up all that a tail needs to know of the tables, so that it starts at once."""
+
     def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
         """Start a tail, which calls `wake` from any thread when it has something to take.
 
@@ -101,3 +109,20 @@ class Followable(Protocol):
 
     def with_later_watermark(self, position: Any, other: Any) -> Any:
         """Return the position with the other's watermark, if that is later. A tail of a log leaves it be."""
+
+
+Postpone = Callable[[Sequence[Key]], None]
+
+
+@runtime_checkable
+class OnSeveralServers(Protocol):
+    """A source that may lie on several servers. With a follower's pool, it waits for none that is down."""
+
+    def postpone_with(self, postpone: Postpone) -> None:
+        """Let `fetch` go on without a server, and pass on the keys that must be fetched again with it."""
+
+    def outage(self) -> ServerDownError | None:
+        """Return the error of a server that is down now, if any is."""
+
+    def origins_or(self, known: Mapping[str, Origin]) -> dict[str, Origin]:
+        """Ask what each connection leads to now. Take a server that is down for the known one."""

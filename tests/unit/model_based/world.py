@@ -104,7 +104,7 @@ class World(ExitStack):
             if repair:
                 require(not is_in_step, "the follower asked for a run where the log should do")
                 (run,) = self.play([repair])
-                if isinstance(run.error, GuardError):
+                if isinstance(run.error, GuardError) and not repair.as_built:
                     self.play([repair._replace(params=repair.params | {"allow_shrink": True})])
                 elif not run.has_delivered and (not heartbeat or heartbeat.gap or heartbeat.blocked):
                     # The scene has judged why it failed.
@@ -116,7 +116,8 @@ class World(ExitStack):
                 # It can't be reconciled, and its rebuild is forbidden.
                 return
             elif heartbeat.held:
-                if not self.run(job, mode="sync", allow_shrink=True).has_delivered:
+                run = self.run(job, mode="sync", allow_shrink=True)
+                if not run.has_delivered:
                     # No sync runs while a rebuild is due.
                     return
             if self._is_at_rest(job, actor):
@@ -287,10 +288,9 @@ class World(ExitStack):
             is_shared = any(other.job != actor.job for other in actors)
             # A run leaves a running follower's position where it is, which may be before a gap.
             claim = self.freshness.claims[actor.job]
-            has_moved = (
-                claim and claim.health.fresh_as_of and claim.health.fresh_as_of >= actor.plan.started_at
-            )
-            if actor.has_delivered and has_moved and not (actor.plan.is_backfill or is_shared):
+            is_led = claim and claim.heartbeat and claim.heartbeat.is_running
+            is_left_behind = is_led and claim.health.fresh_as_of < actor.plan.started_at
+            if actor.has_delivered and not (actor.plan.is_backfill or is_shared or is_left_behind):
                 self._in_step.add(actor.job)
         if any(actor.plan.mode is Mode.ROLLBACK for actor in planned):
             self._in_step.clear()
