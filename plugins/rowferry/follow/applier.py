@@ -49,6 +49,7 @@ MIN_ATTACH_INTERVAL, MAX_ATTACH_INTERVAL = 0.5, 30.0
 RETRY_SECONDS = 2.0
 # How long a stop waits for the pages that are on their way.
 STOP_SECONDS = 2.0
+_BY_A_REBUILD = " That run must be a rebuild, since the live generation has another definition."
 
 
 class Applier:
@@ -130,7 +131,7 @@ class Applier:
 
     def _watch(self) -> None:
         is_due = self._take_files() | self._take_end_of_lanes()
-        is_due |= self.attachment.delivery.is_stale if self.attachment else self._attaching.is_due()
+        is_due |= self.attachment.queue.is_stale if self.attachment else self._attaching.is_due()
         if not (is_due or time.monotonic() - self._checked_at >= self._check_interval):
             return
         self._checked_at = time.monotonic()
@@ -147,8 +148,9 @@ class Applier:
             with self._attaching.attempt():
                 self._attach(self._choose(files, live), live)
         # Not while stale lanes run, which could write over what the run has mended.
-        if not (self.attachment.delivery.is_stale if self.attachment else self.trouble.error):
-            self._request_repair(files, live)
+        gap = self._gap
+        if not (self.attachment.queue.is_stale if self.attachment else self.trouble.error):
+            self._request_repair(files, live, gap)
 
     def _look_after(self, attachment: Attachment, files: JobContext, live: Generation) -> None:
         """Pass the generation on to the lanes, and replace them if the job or its tables have changed."""
@@ -156,7 +158,7 @@ class Applier:
         self._shows_at_check = attachment.delivery.shows
         if attachment.has_delivered:
             self.trouble.clear()
-        if attachment.delivery.is_stale:
+        if attachment.queue.is_stale:
             self._replace_lanes(attachment, files, live)
         elif self._choice.is_provisional and self._attaching.is_due():
             with self._attaching.attempt():
@@ -169,7 +171,7 @@ class Applier:
         # The new lanes repeat what comes meanwhile, so that they see any later change of a table.
         since = attachment.queue.checkpoint()
         choice = choose(files, self._broken, live, had_live=True)
-        if choice == self._choice and not attachment.delivery.is_stale:
+        if choice == self._choice and not attachment.queue.is_stale:
             if choice.contexts:
                 choice.contexts.close()
             return
@@ -198,7 +200,7 @@ class Applier:
             is_elsewhere, self._broken = False, str(offered)
         self._drop_prepared()
         if self.attachment:
-            self.attachment.delivery.is_stale = True
+            self.attachment.queue.is_stale = True
         if is_elsewhere:
             self._detach()
             self._beat(is_last=True)
@@ -319,8 +321,8 @@ class Applier:
         if was:
             was.close()
 
-    def _request_repair(self, files: JobContext, live: Generation | None) -> None:
-        choice, gap = self._choice, self._gap
+    def _request_repair(self, files: JobContext, live: Generation | None, gap: Gap | None) -> None:
+        choice = self._choice
         if gap and gap.is_untraced and live and is_too_soon(live):
             gap = None
         if not (gap or choice.needs_run):
@@ -377,12 +379,13 @@ class Applier:
 
     def _facts(self) -> Facts:
         gap, failure = self._gap, self.trouble.failure
+        held = self.attachment.queue.held_reason if self.attachment else None
         return Facts(
             gap=gap.reason if gap and not self._choice.blocked else None,
             failure=message_of(failure) if failure else None,
             blocked=self.trouble.blocked or self._choice.blocked,
             outdated=self._choice.outdated,
-            held=self.attachment.queue.held_reason if self.attachment else None,
+            held=held and held + (_BY_A_REBUILD if self._choice.needs_run else ""),
         )
 
     @property

@@ -67,8 +67,6 @@ class Delivery:
         # Wakes the applier.
         self.notify = notify
         self.is_ending = threading.Event()
-        # Whether the tables may have changed. The lanes go on as they can, until new ones are ready.
-        self.is_stale = False
         # Whether a gap will be closed by a new generation, and so by no run that writes to this one.
         self.is_being_replaced = False
         # What made the lanes end by themselves.

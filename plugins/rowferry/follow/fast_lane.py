@@ -34,14 +34,11 @@ class FastLane(Lane):
         delivery, began = self._delivery, time.monotonic()
         tail = self._tail = self._tail or self._open_tail()
         delta = self._delta = self._delta or tail.take(self._few, delivery.note_tags)
-        if delta.gap:
-            delivery.add_gap(delta.gap)
         self._mend(delta.keys)
         delivery.take_untraced(self._ctx)
         self._queue.advance(delta)
         self._delta = None
-        if delta.is_stale:
-            delivery.is_stale = True
+        if delta.gap or delta.is_stale:
             delivery.notify()
         if delta.bulk:
             self._wake_slow_lane()

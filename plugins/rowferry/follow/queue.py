@@ -93,6 +93,8 @@ class WorkQueue:
         self._retry_since: Milestone | None = None
         self._stats = Stats()
         self.gap = start.gap
+        # Whether the job or its tables may have changed. The lanes go on until new ones are ready.
+        self.is_stale = False
         if cursor := start.cursor:
             after, self._reached = self._reached, Milestone(1, start.point._replace(position=cursor.until))
             self._current = Work(after, self._reached, None, cursor=cursor)
@@ -126,7 +128,7 @@ class WorkQueue:
             return Checkpoint(self._earliest().point, work.cursor if work and has_cursor else None)
 
     def advance(self, delta: Delta) -> None:
-        """Move past a delta whose keys are mended, and queue its bulk."""
+        """Move past a delta whose keys are mended, queue its bulk, and note its gap."""
         with self._lock:
             until = Milestone(self._reached.number + 1, delta.until)
             if delta.bulk:
@@ -135,6 +137,10 @@ class WorkQueue:
                 parts = None if work.parts is None else work.parts + delta.bulk
                 fits = parts and len(parts) <= MAX_PARTS and work.weight <= MAX_WEIGHT
                 work.parts = parts if fits else None
+            if delta.is_stale:
+                self.is_stale = True
+            if delta.gap:
+                self._add_gap(Gap(delta.gap))
             self._reached = until
 
     def take(self) -> Work | None:
@@ -160,8 +166,7 @@ class WorkQueue:
 
     def add_gap(self, gap: Gap) -> None:
         with self._lock:
-            if not self.gap or (self.gap.is_untraced and not gap.is_untraced):
-                self.gap = gap
+            self._add_gap(gap)
 
     def hold(self, ids: IdSet, since: Milestone, reason: str | None) -> bool:
         """Hold the ids if there is a reason, or others are held already. Tell whether they are held."""
@@ -209,6 +214,10 @@ class WorkQueue:
         with self._lock:
             stats, self._stats = self._stats, Stats()
             return stats
+
+    def _add_gap(self, gap: Gap) -> None:
+        if not self.gap or (self.gap.is_untraced and not gap.is_untraced):
+            self.gap = gap
 
     def _earliest(self) -> Milestone:
         """Return the last milestone before all that is unfinished."""

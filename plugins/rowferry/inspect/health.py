@@ -157,7 +157,7 @@ def _state_of(
         )
     gap = heartbeat.gap and (
         f"It waits for a run that visits all rows, since {heartbeat.gap}. It asks for that run itself, and "
-        f"`rowferry run {name} --mode reconcile` starts one at once."
+        f"`rowferry run {name}` starts one at once."
     )
     if reasons := list(filter(None, [heartbeat.blocked, heartbeat.held, gap, heartbeat.outdated])):
         return FollowerState.WAITING, " ".join(reasons)
