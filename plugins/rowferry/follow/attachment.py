@@ -69,6 +69,9 @@ class Attachment:
             delivery.counted = 0
             delivery.has_rejects |= bool(position.rejects)
             delivery.has_dropped |= position.has_dropped
+        if position.reconciled_at != known.reconciled_at:
+            # That run may have found what the log does not show, such as a function that was defined anew.
+            self.queue.is_stale = True
         delivery.live = live
         if has_run and self.slow_lane:
             self.slow_lane.retry_soon()

@@ -139,6 +139,8 @@ class Delivery:
             self.plan(ctx),
             self.live.name,
             suspects=lambda batch: suspects(batch) if self._may_rely_on_log else batch.visited,
+            # Comparing slows a fan-out, and no reader of an index notices a needless write.
+            may_stop_comparing=bool(ctx.index),
         )
         with self._writing(ctx):
             mend_pages(mender, unless_all_fail(ctx, pages), acknowledge)

@@ -103,3 +103,16 @@ def test_what_was_followed_during_a_rebuild_is_there_at_its_swap(db, job, values
         proxy.rule = during(lambda request: request.is_swap, lambda: at_the_swap.append(documents()))
         rebuild.publish()
     assert {id: each["twice"] for id, each in at_the_swap[0].items()} == {"1": 2, "3": 0, "4": 0, "5": 0}
+
+
+def test_a_function_that_a_run_finds_redefined_is_followed_from_then_on(db, family, ferry, values):
+    function = "CREATE FUNCTION f(n INT) RETURNS INT DETERMINISTIC RETURN n + {}"
+    db.run(function.format(1))
+    ferry.define({"table": "p", "binlog": True, "columns": ["id", {"v": "f(id)"}]}, follow=True).run()
+    with Following(ferry) as follower:
+        follower.catch_up()
+        db.run("DROP FUNCTION f")
+        db.run(function.format(2))
+        assert ferry.run().mode == "reconcile"
+        follower.until(lambda: ferry.run().mode == "sync")
+    assert (values()[1], ferry.run().mode) == (3, "sync")

@@ -33,6 +33,7 @@ from rowferry.sources.sql.dialects.mysql.warnings import refuse_changed_values
 from rowferry.sources.sql.dialects.pooled_session import PooledSession
 from rowferry.sources.sql.dialects.session import Link, Result
 from rowferry.sources.sql.statements.fragments import Sql, sql
+from rowferry.util.keepalive import keep_alive
 from rowferry.util.sql_names import TableName, dot_in_name, fold
 from rowferry.util.versions import version_of
 
@@ -342,6 +343,7 @@ class MySql(PooledSession):
 
     def _prepare(self, connection: Any) -> None:
         self._bytes_taken = 0
+        keep_alive(connection.fileno())
         connection.converter.update(_TIMES_AS_TEXT)
         connection.encoders[SurrogateText] = SurrogateText.literal
         connection.for_values, connection.for_keys = (
