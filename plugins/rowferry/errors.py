@@ -12,6 +12,7 @@ import tenacity
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
+MAX_STORED_LENGTH = 2000
 RETRY_SECONDS = 90.0
 # A run's first contact with a server: one that is down should be reported, not waited for.
 FIRST_CONTACT_SECONDS = 2.0
@@ -87,6 +88,12 @@ def with_retries(call: Callable[[], T], seconds: float | None = None) -> T:
 def _log_retry(attempt: tenacity.RetryCallState) -> None:
     error = attempt.outcome and attempt.outcome.exception()
     log.warning("Trying again in %.1f s: %s", attempt.upcoming_sleep, error)
+
+
+def message_of(error: BaseException, masked: Callable[[str], str] = str) -> str:
+    """Word an error that is to be stored. Messages other than Rowferry's own may hold secrets."""
+    said = str(error) if isinstance(error, RowferryError) else f"{type(error).__name__}. See the log."
+    return masked(said)[:MAX_STORED_LENGTH].encode(errors="replace").decode()
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -94,6 +94,9 @@ class Following:
         if self.repairs:
             repair_here(ctx, self)
 
+    def masked(self, text):
+        return text
+
     def report(self, job, delivered, position):
         self.reports.append((delivered, position))
 

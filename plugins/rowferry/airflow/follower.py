@@ -101,6 +101,9 @@ class TaskHost:
         else:
             self._repairs.repair(ctx.name, cause, lambda: self._repair_here(ctx.name))
 
+    def masked(self, text: str) -> str:
+        return compat.masked(text)
+
     def report(self, job: str, delivered: Stats, position: Position) -> None:
         emit_report(job, delivered, position)
         self._positions[job] = _for_the_page(position)

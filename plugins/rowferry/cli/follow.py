@@ -45,6 +45,9 @@ class _Terminal:
     def repair(self, ctx: JobContext, cause: str) -> None:
         self._runs.run(ctx.name)
 
+    def masked(self, text: str) -> str:
+        return text
+
     def report(self, job: str, delivered: Stats, position: Position) -> None:
         for listener in self.listeners:
             listener(job, delivered, position)

@@ -224,6 +224,12 @@ class JobContext:
         """Return the same job with nothing opened, for another thread."""
         return replace(self)
 
+    def postpone_with(self, postpone: Postpone) -> None:
+        """Let the source leave out the keys of a server that is down, also if it is open already."""
+        self.postpone = postpone
+        if isinstance(source := vars(self).get("source"), OnSeveralServers):
+            source.postpone_with(postpone)
+
     def release(self) -> None:
         """Give the source's connections back to the pool, if there is one."""
         if self.pool and isinstance(source := vars(self).get("source"), Borrows):

@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 # A row that changes this often between two reads will change again, and a later run has it.
 MAX_ROUNDS = 5
-LARGE_PAGE = 200
+LARGE_PAGE = 150
 
 # Builds what some ids should hold now.
 Build = Callable[[Sequence[str]], Iterable[BuiltPage]]

@@ -56,15 +56,16 @@ def ensure_stored(ctx: JobContext, live: Generation) -> None:
         )
 
 
-def context_of(ctx: JobContext, live: Generation) -> JobContext:
+def context_of(ctx: JobContext, live: Generation, *, is_broken: bool = False) -> JobContext:
     """Return a new context that builds the generation's documents. The caller closes it.
 
-    The message of a PermanentError is a clause.
+    If the job on disk `is_broken`, a stored one goes first. A PermanentError's message is a clause.
     """
-    with suppress(PermanentError), _closed_on_error(ctx.copy()) as own:
-        return _fitting(own, live)
     with _as_clause("the job that it was built with can't be read"):
         record = _record_of(ctx, live)
+    if not (is_broken and record):
+        with suppress(PermanentError), _closed_on_error(ctx.copy()) as own:
+            return _fitting(own, live)
     if not record:
         raise PermanentError("the job that it was built with is not stored")
     with (
@@ -184,6 +185,7 @@ def _narrowed(
             whole.connections,
             whole.include,
             whole.origins,
+            whole.pool,
             whole_job=whole.job,
             digest=live.state.definition,
             # Open, since the target may have lost a column too.

@@ -7,6 +7,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from rowferry.errors import (
     StartOverError,
     TransientError,
     max_retry_seconds,
+    message_of,
 )
 from rowferry.follow.activity import Activity
 from rowferry.follow.attachment import Attachment
@@ -29,7 +31,7 @@ from rowferry.follow.heartbeat import Facts, Heartbeats
 from rowferry.follow.host import Host
 from rowferry.follow.queue import Checkpoint, Gap
 from rowferry.follow.repairs import Repairs, is_too_soon, repair_here
-from rowferry.follow.trouble import HICCUP_SECONDS, Trouble, message_of
+from rowferry.follow.trouble import HICCUP_SECONDS, Trouble
 from rowferry.model.modes import Mode
 from rowferry.run.generations.current import name_of
 from rowferry.run.planning.source_check import origins_of
@@ -63,9 +65,11 @@ class Applier:
         self._broken: str | None = None
         # This thread's own context, through which it checks the target.
         self._ctx: JobContext | None = None
+        self._is_ctx_older = False
         self._choice = Choice()
         # The job on disk, opened while a rebuild for it is awaited, so that lanes start soon after the swap.
         self._prepared: Contexts | None = None
+        self._may_prepare = False
         self._live: Generation | None = None
         self.attachment: Attachment | None = None
         # Where the next lanes start, if that is further than the stored position.
@@ -156,15 +160,19 @@ class Applier:
         """Pass the generation on to the lanes, and replace them if the job or its tables have changed."""
         attachment.see(live)
         self._shows_at_check = attachment.delivery.shows
-        if attachment.has_delivered:
-            self.trouble.clear()
         if attachment.queue.is_stale:
             self._replace_lanes(attachment, files, live)
-        elif self._choice.is_provisional and self._attaching.is_due():
+            return
+        if attachment.has_delivered:
+            self.trouble.clear()
+        if self._choice.is_provisional and self._attaching.is_due():
             with self._attaching.attempt():
                 self._replace_lanes(attachment, files, live)
-        elif attachment.delivery.is_being_replaced and not self._prepared:
-            self._prepared = prepare(files, live)
+        elif attachment.delivery.is_being_replaced and self._may_prepare:
+            self._may_prepare = False
+            # The rebuild reports what is wrong with the job.
+            with suppress(RowferryError):
+                self._prepared = prepare(files, live)
 
     def _replace_lanes(self, attachment: Attachment, files: JobContext, live: Generation) -> None:
         """Choose again while the lanes go on, and start new ones unless the choice is as it was."""
@@ -195,7 +203,7 @@ class Applier:
             files = offered.copy()
             files.pool = self._pool
             is_elsewhere = self._files and _place_of(self._files) != _place_of(files)
-            self._files, self._broken = files, None
+            self._files, self._broken, self._is_ctx_older = files, None, True
         else:
             is_elsewhere, self._broken = False, str(offered)
         self._drop_prepared()
@@ -224,8 +232,12 @@ class Applier:
 
     def _take_error(self, error: BaseException) -> None:
         """Start again at once, unless the error repeats. The lanes outlive a server that is down."""
-        if isinstance(error, StartOverError) or not isinstance(error, TransientError):
+        is_stale = self.attachment and self.attachment.queue.is_stale
+        if is_stale or isinstance(error, StartOverError) or not isinstance(error, TransientError):
             self._detach()
+        if self._is_ctx_older:
+            # The job may have another address or password for its target now.
+            self._use(None)
         was_troubled = bool(self.trouble.error)
         if self.trouble.note(error) and not was_troubled:
             self._attaching.reset()
@@ -273,10 +285,16 @@ class Applier:
             self._say(choice.blocked)
             return
         self._use(ctx := choice.contexts.own)
+        self._may_prepare = True
+        try:
+            start = self._start_in(ctx, live)
+        except BaseException:
+            choice.contexts.for_lane.close()
+            raise
         attachment = self.attachment = Attachment(
             choice.contexts.for_lane,
             live,
-            self._start_in(ctx, live),
+            start,
             self._readers,
             self._woken.set,
             self._activities[live.state.definition],
@@ -317,7 +335,7 @@ class Applier:
         )
 
     def _use(self, ctx: JobContext | None) -> None:
-        was, self._ctx = self._ctx, ctx
+        was, self._ctx, self._is_ctx_older = self._ctx, ctx, False
         if was:
             was.close()
 
@@ -335,11 +353,14 @@ class Applier:
             choice.outdated,
         ]
         cause = xxh3_64_hexdigest(to_json(facts))
-        if choice.may_run:
-            self._repairs.request(cause, files, lambda ctx: self._host.repair(ctx, cause))
-        elif gap and choice.outdated and (own := self._ctx) and Mode.RECONCILE in own.modes:
-            # Only the follower knows the generation's own job.
+        own = self._ctx if gap and choice.outdated else None
+        # Only the follower knows the generation's own job. A rebuild that fails takes turns with that.
+        if own and Mode.RECONCILE in own.modes and (self._repairs.failures % 2 or not choice.may_run):
+            if self.attachment:
+                self.attachment.delivery.is_being_replaced = False
             self._repairs.request(cause, own, lambda ctx: repair_here(ctx, self._host, Mode.RECONCILE))
+        elif choice.may_run:
+            self._repairs.request(cause, files, lambda ctx: self._host.repair(ctx, cause))
 
     def _beat(self, *, is_last: bool = False) -> None:
         attachment, files = self.attachment, self._files

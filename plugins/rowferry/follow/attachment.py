@@ -82,6 +82,8 @@ class Attachment:
         self.delivery.is_ending.set()
         for lane in self.lanes:
             lane.wake()
+            if not self._threads:
+                lane.close()
         deadline = time.monotonic() + seconds
         for thread in self._threads:
             thread.join(max(0.0, deadline - time.monotonic()))

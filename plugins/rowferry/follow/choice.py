@@ -72,6 +72,12 @@ def choose(files: JobContext, broken: str | None, live: Generation | None, *, ha
                 _admit(disk, live)
                 due = why_a_rebuild_is_due(disk, live)
                 refusal = due and why_auto_would_not_rebuild(disk, live, due)
+                if live and live.position and not due:
+                    contexts = Contexts.of(disk)
+                    stack.callback(contexts.for_lane.close)
+                    ensure_stored(disk, live)
+                    stack.pop_all()
+                    return Choice(contexts)
         except PermanentError as error:
             if not (live and live.position):
                 raise
@@ -84,12 +90,8 @@ def choose(files: JobContext, broken: str | None, live: Generation | None, *, ha
             choice.needs_run = True
             choice.blocked = why or "It is not known how far the target has come, so it waits for a run."
             return choice
-        if not why:
-            ensure_stored(disk, live)
-            stack.pop_all()
-            return Choice(Contexts.of(disk))
     try:
-        choice.contexts = _admitted(context_of(files, live), live)
+        choice.contexts = _admitted(context_of(files, live, is_broken=bool(broken)), live)
         choice.outdated = f"{why} Meanwhile {live.name} is followed as it was built."
     except PermanentError as error:
         choice.is_provisional = True

@@ -67,6 +67,9 @@ class Delivery:
         # Wakes the applier.
         self.notify = notify
         self.is_ending = threading.Event()
+        # Set while the fast lane has no keys to mend, and for a moment between two of its turns.
+        self.is_fast_lane_free = threading.Event()
+        self.is_fast_lane_free.set()
         # Whether a gap will be closed by a new generation, and so by no run that writes to this one.
         self.is_being_replaced = False
         # What made the lanes end by themselves.

@@ -68,11 +68,15 @@ class FastLane(Lane):
         if not (keys := list(dict.fromkeys(keys))):
             return
         ctx, delivery, leftover, began = self._ctx, self._delivery, Leftover(), time.monotonic()
-        self._mend_keys(keys, leftover, lambda _: (), lambda *_: None)
-        delivery.finish(ctx, leftover, self._queue.reached)
-        ctx.release()
-        seconds = time.monotonic() - began
-        delivery.show(ctx)
+        delivery.is_fast_lane_free.clear()
+        try:
+            self._mend_keys(keys, leftover, lambda _: (), lambda *_: None)
+            delivery.finish(ctx, leftover, self._queue.reached)
+            ctx.release()
+            seconds = time.monotonic() - began
+            delivery.show(ctx)
+        finally:
+            delivery.is_fast_lane_free.set()
         # The time of a few keys is mostly that of the requests.
         if len(keys) >= self._few // 2 or (len(keys) >= MIN_FEW and seconds > 4 * SMALL_SECONDS):
             fitting = int(len(keys) * SMALL_SECONDS / max(seconds, 1e-3))

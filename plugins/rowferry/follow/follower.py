@@ -10,6 +10,7 @@ from rowferry.errors import PermanentError, RowferryError, TransientError
 from rowferry.follow import threads
 from rowferry.follow.applier import Applier
 from rowferry.follow.host import Host
+from rowferry.run.local.gc_tuning import seldom_collecting
 from rowferry.sources.tail import Readers
 from rowferry.util.session_pool import SessionPool
 
@@ -23,7 +24,12 @@ SWITCH_INTERVAL = 0.0005
 def follow(host: Host) -> None:
     """Deliver the jobs' changes until the host wants to stop. Raise once every job has failed."""
     running: dict[str, tuple[Applier, threading.Thread]] = {}
-    with closing(Readers()) as readers, closing(SessionPool()) as pool, _switching_often():
+    with (
+        closing(Readers()) as readers,
+        closing(SessionPool()) as pool,
+        _switching_often(),
+        seldom_collecting(),
+    ):
         try:
             while not host.wants_stop():
                 jobs = host.jobs()

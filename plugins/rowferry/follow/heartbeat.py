@@ -111,7 +111,12 @@ class Heartbeats:
         self, ctx: JobContext, live: Generation, position: Position, facts: Facts, **more: Any
     ) -> Generation:
         lag = _age(position.as_of) + (position.replica_lag or 0.0)
-        heartbeat = Follower(datetime.now(UTC), round(lag, 3), **asdict(facts), **more)
+        said: dict[str, Any] = {
+            name: self._host.masked(text) for name, text in asdict(facts).items() if isinstance(text, str)
+        }
+        heartbeat = Follower(datetime.now(UTC), round(lag, 3), has_stopped=facts.has_stopped, **said | more)
+        # Only a run closes a gap, and some are known from the heartbeat alone.
+        heartbeat.gap = heartbeat.gap or (position.follower.gap if position.follower else None)
         position = replace(position, follower=heartbeat)
         assert ctx.updatable
         ctx.updatable.store_position(live.name, position)

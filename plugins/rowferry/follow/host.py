@@ -30,5 +30,8 @@ class Host(Protocol):
         with the same `cause`, at growing intervals, until a run has helped.
         """
 
+    def masked(self, text: str) -> str:
+        """Return a text that is to be stored, without the secrets that the host knows of."""
+
     def report(self, job: str, delivered: Stats, position: Position) -> None:
         """Take what was delivered since the last report, and the stored position. Each job's thread calls."""

@@ -5,6 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from itertools import islice
 
 from rowferry.core.context import JobContext
 from rowferry.core.deletions_context import DeletionsContext
@@ -32,7 +33,7 @@ class Lane(ABC):
         self._ctx = ctx
         self._delivery = delivery
         self._queue = delivery.queue
-        ctx.postpone = self._queue.postpone
+        ctx.postpone_with(self._queue.postpone)
         self._woken = threading.Event()
         self._page_size = min(ctx.job.page_size, MAX_PAGE_SIZE)
         # Why its last turn could not deliver, or not all.
@@ -106,11 +107,14 @@ class Lane(ABC):
         else:
             self._delivery.mend(ctx, self._pages(keys), leftover, suspects, on_page)
 
+    def _next_page_size(self) -> int:
+        return self._page_size
+
     def _pages(self, keys: Sequence[Key]) -> Iterator[BuiltPage]:
         """Build the keys' documents. A page's cursor, if it has one, is the key up to which all are built."""
-        ctx, size = self._ctx, self._page_size
+        ctx, left = self._ctx, iter(keys)
         assert ctx.lookup
-        parts = (list(keys[at : at + size]) for at in range(0, len(keys), size))
+        parts = iter(lambda: list(islice(left, self._next_page_size())), [])
         batches = ((some, some[-1]) for some in parts)
         for built in build(ctx, pages_of_batches(batches, None, ctx.lookup.fetch)):
             # The read may have taken long, and other lanes may be at work by now.

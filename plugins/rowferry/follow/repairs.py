@@ -10,7 +10,7 @@ from rowferry.core.context import JobContext
 from rowferry.core.reject_limits import RejectsStandError
 from rowferry.errors import USERS_FAILURES
 from rowferry.follow import threads
-from rowferry.follow.host import Host
+from rowferry.follow.host import MAX_REPAIRS, Host
 from rowferry.job.params import RunParams
 from rowferry.model.modes import Mode
 from rowferry.run.failures import store_failure
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 MIN_INTERVAL, MAX_INTERVAL = 1.0, 300.0
 # The share of the time that reconciles may take, for changes that can't be traced to documents.
 MAX_RECONCILE_SHARE = 0.1
+_RUNS_HERE = threading.BoundedSemaphore(MAX_REPAIRS)
 
 
 class _StoppedError(BaseException):
@@ -38,11 +39,13 @@ def repair_here(ctx: JobContext, host: Host, mode: Mode = Mode.AUTO) -> Outcome 
 
     params = RunParams(mode=mode)
     try:
-        return run_here(ctx, params, stop_if_asked)
+        with _RUNS_HERE:
+            stop_if_asked()
+            return run_here(ctx, params, stop_if_asked)
     except _StoppedError:
         return None
     except Exception as error:
-        store_failure(ctx, params, error)
+        store_failure(ctx, params, error, masked=host.masked)
         if not isinstance(error, RejectsStandError):
             raise
         log.warning("%s", error)
@@ -66,6 +69,8 @@ class Repairs:
         self._backoff = Backoff(MIN_INTERVAL, MAX_INTERVAL)
         self._thread: threading.Thread | None = None
         self.is_running = False
+        # How many runs in a row have failed.
+        self.failures = 0
 
     def request(self, cause: str, ctx: JobContext, run: Callable[[JobContext], object]) -> None:
         """Have `run` called with a context of its own, if that is due."""
@@ -88,7 +93,9 @@ class Repairs:
         try:
             with self._backoff.attempt(), closing(ctx):
                 run(ctx)
+            self.failures = 0
         except USERS_FAILURES as error:
+            self.failures += 1
             log.error("%s: the run that the follower asked for has failed. %s", self._name, error)
         finally:
             self.is_running = False

@@ -20,6 +20,7 @@ from rowferry.util.id_set import IdSet
 from rowferry.util.sorted_keys import SortedKeys
 
 PAGES_IN_A_TURN = 20
+PAGE_SIZE_BESIDE_CHANGES, MAX_YIELD_SECONDS = 200, 1.0
 # A cursor names the ids before it that wait for the guard. With more than this, it stays where it is.
 MAX_WAITING_IDS = 100
 # In seconds. The wait before rejects and held deletions are tried again doubles each time.
@@ -128,6 +129,14 @@ class SlowLane(Lane):
         self._leftover = Leftover(IdSet([self._waiting_ids]))
         work.keys_left = keys.count_after(self._last_key)
         return keys
+
+    def _next_page_size(self) -> int:
+        """Give way to the fast lane: while it is busy, read one small page for each of its turns."""
+        if (is_free := self._delivery.is_fast_lane_free).is_set():
+            return self._page_size
+        self._ctx.release()
+        is_free.wait(MAX_YIELD_SECONDS)
+        return min(self._page_size, PAGE_SIZE_BESIDE_CHANGES)
 
     def _pages(self, keys: Sequence[Key]) -> Iterator[BuiltPage]:
         for built in super()._pages(keys):

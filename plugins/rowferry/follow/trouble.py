@@ -4,21 +4,12 @@ import logging
 import time
 
 from rowferry import errors
-from rowferry.errors import RowferryError, TransientError
+from rowferry.errors import RowferryError, TransientError, message_of
 
 log = logging.getLogger(__name__)
 
 # A server's error is reported once it has lasted this long.
 HICCUP_SECONDS = 1.0
-MAX_MESSAGE_LENGTH = 1000
-
-
-def message_of(error: BaseException) -> str:
-    """Word an error for the heartbeat. Only Rowferry's own messages are known to hold no secret."""
-    said = (
-        str(error) if isinstance(error, RowferryError) else f"{type(error).__name__}. See the follower's log."
-    )
-    return said[:MAX_MESSAGE_LENGTH].encode(errors="replace").decode()
 
 
 class Trouble:

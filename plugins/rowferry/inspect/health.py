@@ -156,8 +156,12 @@ def _state_of(
             f"target. See its log. {_how_to_start(name, job)}"
         )
     gap = heartbeat.gap and (
-        f"It waits for a run that visits all rows, since {heartbeat.gap}. It asks for that run itself, and "
-        f"`rowferry run {name}` starts one at once."
+        f"It waits for a run that visits all rows, since {heartbeat.gap}."
+        + (
+            ""
+            if heartbeat.outdated
+            else f" It asks for one itself, and `rowferry run {name}` starts one at once."
+        )
     )
     if reasons := list(filter(None, [heartbeat.blocked, heartbeat.held, gap, heartbeat.outdated])):
         return FollowerState.WAITING, " ".join(reasons)

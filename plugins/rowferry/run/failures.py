@@ -9,7 +9,7 @@ import msgspec
 
 from rowferry.core.context import JobContext
 from rowferry.core.task_messages import Plan
-from rowferry.errors import RowferryError
+from rowferry.errors import RowferryError, message_of
 from rowferry.job.params import RunParams
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import AllKeys
@@ -19,8 +19,6 @@ from rowferry.targets.base import KeepsFailures
 from rowferry.util.json_text import to_json
 
 log = logging.getLogger(__name__)
-
-MAX_ERROR_LENGTH = 2000
 
 
 def is_whole(params: RunParams) -> bool:
@@ -61,9 +59,7 @@ def store_failure(
     """Store that a run has failed, if that counts and the target takes it. This never hides the error."""
     if not (is_whole(params) and failure_stands(params.mode, has_plan=has_plan)):
         return
-    # Only Rowferry's own messages are known to hold no secret.
-    said = str(error) if isinstance(error, RowferryError) else f"{type(error).__name__}. See the run's log."
-    text = masked(said)[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
+    text = message_of(error, masked)
     failure = FailedRun(mode=params.mode, failed_at=datetime.now(UTC), error=text)
     try:
         # The run's own connections may be broken, or set to take over what is someone else's.
@@ -78,7 +74,8 @@ def store_failure(
 def clear_failure(ctx: JobContext, plan: Plan) -> None:
     """Forget the failure that this successful run has made good."""
     target, slot = ctx.target, slot_of(plan.mode)
-    if plan.is_backfill or not isinstance(target, KeepsFailures):
+    # A run of a generation's stored job says nothing of the job on disk.
+    if plan.is_backfill or ctx.include.stored or not isinstance(target, KeepsFailures):
         return
     try:
         if slot in target.failures():

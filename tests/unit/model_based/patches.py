@@ -93,7 +93,7 @@ def small_core():
         (applier, {"repair_here": lambda ctx, host, mode: host.reconcile_as_built(ctx)}),
         (attachment, {"secrets": secrets}),
         (fast_lane, dict.fromkeys(("MIN_FEW", "FIRST_FEW", "MAX_FEW"), FEW_KEYS)),
-        (slow_lane, {"PAGES_IN_A_TURN": 2, "MAX_WAITING_IDS": 3}),
+        (slow_lane, {"PAGES_IN_A_TURN": 2, "MAX_WAITING_IDS": 3, "MAX_YIELD_SECONDS": 0}),
         (queue, {"MAX_PARTS": 2}),
         (plan, {"secrets": secrets}),
         (publish, {"HEARTBEAT_POLLS": 1, "HEARTBEAT_POLL_SECONDS": 0}),

@@ -64,6 +64,9 @@ class Process:
     def reconcile_as_built(self, ctx):
         self.repairs[ctx.name] = Order({"mode": "reconcile"}, ctx.name, as_built=ctx)
 
+    def masked(self, text):
+        return text
+
     def report(self, job, delivered, position):
         pass
 

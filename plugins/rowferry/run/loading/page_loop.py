@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 from rowferry.core.context import JobContext
@@ -56,6 +57,6 @@ def mend_pages(mender: Mender, pages: Iterator[BuiltPage], acknowledge: Acknowle
             ids = {*built.batch.ids, *built.batch.absent}
             settle(leaving=concurrency - 1 if all(map(ids.isdisjoint, sent_ids)) else 0)
             sent_ids.append(ids)
-            in_flight.append((pool.submit(mender.apply, built), built.cursor))
+            in_flight.append((pool.submit(copy_context().run, mender.apply, built), built.cursor))
         settle(leaving=0)
     mender.writer.finish()
