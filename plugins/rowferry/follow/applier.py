@@ -32,6 +32,7 @@ from rowferry.follow.host import Host
 from rowferry.follow.queue import Checkpoint, Gap
 from rowferry.follow.repairs import Repairs, is_too_soon, repair_here
 from rowferry.follow.trouble import HICCUP_SECONDS, Trouble
+from rowferry.follow.turns import OPENING, in_turn
 from rowferry.model.modes import Mode
 from rowferry.run.generations.current import name_of
 from rowferry.run.planning.source_check import origins_of
@@ -149,7 +150,7 @@ class Applier:
         if self.attachment and live:
             self._look_after(self.attachment, files, live)
         if not self.attachment and self._attaching.is_due():
-            with self._attaching.attempt():
+            with in_turn(None if self.trouble else self._pool, OPENING), self._attaching.attempt():
                 self._attach(self._choose(files, live), live)
         # Not while stale lanes run, which could write over what the run has mended.
         gap = self._gap

@@ -7,6 +7,7 @@ from rowferry.core.context import JobContext
 from rowferry.core.documents import BuiltPage
 from rowferry.follow.delivery import Delivery, Leftover
 from rowferry.follow.lane import Lane
+from rowferry.follow.turns import SMALL_CHANGES, in_turn
 from rowferry.model.keys import Key
 from rowferry.sources.tail import Delta, Followable, Readers, Tail
 
@@ -31,6 +32,16 @@ class FastLane(Lane):
         self._few = FIRST_FEW
 
     def turn(self) -> float:
+        # A lane whose server is down would only use up the others' time.
+        with in_turn(None if self.error else self._ctx.pool, SMALL_CHANGES):
+            return self._deliver()
+
+    def close(self) -> None:
+        if self._tail:
+            self._tail.close()
+        super().close()
+
+    def _deliver(self) -> float:
         delivery, began = self._delivery, time.monotonic()
         tail = self._tail = self._tail or self._open_tail()
         delta = self._delta = self._delta or tail.take(self._few, delivery.note_tags)
@@ -44,11 +55,6 @@ class FastLane(Lane):
             self._wake_slow_lane()
         self._report(next(iter(delta.errors), None))
         return began + (self._interval or IDLE_INTERVAL) - time.monotonic()
-
-    def close(self) -> None:
-        if self._tail:
-            self._tail.close()
-        super().close()
 
     def _open_tail(self) -> Tail:
         ctx, delivery = self._ctx, self._delivery

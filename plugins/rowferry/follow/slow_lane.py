@@ -10,6 +10,7 @@ from rowferry.core.documents import BuiltPage, without_rows
 from rowferry.follow.delivery import Delivery, Leftover, OnPage
 from rowferry.follow.lane import Lane
 from rowferry.follow.queue import Work
+from rowferry.follow.turns import OPENING, in_turn
 from rowferry.model.keys import Key
 from rowferry.run.loading.throttle import Throttle
 from rowferry.sources.base import GapError, TablesChangedError
@@ -120,7 +121,9 @@ class SlowLane(Lane):
     def _keys_of(self, work: Work) -> SortedKeys:
         keys, cursor, ends = SortedKeys(), work.cursor, (work.after.point.position, work.until.point.position)
         try:
-            self._find_keys(lambda source: work.parts or source.bulk_between(*ends), keys.add)
+            with in_turn(None if self.error else self._ctx.pool, OPENING):
+                self._find_keys(lambda source: work.parts or source.bulk_between(*ends), keys.add)
+                self._ctx.release()
         except BaseException:
             keys.close()
             raise
