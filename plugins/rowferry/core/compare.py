@@ -8,6 +8,8 @@ from rowferry.model.batch import Batch
 from rowferry.targets.base import Difference
 from rowferry.util.id_set import IdSet
 
+LARGE_PAGE, SKIPPED_PAGES = 150, 20
+
 
 def compare(ctx: JobContext, generation: str, batch: Batch) -> dict[str, Difference]:
     """Return the batch's documents that are missing or stale, and the job's own that should be absent."""
@@ -28,6 +30,23 @@ def missing_or_stale(ctx: JobContext, generation: str, batch: Batch) -> dict[str
         for id in wanted
         if id not in batch.fingerprints or held.get(id) != batch.fingerprints[id]
     }
+
+
+class Sampling:
+    """Spares large pages the comparison while it saves no write."""
+
+    def __init__(self) -> None:
+        self._skips_left = 0
+
+    def skips(self, size: int) -> bool:
+        """Tell whether a page of this size is to be sent whole, without comparing."""
+        if is_skipped := size >= LARGE_PAGE and self._skips_left > 0:
+            self._skips_left -= 1
+        return is_skipped
+
+    def note(self, size: int, differing: int) -> None:
+        if size >= LARGE_PAGE:
+            self._skips_left = SKIPPED_PAGES if differing >= 0.9 * size else 0
 
 
 class FingerprintSet:

@@ -23,7 +23,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rowferry.core.blanking import blanked
-from rowferry.core.compare import missing_or_stale
+from rowferry.core.compare import Sampling, missing_or_stale
 from rowferry.core.context import JobContext
 from rowferry.core.documents import BuiltPage, build_ids
 from rowferry.core.ownership import Ownership
@@ -41,7 +41,6 @@ log = logging.getLogger(__name__)
 
 # A row that changes this often between two reads will change again, and a later run has it.
 MAX_ROUNDS = 5
-LARGE_PAGE = 150
 
 # Builds what some ids should hold now.
 Build = Callable[[Sequence[str]], Iterable[BuiltPage]]
@@ -92,19 +91,15 @@ class Mender:
         may_remove: bool = False,
         leaving: frozenset[str] | None = None,
         suspects: Suspects | None = None,
-        may_stop_comparing: bool = False,
+        sampling: Sampling | None = None,
     ) -> None:
-        """`leaving` is given when rejects are tried again, and names what waits to be removed.
-
-        With `may_stop_comparing`, all is sent once nearly all of a large page has differed.
-        """
+        """`leaving` is given when rejects are tried again, and names what waits to be removed."""
         self._ctx = ctx
         self._plan = plan
         self._generation = generation
         self._may_remove = may_remove
         self._suspects = suspects
-        self._may_stop_comparing = may_stop_comparing
-        self._sends_all = plan.mode is Mode.REBUILD
+        self._sampling = sampling
         self._ownership = Ownership(ctx, generation, takes_over=plan.takes_over)
         self._rejects = ctx.rejects(generation)
         before = plan.before if plan.builds_anew else None
@@ -137,7 +132,7 @@ class Mender:
         """Take steps 2 and 3. They leave the source alone, so they can run in a thread while it is read."""
         batch, result = built.batch, MendResult(built.stats, built.pending)
         removed, refused = self._remove(batch.absent, result)
-        due = self._due(replace(batch, absent=[]), result, resend or self._sends_all)
+        due = self._due(replace(batch, absent=[]), result, resend or self._plan.mode is Mode.REBUILD)
         write = self.writer.write(with_vectors(self._ctx, self._with_vectors, due, result.stats))
         result.stats.written += write.written
         result.stats.held += write.held
@@ -207,11 +202,11 @@ class Mender:
         if not (self._ctx.lookup and (target := self._ctx.comparable)):
             return batch
         stats, pending = result
-        if not sends_all:
+        if not (sends_all or (self._sampling and self._sampling.skips(batch.size))):
             differing = missing_or_stale(self._ctx, self._generation, batch)
             stats.unchanged += sum(id not in differing for id in batch.ids)
-            if self._may_stop_comparing and len(differing) >= max(LARGE_PAGE, 0.9 * batch.size):
-                self._sends_all = True
+            if self._sampling:
+                self._sampling.note(batch.size, len(differing))
             batch = batch.only(differing)
         if pending.emptied_children and (waiting := self._blanked(target, batch, pending.emptied_children)):
             pending.blankings, pending.waiting_ids = len(waiting), pending.waiting_ids + waiting

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from rowferry.core.compare import Sampling
 from rowferry.core.context import JobContext
 from rowferry.core.deferred import Deferred
 from rowferry.core.deletions_context import DeletionsContext
@@ -86,6 +87,7 @@ class Delivery:
         # The changes that the tail does not see, and those that it can't trace, once it is open.
         self.limits: tuple[list[str], list[str]] | None = None
         self._has_new_rejects = False
+        self._sampling = Sampling()
         self._lock = threading.Lock()
 
     def end(self, error: BaseException) -> None:
@@ -142,8 +144,8 @@ class Delivery:
             self.plan(ctx),
             self.live.name,
             suspects=lambda batch: suspects(batch) if self._may_rely_on_log else batch.visited,
-            # Comparing slows a fan-out, and no reader of an index notices a needless write.
-            may_stop_comparing=bool(ctx.index),
+            # No reader of an index notices a needless write.
+            sampling=self._sampling if ctx.index else None,
         )
         with self._writing(ctx):
             mend_pages(mender, unless_all_fail(ctx, pages), acknowledge)
