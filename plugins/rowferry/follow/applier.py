@@ -38,7 +38,7 @@ from rowferry.run.generations.current import name_of
 from rowferry.run.planning.source_check import origins_of
 from rowferry.run.positions import is_written_over, why_no_sync_will_do
 from rowferry.sources.base import TablesChangedError
-from rowferry.sources.tail import Point, Readers
+from rowferry.sources.tail import Point
 from rowferry.state.records import Generation
 from rowferry.util.backoff import Backoff
 from rowferry.util.json_text import to_json
@@ -56,8 +56,8 @@ _BY_A_REBUILD = " That run must be a rebuild, since the live generation has anot
 
 
 class Applier:
-    def __init__(self, name: str, host: Host, readers: Readers, pool: SessionPool) -> None:
-        self._name, self._host, self._readers, self._pool = name, host, readers, pool
+    def __init__(self, name: str, host: Host, pool: SessionPool) -> None:
+        self._name, self._host, self._pool = name, host, pool
         self._woken, self._stopped = threading.Event(), threading.Event()
         self._offered: JobContext | RowferryError | None = None
         self._taken: JobContext | RowferryError | None = None
@@ -296,7 +296,6 @@ class Applier:
             choice.contexts.for_lane,
             live,
             start,
-            self._readers,
             self._woken.set,
             self._activities[live.state.definition],
         )

@@ -15,7 +15,7 @@ from rowferry.follow.lane import Lane
 from rowferry.follow.queue import Checkpoint, WorkQueue
 from rowferry.follow.replay_lane import ReplayLane
 from rowferry.follow.slow_lane import SlowLane
-from rowferry.sources.tail import Followable, Readers
+from rowferry.sources.tail import Followable
 from rowferry.state.records import Generation
 
 
@@ -25,7 +25,6 @@ class Attachment:
         ctx: JobContext,
         live: Generation,
         start: Checkpoint,
-        readers: Readers,
         notify: Callable[[], None],
         activity: Activity,
     ) -> None:
@@ -41,7 +40,7 @@ class Attachment:
         self.lanes: list[Lane]
         if isinstance(ctx.source, Followable):
             self.slow_lane = SlowLane(ctx.copy(), self.delivery)
-            self.lanes = [FastLane(ctx, self.delivery, readers, self.slow_lane.wake), self.slow_lane]
+            self.lanes = [FastLane(ctx, self.delivery, self.slow_lane.wake), self.slow_lane]
         else:
             self.lanes = [ReplayLane(ctx, self.delivery)]
 

@@ -9,7 +9,7 @@ from rowferry.follow.delivery import Delivery, Leftover
 from rowferry.follow.lane import Lane
 from rowferry.follow.turns import SMALL_CHANGES, in_turn
 from rowferry.model.keys import Key
-from rowferry.sources.tail import Delta, Followable, Readers, Tail
+from rowferry.sources.tail import Delta, Followable, Tail
 
 # A change is small if its documents take about this many seconds, which depends on the job's SQL and steps.
 SMALL_SECONDS = 0.25
@@ -19,11 +19,8 @@ IDLE_INTERVAL = 0.5
 
 
 class FastLane(Lane):
-    def __init__(
-        self, ctx: JobContext, delivery: Delivery, readers: Readers, wake_slow_lane: Callable[[], None]
-    ) -> None:
+    def __init__(self, ctx: JobContext, delivery: Delivery, wake_slow_lane: Callable[[], None]) -> None:
         super().__init__(ctx, delivery)
-        self._readers = readers
         self._wake_slow_lane = wake_slow_lane
         self._tail: Tail | None = None
         # Taken, and not yet delivered.
@@ -58,9 +55,9 @@ class FastLane(Lane):
 
     def _open_tail(self) -> Tail:
         ctx, delivery = self._ctx, self._delivery
-        assert isinstance(ctx.source, Followable)
+        assert ctx.pool and isinstance(ctx.source, Followable)
         wake = (lambda: None) if self._interval else self.wake
-        tail = ctx.source.tail(self._queue.reached.point, self._readers, wake)
+        tail = ctx.source.tail(self._queue.reached.point, ctx.pool, wake)
         try:
             if ctx.aliased and tail.has_dependency_tags:
                 ctx.aliased.ensure_dependency_tags_field(delivery.live.name)

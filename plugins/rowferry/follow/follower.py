@@ -11,7 +11,6 @@ from rowferry.follow import threads
 from rowferry.follow.applier import Applier
 from rowferry.follow.host import Host
 from rowferry.run.local.gc_tuning import seldom_collecting
-from rowferry.sources.tail import Readers
 from rowferry.util.session_pool import SessionPool
 
 # In seconds: how often the host is asked, and how long the end waits for the last positions to be stored.
@@ -25,7 +24,6 @@ def follow(host: Host) -> None:
     """Deliver the jobs' changes until the host wants to stop. Raise once every job has failed."""
     running: dict[str, tuple[Applier, threading.Thread]] = {}
     with (
-        closing(Readers()) as readers,
         closing(SessionPool()) as pool,
         _switching_often(),
         seldom_collecting(),
@@ -39,7 +37,7 @@ def follow(host: Host) -> None:
                     if name in running:
                         running[name][0].offer(files, len(jobs))
                     else:
-                        applier = Applier(name, host, readers, pool)
+                        applier = Applier(name, host, pool)
                         applier.offer(files, len(jobs))
                         running[name] = applier, threads.start(name, applier.run)
                 _raise_if_all_failed(

@@ -1,15 +1,15 @@
 """What a follower needs of a source: a tail, which hands over the keys that have changed as they come."""
 
-import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, Protocol, TypeVar, cast, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from rowferry.errors import RowferryError, TransientError
 from rowferry.model.keys import Key
 from rowferry.model.source_identity import Origin
 from rowferry.sources.base import OnTags
+from rowferry.util.session_pool import SessionPool
 
 
 class ServerDownError(TransientError):
@@ -62,32 +62,6 @@ class Tail(Protocol):
     def close(self) -> None: ...
 
 
-class Reader(Protocol):
-    def close(self) -> None: ...
-
-
-R = TypeVar("R", bound=Reader)
-
-
-class Readers:
-    """The readers of logs that a process's jobs share, one for each server."""
-
-    def __init__(self) -> None:
-        self._readers: dict[Hashable, Reader] = {}
-        self._lock = threading.Lock()
-
-    def of(self, server: Hashable, start: Callable[[], R]) -> R:
-        with self._lock:
-            if server not in self._readers:
-                self._readers[server] = start()
-            return cast(R, self._readers[server])
-
-    def close(self) -> None:
-        with self._lock:
-            for reader in self._readers.values():
-                reader.close()
-
-
 @runtime_checkable
 class Followable(Protocol):
     """A source with lookups, whose changes may be mended in any order."""
@@ -95,7 +69,7 @@ class Followable(Protocol):
     def describe(self) -> None:
         """Look up all that a tail needs to know of the tables, so that it starts at once."""
 
-    def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
+    def tail(self, after: Point, pool: SessionPool, wake: Callable[[], None]) -> Tail:
         """Start a tail, which calls `wake` from any thread when it has something to take.
 
         If the position is None or of no use, the first delta has a gap, and the tail starts at the present.

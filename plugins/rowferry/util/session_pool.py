@@ -107,7 +107,7 @@ class Lender(Generic[C]):
 
 
 class SessionPool:
-    """The connections that the SQL sessions of several jobs share. Any thread may use it."""
+    """What the jobs of one process share: connections, and the readers of logs. Any thread may use it."""
 
     def __init__(self, size: int = SIZE, overdue_seconds: float = OVERDUE_SECONDS) -> None:
         self._size = size

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from dev.stack.ports import spare_port
 from rowferry.errors import PermanentError
 from tests.support.following import FAMILY, Following, has, is_right
 from tests.support.proxy import during
@@ -116,3 +117,45 @@ def test_a_function_that_a_run_finds_redefined_is_followed_from_then_on(db, fami
         assert ferry.run().mode == "reconcile"
         follower.until(lambda: ferry.run().mode == "sync")
     assert (values()[1], ferry.run().mode) == (3, "sync")
+
+
+def test_a_wrong_watch_leaves_the_live_generation_followed(db, job, values):
+    job.run()
+    job.define(FAMILY | {"watch": {"nowhere": "id"}}, follow=True)
+    with Following(job) as follower:
+        db.run("UPDATE p SET v = 1 WHERE id = 1")
+        follower.until(lambda: values()[1] == 1 and "nowhere" in (follower.heartbeat().outdated or ""))
+
+
+def test_a_gap_is_closed_while_the_rebuild_keeps_failing(db, job, documents):
+    job.run()
+    job.define(WIDER, {"fields": {"twice": "point"}}, follow=True)
+    db.run("TRUNCATE c")
+    with Following(job) as follower:
+        follower.until(lambda: documents()["1"]["kids"] == [] and not follower.heartbeat().gap)
+        assert "The last run failed" in " ".join(job.status().health.faults)
+
+
+def test_an_edit_that_names_a_server_which_is_down_blocks_the_job_until_it_is_mended(db, job, values):
+    job.run()
+    job.connections.fields["elsewhere"] = db.connection | {"port": spare_port()}
+    with Following(job) as follower:
+        follower.catch_up()
+        job.define(FAMILY | {"conn_id": "elsewhere"}, follow=True)
+        follower.reload()
+        follower.until(lambda: "elsewhere" in (follower.heartbeat().blocked or ""))
+        db.run("UPDATE p SET v = 1 WHERE id = 1")
+        job.define(FAMILY, follow=True)
+        follower.reload()
+        follower.until(has(values, 1, 1))
+
+
+def test_a_targets_new_address_is_taken_up(db, job, values, proxy, engine):
+    job.run()
+    with Following(job) as follower:
+        follower.catch_up()
+        proxy.rule = lambda request: (503, b"{}")
+        job.connections.fields["target"] = engine.connection
+        follower.reload()
+        db.run("UPDATE p SET v = 1 WHERE id = 1")
+        follower.until(has(values, 1, 1))

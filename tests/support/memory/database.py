@@ -159,7 +159,7 @@ class MemorySource:
     def describe(self):
         _ = self._columns
 
-    def tail(self, after, readers, wake):
+    def tail(self, after, pool, wake):
         return MemoryTail(self.server, after, wake)
 
     def bulk_between(self, after, until):

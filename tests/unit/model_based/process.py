@@ -5,7 +5,6 @@ from rowferry.errors import RowferryError, max_retry_seconds
 from rowferry.follow.applier import Applier
 from rowferry.follow.heartbeat import INTERVAL
 from rowferry.follow.slow_lane import MAX_RETRY_INTERVAL
-from rowferry.sources.tail import Readers
 from rowferry.util.session_pool import SessionPool
 from tests.unit.model_based.actors import APPLIER, FAST, SLOW, Order
 
@@ -18,8 +17,8 @@ class Process:
 
     def __init__(self, files, clock):
         self._files, self._clock = files, clock
-        readers, pool = Readers(), SessionPool()
-        self._appliers = {job: Applier(job, self, readers, pool) for job in files}
+        pool = SessionPool()
+        self._appliers = {job: Applier(job, self, pool) for job in files}
         self._actors = []
         # The appliers and lanes that are amid a turn.
         self._busy = set()

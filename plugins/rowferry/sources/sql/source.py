@@ -28,7 +28,7 @@ from rowferry.sources.sql.shards.planning import plan_shards, with_findings
 from rowferry.sources.sql.shards.positions import for_connection, with_later_watermark
 from rowferry.sources.sql.shards.reader import CrossShardReader
 from rowferry.sources.sql.shards.shard import Shard, refuse_repeated_tables
-from rowferry.sources.tail import Point, Postpone, Readers, ServerDownError, Tail
+from rowferry.sources.tail import Point, Postpone, ServerDownError, Tail
 from rowferry.util.session_pool import SessionPool
 
 T = TypeVar("T")
@@ -208,12 +208,12 @@ class SqlSource:
             refuse_repeated_tables([shard for shard in self._shards if shard.connection in parts])
         self._described = parts
 
-    def tail(self, after: Point, readers: Readers, wake: Callable[[], None]) -> Tail:
+    def tail(self, after: Point, pool: SessionPool, wake: Callable[[], None]) -> Tail:
         if not self._described:
             self.describe()
         parts, self._described = self._described, {}
         described = with_findings(ReadPlan([], None, self.schema), parts.values(), self._digest)
-        return tail.SqlTail(self._connections, parts.keys(), self._digest, described, after, readers, wake)
+        return tail.SqlTail(self._connections, parts.keys(), self._digest, described, after, pool, wake)
 
     def bulk_between(self, after: Any, until: Any) -> list[Any]:
         each = (tail.bulk_between(connection, self._digest, after, until) for connection in self._connections)

@@ -15,7 +15,8 @@ from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled, Polle
 from rowferry.sources.sql.changes.polling.tail import PollingTail, polled_keys
 from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.shards.positions import for_connection, joint_position
-from rowferry.sources.tail import Delta, Point, Readers
+from rowferry.sources.tail import Delta, Point
+from rowferry.util.session_pool import SessionPool
 
 SILENCE = timedelta(seconds=2)
 
@@ -36,7 +37,7 @@ class SqlTail:
         digest: str,
         described: ReadPlan,
         after: Point,
-        readers: Readers,
+        pool: SessionPool,
         wake: Callable[[], None],
     ) -> None:
         self.unseen, self.untraced = described.unseen, described.untraced
@@ -51,7 +52,7 @@ class SqlTail:
         self._taken: dict[SourceConnection, Delta] = {}
         try:
             for connection in up:
-                connection.gate.call(partial(self._open, connection, readers, wake))
+                connection.gate.call(partial(self._open, connection, pool, wake))
         except BaseException:
             self.close()
             raise
@@ -86,8 +87,8 @@ class SqlTail:
         for connection in self._connections:
             connection.gate.when_free(partial(self._close, connection))
 
-    def _open(self, connection: SourceConnection, readers: Readers, wake: Callable[[], None]) -> None:
-        self._tails[connection] = _tail_of(connection, self._points[connection.conn_id], readers, wake)
+    def _open(self, connection: SourceConnection, pool: SessionPool, wake: Callable[[], None]) -> None:
+        self._tails[connection] = _tail_of(connection, self._points[connection.conn_id], pool, wake)
 
     def _take(self, connection: SourceConnection, few: int, on_tags: OnTags) -> None:
         if connection not in self._tails:
@@ -116,13 +117,13 @@ class SqlTail:
 
 
 def _tail_of(
-    connection: SourceConnection, after: Point, readers: Readers, wake: Callable[[], None]
+    connection: SourceConnection, after: Point, pool: SessionPool, wake: Callable[[], None]
 ) -> _ConnectionTail:
     if not connection.binlog_feed:
         return PollingTail(connection, after)
     from rowferry.sources.sql.changes.binlog.tail import BinlogTail
 
-    return BinlogTail(connection.binlog_feed, connection.connections, after, readers, wake)
+    return BinlogTail(connection.binlog_feed, connection.connections, after, pool, wake)
 
 
 def bulk_between(connection: SourceConnection, digest: str, after: Any, until: Any) -> Sequence[Any]:

@@ -19,7 +19,8 @@ from rowferry.sources.sql.changes.binlog.statements.query_event import WatchedTa
 from rowferry.sources.sql.changes.binlog.types import ANY_TABLE, LogGapError, RowChanges
 from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled
 from rowferry.sources.sql.changes.dependencies.affected_keys import ChangedValues
-from rowferry.sources.tail import Delta, Point, Readers
+from rowferry.sources.tail import Delta, Point
+from rowferry.util.session_pool import SessionPool
 from rowferry.util.sql_names import fold
 
 # A transaction of more rows is left undecoded, and read from the log again.
@@ -38,7 +39,7 @@ class BinlogTail:
         feed: BinlogFeed,
         connections: Connections,
         after: Point,
-        readers: Readers,
+        pool: SessionPool,
         wake: Callable[[], None],
     ) -> None:
         self._feed, self._server, self._point = feed, feed.log.server, after
@@ -64,7 +65,9 @@ class BinlogTail:
             return any(ANY_TABLE in watches.wanted or names.named(*table) for table in tables)
 
         to = connections.get(self._conn_id)
-        self._reader = readers.of((to.host, to.port or 3306, to.extra.get("unix_socket")), LogReader)
+        self._reader = pool.shared(
+            (LogReader, to.host, to.port or 3306, to.extra.get("unix_socket")), LogReader
+        )
         self._inbox = Inbox(
             connections, self._conn_id, self._offset.log if self._offset else None, wants, wake
         )

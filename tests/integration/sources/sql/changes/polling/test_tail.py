@@ -7,7 +7,8 @@ import pytest
 
 from rowferry.errors import TransientError
 from rowferry.sources.sql.changes.polling import tail as polling
-from rowferry.sources.tail import Point, Readers
+from rowferry.sources.tail import Point
+from rowferry.util.session_pool import SessionPool
 from tests.contract.kits.postgres import opened
 from tests.support.following import Following, is_right
 
@@ -26,7 +27,7 @@ class Polls:
     def __init__(self, ctx, position):
         self._source, self._now = ctx.source, START
         self._source.root.db.now = lambda: self._now
-        self._tail = self._source.tail(Point(position, START), Readers(), lambda: None)
+        self._tail = self._source.tail(Point(position, START), SessionPool(), lambda: None)
 
     def at(self, seconds, few=3):
         """The small changes and the bulk."""
