@@ -101,7 +101,7 @@ def test_on_a_server_that_always_has_a_commit_under_way(db, server, watcher, gti
 def test_a_listing_that_meets_half_an_event_is_repeated(db, watcher, monkeypatch):
     start = watcher.log.end().file_offset
     insert(db, 1)
-    server = watcher.log._server
+    server = watcher.log.server
     whole, rows, offsets = server.list_events(start, 99), BinlogClient.rows, [start.offset + 1]
 
     def once_inside_an_event(link, statement, values):
