@@ -4,11 +4,13 @@ import pytest
 
 from dev.chaos.__main__ import SETUPS, chosen
 from dev.chaos.faults import Kind, counts_of
+from dev.chaos.following import rounds_of
 
 
 def test_the_full_run_has_a_thousand_faults_of_every_kind():
     runs = [counts_of(setup.site.shares, is_short=False) for setup in SETUPS.values()]
-    assert set().union(*runs) == set(Kind)
+    rounds = [each for setup in SETUPS.values() for each in rounds_of(setup.site.shares, is_short=False)]
+    assert set().union(*runs, *rounds) == set(Kind)
     assert sum(sum(counts.values()) for counts in runs) >= 1000
 
 
