@@ -75,6 +75,8 @@ class Applier:
         self.attachment: Attachment | None = None
         # Where the next lanes start, if that is further than the stored position.
         self._resume: Checkpoint | None = None
+        # How far the last fast lane had come, for a target whose own position is void.
+        self._reached: Point | None = None
         # By the definition that the lanes built.
         self._activities: defaultdict[str, Activity] = defaultdict(Activity)
         self._heartbeats = Heartbeats(name, host)
@@ -269,7 +271,7 @@ class Applier:
         attachment, self.attachment = self.attachment, None
         if attachment:
             attachment.end()
-            self._resume = attachment.queue.checkpoint()
+            self._resume, self._reached = attachment.queue.checkpoint(), attachment.queue.reached.point
             self._heartbeats.count(attachment.queue.take_stats())
 
     def _choose(self, files: JobContext, live: Generation | None) -> Choice:
@@ -315,8 +317,9 @@ class Applier:
         position = live.position
         assert position
         cursor = position.follower and position.follower.cursor
+        stored = Point(position.source, position.as_of, position.replica_lag)
         start = self._resume or Checkpoint(
-            Point(position.source, position.as_of, position.replica_lag),
+            self._reached if position.source is None and self._reached else stored,
             cursor if cursor and cursor.as_of == position.as_of else None,
         )
         if isinstance(ctx, DeletionsContext):
