@@ -32,7 +32,11 @@ def test_an_edit_is_followed_through_its_rebuild(db, family, ferry, values, docu
         rebuild = ferry.start().load()
         db.run("UPDATE p SET v = 1 WHERE id = 1; DELETE FROM p WHERE id = 2")
         follower.until(lambda: values() == {1: 1, 3: 0, 4: 0, 5: 0})
-        assert ("twice" in documents()["1"]) == bool(target)
+        # In place, the new definition is live from the rebuild's start, which the follower notices later.
+        follower.until(lambda: bool(follower.heartbeat().outdated) != bool(target))
+        db.run("UPDATE p SET v = 3 WHERE id = 3")
+        follower.until(has(values, 3, 3))
+        assert ("twice" in documents()["3"]) == bool(target)
         rebuild.verify().publish()
         follower.repairs = True
         follower.until(lambda: documents()["1"].get("twice") == 2 and not follower.heartbeat().outdated)
