@@ -52,7 +52,7 @@ MIN_ATTACH_INTERVAL, MAX_ATTACH_INTERVAL = 0.5, 30.0
 RETRY_SECONDS = 2.0
 # How long a stop waits for the pages that are on their way.
 STOP_SECONDS = 2.0
-_BY_A_REBUILD = " That run must be a rebuild, since the live generation has another definition."
+_BY_A_REBUILD = " The live generation has another definition, so revert the job first, or rebuild."
 
 
 class Applier:

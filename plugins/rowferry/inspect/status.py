@@ -137,7 +137,8 @@ def after_a_rollback(found: Status) -> str | None:
     if not found.outcome:
         # A foreign index has no outcome, and `problems` gives the way out.
         return moved
-    if not found.definition_rolled_back:
+    # A follower that has nothing to say has found that the job is the live generation's again.
+    if not found.definition_rolled_back or found.health.is_delivering:
         if found.unseen:
             return f"{moved} The next sync delivers what it can see, and only a reconcile delivers the rest."
         return f"{moved} The next run brings it up to date."

@@ -141,6 +141,8 @@ def test_a_mass_delete_that_trickles_meets_the_guard(db, job, values):
         health = job.status().health
         assert (health.follower, health.holds_deletions, health.is_healthy) == ("waiting", True, False)
         assert re.search("remove 8[01] documents, of the 400", health.reason)
+        with pytest.raises(PermanentError, match="81 extra"):
+            job.run("audit")
         with pytest.raises(PermanentError, match="160 are gone already"):
             job.run()
         assert (len(values()), values()[1]) == (240, 1)
@@ -148,7 +150,7 @@ def test_a_mass_delete_that_trickles_meets_the_guard(db, job, values):
         follower.until(lambda: not follower.heartbeat().held)
         db.run("DELETE FROM p WHERE id = 4")
         follower.until(lambda: len(values()) == 158)
-    assert job.status().health.is_healthy
+    assert is_right(job) and job.status().health.is_healthy
 
 
 @opensearch

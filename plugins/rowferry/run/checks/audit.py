@@ -38,6 +38,9 @@ class Auditor:
         self._generation = generation.name
         position = generation.position and generation.position.source
         self._next_sync = Changes(position) if position and Mode.SYNC in ctx.modes else None
+        follower = generation.position and generation.position.follower
+        # The guard would refuse the next sync's deletions too.
+        self._holds_deletions = bool(follower and follower.held)
         self._diffs_left = MAX_DIFFS
 
     def audit(self, built: BuiltPage) -> AuditStats:
@@ -71,6 +74,8 @@ class Auditor:
         known = rejects.among(list(found)) if rejects else set()
         # Asked last, so that it sees every change that the recheck saw.
         waiting = self._waiting([id for id in found if id not in known or found[id] is Difference.EXTRA])
+        if self._holds_deletions:
+            waiting = {id for id in waiting if found.get(id) is not Difference.EXTRA}
         return found | dict.fromkeys(known, "known_rejects") | dict.fromkeys(waiting, "waiting")
 
     def _name_fields(self, stale: list[str], stats: AuditStats) -> None:
