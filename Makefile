@@ -4,8 +4,8 @@ STACK := $(BIN)/python -m dev.stack
 # Ends a recipe: says which servers were left running, and keeps the exit status of what came before.
 THEN_STATUS := ; result=$$?; $(STACK) status; exit $$result
 
-# Tests wait for servers much of the time, so there are more workers than a small machine has cores.
-WORKERS ?= 4
+# Tests wait for servers much of the time, so there is one worker more than a small machine has cores.
+WORKERS ?= 3
 PYTEST := $(BIN)/pytest --tb=short
 
 .PHONY: setup embed demo check test test-unit test-all lint bench chaos scale-out up down
