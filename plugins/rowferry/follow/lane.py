@@ -27,7 +27,7 @@ MAX_PAGE_SIZE = 500
 
 
 class Lane(ABC):
-    """Takes turns until the delivery ends. Its context is its own, and is opened in its own thread."""
+    """Takes turns until the delivery ends. No other thread uses its context once it runs."""
 
     def __init__(self, ctx: JobContext, delivery: Delivery) -> None:
         self._ctx = ctx

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from rowferry.connectors.sql.replica_lag import largest
 from rowferry.errors import StartOverError, TransientError
 from rowferry.model.keys import Key
 from rowferry.model.scopes import Changes
@@ -70,8 +71,7 @@ class SqlTail:
             self._points[connection.conn_id] = deltas[-1].until
         points = self._points.values()
         position = joint_position(self._digest, {name: at.position for name, at in self._points.items()})
-        lags = [point.replica_lag for point in points]
-        lag = None if None in lags else max(filter(None, lags), default=0.0)
+        lag = largest(point.replica_lag for point in points)
         gap, self._gap = self._gap, None
         return Delta(
             Point(position, min(point.as_of for point in points), lag),
