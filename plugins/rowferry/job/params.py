@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, mo
 from rowferry.errors import PermanentError
 from rowferry.job.base import Spec
 from rowferry.job.loader import explain
-from rowferry.model.modes import Mode
+from rowferry.model.modes import SWITCHES, Mode
 from rowferry.model.scopes import AllKeys, Backfill, GivenKey, KeyList, KeyRange, TimeWindow
 
 MAX_KEYS = 100_000
@@ -57,7 +57,10 @@ _Time = Annotated[datetime, AfterValidator(_as_time)]
 class RunParams(Spec):
     mode: Mode = _in_the_form(Mode.AUTO, type="string", enum=[mode.value for mode in Mode])
     """auto picks for you. rebuild fills a new index; sync sends recent changes; reconcile compares all
-    rows; audit only reports differences; rollback returns to the index before."""
+    rows; audit only reports differences; promote makes a held index live; rollback returns to the index
+    before."""
+    hold: bool = _in_the_form(False, type="boolean")
+    """Rebuild and check a new index, but leave readers on the live one until a run in mode promote."""
     from_key: _Key | None = _in_the_form(None, **_KEY)
     """Backfill from this key, inclusive. Join the parts of a composite key with a colon."""
     to_key: _Key | None = _in_the_form(None, **_KEY)
@@ -82,11 +85,12 @@ class RunParams(Spec):
     def _fit_together(self) -> Self:
         if len(self._backfills()) > 1:
             raise ValueError("give only one of from_key/to_key, keys and since/until.")
-        if self._backfills() and self.mode in (Mode.REBUILD, Mode.ROLLBACK):
+        if self._backfills() and self.mode in (Mode.REBUILD, *SWITCHES):
             raise ValueError(f"a {self.mode} can't be narrowed. Remove the keys or times, or use mode auto.")
-        if self.take_over and (self._backfills() or self.mode not in (Mode.AUTO, Mode.REBUILD)):
-            raise ValueError("take_over goes with a whole rebuild. Remove the mode, and any keys or times.")
-        if self.source_moved and (self._backfills() or self.mode is Mode.ROLLBACK):
+        if self.asks_for_rebuild and (self._backfills() or self.mode not in (Mode.AUTO, Mode.REBUILD)):
+            name = "take_over" if self.take_over else "hold"
+            raise ValueError(f"{name} goes with a whole rebuild. Remove the mode, and any keys or times.")
+        if self.source_moved and (self._backfills() or self.mode in SWITCHES):
             raise ValueError("source_moved needs a run of all rows. Remove the mode, and any keys or times.")
         if self.until and self.until.year < 1000:
             raise ValueError("'until' must be in the year 1000 or later.")
@@ -95,6 +99,10 @@ class RunParams(Spec):
         if self.since and self.until and self.since >= self.until:
             raise ValueError("'since' must be earlier than 'until'.")
         return self
+
+    @property
+    def asks_for_rebuild(self) -> bool:
+        return self.mode is Mode.REBUILD or self.take_over or self.hold
 
     @property
     def scope(self) -> AllKeys | Backfill:

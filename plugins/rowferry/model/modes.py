@@ -9,4 +9,9 @@ class Mode(StrEnum):
     SYNC = "sync"
     RECONCILE = "reconcile"
     AUDIT = "audit"
+    PROMOTE = "promote"
     ROLLBACK = "rollback"
+
+
+# The modes that move the alias to a generation that exists already.
+SWITCHES = frozenset({Mode.PROMOTE, Mode.ROLLBACK})

@@ -133,8 +133,12 @@ def _swap(
     assert live.position
     catch_up(ctx, plan, target.find(live.state.previous) if live.state.previous else None, known)
     # A rebuild that began later may have swapped just before this one, and has reported its success.
-    for other in ctx.aliased.complete() if ctx.aliased else ():
-        if other.state.created_at > plan.started_at and other.name != live.state.previous:
+    for other in ctx.aliased.all() if ctx.aliased else ():
+        if (
+            other.state.published_at
+            and other.state.created_at > plan.started_at
+            and other.name != live.state.previous
+        ):
             catch_up(ctx, plan, other, None)
     stored = live.position.outcome
     return stored if stored and stored.run == plan.run else _outcome(plan, live.name, total)

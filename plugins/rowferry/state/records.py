@@ -54,6 +54,14 @@ class RolledBack(Struct):
     definition: str
 
 
+class Hold(Struct):
+    """Why a complete generation has not been made live."""
+
+    at: datetime
+    # One sentence for each of target.checks that failed. Empty if the run was asked to hold.
+    failed_checks: list[str] = []
+
+
 class InitialCounts(Struct):
     """How many documents a shared target held under the job's ids before the job wrote to it."""
 
@@ -79,8 +87,10 @@ class State(Struct, kw_only=True):
     # The run and the plan that built the generation.
     built_by: str
     token: str
-    # When it was last made live. None while it is incomplete.
+    # When it was last made live. None while it is incomplete or held.
     published_at: datetime | None = None
+    # Set while it is complete, and waits for the mode promote. It has a position then.
+    held: Hold | None = None
     previous: str | None = None
     undone: RolledBack | None = None
     # Indexes that Rowferry did not make and whose name this generation takes over, with their alias options.

@@ -344,8 +344,11 @@ class Aliased(Protocol):
     def last_published(self) -> Generation | None:
         """Return the complete generation that was live last, wherever the alias is now."""
 
-    def complete(self) -> list[Generation]:
-        """Return the generations that are live, or were, or are about to be."""
+    def all(self) -> list[Generation]:
+        """Return every generation of the job: live, kept for a rollback, held, or still being built."""
+
+    def held(self) -> Generation | None:
+        """Return the generation that waits for the mode promote, unless a later one is live."""
 
     def count_foreign_documents(self) -> int:
         """Count the documents of the foreign index that the job's first rebuild replaces."""

@@ -53,7 +53,7 @@ def _after_a_gap(ctx: JobContext, params: RunParams, live: Generation, gap: str)
 
 
 def _choose_mode(ctx: JobContext, params: RunParams, live: Generation | None) -> tuple[Mode, str]:
-    mode = Mode.REBUILD if params.take_over else params.mode
+    mode = Mode.REBUILD if params.asks_for_rebuild else params.mode
     if mode is not Mode.AUTO:
         refuse_unsupported(mode, ctx.modes)
     if mode is Mode.REBUILD:

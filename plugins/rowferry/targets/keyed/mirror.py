@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 from rowferry.job.model import Job
 from rowferry.model.batch import Batch
 from rowferry.model.embedding_input import EmbeddingInput
-from rowferry.model.modes import Mode
+from rowferry.model.modes import SWITCHES, Mode
 from rowferry.model.schema import DEPENDENCY_TAGS, Field, Record
 from rowferry.model.stats import Rejection
 from rowferry.state.records import Position, State
@@ -33,7 +33,7 @@ def open_keyed(name: str, job: Job, sink: Sink, has_ids: bool = True) -> Export:
 
 
 class Mirror(Export):
-    modes = frozenset(Mode) - {Mode.ROLLBACK}
+    modes = frozenset(Mode) - SWITCHES
 
     def __init__(self, job: str, sink: Sink, *, has_children: bool) -> None:
         super().__init__(sink)

@@ -73,8 +73,11 @@ class SearchTarget(SearchIndex):
     def last_published(self) -> Generation | None:
         return self._catalog.last_published()
 
-    def complete(self) -> list[Generation]:
-        return [each for each in self._catalog.all() if each.state.published_at]
+    def all(self) -> list[Generation]:
+        return self._catalog.all()
+
+    def held(self) -> Generation | None:
+        return _latest_held(self._catalog.all(), self.live())
 
     def create(self, schema: Field, state: State) -> str:
         name = self._catalog.new_name()
@@ -148,9 +151,11 @@ class SearchTarget(SearchIndex):
         """
         generations = self._catalog.all()
         live = self.live()
-        kept = live.kept() if live else set()
+        kept, held = live.kept() if live else set(), _latest_held(generations, live)
 
         def is_unwanted(generation: Generation) -> bool:
+            if generation.state.held:
+                return generation is not held
             if generation.state.published_at is None:
                 return is_abandoned(generation)
             return live is not None and generation.state.created_at < live.state.created_at
@@ -246,3 +251,13 @@ class SearchTarget(SearchIndex):
             log.warning("The old generation %s can't be deleted now, and stays: %s", name, error.reason)
             return False
         return True
+
+
+def _latest_held(generations: Sequence[Generation], live: Generation | None) -> Generation | None:
+    """Return the held generation that began last, if that was after the live one began."""
+    held = max(
+        (each for each in generations if each.state.held),
+        key=lambda each: each.state.created_at,
+        default=None,
+    )
+    return None if held and live and held.state.created_at < live.state.created_at else held

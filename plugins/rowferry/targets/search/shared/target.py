@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.id_patterns import matcher, shared_id
-from rowferry.model.modes import Mode
+from rowferry.model.modes import SWITCHES, Mode
 from rowferry.model.schema import DEPENDENCY_TAGS, Field
 from rowferry.model.stats import Stats
 from rowferry.state.records import Generation, Position, State
@@ -32,7 +32,7 @@ _IF_THE_SAME = (
 class SharedIndexTarget(InPlaceTarget, SearchIndex):
     """Owns a document if its owner tag has the job's name, and an id shape that the job's state lists."""
 
-    modes = frozenset(Mode) - {Mode.ROLLBACK}
+    modes = frozenset(Mode) - SWITCHES
 
     def __init__(
         self, job: str, spec: SearchTargetSpec, index: SharedIndex, layout: Layout, store: StateStore
