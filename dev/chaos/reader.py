@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Self
 
 import MySQLdb
 import requests
+
+from dev.chaos.background import in_background
 
 PAUSE_SECONDS = 0.2
 MAX_DOCUMENTS = 10_000
@@ -30,14 +31,8 @@ class Reader:
 
     @contextmanager
     def running(self) -> Iterator[Self]:
-        stop = threading.Event()
-        with ThreadPoolExecutor(max_workers=1) as pool:
-            reading = pool.submit(self._poll_until, stop)
-            try:
-                yield self
-            finally:
-                stop.set()
-            reading.result()
+        with in_background(self._poll_until):
+            yield self
 
     def _poll_until(self, stop: threading.Event) -> None:
         while not stop.wait(PAUSE_SECONDS):

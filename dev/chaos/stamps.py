@@ -2,9 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from itertools import count
@@ -15,6 +13,7 @@ import MySQLdb
 from MySQLdb.constants.ER import LOCK_DEADLOCK
 from tenacity import retry, retry_if_exception
 
+from dev.chaos.background import in_background
 from dev.chaos.site import Site
 from dev.seed.database import connect
 
@@ -109,23 +108,15 @@ class Stamper:
         found = self._site.sql("SELECT id FROM product WHERE shown_at > %s", moment.replace(tzinfo=None))
         return {str(id) for (id,) in found}
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        def stamp_until_stopped() -> None:
-            while not stop.wait(PAUSE_SECONDS):
-                is_behind = any(one.subject in _LARGE and one.at > self.fresh_as_of for one in self.commits)
-                subject = self._random.choice(_SMALL if is_behind else _SMALL * 2 + _LARGE)
-                with suppress(MySQLdb.OperationalError):  # MySQL restarts
-                    self.stamp(subject)
+    def running(self) -> AbstractContextManager[None]:
+        return in_background(self._stamp_until)
 
-        stop = threading.Event()
-        with ThreadPoolExecutor(1) as pool:
-            stamping = pool.submit(stamp_until_stopped)
-            try:
-                yield
-            finally:
-                stop.set()
-            stamping.result()
+    def _stamp_until(self, stop: threading.Event) -> None:
+        while not stop.wait(PAUSE_SECONDS):
+            is_behind = any(one.subject in _LARGE and one.at > self.fresh_as_of for one in self.commits)
+            subject = self._random.choice(_SMALL if is_behind else _SMALL * 2 + _LARGE)
+            with suppress(MySQLdb.OperationalError):  # MySQL restarts
+                self.stamp(subject)
 
 
 def numbers_of(subject: Subject, documents: dict[str, dict[str, Any]]) -> dict[str, int]:

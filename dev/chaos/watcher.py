@@ -2,12 +2,11 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 
 import MySQLdb
 
+from dev.chaos.background import in_background
 from dev.chaos.inspector import Inspector
 from dev.chaos.site import Site
 from dev.chaos.stamps import Stamper, missing
@@ -20,26 +19,18 @@ class Watcher:
     def __init__(self, site: Site, stamper: Stamper, inspector: Inspector) -> None:
         self._site, self._stamper, self._inspector = site, stamper, inspector
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        def look_until_stopped() -> None:
-            seconds = 0.0
-            # On a busy machine it looks less often, and leaves the follower its share.
-            while not stop.wait(max(PAUSE_SECONDS, 3 * seconds)):
-                began = time.monotonic()
-                # A target that is down, or a generation that has just gone, makes no claim.
-                with suppress(AssertionError, OSError, MySQLdb.OperationalError, RowferryError):
-                    self.look()
-                seconds = min(time.monotonic() - began, 3)
+    def running(self) -> AbstractContextManager[None]:
+        return in_background(self._look_until)
 
-        stop = threading.Event()
-        with ThreadPoolExecutor(1) as pool:
-            looking = pool.submit(look_until_stopped)
-            try:
-                yield
-            finally:
-                stop.set()
-            looking.result()
+    def _look_until(self, stop: threading.Event) -> None:
+        seconds = 0.0
+        # On a busy machine it looks less often, and leaves the follower its share.
+        while not stop.wait(max(PAUSE_SECONDS, 3 * seconds)):
+            began = time.monotonic()
+            # A target that is down, or a generation that has just gone, makes no claim.
+            with suppress(AssertionError, OSError, MySQLdb.OperationalError, RowferryError):
+                self.look()
+            seconds = min(time.monotonic() - began, 3)
 
     def look(self) -> None:
         site, uptime = self._site, self._site.target.uptime()
