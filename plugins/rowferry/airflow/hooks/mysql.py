@@ -15,6 +15,10 @@ class TunedHook(MySqlHook):
                 f"Connection '{connection.conn_id}' picks another driver than mysqlclient. "
                 "Use a connection without the extra 'client'."
             )
+        if connection.login is None:
+            raise PermanentError(
+                f"Connection '{connection.conn_id}' has no login. Give it a MySQL user's name."
+            )
         super().__init__(mysql_conn_id=connection.conn_id)
         self._found = connection
         self._driver_options = driver_options
