@@ -1,18 +1,21 @@
 """`rowferry status`: a line for each job, or all about one."""
 
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 from rich.cells import cell_len
 
 from rowferry.cli import output
-from rowferry.cli.jobs import job_names, open_job
+from rowferry.cli.jobs import connections_for, job_names, open_job, valid_jobs
+from rowferry.core.context import opened
 from rowferry.core.wording import about_leftovers, about_unseen, counts
 from rowferry.errors import RowferryError
 from rowferry.inspect.health import UNKNOWN_LAG
 from rowferry.inspect.status import Status, after_a_rollback, status
 from rowferry.job.include import Include
+from rowferry.job.salvage import SalvagedJob
 
 _HEADINGS = (
     *("JOB", "DOCUMENTS", "FRESH AS OF", "LAG", "RECONCILED", "REJECTS"),
@@ -36,6 +39,8 @@ def show_status(
                 errors[name] = f"Job '{name}': {' '.join(problems)}"
         except RowferryError as error:
             errors[name] = output.explained(error)
+            if not for_prometheus and (salvaged := _despite_broken_file(include, name)):
+                found[name] = salvaged
     if for_prometheus:
         from rowferry.inspect.prometheus import as_text
 
@@ -54,7 +59,7 @@ def show_status(
     elif wanted is None:
         _show_table([_row(found[name]) if name in found else [name, *"-" * 7, "(error)"] for name in names])
         for one in found.values():
-            if advice := _advice(one):
+            for advice in filter(None, [_advice(one), _new_code(one)]):
                 output.say(f"{one.job}: {advice}", "yellow")
             if one.leftovers:
                 output.say(f"{one.job}: {about_leftovers(one.job, one.leftovers)}", "yellow")
@@ -65,6 +70,24 @@ def show_status(
     for message in errors.values():
         output.error(message)
     return not errors
+
+
+def _despite_broken_file(include: Include, name: str) -> Status | None:
+    """Read the status of a followed job whose file is broken, as long as its target can be made out."""
+    if valid_jobs(include, [name]):
+        return None
+    with suppress(RowferryError):
+        job = SalvagedJob.of_files(include.job_files()[name]).followed_job()
+        with opened(name, job, connections_for([]), include) as ctx:
+            return found if (found := status(ctx)).follower else None
+    return None
+
+
+def _new_code(one: Status) -> str | None:
+    """Say that new code has yet to reach the documents, unless the follower says so."""
+    run = "rebuild" if one.documents is None else "reconcile"
+    is_news = one.new_code and one.new_code not in (one.health.reason or "")
+    return f"A {run} is due, since {one.new_code}." if is_news else None
 
 
 def _row(one: Status) -> list[str]:
@@ -133,7 +156,7 @@ def _show_details(one: Status) -> None:
     for label, text in lines.items():
         if text:
             output.say(f"  {label:<19}{text}")
-    for advice in filter(None, [_advice(one), after_a_rollback(one)]):
+    for advice in filter(None, [_advice(one), _new_code(one), after_a_rollback(one)]):
         output.say(f"  {advice}", "yellow")
     if one.leftovers:
         output.say(f"  {about_leftovers(one.job, one.leftovers)}", "yellow")

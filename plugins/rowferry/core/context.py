@@ -36,6 +36,7 @@ from rowferry.targets.base import (
     Updatable,
 )
 from rowferry.transform.pipeline import Pipeline
+from rowferry.transform.step_code import step_code
 from rowferry.util.id_set import IdSet
 from rowferry.util.session_pool import SessionPool
 
@@ -88,6 +89,9 @@ class JobContext:
     def pipeline_for(self, schema: Field) -> Pipeline:
         target = self.job.target
         return Pipeline(self.job.transform, target.field_specs(), schema, self.include, target.is_searched)
+
+    def step_code(self, *, on_disk: bool = False) -> dict[str, str]:
+        return step_code(self.job.transform, self.include, on_disk=on_disk)
 
     @cached_property
     def ids(self) -> Ids:

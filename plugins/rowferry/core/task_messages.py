@@ -55,6 +55,8 @@ class Plan(Struct, kw_only=True):
     takes_over: bool = False
     source_moved: bool = False
     definition: str
+    # The digests of its Python steps' code.
+    code: dict[str, str] = {}
     # The job's `endpoints`, which every task of the run must share.
     endpoints: str = ""
     # The databases that it was planned on, and that every task must read.

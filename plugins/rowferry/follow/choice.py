@@ -70,7 +70,7 @@ def choose(files: JobContext, broken: str | None, live: Generation | None, *, ha
             if not broken:
                 disk.source.check()
                 _admit(disk, live)
-                due = why_a_rebuild_is_due(disk, live)
+                due = _why_due(disk, live)
                 refusal = due and why_auto_would_not_rebuild(disk, live, due)
                 if live and live.position and not due:
                     contexts = Contexts.of(disk)
@@ -119,6 +119,14 @@ def choose_prepared(prepared: Contexts, live: Generation | None) -> Choice | Non
 
 def first_rebuild(job: str) -> str:
     return f"Waiting for the first rebuild: trigger the DAG, or run `rowferry run {job}`."
+
+
+def _why_due(ctx: JobContext, live: Generation | None) -> str | None:
+    """Say why a rebuild is due. Fail if the shards differ, since only the first gives the definition."""
+    due = why_a_rebuild_is_due(ctx, live)
+    if due and live and ctx.job.is_sharded and isinstance(ctx.source, Followable):
+        ctx.source.describe()
+    return due
 
 
 def _admit(ctx: JobContext, live: Generation | None) -> None:

@@ -1,21 +1,22 @@
 """Detects edits to loaded Python code, which only a new process can run."""
 
-import site
 import sys
-import sysconfig
 import threading
 import time
 from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
 
+from rowferry.core.context import JobContext
+from rowferry.errors import StartOverError
 from rowferry.follow.file_stamps import stamp_of
-
-_LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+from rowferry.run.code_versions import why_code_is_new
+from rowferry.state.records import Generation
+from rowferry.transform.step_code import is_library, step_files
 
 
 class CodeEdits:
-    """Watches `files`, Rowferry, the packages of the steps, and each loaded module that is of no library.
+    """Watches `files`, Rowferry, the steps' code and packages, and each loaded module that is of no library.
 
     `since` is a time, by the wall clock, before the project's modules were imported.
     """
@@ -65,8 +66,10 @@ class CodeEdits:
             # A lazy module would run code for `getattr`.
             file = getattr(modules[name], "__dict__", {}).get("__file__")
             is_ours = name.partition(".")[0] in self._packages
-            if isinstance(file, str) and (is_ours or not file.startswith(_LIBRARIES)):
+            if isinstance(file, str) and (is_ours or not is_library(file)):
                 self._add(Path(file))
+        for path in step_files():
+            self._add(path)
         self._modules, self._scanned_at = set(modules), began
 
     def _add(self, path: Path) -> None:
@@ -76,6 +79,16 @@ class CodeEdits:
         # It is not known whether a file that changed since the last check was imported before or after that.
         if self._scanned_at < path.stat().st_ctime <= time.time():
             self._files[path] = object(), None
+
+
+def refuse_old_code(ctx: JobContext, live: Generation) -> None:
+    """Stop a process that has yet to restart for new code, once a run has begun to deliver that."""
+    if (
+        live.position
+        and why_code_is_new(ctx, live.position)
+        and ctx.step_code() != ctx.step_code(on_disk=True)
+    ):
+        raise StartOverError("This follower has loaded older Python code than is on disk. Start it again.")
 
 
 def _digest_of(path: Path) -> int | None:

@@ -12,10 +12,14 @@ from msgspec.structs import asdict, replace
 
 from rowferry.core.context import JobContext
 from rowferry.core.wording import counts
+from rowferry.errors import message_of
 from rowferry.follow.attachment import Attachment
+from rowferry.follow.choice import Choice
 from rowferry.follow.host import Host
-from rowferry.follow.queue import Checkpoint
+from rowferry.follow.queue import Checkpoint, Gap
+from rowferry.follow.trouble import Trouble
 from rowferry.model.stats import Stats
+from rowferry.run.code_versions import written_by
 from rowferry.run.planning.source_check import admit_source
 from rowferry.run.positions import after_following, rejects_after, why_no_sync_will_do
 from rowferry.sources.tail import Followable, Point
@@ -27,6 +31,7 @@ log = logging.getLogger(__name__)
 INTERVAL, MIN_INTERVAL, IDLE_COUNT_INTERVAL = 8.0, 0.5, 30.0
 # A lag that passes this, up or down, is news.
 NOTABLE_LAG = 5.0
+_BY_A_REBUILD = " The live generation has another definition, so revert the job first, or rebuild."
 
 
 class Facts(Struct):
@@ -38,6 +43,17 @@ class Facts(Struct):
     outdated: str | None = None
     held: str | None = None
     has_stopped: bool = False
+
+    @classmethod
+    def of(cls, choice: Choice, trouble: Trouble, gap: Gap | None, attachment: Attachment | None) -> "Facts":
+        failure, held = trouble.failure, attachment.queue.held_reason if attachment else None
+        return cls(
+            gap=gap.reason if gap and not choice.blocked else None,
+            failure=message_of(failure) if failure else None,
+            blocked=trouble.blocked or choice.blocked,
+            outdated=choice.outdated,
+            held=held and held + (_BY_A_REBUILD if choice.needs_run else ""),
+        )
 
 
 class Heartbeats:
@@ -55,10 +71,13 @@ class Heartbeats:
         since = time.monotonic() - self._stored_at
         return since >= INTERVAL or (since >= MIN_INTERVAL and (facts, _pace(attachment)) != self._stored)
 
-    def store(self, ctx: JobContext | None, facts: Facts) -> None:
+    def note_try(self, facts: Facts, attachment: Attachment | None = None) -> None:
+        """Put the next heartbeat off, also if this one fails."""
+        self._stored, self._stored_at = (facts, _pace(attachment)), time.monotonic()
+
+    def store(self, ctx: JobContext | None, live: Generation | None, facts: Facts) -> None:
         """Store a heartbeat while no lanes run. The position stays, with the slow lane's cursor."""
-        self._stored, self._stored_at = (facts, None), time.monotonic()
-        if ctx and (live := ctx.target.live()) and live.position:
+        if ctx and live and live.position:
             cursor = live.position.follower and live.position.follower.cursor
             self._store(ctx, live, live.position, facts, cursor=cursor)
 
@@ -73,9 +92,9 @@ class Heartbeats:
     ) -> Generation | None:
         """Store the lanes' position, and return the generation with it. None if that is no longer theirs.
 
-        This overwrites the position of a run that stores between this read and write. Its work is repeated.
+        This overwrites the position of a run that stores between this read and write: `run/overwrites.py`.
         """
-        self._stored, self._stored_at = (facts, _pace(attachment)), time.monotonic()
+        self.note_try(facts, attachment)
         delivery, queue = attachment.delivery, attachment.queue
         # In this order: all that the checkpoint covers is in the stats, and is made durable before it counts.
         checkpoint, deleted = queue.checkpoint(), delivery.deleted
@@ -118,6 +137,8 @@ class Heartbeats:
         # Only a run closes a gap, and some are known from the heartbeat alone.
         heartbeat.gap = heartbeat.gap or (position.follower.gap if position.follower else None)
         position = replace(position, follower=heartbeat)
+        if self._unstored.written or self._unstored.dropped:
+            position.code = written_by(ctx, position)
         assert ctx.updatable
         ctx.updatable.store_position(live.name, position)
         # From its end. Stores without a pause, into a slow target, would overwrite every run's position.

@@ -9,6 +9,7 @@ from rowferry.core.context import JobContext
 from rowferry.errors import RefusedError
 from rowferry.inspect.health import Health, judge, watermark
 from rowferry.model.modes import Mode
+from rowferry.run.code_versions import why_code_is_new
 from rowferry.run.failures import failed_runs
 from rowferry.run.positions import describe_losses
 from rowferry.state.records import Follower, Generation, Leftovers, Outcome, Position
@@ -36,6 +37,8 @@ class Status(Struct, kw_only=True):
     untraced: list[str] = []
     # When all rows were last visited, by a rebuild or a reconcile.
     reconciled_at: datetime | None = None
+    # Why the next run visits all rows for the sake of a Python step. A clause.
+    new_code: str | None = None
     rejects: int | None = None
     # Documents of an earlier loader that have no row, as the last run that visited all rows found them.
     leftovers: Leftovers | None = None
@@ -77,6 +80,7 @@ def status(ctx: JobContext) -> Status:
     if live is None:
         return found
     found.generation, found.previous = live.name, live.state.previous
+    found.new_code = why_code_is_new(ctx, position) if position else None
     if found.outcome and found.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
         found.rolled_back_from = undone.generation
         found.definition_rolled_back = undone.definition != live.state.definition

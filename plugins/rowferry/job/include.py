@@ -81,14 +81,17 @@ class Include:
 
     def has_module(self, name: str) -> bool:
         """Tell whether importing this module would run this folder's code. Nothing is imported."""
-        top = name.partition(".")[0]
+        places = self.places_of(name.partition(".")[0])
+        return bool(places) and all(place.parent == self.folder for place in places)
+
+    def places_of(self, top: str) -> list[Path]:
+        """Return a top-level module's file, or a package's folders. Nothing is imported."""
         self._join_path()
         try:
             found = find_spec(top) if top.isidentifier() else None
         except ValueError:
-            return False
-        places = [*(found.submodule_search_locations or [found.origin or ""])] if found else []
-        return bool(places) and all(Path(place).parent == self.folder for place in places)
+            return []
+        return list(map(Path, found.submodule_search_locations or [found.origin or ""])) if found else []
 
     def _join_path(self) -> None:
         if str(self.folder) not in sys.path:

@@ -10,8 +10,8 @@ from typing import Any
 
 from rowferry.errors import PermanentError
 from rowferry.job.include import read_text
-from rowferry.job.loader import parse_yaml
-from rowferry.job.model import After, never_comes
+from rowferry.job.loader import parse_job, parse_yaml
+from rowferry.job.model import After, Job, never_comes
 from rowferry.job.variables import Variables
 
 _TOP_KEY = re.compile(r"^(?=[A-Za-z_]\w*:)", re.MULTILINE)
@@ -54,6 +54,11 @@ class SalvagedJob:
 
     def follower_name(self, own_name: str) -> str | None:
         return str(self.keys.get("follower") or own_name) if self.keys.get("follow") else None
+
+    def followed_job(self) -> Job:
+        """Return the job with only the keys that lead to its follower's heartbeat. They must be valid."""
+        needed = ("source", "target", "follow", "follower")
+        return parse_job({key: self.keys[key] for key in needed if key in self.keys}, "the job")
 
     def options(self, section: str) -> Mapping[Any, Any]:
         airflow = self.keys.get("airflow")

@@ -43,6 +43,8 @@ class Stats(Struct, omit_defaults=True):
     samples: dict[str, list[str]] = {}
     # Children that gave some document a value. They go into the guard's baseline, and into no report.
     filled_children: set[str] = set()
+    # The steps' files of which a task ran another version than the plan's. They too go into no report.
+    edited_code: set[str] = set()
 
     def count(self, name: str, examples: Iterable[str]) -> None:
         """Count `examples` under the field `name`, and keep the first few."""
@@ -91,7 +93,7 @@ class Stats(Struct, omit_defaults=True):
 
     def in_full(self) -> dict[str, Any]:
         """Return every reported count, also the zeros that the stored form leaves out."""
-        return {name: value for name, value in asdict(self).items() if name != "filled_children"}
+        return {name: value for name, value in asdict(self).items() if not isinstance(value, set)}
 
     def _sample(self, name: str, examples: list[str]) -> None:
         if examples:

@@ -17,6 +17,7 @@ from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
 from rowferry.model.stats import AuditStats, Stats
 from rowferry.run.checks.audit import Auditor
+from rowferry.run.code_versions import note_edits
 from rowferry.run.generations.current import on_current
 from rowferry.run.loading.checkpoint import Checkpointer, Store
 from rowferry.run.loading.page_loop import mend_pages, read
@@ -49,6 +50,7 @@ def load(
         )
         checkpoint = checkpointer.checkpoint
         if not checkpoint.done:
+            note_edits(ctx, plan, checkpoint.stats)
             worker = mender or Auditor(ctx, generation)
             entries = checkpoint.pending.cache_entries
             cache = (

@@ -25,6 +25,7 @@ from rowferry.model.modes import Mode
 from rowferry.model.scopes import AllKeys, Scope
 from rowferry.model.source_identity import Origins
 from rowferry.run.checks.proof import repeated_ids
+from rowferry.run.code_versions import note_code
 from rowferry.run.generations.abandoned import prune
 from rowferry.run.loading import row_hash_cache
 from rowferry.run.planning.mode_choice import choose, refuse_unsupported
@@ -92,6 +93,7 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
         source_moved=params.source_moved,
         origins=origins,
         definition=ctx.definition.digest,
+        code=ctx.step_code(),
         generation=generation,
         position=read_plan.position,
         replica_lag=read_plan.replica_lag,
@@ -106,6 +108,8 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
     )
     if live and planned.visits_all and not builds_anew and mode is not Mode.AUDIT:
         _prepare_for_another_database(ctx, planned, live, read_plan.rows)
+    if live and not builds_anew and mode is not Mode.AUDIT:
+        note_code(ctx, live)
     planned.uses_row_hashes = row_hash_cache.is_worthwhile(ctx, planned, read_plan.rows)
     if ctx.aliased and read_plan.has_dependency_tags and mode not in (Mode.SYNC, Mode.AUDIT):
         ctx.aliased.ensure_dependency_tags_field(generation)

@@ -11,6 +11,7 @@ from rowferry.core.reject_limits import too_many_rejects
 from rowferry.core.task_messages import Plan
 from rowferry.core.wording import counted
 from rowferry.model.stats import Stats
+from rowferry.run import code_versions
 from rowferry.run.planning.source_check import why_the_source_is_another, with_later_origins
 from rowferry.sources.base import Tracing
 from rowferry.sources.tail import Followable
@@ -41,6 +42,7 @@ def after_visiting(
         has_dropped=bool(total.dropped),
         leftovers=Leftovers(total.leftovers, total.samples["leftovers"]) if total.leftovers else None,
         definition=ctx.definition.digest,
+        code=code_versions.code_of_run(ctx, plan, total),
         has_corrected_values=True,
     )
     is_followed = bool(ctx.job.follow or (earlier and earlier.follower and earlier.follower.is_recent))
@@ -56,6 +58,14 @@ def after_update(ctx: JobContext, plan: Plan, live: Generation, total: Stats, ou
     older position, the next sync only repeats some work.
     """
     whole = after_visiting(ctx, plan, live, total, outcome)
+    if known := live.position:
+        whole.revision = known.revision + 1
+        if plan.visits_all:
+            whole.code = code_versions.after_visiting_all(plan, known, whole.code)
+        else:
+            whole.code = code_versions.written_by(ctx, known, whole.code)
+    elif not plan.visits_all:
+        whole.code = {}
     if live.position and (follower := live.position.follower) and (ctx.job.follow or follower.is_recent):
         whole.follower = replace(follower, gap=None) if plan.visits_all else follower
     if plan.visits_all:
@@ -67,7 +77,8 @@ def after_update(ctx: JobContext, plan: Plan, live: Generation, total: Stats, ou
     stored.has_dropped = whole.has_dropped = stored.has_dropped or whole.has_dropped
     rejects = rejects_after(ctx, live)
     if plan.is_backfill or not _goes_on_from(plan, live) or is_written_over(ctx, plan.before, live):
-        return guard.after_backfill(replace(stored, token=plan.token, rejects=rejects), total)
+        stored = replace(stored, token=plan.token, rejects=rejects, code=whole.code, revision=whole.revision)
+        return guard.after_backfill(stored, total)
     position = replace(whole, reconciled_at=stored.reconciled_at, leftovers=stored.leftovers, rejects=rejects)
     position.reconcile_seconds = stored.reconcile_seconds
     return _beside_follower(ctx, plan, live, guard.after_sync(position, stored, total))
@@ -106,7 +117,13 @@ def why_no_sync_will_do(ctx: JobContext, live: Generation) -> str | None:
     outdated = ctx.shared.why_outdated(live.position) if ctx.shared else None
     # Some gaps are known to the follower alone.
     follower = live.position.follower
-    return outdated or describe_losses(ctx, live) or (follower.gap if follower else None)
+    return (
+        outdated
+        or describe_losses(ctx, live)
+        or code_versions.why_code_is_new(ctx, live.position)
+        or code_versions.why_code_is_unknown(ctx, live.position)
+        or (follower.gap if follower else None)
+    )
 
 
 def describe_losses(ctx: JobContext, live: Generation) -> str | None:

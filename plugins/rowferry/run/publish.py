@@ -1,7 +1,6 @@
 """Step 4: swap the alias or move the position, and prune. Safe to repeat after a crash at any point."""
 
 import logging
-import time
 from datetime import UTC, datetime
 from functools import partial
 
@@ -20,6 +19,7 @@ from rowferry.run.generations.abandoned import prune
 from rowferry.run.generations.catch_up import catch_up, replay_changes
 from rowferry.run.generations.current import name_of, on_current, refuse_other_endpoints
 from rowferry.run.loading.progress import log_outcome
+from rowferry.run.overwrites import overwritten_by_heartbeat
 from rowferry.run.plan import new_state
 from rowferry.run.planning.source_check import with_later_origins
 from rowferry.run.positions import after_update, after_visiting
@@ -28,8 +28,6 @@ from rowferry.targets.base import Generational
 
 log = logging.getLogger(__name__)
 
-# Together they outlast the interval between a follower's heartbeats.
-HEARTBEAT_POLLS, HEARTBEAT_POLL_SECONDS = 24, 0.5
 MAX_REPEATED_STORES = 3
 
 
@@ -69,7 +67,7 @@ def _advance(ctx: JobContext, plan: Plan, verified: VerifyResult, live: Generati
     position = after_update(ctx, plan, live, verified.total, outcome)
     target.store_position(live.name, position)
     for _ in range(MAX_REPEATED_STORES):
-        if not (overwritten := _with_baseline_restored(ctx, plan, live, position)):
+        if not (overwritten := overwritten_by_heartbeat(ctx, plan, live, position)):
             break
         position = after_update(ctx, plan, overwritten, verified.total, outcome)
         target.store_position(live.name, position)
@@ -82,27 +80,6 @@ def _advance(ctx: JobContext, plan: Plan, verified: VerifyResult, live: Generati
         # `on_current` then carries this step out again, in the new generation.
         raise PermanentError("The alias keeps moving, so the changes may not be live. Start a new run.")
     return outcome
-
-
-def _with_baseline_restored(
-    ctx: JobContext, plan: Plan, before: Generation, stored: Position
-) -> Generation | None:
-    """Return the generation if a heartbeat has put back the baseline that `allow_shrink` has just lowered.
-
-    A follower may have read the position before this run stored its own. Any other loss by that race is only
-    repeated work, but no later run has this one's permission. The follower's next heartbeat tells.
-    """
-    baseline, beat = (before.position and before.position.documents) or 0, stored.follower
-    if plan.baseline.documents or baseline <= (stored.documents or 0) or not (beat and beat.is_running):
-        return None
-    for _ in range(HEARTBEAT_POLLS):
-        time.sleep(HEARTBEAT_POLL_SECONDS)
-        live = ctx.target.live()
-        if not (live and live.name == before.name and (now := live.position) and now.follower):
-            break
-        if now.follower.seen_at != beat.seen_at:
-            return live if (now.documents or 0) >= baseline else None
-    return None
 
 
 def _swap(

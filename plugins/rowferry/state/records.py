@@ -189,6 +189,10 @@ class Position(Struct, kw_only=True):
     leftovers: Leftovers | None = None
     # The definition of the run that stored it. In place, the position is void under another definition.
     definition: str | None = None
+    # The code of the Python steps that built the documents, as `run/code_versions.py` describes it.
+    code: dict[str, str] = {}
+    # Each run that updates the generation raises it, and a heartbeat keeps it.
+    revision: int = 0
     # False if an earlier release wrote the documents, some of whose values this one corrects.
     has_corrected_values: bool = False
     # What tells whether a shared index is still the same: its addresses, and the engine's versions of the

@@ -14,6 +14,7 @@ from rowferry.transform.embed import embed, with_lists_for_vectors
 from rowferry.transform.json_null import hiding_json_null
 from rowferry.transform.python_step import python_step
 from rowferry.transform.retype import retype
+from rowferry.transform.step_code import step_code
 
 _BUILDERS: dict[str, Callable[..., steps.Step]] = {
     "rename": steps.rename,
@@ -40,6 +41,8 @@ class Pipeline:
         keeps_embedding_inputs: bool = False,
     ) -> None:
         """Build the steps. Vectors stay vectors with `keeps_embedding_inputs`, and else become lists."""
+        # Before the imports, to know later which version they got.
+        step_code(specs, include)
         self.schema = schema
         self.has_python = any(spec.python for spec in specs)
         self.is_idle = not (specs or types)

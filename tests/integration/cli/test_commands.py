@@ -1,7 +1,10 @@
 """Every command but `init`, on real servers."""
 
+import sys
+
 import pytest
 
+from tests.support.monitoring import with_heartbeat
 from tests.support.proxy import FaultProxy
 
 one_engine = pytest.mark.engines("opensearch")
@@ -210,3 +213,34 @@ def test_status_tells_what_no_sync_sees_and_fails_past_max_age(rowferry, db, nam
     assert "No sync sees rows deleted from t." in rowferry("status", name, "--max-age", "5m").stdout
     assert "--max-age does not allow" in rowferry("status", "--max-age", "0s", exits=1).stderr
     assert "no duration" in rowferry("status", "--max-age", "soon", exits=2).stderr
+
+
+@one_engine
+@pytest.mark.slow
+@pytest.mark.usefixtures("items")
+def test_status_shows_a_follower_that_goes_on_while_its_file_is_broken(rowferry, ferry, name):
+    rowferry("run", name)
+    with ferry.define(SOURCE).open() as ctx:
+        live = ctx.target.live()
+        ctx.target.store_position(live.name, with_heartbeat(live.position, outdated="It goes on as built."))
+    rowferry.define(SOURCE, follow="1s", page_sise=1)
+
+    said = rowferry("status", name, exits=1)
+
+    assert "It goes on as built." in said.stdout
+    assert "unknown key 'page_sise'" in said.stderr
+
+
+@one_engine
+@pytest.mark.slow
+@pytest.mark.usefixtures("items")
+def test_check_and_status_name_the_file_with_new_code(rowferry, name):
+    rowferry.write(f"{name}.py", "step = list\n")
+    rowferry.define(SOURCE, transform=[{"python": f"{name}:step"}])
+    rowferry("run", name)
+    rowferry.write(f"{name}.py", "step = tuple\n")
+    del sys.modules[name]
+
+    why = f"since the Python code in {name}.py has changed."
+    assert f"A reconcile is due, {why}" in rowferry("status", name).stdout
+    assert f"Next run: reconcile, {why}" in rowferry("check", name).stdout

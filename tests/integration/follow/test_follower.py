@@ -187,6 +187,22 @@ def test_a_heartbeat_on_its_way_does_not_undo_allow_shrink(db, job, other, value
 
 
 @opensearch
+@pytest.mark.slow
+def test_a_heartbeat_on_its_way_does_not_undo_a_reconcile(job, other, proxy):
+    job.run()
+    before, runs = other.live().position.reconciled_at, []
+
+    def reconcile():
+        runs.append(pool.submit(other.run, "reconcile"))
+        follower.until(lambda: other.live().position.reconciled_at > before)
+
+    with Following(job) as follower, ThreadPoolExecutor() as pool:
+        proxy.rule = during(lambda request: request.method == "PUT" and "_mapping" in request.path, reconcile)
+        follower.until(lambda: runs and runs[0].result())
+    assert job.status().reconciled_at > before
+
+
+@opensearch
 def test_a_bad_row_is_a_reject_and_stops_nothing(db, family, ferry, values):
     db.run("ALTER TABLE p ADD n VARCHAR(9)")
     ferry.define(FAMILY, {"fields": {"n": "long"}}, follow=True).run()

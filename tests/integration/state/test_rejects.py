@@ -61,7 +61,7 @@ def test_the_follower_gets_past_any_alter_with_a_standing_reject(db, ferry, engi
             follower.until(lambda before=before: ferry.status().reconciled_at > before)
             db.run(f"UPDATE t SET n = {n} WHERE id = 2")
             follower.until(lambda n=n: engine.count(name, f"n:{n}"))
-    assert (len({*follower.causes}), list(ferry.rejects())) == (2, ["1"])
+    assert (len(follower.causes), list(ferry.rejects())) == (2, ["1"])
 
 
 def refuse_words(documents):

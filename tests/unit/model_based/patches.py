@@ -13,8 +13,8 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from rowferry.core import guard
-from rowferry.follow import applier, attachment, fast_lane, queue, slow_lane, threads
-from rowferry.run import plan, publish
+from rowferry.follow import attachment, fast_lane, queue, repairs, slow_lane, threads
+from rowferry.run import overwrites, plan
 from rowferry.run.checks import proof
 from rowferry.run.loading import checkpoint, page_loop
 from rowferry.targets.search.managed import catalog
@@ -90,13 +90,13 @@ def small_core():
         (proof, {"ThreadPoolExecutor": InlineExecutor}),
         (checkpoint, {"SECONDS_BETWEEN_SAVES": 0}),
         (threads, {"start": _start}),
-        (applier, {"repair_here": lambda ctx, host, mode: host.reconcile_as_built(ctx)}),
+        (repairs, {"repair_here": lambda ctx, host, mode: host.reconcile_as_built(ctx)}),
         (attachment, {"secrets": secrets}),
         (fast_lane, dict.fromkeys(("MIN_FEW", "FIRST_FEW", "MAX_FEW"), FEW_KEYS)),
         (slow_lane, {"PAGES_IN_A_TURN": 2, "MAX_WAITING_IDS": 3, "MAX_YIELD_SECONDS": 0}),
         (queue, {"MAX_PARTS": 2}),
         (plan, {"secrets": secrets}),
-        (publish, {"HEARTBEAT_POLLS": 1, "HEARTBEAT_POLL_SECONDS": 0}),
+        (overwrites, {"POLLS": 1, "POLL_SECONDS": 0}),
         (catalog, {"secrets": secrets}),
         (id_set, {"_BUCKETS": 1, "tempfile": SimpleNamespace(SpooledTemporaryFile=lambda **_: io.BytesIO())}),
     ]

@@ -134,3 +134,16 @@ def test_alike_shards_cost_a_sync_no_queries_of_their_own(db, ferry, values, mon
     )
     assert (ferry.run().mode, values()) == ("sync", {"1": 1})
     assert [query.text for query in sent if "`o_5`" in query.text and "UNION ALL" not in query.text] == []
+
+
+@slow
+def test_a_column_that_only_the_first_shard_has_is_reported_as_that(db, ferry, engine, name):
+    create(db, range(3))
+    ferry.define(sharded(binlog=True, columns=None), follow=True).run()
+    with Following(ferry) as follower:
+        follower.catch_up()
+        db.run("ALTER TABLE o_0 ADD w INT DEFAULT 5")
+        follower.until(lambda: follower.heartbeat().outdated)
+        assert "differ: the column" in follower.heartbeat().outdated
+        db.run("ALTER TABLE o_1 ADD w INT DEFAULT 5; ALTER TABLE o_2 ADD w INT DEFAULT 5")
+        follower.until(lambda: engine.count(name, "w:5"))
