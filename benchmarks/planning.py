@@ -7,7 +7,7 @@ from benchmarks import data
 from benchmarks.jobs import BenchJob
 from benchmarks.results import BenchmarkError, Measurement
 from rowferry.model.scopes import AllKeys
-from rowferry.run.plan import split_count
+from rowferry.run.planning.splits import split_count
 
 TABLES = {"dense": "wide", "sparse": "sparse", "uuid": "uuid"}
 # A small table would get one split, which says nothing about evenness.

@@ -228,6 +228,9 @@ def search(
 def run(
     name: Name,
     mode: Annotated[Mode, Option(case_sensitive=False, help="auto picks for you.")] = Mode.AUTO,
+    hold: Annotated[
+        bool, Option("--hold", help="Rebuild and check, but leave readers where they are until `promote`.")
+    ] = False,
     from_key: Annotated[str | None, Option(metavar="KEY", help="Backfill from this key, inclusive.")] = None,
     to_key: Annotated[str | None, Option(metavar="KEY", help="Backfill up to this key, inclusive.")] = None,
     key: Annotated[
@@ -267,7 +270,7 @@ def run(
         if "" in (from_key, to_key):
             raise RowferryError("--from-key and --to-key can't be empty.")
         permissions = {"allow_shrink": allow_shrink, "take_over": take_over, "source_moved": source_moved}
-        params = RunParams.parse({"mode": mode, **permissions, **scope})
+        params = RunParams.parse({"mode": mode, "hold": hold, **permissions, **scope})
     except RowferryError as error:
         raise typer.BadParameter(str(error).removeprefix("Wrong run parameters: ")) from None
     try:
@@ -340,13 +343,27 @@ def rejects(
 
 
 @app.command()
-def rollback(name: Name, as_json: Json = False, include: Folder = None) -> None:
-    """Move the alias back to the generation before."""
+def promote(
+    name: Name, allow_shrink: AllowShrink = False, as_json: Json = False, include: Folder = None
+) -> None:
+    """Catch the held generation up, and move the alias to it. This overrules failed checks."""
+    _switch(name, Mode.PROMOTE, allow_shrink, as_json, include)
+
+
+@app.command()
+def rollback(
+    name: Name, allow_shrink: AllowShrink = False, as_json: Json = False, include: Folder = None
+) -> None:
+    """Catch the generation before up, and move the alias back to it."""
+    _switch(name, Mode.ROLLBACK, allow_shrink, as_json, include)
+
+
+def _switch(name: str, mode: Mode, allow_shrink: bool, as_json: bool, include: Path | None) -> None:
     from rowferry.cli.jobs import find_include
     from rowferry.cli.run import run_job
     from rowferry.job.params import RunParams
 
-    run_job(find_include(include), name, RunParams(mode=Mode.ROLLBACK), as_json)
+    run_job(find_include(include), name, RunParams(mode=mode, allow_shrink=allow_shrink), as_json)
 
 
 @app.command()

@@ -22,9 +22,10 @@ from rowferry.job.synonyms import read_synonyms
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.scopes import AllKeys
 from rowferry.run.checks.proof import repeated_ids
-from rowferry.run.plan import check_source_and_target, read_plan_of
 from rowferry.run.planning.mode_choice import choose, why_a_rebuild_is_due
 from rowferry.run.planning.schema_review import review
+from rowferry.run.planning.source_check import check_source_and_target
+from rowferry.run.planning.splits import read_plan_of
 from rowferry.state.records import Generation
 
 MAX_SPLITS_SHOWN = 20

@@ -12,7 +12,7 @@ from rowferry.cli.jobs import open_job
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.job.include import Include
 from rowferry.job.loader import parse_text
-from rowferry.run.plan import check_source_and_target
+from rowferry.run.planning.source_check import check_source_and_target
 from rowferry.scaffold import job_files
 from rowferry.scaffold.dih.config import read_config
 from rowferry.scaffold.dih.convert import Conversion, Converted

@@ -1,4 +1,4 @@
-"""`rowferry run` and `rowferry rollback`."""
+"""`rowferry run`, `promote` and `rollback`."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from rowferry.errors import PermanentError
 from rowferry.job.include import Include
 from rowferry.job.params import RunParams
 from rowferry.job.targets import SearchTargetSpec
-from rowferry.model.modes import Mode
+from rowferry.model.modes import SWITCHES, Mode
 from rowferry.run.failures import store_failure
 from rowferry.run.local.gc_tuning import seldom_collecting
 from rowferry.run.local.processes import Watcher
@@ -32,7 +32,7 @@ def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> No
         output.say_json(outcome.in_full())
         return
     _show(ctx.name, outcome)
-    has_moved = has_alias and outcome.mode in (Mode.REBUILD, Mode.ROLLBACK)
+    has_moved = has_alias and outcome.mode in (Mode.REBUILD, *SWITCHES) and not outcome.is_held
     if has_moved and isinstance(target := ctx.job.target, SearchTargetSpec):
         output.say(f"The alias '{target.name}' now leads to {outcome.generation}.")
     if outcome.total.rejected and keeps_rejects:
@@ -95,7 +95,7 @@ class _Bar(progress.Progress):
 
 
 def _show(name: str, outcome: Outcome) -> None:
-    counted = "" if outcome.mode is Mode.ROLLBACK else f": {counts(outcome.total)}"
+    counted = "" if outcome.stale else f": {counts(outcome.total)}"
     output.say(f"{name}: {outcome.mode} done in {outcome.seconds:.1f} s{counted}.", "bold green")
     for sample in outcome.total.samples.get("rejected", ()):
         output.say(f"  Rejected {sample}", "yellow")

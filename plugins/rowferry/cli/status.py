@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from rowferry.cli import output
 from rowferry.cli.jobs import job_names, open_job
-from rowferry.core.wording import about_leftovers, about_unseen, counts
+from rowferry.core.wording import about_leftovers, about_unseen, counts, time_in_words
 from rowferry.errors import RowferryError
 from rowferry.inspect.health import UNKNOWN_LAG
 from rowferry.inspect.status import Status, after_a_rollback, status
@@ -45,6 +45,7 @@ def show_status(
             "problems": list[str](),
             "unseen": list[str](),
             "untraced": list[str](),
+            "failed_checks": list[str](),
         }
         known = {
             name: msgspec.to_builtins(one) | {"report": one.outcome and one.outcome.in_full()}
@@ -54,7 +55,7 @@ def show_status(
     elif wanted is None:
         _show_table([_row(found[name]) if name in found else [name, *"-" * 7, "(error)"] for name in names])
         for one in found.values():
-            if advice := _advice(one):
+            for advice in filter(None, [_advice(one), _about_hold(one)]):
                 output.say(f"{one.job}: {advice}", "yellow")
             if one.leftovers:
                 output.say(f"{one.job}: {about_leftovers(one.job, one.leftovers)}", "yellow")
@@ -92,6 +93,7 @@ def _verdict(one: Status) -> str:
         "deletions held": health.holds_deletions,
         "run failed": health.failed_run,
         "audit failed": health.failed_audit,
+        "rebuild held": one.held,
         "damaged": one.problems,
     }
     return ", ".join(words for words, holds in facts.items() if holds) or ("ok" if one.generation else "-")
@@ -105,6 +107,11 @@ def _advice(one: Status) -> str | None:
     return UNKNOWN_LAG if one.reconciled_at and not one.fresh_as_of else None
 
 
+def _about_hold(one: Status) -> str | None:
+    """Tell of the held generation, unless an error is going to."""
+    return None if any(f"{one.about_hold}" in fault for fault in one.faults) else one.about_hold
+
+
 def _show_table(rows: list[list[str]]) -> None:
     widths = [max(map(cell_len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
     for row in (_HEADINGS, *rows):
@@ -115,12 +122,14 @@ def _show_table(rows: list[list[str]]) -> None:
 def _show_details(one: Status) -> None:
     if one.generation is None:
         if not one.problems:
-            output.say(f"{one.job}: nothing is live yet. `rowferry run {one.job}` loads it.")
+            empty = f"nothing is live yet. `rowferry run {one.job}` loads it."
+            output.say(f"{one.job}: {one.about_hold or empty}")
         return
     outcome = one.outcome
     lines = {
         "Live generation": one.generation,
         "Generation before": one.previous,
+        "Held generation": one.held,
         "Documents": None if one.documents is None else _number(one.documents),
         "Watermark" if one.watermark else "Fresh as of": _when(one.fresh_as_of) or "unknown",
         "Follower": _following(one),
@@ -133,7 +142,7 @@ def _show_details(one: Status) -> None:
     for label, text in lines.items():
         if text:
             output.say(f"  {label:<19}{text}")
-    for advice in filter(None, [_advice(one), after_a_rollback(one)]):
+    for advice in filter(None, [_advice(one), after_a_rollback(one), _about_hold(one)]):
         output.say(f"  {advice}", "yellow")
     if one.leftovers:
         output.say(f"  {about_leftovers(one.job, one.leftovers)}", "yellow")
@@ -170,7 +179,7 @@ def _number(number: int | None) -> str:
 
 
 def _when(time: datetime | None) -> str | None:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC ({_ago(time)})" if time else None
+    return f"{time_in_words(time)} ({_ago(time)})" if time else None
 
 
 def _ago(time: datetime | None) -> str:

@@ -11,7 +11,6 @@ from rowferry.core.context import JobContext
 from rowferry.core.documents import BuiltPage, build_ids
 from rowferry.core.guard import Guard, Loss
 from rowferry.core.mend import Build, Mender
-from rowferry.core.ownership import could_give
 from rowferry.core.pending import MendResult
 from rowferry.core.task_messages import Plan
 from rowferry.model.batch import Batch
@@ -60,7 +59,7 @@ class Deferred:
             judged.add(seen := {*found.waiting_ids} - lost)
             loss = Loss(
                 loss.removed + max(0, found.deletions - len(lost)),
-                loss.renamed + sum(not could_give(self._ctx, id) for id in seen),
+                loss.excused + self._guard.excused(seen),
                 loss.blanked + found.blankings,
                 loss.emptied_children | found.emptied_children,
             )

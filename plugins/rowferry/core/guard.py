@@ -6,11 +6,13 @@ count of documents that is not taken for someone else's deletions.
 """
 
 import json
+from collections.abc import Collection
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
+from rowferry.core.ownership import could_give
 from rowferry.core.task_messages import Baseline, Plan
 from rowferry.core.wording import counted
 from rowferry.errors import PermanentError
@@ -29,8 +31,8 @@ class Loss(NamedTuple):
     """What readers would lose. Only documents that exist, and would really change, count."""
 
     removed: int = 0
-    # Of those, the ones under ids that the job no longer gives. New ids may have taken their place.
-    renamed: int = 0
+    # Of those, the ones that `Guard.excused` counts. They matter only by how many documents remain.
+    excused: int = 0
     # Documents that would lose a child's value because its table is empty.
     blanked: int = 0
     emptied_children: frozenset[str] = frozenset()
@@ -68,6 +70,18 @@ class Guard:
         if self._at_least is None:
             self.lower_floor(loss.removed)
 
+    def excused(self, ids: Collection[str]) -> int:
+        """Count the ids that the job no longer gives, or that readers have lost before a switch.
+
+        New ids may have taken the place of the former.
+        """
+        ctx, plan = self._ctx, self._plan
+        given = [id for id in ids if could_give(ctx, id)]
+        if given and plan.leaves and ctx.generational and ctx.comparable:
+            live = ctx.generational.find(plan.leaves)
+            given = [*ctx.comparable.owned_among(live.name, given)] if live and live.is_readable else []
+        return len(ids) - len(given)
+
     def check_expected_loss(self, removed: int, remaining: int) -> None:
         """Raise GuardError if such a loss would be refused."""
         if removed > 0 and (refusal := self._refusal(Loss(removed), remaining)):
@@ -92,7 +106,7 @@ class Guard:
         baseline = self._plan.baseline
         before = baseline.documents and baseline.documents + (self.adopted if baseline.is_of_a_run else 0)
         # A follower may have removed others since, a few at a time.
-        lost = max(loss.removed - loss.renamed, before - remaining)
+        lost = max(loss.removed - loss.excused, before - remaining)
         if not before or (remaining > 0 and lost <= max_loss(before)):
             return None
         earlier = f" ({lost - loss.removed:,} are gone already)" if lost > loss.removed else ""
@@ -113,8 +127,15 @@ class Guard:
 
 def _if_right(plan: Plan) -> str:
     """Name every parameter that the next run needs, since a refused run uses none of them up."""
-    needed = {"take_over": plan.takes_over, "source_moved": plan.source_moved, "allow_shrink": True}
-    return f"If that is right, run again with {json.dumps({name: True for name in needed if needed[name]})}."
+    needed = {
+        "take_over": plan.takes_over,
+        "source_moved": plan.source_moved,
+        "hold": plan.holds,
+        "allow_shrink": True,
+    }
+    again: dict[str, object] = {"mode": plan.mode} if plan.is_switch else {}
+    again |= {name: True for name in needed if needed[name]}
+    return f"If that is right, run again with {json.dumps(again)}."
 
 
 def refuse_undoing(plan: Plan, written: int, held: int, without_rows: int) -> None:

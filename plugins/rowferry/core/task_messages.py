@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from rowferry.core.pending import Pending
 from rowferry.errors import PermanentError
-from rowferry.model.modes import Mode
+from rowferry.model.modes import SWITCHES, Mode
 from rowferry.model.scopes import AllKeys, Backfill, Scope
 from rowferry.model.source_identity import Origins
 from rowferry.model.stats import AuditStats
@@ -68,21 +68,33 @@ class Plan(Struct, kw_only=True):
     splits: int
     # Whether some splits are bundles of the source's own splits.
     has_bundles: bool = False
-    # What readers saw at planning, or last saw.
+    # What readers saw at planning, or last saw. For a switch, its generation as it was then.
     before: Generation | None
     baseline: Baseline = msgspec.field(default_factory=Baseline)
     # Whether the run fills a new generation, which has no readers and no other writer.
     builds_anew: bool = False
     # Ids that two shards yield. The splits leave them to `verify`.
     repeated_ids: list[str] = []
-    # The generation that a rollback leaves.
+    # Whether a new generation waits for the mode promote, also if it passes its checks.
+    holds: bool = False
+    # The generation that a promotion or a rollback leaves.
     leaves: str | None = None
+    # Why that switch can't catch its generation up, and what may be stale. It then has no splits.
+    stale: str | None = None
+    # Whether the generation's stored job builds the documents, as the job on disk has another definition.
+    uses_stored_job: bool = False
+    # Why the run fails after it has kept the live generation up.
+    fails_with: str | None = None
     # Whether the splits skip the rows that are unchanged since the last reconcile.
     uses_row_hashes: bool = False
 
     @property
     def visits_all(self) -> bool:
-        return isinstance(self.scope, AllKeys) and self.mode is not Mode.ROLLBACK
+        return isinstance(self.scope, AllKeys) and not self.stale
+
+    @property
+    def is_switch(self) -> bool:
+        return self.mode in SWITCHES
 
     @property
     def is_backfill(self) -> bool:
@@ -91,7 +103,7 @@ class Plan(Struct, kw_only=True):
     @classmethod
     def from_json(cls, given: Mapping[str, Any]) -> "Plan":
         """Read a plan. One of another release is refused, since what it lacks would get defaults."""
-        if not given.keys() >= {"baseline", "endpoints"}:
+        if not given.keys() >= {"baseline", "endpoints", "holds"}:
             raise PermanentError("Another release of Rowferry planned this run. Start a new run.")
         return msgspec.convert(given, cls)
 
@@ -119,3 +131,6 @@ class VerifyResult(Struct):
     total: AuditStats
     splits: list[SplitResult]
     generation: str
+    failed_checks: list[str] = []
+    # As in the plan, also if catching up has failed since.
+    stale: str | None = None

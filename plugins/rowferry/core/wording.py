@@ -1,10 +1,10 @@
 """Counts and keys, in words."""
 
-from datetime import UTC
+from datetime import UTC, datetime
 
 from rowferry.model.scopes import Backfill, GivenKey, KeyList, KeyRange
 from rowferry.model.stats import Stats
-from rowferry.state.records import Leftovers
+from rowferry.state.records import Generation, Leftovers
 
 KEYS_NAMED = 20
 _ALWAYS = ("read", "written", "rejected")
@@ -28,6 +28,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def time_in_words(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
 def counts(stats: Stats) -> str:
     values = stats.in_full()
     shown = [f"{values[name]:,} {name}" for name in _ALWAYS]
@@ -43,7 +47,7 @@ def keys_of(scope: Backfill) -> str:
         keys = {"from": scope.first, "up to": scope.last}
         return " ".join(["Keys", *(f"{word} {_key(key)}" for word, key in keys.items() if key is not None)])
     times = {"at or after": scope.since, "before": scope.until}
-    ends = [f"{word} {time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" for word, time in times.items() if time]
+    ends = [f"{word} {time_in_words(time)}" for word, time in times.items() if time]
     return f"Rows that changed {' and '.join(ends)}"
 
 
@@ -68,4 +72,16 @@ def about_leftovers(job: str, leftovers: Leftovers) -> str:
         f"The target holds {counted(leftovers.count, 'document')} without a row that this job is not "
         f"known to have written, such as {', '.join(map(repr, leftovers.sample))}. They stay. If nothing "
         f"else needs them, `rowferry run {job} --take-over` deletes them."
+    )
+
+
+def about_hold(job: str, held: Generation, live: str | None) -> str:
+    """Say what is live, what is held and why, and how to go on."""
+    readers = f"Readers stay on {live}." if live else "No generation is live yet."
+    if not (failed := held.failed_checks):
+        return f"{held.name} is held, and is not live. {readers} `rowferry promote {job}` makes it live."
+    return (
+        f"{held.name} failed {counted(len(failed), 'check')}, and is not live. {readers} {' '.join(failed)} "
+        f"Correct the job, or correct the data and run `rowferry run {job} --mode rebuild`. To make it live "
+        f"as it is, run `rowferry promote {job}`."
     )

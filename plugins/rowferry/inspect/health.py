@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from rowferry.core.wording import time_in_words
 from rowferry.job.model import Job
 from rowferry.model.modes import Mode
 from rowferry.state.records import FailedRun, Follower, Position
@@ -146,14 +147,14 @@ def _state_of(
     if heartbeat.has_stopped:
         return (
             FollowerState.STOPPED,
-            f"It was stopped at {_time(heartbeat.seen_at)}. {_how_to_start(name, job)}",
+            f"It was stopped at {time_in_words(heartbeat.seen_at)}. {_how_to_start(name, job)}",
         )
     if heartbeat.failure:
         return FollowerState.FAILED, heartbeat.failure
     if not heartbeat.is_recent:
         return FollowerState.FAILED, (
-            f"It has been silent since {_time(heartbeat.seen_at)}, so it was killed, or can't reach the "
-            f"target. See its log. {_how_to_start(name, job)}"
+            f"It has been silent since {time_in_words(heartbeat.seen_at)}, so it was killed, or can't reach "
+            f"the target. See its log. {_how_to_start(name, job)}"
         )
     gap = heartbeat.gap and (
         f"It waits for a run that visits all rows, since {heartbeat.gap}."
@@ -174,7 +175,7 @@ def _state_of(
 def _has_run_since(position: Position | None, time: datetime) -> bool:
     """Tell whether a run that began after this time has delivered all that was due."""
     outcome = position and position.outcome
-    if not outcome or outcome.mode is Mode.ROLLBACK:
+    if not outcome or outcome.stale:
         return False
     return outcome.finished_at - timedelta(seconds=outcome.seconds) > time
 
@@ -189,11 +190,7 @@ def _how_to_start(name: str, job: Job) -> str:
 def _about_run(name: str, run: FailedRun) -> str:
     if run.mode is Mode.AUDIT:
         return (
-            f"The last audit failed at {_time(run.failed_at)}: {run.error} "
+            f"The last audit failed at {time_in_words(run.failed_at)}: {run.error} "
             f"This stands until `rowferry run {name} --mode audit` succeeds."
         )
-    return f"The last run failed at {_time(run.failed_at)}: {run.error}"
-
-
-def _time(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"The last run failed at {time_in_words(run.failed_at)}: {run.error}"

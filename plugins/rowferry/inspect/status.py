@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from rowferry.core.context import JobContext
+from rowferry.core.wording import about_hold
 from rowferry.errors import RefusedError
 from rowferry.inspect.health import Health, judge, watermark
 from rowferry.model.modes import Mode
@@ -41,6 +42,10 @@ class Status(Struct, kw_only=True):
     leftovers: Leftovers | None = None
     # The generation that was live before.
     previous: str | None = None
+    # The generation that waits for the mode promote, the checks that it failed, and all that in sentences.
+    held: str | None = None
+    failed_checks: list[str] = []
+    about_hold: str | None = None
     # Until the next successful run: what a rollback left, and whether that had another definition.
     rolled_back_from: str | None = None
     definition_rolled_back: bool | None = None
@@ -74,6 +79,9 @@ def status(ctx: JobContext) -> Status:
     health = judge(ctx.name, ctx.job, position, failed)
     found = status_from(ctx.name, ctx.job.target.type, position, health)
     found.problems = problems
+    if held := ctx.aliased.held() if ctx.aliased else None:
+        found.held, found.failed_checks = held.name, held.failed_checks
+        found.about_hold = about_hold(ctx.name, held, live.name if live else None)
     if live is None:
         return found
     found.generation, found.previous = live.name, live.state.previous
@@ -137,8 +145,12 @@ def after_a_rollback(found: Status) -> str | None:
     if not found.outcome:
         # A foreign index has no outcome, and `problems` gives the way out.
         return moved
+    if stale := found.outcome.stale:
+        moved = f"{moved} {stale}"
     # A follower that has nothing to say has found that the job is the live generation's again.
     if not found.definition_rolled_back or found.health.is_delivering:
+        if not stale:
+            return moved
         if found.unseen:
             return f"{moved} The next sync delivers what it can see, and only a reconcile delivers the rest."
         return f"{moved} The next run brings it up to date."

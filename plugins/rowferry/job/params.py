@@ -90,7 +90,7 @@ class RunParams(Spec):
         if self.asks_for_rebuild and (self._backfills() or self.mode not in (Mode.AUTO, Mode.REBUILD)):
             name = "take_over" if self.take_over else "hold"
             raise ValueError(f"{name} goes with a whole rebuild. Remove the mode, and any keys or times.")
-        if self.source_moved and (self._backfills() or self.mode in SWITCHES):
+        if self.source_moved and (self._backfills() or self.mode is Mode.ROLLBACK):
             raise ValueError("source_moved needs a run of all rows. Remove the mode, and any keys or times.")
         if self.until and self.until.year < 1000:
             raise ValueError("'until' must be in the year 1000 or later.")

@@ -11,7 +11,7 @@ from rowferry.core.context import JobContext
 from rowferry.core.task_messages import Plan
 from rowferry.errors import RowferryError, message_of
 from rowferry.job.params import RunParams
-from rowferry.model.modes import Mode
+from rowferry.model.modes import SWITCHES, Mode
 from rowferry.model.scopes import AllKeys
 from rowferry.state.records import FailedRun
 from rowferry.state.store import FAILED_AUDIT, FAILED_RUN
@@ -34,9 +34,9 @@ def slot_of(mode: Mode) -> str:
 def failure_stands(mode: Mode, *, has_plan: bool) -> bool:
     """Tell whether a whole run's failure counts.
 
-    A failed rollback leaves all as it was, and an audit that could not begin has found nothing.
+    A failed promotion or rollback leaves all as it was, and an audit that could not begin has found nothing.
     """
-    return mode is not Mode.ROLLBACK and (has_plan or mode is not Mode.AUDIT)
+    return mode not in SWITCHES and (has_plan or mode is not Mode.AUDIT)
 
 
 def failed_runs(ctx: JobContext) -> list[FailedRun]:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from rowferry.core.context import JobContext
@@ -17,7 +18,7 @@ from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
 from rowferry.model.stats import AuditStats, Stats
 from rowferry.run.checks.audit import Auditor
-from rowferry.run.generations.current import on_current
+from rowferry.run.generations.current import on_current, planned_context
 from rowferry.run.loading.checkpoint import Checkpointer, Store
 from rowferry.run.loading.page_loop import mend_pages, read
 from rowferry.run.loading.progress import Progress
@@ -38,10 +39,12 @@ def load(
 ) -> SplitResult:
     """Mend or audit one split, from its checkpoint on."""
 
-    def load_into(generation: Generation | None) -> SplitResult:
+    skipped = SplitResult(plan.token, number, split.label, AuditStats(), Pending(), generation="")
+
+    def load_into(ctx: JobContext, generation: Generation | None) -> SplitResult:
         if generation is None:
             log.info("Split %s is not needed: a later rebuild is live.", split.label)
-            return SplitResult(plan.token, number, split.label, AuditStats(), Pending(), generation="")
+            return skipped
         _refuse_published(plan, generation)
         mender = None if plan.mode is Mode.AUDIT else Mender(ctx, plan, generation.name, number)
         checkpointer = Checkpointer(
@@ -65,15 +68,22 @@ def load(
             plan.token, number, split.label, checkpoint.stats, checkpoint.pending, checkpoint.generation
         )
 
-    return on_current(ctx, plan, load_into)
+    try:
+        with planned_context(ctx, plan) as own:
+            return on_current(own, plan, partial(load_into, own))
+    except PermanentError as error:
+        if plan.mode is not Mode.ROLLBACK:
+            raise
+        log.warning("Split %s is left to verify, since a rollback goes on: %s", split.label, error)
+        return skipped
 
 
 def _refuse_published(plan: Plan, generation: Generation) -> None:
     state = generation.state
-    if plan.builds_anew and state.published_at and state.token == plan.token:
+    if plan.builds_anew and (state.published_at or state.held) and state.token == plan.token:
         raise PermanentError(
-            "This rebuild is already published, so its splits can't run again. Trigger a new run; "
-            "from_key and to_key reload one range."
+            f"This rebuild is already {'held' if state.held else 'published'}, so its splits can't run "
+            "again. Trigger a new run; from_key and to_key reload one range."
         )
 
 

@@ -1,8 +1,8 @@
 """Step 1: check the source and target, pick the mode, prepare the target, and cut the work into splits."""
 
 import logging
-import math
 import secrets
+from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from itertools import chain, islice
@@ -12,43 +12,47 @@ from msgspec.structs import replace
 from rowferry.core.bundles import bundled
 from rowferry.core.context import JobContext
 from rowferry.core.documents import without_rows
-from rowferry.core.feedback_loop import refuse_own_source
 from rowferry.core.guard import Guard, baseline_of
 from rowferry.core.ownership import adoptable
-from rowferry.core.stored_job import ensure_stored
-from rowferry.core.task_messages import MAX_SPLITS, Baseline, Plan, Run
-from rowferry.core.wording import counted
+from rowferry.core.stored_job import context_of, ensure_stored
+from rowferry.core.task_messages import Baseline, Plan, Run
+from rowferry.core.wording import about_hold, counted
 from rowferry.errors import PermanentError, with_retries
-from rowferry.job.model import Job
 from rowferry.job.params import RunParams
-from rowferry.model.modes import Mode
-from rowferry.model.scopes import AllKeys, Scope
+from rowferry.model.modes import SWITCHES, Mode
+from rowferry.model.scopes import AllKeys, Backfill, KeyList
 from rowferry.model.source_identity import Origins
 from rowferry.run.checks.proof import repeated_ids
 from rowferry.run.generations.abandoned import prune
 from rowferry.run.loading import row_hash_cache
-from rowferry.run.planning.mode_choice import choose, refuse_unsupported
+from rowferry.run.planning.mode_choice import (
+    NEEDS_GENERATIONS,
+    choose,
+    held_alike,
+    is_edited,
+    why_a_rebuild_is_due,
+)
 from rowferry.run.planning.schema_review import review
-from rowferry.run.planning.source_check import admit_source, why_the_source_is_another
+from rowferry.run.planning.source_check import check_source_and_target, last_live, why_the_source_is_another
+from rowferry.run.planning.splits import read_plan_of
+from rowferry.run.planning.switch import plan_switch
 from rowferry.run.positions import why_no_sync_will_do
-from rowferry.sources.base import ReadPlan, Split
+from rowferry.sources.base import Split
 from rowferry.state.records import Generation, InitialCounts, State
 from rowferry.targets.base import Comparable, InPlace
 from rowferry.util.id_set import IDS_IN_A_CHUNK
 
 log = logging.getLogger(__name__)
 
-# A task takes a second or two to start, which smaller splits would feel. Larger ones balance badly.
-SMALLEST_SPLIT, LARGEST_SPLIT = 50_000, 500_000
-
 
 def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split]]:
     started_at = datetime.now(UTC)
     token = f"{started_at:%Y%m%d%H%M%S}-{secrets.token_hex(4)}"
     draft = partial(Plan, token=token, run=run.id, started_at=started_at, endpoints=ctx.job.endpoints)
-    if params.mode is Mode.ROLLBACK:
-        return _plan_rollback(ctx, draft), []
-
+    if params.mode in SWITCHES:
+        return plan_switch(ctx, params, run, draft)
+    if params.hold and not ctx.aliased:
+        raise PermanentError(f"This job can't hold a rebuild. {NEEDS_GENERATIONS}")
     if params.take_over and not ctx.comparable:
         raise PermanentError(
             "Only an index, or a target with `deletes`, can be taken over. Run without take_over."
@@ -59,7 +63,52 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
     if ctx.index and params.mode is not Mode.AUDIT:
         ctx.index.restore(ctx.definition.fits)
     live = ctx.target.live()
-    before = live or _last_published(ctx)
+    if live and (stored := _stored_job_to_run(ctx, params, live)):
+        held = None if isinstance(params.scope, Backfill) else held_alike(ctx)
+        fails_with = about_hold(ctx.name, held, live.name) if held and held.failed_checks else None
+        fails_with = None if params.mode is Mode.AUDIT else fails_with
+        with closing(stored):
+            draft = partial(draft, uses_stored_job=True, fails_with=fails_with)
+            origins = check_source_and_target(stored, source_moved=params.source_moved)
+            return _plan(stored, params, run, draft, origins, live)
+    return _plan(ctx, params, run, draft, origins, live)
+
+
+def _stored_job_to_run(ctx: JobContext, params: RunParams, live: Generation) -> JobContext | None:
+    """Open the live generation's own job, if the run is to work under that and not under the edited one.
+
+    That is so for keys, since an erasure must not wait for a rebuild, and while the edited job is held.
+    """
+    if params.asks_for_rebuild or not (ctx.aliased and live.is_readable and is_edited(ctx, live)):
+        return None
+    if not ((held := held_alike(ctx)) or (ctx.lookup and isinstance(params.scope, KeyList))):
+        return None
+    why = (
+        about_hold(ctx.name, held, live.name)
+        if held
+        else f"A rebuild is due, since {why_a_rebuild_is_due(ctx, live)}."
+    )
+    try:
+        stored = context_of(ctx, live, is_broken=True)
+    except PermanentError as error:
+        raise PermanentError(f"{why} Meanwhile {live.name} can't be kept up to date: {error}.") from None
+    if not stored.modes & {Mode.SYNC, Mode.RECONCILE}:
+        stored.close()
+        return None
+    log.warning("%s This run keeps %s up as it was built.", why, live.name)
+    return stored
+
+
+def _plan(
+    ctx: JobContext,
+    params: RunParams,
+    run: Run,
+    draft: partial[Plan],
+    origins: Origins,
+    live: Generation | None,
+) -> tuple[Plan, list[Split]]:
+    token, started_at = draft.keywords["token"], draft.keywords["started_at"]
+    before = live or last_live(ctx)
     mode, reason, scope, read_plan = choose(
         ctx, params, live, partial(read_plan_of, ctx, limit=run.max_splits)
     )
@@ -71,6 +120,10 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
         log.warning("%s", advice)
 
     builds_anew = mode is Mode.REBUILD and bool(ctx.generational)
+    if builds_anew and ctx.include.stored:
+        raise PermanentError(
+            f"{before and before.name} can't be kept up to date, since {reason}. Promote, or rebuild."
+        )
     repeated = repeated_ids(ctx, is_strict=builds_anew and not live) if scope == AllKeys() else []
     generation, state = live.name if live else "", new_state(ctx, token, run.id, started_at)
     if ctx.generational and builds_anew:
@@ -102,6 +155,7 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
         before=before and replace(before, state=replace(before.state, described={})),
         baseline=baseline,
         builds_anew=builds_anew,
+        holds=params.hold,
         repeated_ids=repeated,
     )
     if live and planned.visits_all and not builds_anew and mode is not Mode.AUDIT:
@@ -129,20 +183,6 @@ def new_state(ctx: JobContext, token: str, run_id: str, started_at: datetime) ->
     )
 
 
-def check_source_and_target(ctx: JobContext, *, source_moved: bool = False) -> Origins:
-    """Fail on whatever is wrong with the job or its servers. Changes nothing."""
-    ctx.source.check()
-    ctx.target.check(ctx.pipeline.schema)
-    refuse_own_source(ctx.source, ctx.target)
-    if ctx.target.has_ids:
-        _ = ctx.ids
-    return admit_source(ctx, ctx.target.live() or _last_published(ctx), has_moved=source_moved)
-
-
-def _last_published(ctx: JobContext) -> Generation | None:
-    return ctx.aliased.last_published() if ctx.aliased else None
-
-
 def _begin(
     ctx: JobContext, target: InPlace, live: Generation | None, state: State, mode: Mode
 ) -> Generation | None:
@@ -156,21 +196,6 @@ def _begin(
         ensure_stored(ctx, Generation(target.name, state))
         return ctx.target.live()
     return live
-
-
-def read_plan_of(ctx: JobContext, scope: Scope, limit: int = MAX_SPLITS) -> ReadPlan:
-    return ctx.source.read_plan(scope, partial(split_count, ctx.job, limit=limit))
-
-
-def split_count(job: Job, rows: int, limit: int = MAX_SPLITS) -> int:
-    if isinstance(job.splits, int):
-        if job.splits > limit:
-            log.warning("splits is held at %s, not %s: Airflow's mapping limit is near.", limit, job.splits)
-        return min(job.splits, limit)
-    at_once = job.parallel_splits
-    # Whole rounds of parallel splits, so that no worker idles while the last one runs.
-    rounds = math.ceil(rows / (at_once * LARGEST_SPLIT))
-    return max(1, min(rows // SMALLEST_SPLIT, rounds * at_once, limit))
 
 
 def _prepare_for_another_database(ctx: JobContext, planned: Plan, live: Generation, rows: int) -> None:
@@ -192,28 +217,3 @@ def _prepare_for_another_database(ctx: JobContext, planned: Plan, live: Generati
         )
     if (now := ctx.target.live()) and now.position:
         ctx.updatable.store_position(now.name, replace(now.position, source=None))
-
-
-def _plan_rollback(ctx: JobContext, draft: partial[Plan]) -> Plan:
-    """Plan a rollback without opening the source, which may be the very thing that is broken."""
-    target = ctx.target
-    refuse_unsupported(Mode.ROLLBACK, target.modes)
-    assert ctx.aliased and ctx.generational
-    target.check(None)
-    if live := target.live():
-        earlier = ctx.generational.find(live.state.previous) if live.state.previous else None
-    else:
-        earlier = ctx.aliased.last_published()
-    if not earlier:
-        raise PermanentError("There is no earlier generation to roll back to. Correct the job, and rebuild.")
-    log.info("Job '%s' rolls back from %s to %s.", ctx.name, live.name if live else "nothing", earlier.name)
-    return draft(
-        mode=Mode.ROLLBACK,
-        scope=AllKeys(),
-        definition=earlier.state.definition,
-        generation=earlier.name,
-        position=None,
-        splits=0,
-        before=None,
-        leaves=live.name if live else None,
-    )

@@ -10,12 +10,25 @@ from rowferry.core.mend import rebuilds_blindly, rereads
 from rowferry.core.reject_limits import too_many_rejects
 from rowferry.core.task_messages import Plan
 from rowferry.core.wording import counted
-from rowferry.model.stats import Stats
+from rowferry.model.stats import AuditStats, Stats
 from rowferry.run.planning.source_check import why_the_source_is_another, with_later_origins
 from rowferry.sources.base import Tracing
 from rowferry.sources.tail import Followable
 from rowferry.state.migrations import may_hold_wrong_values
 from rowferry.state.records import Generation, Leftovers, Outcome, Position
+
+
+def outcome_of(plan: Plan, generation: str, total: AuditStats) -> Outcome:
+    now = datetime.now(UTC)
+    return Outcome(
+        mode=plan.mode,
+        run=plan.run,
+        generation=generation,
+        finished_at=now,
+        seconds=(now - plan.started_at).total_seconds(),
+        splits=plan.splits,
+        total=replace(total, filled_children=set()),
+    )
 
 
 def after_visiting(

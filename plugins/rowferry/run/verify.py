@@ -3,16 +3,32 @@
 from collections.abc import Sequence
 
 from rowferry.core.context import JobContext
+from rowferry.core.guard import GuardError
 from rowferry.core.reject_limits import too_many_rejects
 from rowferry.core.task_messages import Plan, Run, SplitResult, VerifyResult
+from rowferry.errors import PermanentError
+from rowferry.model.modes import Mode
+from rowferry.model.stats import AuditStats
 from rowferry.run.checks.verifier import verify_run
+from rowferry.run.generations.current import planned_context, planned_generation
+from rowferry.run.generations.stale import go_back_stale
 from rowferry.run.publish import publish
 
 
 def verify(ctx: JobContext, plan: Plan, results: Sequence[SplitResult]) -> VerifyResult:
-    verified = verify_run(ctx, plan, results)
-    if too_many_rejects(ctx, verified.total):
-        # Standing rejects hold back nothing else, so this publishes and then fails. Failing in this task
-        # lets a person mend the rows and clear it.
+    unverified = VerifyResult(plan.token, AuditStats(), [], plan.generation, stale=plan.stale)
+    if plan.stale:
+        return unverified
+    try:
+        with planned_context(ctx, plan) as own:
+            verified = verify_run(own, plan, results)
+    except PermanentError as error:
+        if plan.mode is not Mode.ROLLBACK or isinstance(error, GuardError):
+            raise
+        unverified.stale = go_back_stale(ctx, planned_generation(ctx, plan), str(error))
+        return unverified
+    if verified.failed_checks or too_many_rejects(ctx, verified.total):
+        # This holds the generation or, since rejects hold back nothing else, publishes it, and then fails.
+        # Failing in this task lets a person mend the checks or the rows, and clear it.
         publish(ctx, plan, verified, Run(plan.run))
     return verified

@@ -33,6 +33,10 @@ class Outcome(Struct, kw_only=True):
     seconds: float
     splits: int
     total: AuditStats
+    # Whether the run left its generation held, so that readers see nothing of it.
+    is_held: bool = False
+    # Why a generation went live without being caught up, and what may be stale. Sentences.
+    stale: str | None = None
 
     def in_full(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self) | {"total": self.total.in_full()}
@@ -217,6 +221,10 @@ class Generation(Struct):
     @property
     def is_readable(self) -> bool:
         return self.fault in (None, IndexFault.READ_ONLY)
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return self.state.held.failed_checks if self.state.held else []
 
     def kept(self) -> set[str]:
         """Name what pruning spares while this one is live: itself, and its neighbours for a rollback."""

@@ -350,6 +350,9 @@ class Aliased(Protocol):
     def held(self) -> Generation | None:
         """Return the generation that waits for the mode promote, unless a later one is live."""
 
+    def reopen(self, generation: Generation) -> None:
+        """Put a closed or blocked generation back in use."""
+
     def count_foreign_documents(self) -> int:
         """Count the documents of the foreign index that the job's first rebuild replaces."""
 

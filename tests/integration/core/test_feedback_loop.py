@@ -8,7 +8,7 @@ from MySQLdb.cursors import BaseCursor
 
 from rowferry.core.feedback_loop import refuse_own_source
 from rowferry.errors import PermanentError
-from rowferry.run.plan import check_source_and_target
+from rowferry.run.planning.source_check import check_source_and_target
 from tests.contract.kits.hbase import table_named
 from tests.contract.kits.kafka import topic_named
 from tests.contract.kits.pgbouncer import pooled

@@ -18,7 +18,6 @@ from rowferry.airflow.page.schedule import is_overdue
 from rowferry.core.task_messages import Plan
 from rowferry.inspect.health import fresh_as_of
 from rowferry.inspect.status import Status, after_a_rollback
-from rowferry.model.modes import Mode
 from rowferry.state.records import FailedRun
 
 
@@ -71,6 +70,11 @@ class JobView:
         return after_a_rollback(self.answer.value) if self.answer.value else None
 
     @property
+    def hold(self) -> Status | None:
+        """The status, if it tells of a held generation."""
+        return self.answer.value if self.answer.value and self.answer.value.held else None
+
+    @property
     def is_held_by_rollback(self) -> bool:
         return bool(self.answer.value and self.answer.value.definition_rolled_back)
 
@@ -81,7 +85,7 @@ class JobView:
             return live.fresh_as_of
         plan = self.last_delivery.plan if self.last_delivery else None
         times = []
-        if plan and plan.mode is not Mode.ROLLBACK and plan.replica_lag is not None:
+        if plan and not plan.stale and plan.replica_lag is not None:
             times.append(plan.started_at - timedelta(seconds=plan.replica_lag))
         followed = self.follower_dag.position if self.follower_dag else None
         if followed and (time := fresh_as_of(followed)):
@@ -145,4 +149,11 @@ class JobView:
     @property
     def needs_attention(self) -> bool:
         is_late = self.is_overdue or self.is_held_by_rollback or (self.follower and self.follower.is_troubled)
-        return bool(self.problem or self.standing_failure or self.other_failures or is_late or self.rejects)
+        return bool(
+            self.problem
+            or self.hold
+            or self.standing_failure
+            or self.other_failures
+            or is_late
+            or self.rejects
+        )

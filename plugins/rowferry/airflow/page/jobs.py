@@ -61,7 +61,10 @@ def job_of(session: Session, name: str) -> JobView | None:
         question=ask(index, status) if index else None,
         history=history,
         last=last,
-        last_delivery=next((run for run in _views(session, name, deliveries[:3]) if run.outcome), None),
+        last_delivery=next(
+            (run for run in _views(session, name, deliveries[:3]) if run.outcome and not run.outcome.is_held),
+            None,
+        ),
         failure=failure,
         unpublished_question=ask(index, count_rejects, unpublished) if index and unpublished else None,
         follower_dag=follower_dag,

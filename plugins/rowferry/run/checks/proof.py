@@ -56,7 +56,8 @@ class Proof:
         total: Stats,
     ) -> None:
         self._ctx, self._source, self._target, self._rejects = ctx, source, target, rejects
-        self._plan, self._scope = plan, plan.scope
+        # A switch proves all ids, so that it brings back no row whose deletion its sync can't see.
+        self._plan, self._scope = plan, AllKeys() if plan.is_switch else plan.scope
         self._generation = generation
         self._deferred = deferred
         self._total = total

@@ -22,7 +22,8 @@ from rowferry.model.scopes import AllKeys
 from rowferry.model.stats import AuditStats
 from rowferry.run.checks.audit import finish_audit
 from rowferry.run.checks.proof import Proof
-from rowferry.run.generations.current import on_current
+from rowferry.run.checks.queries import failed_checks
+from rowferry.run.generations.current import name_of, on_current
 from rowferry.run.loading.page_loop import mend_pages, read
 from rowferry.run.loading.row_hash_cache import cached_fingerprints
 from rowferry.sources.base import GapError
@@ -53,10 +54,10 @@ def verify_run(ctx: JobContext, plan: Plan, results: Sequence[SplitResult]) -> V
             finish_audit(ctx, plan, generation, verified.total)
         elif generation:
             verified.total = _Verifier(ctx, plan, generation.name, verified.total, pending).verify(splits)
+            if plan.builds_anew:
+                verified.failed_checks = failed_checks(ctx, generation.name, name_of(ctx.target.live()))
         return verified
 
-    if plan.mode is Mode.ROLLBACK:
-        return VerifyResult(plan.token, AuditStats(), splits, plan.generation)
     return on_current(ctx, plan, verify_in)
 
 

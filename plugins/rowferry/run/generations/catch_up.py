@@ -1,4 +1,4 @@
-"""A rebuild takes over what other runs wrote to the live generation while it was being built.
+"""A generation that is about to go live takes over what readers have seen in the live one meanwhile.
 
 1. The rebuild reads a row.
 2. The row changes, and a sync or a backfill writes its document to the live generation.
@@ -7,12 +7,13 @@
 
 Each reads after it writes, so one of them sees the other. If the run finds the alias moved, it visits its
 keys again in the new generation. If the rebuild finds a new token, it mends the documents that differ
-between the two. It also does so before the swap, so that readers do not see them go back.
+between the two, or under another definition syncs once more. It also does so before the swap, so that readers
+do not see documents go back. A promotion and a rollback do the same.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import chain
 
 from msgspec.structs import replace
@@ -21,88 +22,118 @@ from rowferry.core.compare import FingerprintSet
 from rowferry.core.context import JobContext
 from rowferry.core.deferred import Deferred
 from rowferry.core.guard import Guard, GuardError
+from rowferry.core.mend import Mender
+from rowferry.core.pending import MendResult
 from rowferry.core.task_messages import Plan
 from rowferry.core.wording import counted
 from rowferry.errors import with_retries
 from rowferry.model.modes import Mode
-from rowferry.model.scopes import KeyList
+from rowferry.model.scopes import Changes
 from rowferry.model.stats import Stats
+from rowferry.run.loading.page_loop import mend_pages, read
+from rowferry.run.positions import why_untraced
 from rowferry.sources.base import GapError
-from rowferry.sources.tail import Followable
 from rowferry.state.records import Generation
-from rowferry.util.id_set import IdSet
 
 log = logging.getLogger(__name__)
 
-MAX_REPLAYS, FEW_CHANGES = 5, 50
+MAX_SYNCS, FEW_CHANGES = 5, 50
 
 
-def catch_up(ctx: JobContext, plan: Plan, old: Generation | None, known: Generation | None) -> Stats:
-    """Mend the documents that differ between the old generation and the new one.
+class CatchUp:
+    """Catches the plan's generation up. `reached` is the plan with the position that it has come to."""
 
-    `known` is the old generation as it was when the new one last held all of its changes.
-    """
-    target, index = ctx.comparable, ctx.aliased
-    if not (old and target and index and ctx.lookup) or _stamp(old) == _stamp(known):
-        return Stats()
-    if old.fault or not ctx.definition.fits(old.state.definition):
-        return Stats()
+    def __init__(self, ctx: JobContext, plan: Plan) -> None:
+        self._ctx = ctx
+        self.reached = plan
+        self.total = Stats()
 
-    def scan(generation: str) -> FingerprintSet:
-        target.refresh(generation)
-        return FingerprintSet(index.scan_fingerprints(generation))
+    def before_swap(self, old: Generation, known: Generation | None) -> None:
+        """Take over what runs and a follower have written to the live generation since it was `known`."""
+        follower = old.position and old.position.follower
+        self.take_over(old, known)
+        if follower and follower.is_running:
+            self._sync(old)
 
-    theirs, ours = with_retries(lambda: scan(old.name)), with_retries(lambda: scan(plan.generation))
-    differing = chain(*theirs.differences(ours))
-    return _mend(ctx, plan, old, differing, lambda ids: {*ids} - target.owned_among(old.name, ids))
+    def take_over(self, old: Generation | None, known: Generation | None) -> None:
+        """Deliver what runs have written to the old generation since it was `known`."""
+        if not old or _stamp(old) == _stamp(known):
+            return
+        if not old.fault and self._ctx.definition.fits(old.state.definition):
+            self._mend_differences(old)
+        else:
+            self._sync(old)
 
+    def _mend_differences(self, old: Generation) -> None:
+        ctx, generation = self._ctx, self.reached.generation
+        target, index = ctx.comparable, ctx.aliased
+        if not (target and index and ctx.lookup):
+            return
 
-def replay_changes(ctx: JobContext, plan: Plan, old: Generation) -> Stats:
-    """Deliver to a new definition's generation what a follower has shown in the old one meanwhile.
+        def scan(name: str) -> FingerprintSet:
+            target.refresh(name)
+            return FingerprintSet(index.scan_fingerprints(name))
 
-    The position stays, so this only keeps readers from seeing documents go back until the follower has moved.
-    """
-    total, source, after = Stats(), ctx.source, plan.position
-    follower = old.position and old.position.follower
-    if not (follower and follower.is_running and ctx.aliased and isinstance(source, Followable)):
-        return total
-    if old.fault or ctx.definition.fits(old.state.definition) or Mode.SYNC not in ctx.modes:
-        return total
-    with suppress(GapError):
-        # Each round has what came during the one before.
-        for _ in range(MAX_REPLAYS):
-            until = source.read_plan(KeyList([]), lambda _: 1).position
-            keys = (some for part in source.bulk_between(after, until) for some in source.bulk_keys(part))
-            ids = IdSet(map(ctx.ids.encode, some) for some in keys)
-            total.add(_mend(ctx, plan, old, ids.chunks()))
-            if len(ids) <= FEW_CHANGES:
-                break
-            after = until
-    return total
+        theirs, ours = with_retries(lambda: scan(old.name)), with_retries(lambda: scan(generation))
+        deferred = self._deferred(self._beside(old))
+        deferred.waiting.update(chain(*theirs.differences(ours)))
+        # What the guard refuses stays, for the next sync to fail on.
+        with suppress(GuardError):
+            deferred.release(lambda ids: {*ids} - target.owned_among(old.name, ids))
+        self._count(deferred.total)
 
+    def _sync(self, old: Generation) -> None:
+        """Sync until few changes are left. What stops a sync here is left to the next run."""
+        if not (self._ctx.comparable_pair and self._ctx.aliased and Mode.SYNC in self._ctx.modes):
+            return
+        with suppress(GapError, GuardError):
+            for _ in range(MAX_SYNCS):
+                if self._sync_once(self._beside(old)) <= FEW_CHANGES:
+                    break
 
-def _mend(
-    ctx: JobContext,
-    plan: Plan,
-    old: Generation,
-    ids: Iterable[list[str]],
-    already_invisible: Callable[[Sequence[str]], Iterable[str]] = lambda _: (),
-) -> Stats:
-    target = ctx.comparable
-    assert target
-    # Other runs write here from the swap on.
-    shared = replace(plan, mode=Mode.RECONCILE, builds_anew=False)
-    if plan.baseline.documents and old.position and old.position.documents is not None:
-        shared.baseline = replace(plan.baseline, documents=old.position.documents)
-    deferred = Deferred(ctx, shared, plan.generation, Guard(ctx, shared, plan.generation))
-    deferred.waiting.update(ids)
-    # What the guard refuses stays, for the next sync to fail on.
-    with suppress(GuardError):
-        deferred.release(already_invisible)
-    target.refresh(plan.generation)
-    if changed := deferred.total.written + deferred.total.deleted:
-        log.info("Took over %s that changed during the rebuild.", counted(changed, "document"))
-    return replace(deferred.total, rejected=0, samples={})
+    def _sync_once(self, plan: Plan) -> int:
+        """Deliver the changes since the position that was reached, and count the documents that changed."""
+        ctx, began, scope = self._ctx, datetime.now(UTC), Changes(plan.position)
+        read_plan = ctx.source.read_plan(scope, lambda _: 1)
+        plan = replace(plan, scope=scope, splits=1, repeated_ids=[])
+        deferred = self._deferred(plan)
+
+        def acknowledge(_: object, page: MendResult) -> None:
+            deferred.waiting.add(page.pending.waiting_ids)
+            deferred.total.add(replace(page.stats.effects(), dropped=page.stats.dropped))
+
+        try:
+            for split in read_plan.splits:
+                mend_pages(Mender(ctx, plan, plan.generation), read(ctx, plan, split, None), acknowledge)
+            deferred.release()
+        finally:
+            self._count(deferred.total)
+        # Earlier drops are not known here, so any may have happened.
+        if untraced := why_untraced(ctx, has_dropped=True):
+            raise GapError(untraced)
+        self.reached = replace(
+            self.reached, position=read_plan.position, started_at=began, replica_lag=read_plan.replica_lag
+        )
+        return deferred.total.written + deferred.total.deleted
+
+    def _beside(self, old: Generation) -> Plan:
+        """Return the plan for work beside other runs, which write here from the swap on."""
+        plan = replace(self.reached, mode=Mode.RECONCILE, builds_anew=False, leaves=old.name)
+        if plan.baseline.documents and old.position and old.position.documents is not None:
+            # Another run may have been allowed to shrink it.
+            plan.baseline = replace(
+                plan.baseline, documents=min(plan.baseline.documents, old.position.documents)
+            )
+        return plan
+
+    def _deferred(self, plan: Plan) -> Deferred:
+        return Deferred(self._ctx, plan, plan.generation, Guard(self._ctx, plan, plan.generation))
+
+    def _count(self, done: Stats) -> None:
+        if (changed := done.written + done.deleted) and self._ctx.comparable:
+            self._ctx.comparable.refresh(self.reached.generation)
+            log.info("Took over %s that changed meanwhile.", counted(changed, "document"))
+        self.total.add(replace(done, rejected=0, samples={}))
 
 
 def _stamp(generation: Generation | None) -> tuple[str, str | None] | None:

@@ -1,11 +1,15 @@
 """The generation that a step should write to now. Other runs may have moved the alias since planning."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from rowferry.core.context import JobContext
+from rowferry.core.stored_job import context_of
 from rowferry.core.task_messages import Plan
 from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
@@ -17,6 +21,33 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_TRIES = 5
+
+
+@contextmanager
+def planned_context(ctx: JobContext, plan: Plan) -> Iterator[JobContext]:
+    """Give the context that builds the plan's documents: this one, or that of the generation's stored job."""
+    refuse_other_endpoints(ctx, plan)
+    if plan.uses_stored_job:
+        with closing(_stored_context(ctx, plan)) as stored:
+            stored.generation = plan.generation
+            yield stored
+        return
+    was = ctx.generation
+    ctx.generation = plan.generation if plan.builds_anew or plan.is_switch else was
+    try:
+        yield ctx
+    finally:
+        ctx.generation = was
+
+
+def _stored_context(ctx: JobContext, plan: Plan) -> JobContext:
+    generation = planned_generation(ctx, plan)
+    if generation.position:
+        generation.position = replace(generation.position, origins=plan.origins)
+    try:
+        return context_of(ctx, generation, is_broken=True)
+    except PermanentError as error:
+        raise PermanentError(f"{generation.name} can't be kept up to date: {error}.") from error.__cause__
 
 
 def on_current(ctx: JobContext, plan: Plan, step: Callable[[Generation | None], T]) -> T:
@@ -36,7 +67,6 @@ def on_current(ctx: JobContext, plan: Plan, step: Callable[[Generation | None], 
 
 def current(ctx: JobContext, plan: Plan) -> Generation | None:
     """Return the generation to write to, or None for a rebuild that a later one has made needless."""
-    refuse_other_endpoints(ctx, plan)
     ctx.expect(plan.origins)
     if not ctx.definition.fits(plan.definition):
         planned = ctx.generational.find(plan.generation) if ctx.generational else ctx.target.live()
@@ -45,6 +75,8 @@ def current(ctx: JobContext, plan: Plan) -> Generation | None:
             f"The job or its tables were changed during this run{changes and f' ({changes})'}. "
             "Start a new run."
         )
+    if plan.is_switch:
+        return planned_generation(ctx, plan)
     live = ctx.target.live()
     refuse_overtaken(plan, live)
     if live is None and ctx.in_place and plan.mode is Mode.AUDIT:
@@ -58,7 +90,11 @@ def current(ctx: JobContext, plan: Plan) -> Generation | None:
         return live
     if live and live.name != plan.generation and supersedes(live, plan.started_at, ctx.definition.fits):
         return None
-    if (generation := ctx.generational.find(plan.generation)) is None:
+    return planned_generation(ctx, plan)
+
+
+def planned_generation(ctx: JobContext, plan: Plan) -> Generation:
+    if not (generation := ctx.generational and ctx.generational.find(plan.generation)):
         raise PermanentError(
             f"The generation {plan.generation} is gone: a later run pruned it, or it was deleted. "
             "Start a new run."

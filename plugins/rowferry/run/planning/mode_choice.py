@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from rowferry.core.context import JobContext
+from rowferry.core.wording import about_hold
 from rowferry.errors import PermanentError
 from rowferry.job.params import RunParams
 from rowferry.model.modes import Mode
@@ -15,11 +16,13 @@ from rowferry.sources.base import NEEDS_CLOCKS, GapError, ReadPlan
 from rowferry.state.records import UNKNOWN, Generation
 
 _TO_COMPARE = "It needs a SQL source, and a search target or one with `deletes: true`."
+NEEDS_GENERATIONS = "It needs a search target that is not written in place."
 _NEEDS = {
     Mode.SYNC: "Set `binlog`, `updated_at` or `changed` on the source, or use another mode.",
     Mode.RECONCILE: _TO_COMPARE,
     Mode.AUDIT: _TO_COMPARE,
-    Mode.ROLLBACK: "It needs a search target that is not written in place.",
+    Mode.PROMOTE: NEEDS_GENERATIONS,
+    Mode.ROLLBACK: NEEDS_GENERATIONS,
 }
 
 
@@ -72,6 +75,9 @@ def _choose_mode(ctx: JobContext, params: RunParams, live: Generation | None) ->
     can_reconcile = Mode.RECONCILE in ctx.modes
     if Mode.SYNC not in ctx.modes:
         reason = why_the_source_is_another(ctx, live) or "the job can't sync"
+        # Such a job rebuilds in every run, and new data may pass the checks that the last run failed.
+        if not can_reconcile and (held := held_alike(ctx)) and not held.failed_checks:
+            raise PermanentError(about_hold(ctx.name, held, live.name))
         return Mode.RECONCILE if can_reconcile else Mode.REBUILD, reason
     if gap := why_no_sync_will_do(ctx, live):
         return _after_a_gap(ctx, params, live, gap)
@@ -126,9 +132,17 @@ def why_a_rebuild_is_due(ctx: JobContext, live: Generation | None) -> str | None
     return f"the job's definition changed{changes and f' ({changes})'}"
 
 
+def held_alike(ctx: JobContext) -> Generation | None:
+    """Return the held generation if it has the job's definition."""
+    held = ctx.aliased.held() if ctx.aliased else None
+    return held if held and ctx.definition.fits(held.state.definition) else None
+
+
 def why_auto_would_not_rebuild(ctx: JobContext, live: Generation | None, due: str) -> str | None:
+    if held := held_alike(ctx):
+        return about_hold(ctx.name, held, live.name if live else None)
     undone = live and live.state.undone
-    if _is_edited(ctx, live) and undone and ctx.definition.fits(undone.definition):
+    if is_edited(ctx, live) and undone and ctx.definition.fits(undone.definition):
         return f"This definition was rolled back, so auto does not rebuild it. {_remedy(ctx, live)}"
     if live and not ctx.job.auto_rebuild:
         return f"A rebuild is due, since {due}, and auto_rebuild is off. {_remedy(ctx, live)}"
@@ -144,12 +158,12 @@ def _rebuild(ctx: JobContext, params: RunParams, live: Generation | None, due: s
     return Mode.REBUILD, due
 
 
-def _is_edited(ctx: JobContext, live: Generation | None) -> bool:
+def is_edited(ctx: JobContext, live: Generation | None) -> bool:
     return bool(live and live.state.definition != UNKNOWN and not ctx.definition.fits(live.state.definition))
 
 
 def _remedy(ctx: JobContext, live: Generation | None) -> str:
-    return 'Run with {"mode": "rebuild"}' + (", or revert the change." if _is_edited(ctx, live) else ".")
+    return 'Run with {"mode": "rebuild"}' + (", or revert the change." if is_edited(ctx, live) else ".")
 
 
 def _narrowed_mode(ctx: JobContext, params: RunParams, live: Generation) -> Mode:

@@ -5,12 +5,33 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
+from rowferry.core.feedback_loop import refuse_own_source
 from rowferry.core.task_messages import Plan
 from rowferry.errors import PermanentError
 from rowferry.model.source_identity import AnotherDatabaseError, BehindError, Origins
 from rowferry.sources.base import MayLag
 from rowferry.state.migrations import stored_origins
 from rowferry.state.records import Generation, Position
+
+
+def check_source_and_target(
+    ctx: JobContext, generation: Generation | None = None, *, source_moved: bool = False
+) -> Origins:
+    """Fail on whatever is wrong with the job or its servers, for the live generation or this one.
+
+    It changes nothing.
+    """
+    ctx.source.check()
+    ctx.target.check(ctx.pipeline.schema)
+    refuse_own_source(ctx.source, ctx.target)
+    if ctx.target.has_ids:
+        _ = ctx.ids
+    return admit_source(ctx, generation or last_live(ctx), has_moved=source_moved)
+
+
+def last_live(ctx: JobContext) -> Generation | None:
+    """Return the live generation or, if the alias is lost, the one that was live last."""
+    return ctx.target.live() or (ctx.aliased.last_published() if ctx.aliased else None)
 
 
 def admit_source(ctx: JobContext, before: Generation | None, *, has_moved: bool = False) -> Origins:

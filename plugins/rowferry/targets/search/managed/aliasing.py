@@ -49,9 +49,7 @@ class AliasManager:
                     "back, list it in target.aliases, and take over again.",
                     alias,
                 )
-        if generation.fault:
-            log.warning("%s was %s. It is put back in use.", generation.name, generation.fault)
-            self._engine.reopen(generation.name)
+        self.reopen(generation)
         self._leave_unwanted()
         meta = {MetaKey.STATE: state.to_json().decode()} | self._shared_meta
         if generation.position:
@@ -59,6 +57,11 @@ class AliasManager:
         self._engine.set_meta(generation.name, meta)
         self._engine.ready(generation.name)
         self._aliases.point({generation.name: {}}, spare)
+
+    def reopen(self, generation: Generation) -> None:
+        if generation.fault:
+            log.warning("%s was %s. It is put back in use.", generation.name, generation.fault)
+            self._engine.reopen(generation.name)
 
     def foreign_generation(self, label: str) -> Generation | None:
         """Return the foreign indexes that were taken over, as a generation to roll back to; None if gone."""

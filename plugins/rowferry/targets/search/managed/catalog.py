@@ -82,6 +82,10 @@ class GenerationCatalog:
     def foreign_index_error(self) -> PermanentError:
         ours, foreign = self.all(), ",".join(sorted(self.foreign_indexes()))
         take_over = f'run once with {{"take_over": true}}, or `rowferry run {self.owner} --take-over`'
+        if held := max(
+            (each.name for each in ours if each.state.held and each.state.takes_from), default=None
+        ):
+            take_over = f"run `rowferry promote {self.owner}`, which makes the held {held} live"
         if left := max((each.name for each in ours if each.state.previous == foreign), default=None):
             message = (
                 f"'{self.alias}' leads to {foreign} again, an index that this job did not make, so the job's "

@@ -79,6 +79,9 @@ class SearchTarget(SearchIndex):
     def held(self) -> Generation | None:
         return _latest_held(self._catalog.all(), self.live())
 
+    def reopen(self, generation: Generation) -> None:
+        self._alias_manager.reopen(generation)
+
     def create(self, schema: Field, state: State) -> str:
         name = self._catalog.new_name()
         if self._takes_over and self._catalog.foreign_indexes():

@@ -8,7 +8,7 @@ import yaml
 
 from rowferry.errors import PermanentError
 from rowferry.model.schema import Field, Kind
-from rowferry.run.plan import check_source_and_target
+from rowferry.run.planning.source_check import check_source_and_target
 from rowferry.targets.search.elasticsearch import mapping
 
 CHILD = {"table": "c", "join": {"t_id": "id"}, "one": True, "columns": ["b"]}

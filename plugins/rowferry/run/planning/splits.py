@@ -1,0 +1,31 @@
+"""How many splits a run gets."""
+
+import logging
+import math
+from functools import partial
+
+from rowferry.core.context import JobContext
+from rowferry.core.task_messages import MAX_SPLITS
+from rowferry.job.model import Job
+from rowferry.model.scopes import Scope
+from rowferry.sources.base import ReadPlan
+
+log = logging.getLogger(__name__)
+
+# A task takes a second or two to start, which smaller splits would feel. Larger ones balance badly.
+SMALLEST_SPLIT, LARGEST_SPLIT = 50_000, 500_000
+
+
+def read_plan_of(ctx: JobContext, scope: Scope, limit: int = MAX_SPLITS) -> ReadPlan:
+    return ctx.source.read_plan(scope, partial(split_count, ctx.job, limit=limit))
+
+
+def split_count(job: Job, rows: int, limit: int = MAX_SPLITS) -> int:
+    if isinstance(job.splits, int):
+        if job.splits > limit:
+            log.warning("splits is held at %s, not %s: Airflow's mapping limit is near.", limit, job.splits)
+        return min(job.splits, limit)
+    at_once = job.parallel_splits
+    # Whole rounds of parallel splits, so that no worker idles while the last one runs.
+    rounds = math.ceil(rows / (at_once * LARGEST_SPLIT))
+    return max(1, min(rows // SMALLEST_SPLIT, rounds * at_once, limit))

@@ -1,0 +1,140 @@
+"""Plans a promotion or a rollback: a sync or a reconcile of a generation that is not live yet."""
+
+import logging
+from contextlib import closing
+from functools import partial
+
+from msgspec.structs import replace
+
+from rowferry.core.bundles import bundled
+from rowferry.core.context import JobContext
+from rowferry.core.guard import baseline_of
+from rowferry.core.stored_job import context_of
+from rowferry.core.task_messages import Baseline, Plan, Run
+from rowferry.errors import PermanentError, RowferryError
+from rowferry.job.params import RunParams
+from rowferry.model.modes import Mode
+from rowferry.model.scopes import AllKeys
+from rowferry.run.generations.current import name_of
+from rowferry.run.generations.stale import about_staleness, go_back_stale
+from rowferry.run.planning.mode_choice import choose, refuse_unsupported
+from rowferry.run.planning.source_check import check_source_and_target, with_later_origins
+from rowferry.run.planning.splits import read_plan_of
+from rowferry.sources.base import Split
+from rowferry.state.records import Generation
+
+log = logging.getLogger(__name__)
+
+_CANT_SYNC = "its source can only be read whole, by a rebuild"
+
+
+def plan_switch(
+    ctx: JobContext, params: RunParams, run: Run, draft: partial[Plan]
+) -> tuple[Plan, list[Split]]:
+    refuse_unsupported(params.mode, ctx.target.modes)
+    assert ctx.aliased
+    is_rollback = params.mode is Mode.ROLLBACK
+    generation, live = _earlier(ctx) if is_rollback else _held(ctx), ctx.target.live()
+    verb = "rolls back" if is_rollback else "moves"
+    log.info("Job '%s' %s from %s to %s.", ctx.name, verb, name_of(live) or "nothing", generation.name)
+    ctx.aliased.reopen(generation)
+    generation.fault = None
+    generation.position = generation.position and with_later_origins(generation.position, live)
+    draft = partial(
+        draft,
+        mode=params.mode,
+        definition=generation.state.definition,
+        generation=generation.name,
+        leaves=name_of(live),
+    )
+    catch_up = partial(_plan_catching_up, params=params, run=run, generation=generation, live=live)
+    if is_rollback:
+        # The source, or the job on disk, may be the very thing that is broken.
+        is_reached = False
+        try:
+            if generation.state.owner != ctx.name:
+                raise PermanentError("this job did not make it")
+            ctx.source.check()
+            is_reached = True
+            with closing(context_of(ctx, generation)) as own:
+                return catch_up(own, draft=partial(draft, uses_stored_job=bool(own.include.stored)))
+        except RowferryError as error:
+            stale = go_back_stale(ctx, generation, str(error), may_delete=is_reached)
+    elif ctx.modes & {Mode.SYNC, Mode.RECONCILE}:
+        return catch_up(ctx, draft=draft)
+    else:
+        stale = about_staleness(generation, _CANT_SYNC)
+    return draft(scope=AllKeys(), position=None, splits=0, before=None, stale=stale), []
+
+
+def _earlier(ctx: JobContext) -> Generation:
+    assert ctx.aliased and ctx.generational
+    ctx.target.check(None)
+    if live := ctx.target.live():
+        earlier = ctx.generational.find(live.state.previous) if live.state.previous else None
+    else:
+        earlier = ctx.aliased.last_published()
+    if not earlier:
+        raise PermanentError("There is no earlier generation to roll back to. Correct the job, and rebuild.")
+    return earlier
+
+
+def _held(ctx: JobContext) -> Generation:
+    assert ctx.aliased and ctx.index
+    held = ctx.aliased.held()
+    if held and held.state.takes_from:
+        ctx.index.take_over()
+    ctx.target.check(None)
+    readers = f"Readers stay on {live.name}." if (live := ctx.target.live()) else "No generation is live."
+    if not held:
+        raise PermanentError(f"No generation is held. {readers} `rowferry run {ctx.name} --hold` builds one.")
+    ctx.source.check()
+    # Otherwise the next scheduled run would replace it at once.
+    if not ctx.definition.fits(held.state.definition):
+        changes = ctx.definition.changes_since(held.state.described)
+        raise PermanentError(
+            f"The job has changed since {held.name} was built{changes and f' ({changes})'}, so that is not "
+            f"promoted. {readers} Restore the job, or run `rowferry run {ctx.name} --hold` again."
+        )
+    return held
+
+
+def _plan_catching_up(
+    ctx: JobContext,
+    params: RunParams,
+    run: Run,
+    draft: partial[Plan],
+    generation: Generation,
+    live: Generation | None,
+) -> tuple[Plan, list[Split]]:
+    if not (modes := ctx.modes & {Mode.SYNC, Mode.RECONCILE}):
+        raise PermanentError(_CANT_SYNC)
+    origins = check_source_and_target(ctx, generation, source_moved=params.source_moved)
+    # A reconcile may have shown readers changes that no sync sees.
+    misses_changes = Mode.RECONCILE in modes and generation.position and generation.position.unseen
+    asked = RunParams(mode=Mode.SYNC if Mode.SYNC in modes and not misses_changes else Mode.RECONCILE)
+    mode, _, scope, read_plan = choose(
+        ctx, asked, generation, partial(read_plan_of, ctx, limit=run.max_splits)
+    )
+    log.info("%s is caught up first, by a %s.", generation.name, mode)
+    splits = bundled(read_plan.splits, run.max_splits)
+    baseline = Baseline() if params.allow_shrink else baseline_of(ctx, generation, read_plan)
+    if live and live.position and live.position.documents is not None:
+        # The guard protects what readers have.
+        baseline.documents = min(baseline.documents, live.position.documents)
+    if ctx.aliased and read_plan.has_dependency_tags and mode is Mode.RECONCILE:
+        ctx.aliased.ensure_dependency_tags_field(generation.name)
+    planned = draft(
+        scope=scope,
+        source_moved=params.source_moved,
+        origins=origins,
+        position=read_plan.position,
+        replica_lag=read_plan.replica_lag,
+        unseen=read_plan.unseen,
+        untraced=read_plan.untraced,
+        splits=len(splits),
+        has_bundles=len(splits) < len(read_plan.splits),
+        before=replace(generation, state=replace(generation.state, described={})),
+        baseline=baseline,
+    )
+    return planned, splits
