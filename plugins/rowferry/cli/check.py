@@ -22,6 +22,7 @@ from rowferry.job.synonyms import read_synonyms
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.scopes import AllKeys
 from rowferry.run.checks.proof import repeated_ids
+from rowferry.run.checks.queries import CheckResult, checks_of, try_checks
 from rowferry.run.plan import check_source_and_target, read_plan_of
 from rowferry.run.planning.mode_choice import choose, why_a_rebuild_is_due
 from rowferry.run.planning.schema_review import review
@@ -46,6 +47,8 @@ class Finding(Struct):
     advice: list[str] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
     untraced: list[str] = field(default_factory=list)
+    # What each of target.checks finds in the live generation.
+    checks: list[CheckResult] = field(default_factory=list)
 
 
 def check_jobs(include: Include, wanted: str | None, offline: bool, as_json: bool) -> bool:
@@ -129,10 +132,27 @@ def _check_servers(ctx: JobContext, finding: Finding) -> None:
         if why_a_rebuild_is_due(ctx, live):
             raise PermanentError(read_plan.excess)
         finding.advice.append(read_plan.excess)
+    _try_checks(ctx, live, finding)
     finding.unseen, finding.untraced = read_plan.unseen, read_plan.untraced
     finding.next_mode, finding.next_mode_reason, *_ = choose(
         ctx, RunParams(), live, lambda scope: read_plan if scope == AllKeys() else read_plan_of(ctx, scope)
     )
+
+
+def _try_checks(ctx: JobContext, live: Generation | None, finding: Finding) -> None:
+    """Run target.checks on the live generation. A failure is an error unless a rebuild may mend it."""
+    if not (live and live.is_readable):
+        if checks_of(ctx):
+            finding.advice.append("Its `checks` were not tried, since no live generation can be searched.")
+        return
+    finding.checks = try_checks(ctx, live.name)
+    if not (failed := sum(bool(result.unmet) for result in finding.checks)):
+        return
+    said = f"The live generation fails {failed:,} of {counted(len(finding.checks), 'check')}"
+    if why_a_rebuild_is_due(ctx, live):
+        finding.advice.append(f"{said}. It has an earlier definition, so the next generation may pass.")
+    else:
+        finding.error = f"{said}, so a rebuild would be held. Correct target.checks, or the data."
 
 
 def _show(finding: Finding) -> None:
@@ -153,6 +173,10 @@ def _show(finding: Finding) -> None:
     for relation, statement in finding.sql.items():
         output.say(f"    -- {relation}", "dim")
         output.say(indent(f"{statement};", "    "))
+    for result in finding.checks:
+        verdict = f"fails, since it {result.expectation}" if result.unmet else "passes"
+        said = f"  Check `{result.query}` {verdict}. The live generation {result.described(with_ids=True)}."
+        output.say(said, "yellow" if result.unmet else None)
     for unseen in finding.unseen:
         output.say(f"  No sync sees {unseen}.", "yellow")
     for untraced in finding.untraced:

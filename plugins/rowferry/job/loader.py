@@ -49,6 +49,7 @@ class _Loader(yaml.CSafeLoader):
         if node not in self._checked:
             self._checked.add(node)
             _check_keys(node)
+            _keep_checks_as_written(node)
         super().flatten_mapping(node)
 
 
@@ -64,6 +65,20 @@ def _check_keys(node: yaml.MappingNode) -> None:
             lines[key.value] = key.start_mark.line + 1
             # Keys are names: a column called `on`, `no` or `2024` is not a boolean or a number.
             key.tag = "tag:yaml.org,2002:str"
+
+
+def _keep_checks_as_written(node: yaml.MappingNode) -> None:
+    """Read the queries and ids of `checks` as text. YAML would make numbers of the ids 010 and 7:12."""
+
+    def items(parent: yaml.Node, *keys: str) -> list[yaml.Node]:
+        pairs = parent.value if isinstance(parent, yaml.MappingNode) else ()
+        values = [value for key, value in pairs if key.value in keys]
+        return [item for each in values for item in (each.value if each.id == "sequence" else [each])]
+
+    for check in items(node, "checks"):
+        for item in items(check, "query", "finds"):
+            if isinstance(item, yaml.ScalarNode) and item.value:
+                item.tag = "tag:yaml.org,2002:str"
 
 
 def load_job(files: Sequence[Path]) -> Job:

@@ -18,7 +18,7 @@ from rowferry.job.targets import KeyedTargetSpec
 
 # The keys that the job on disk decides. Of a SQL source, all are kept, since its shards need their conn_id.
 _PLACE = {"type", "conn_id", "name", "topic", "path"}
-_OF_THE_TARGET = _PLACE | {"in_place", "aliases", "replicas", "replicas_while_loading", "write"}
+_OF_THE_TARGET = _PLACE | {"in_place", "aliases", "replicas", "replicas_while_loading", "checks", "write"}
 
 
 def to_yaml(job: Job) -> str:

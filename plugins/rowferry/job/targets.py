@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from rowferry.job.base import Spec, Text
+from rowferry.job.checks import CheckSpec
 from rowferry.job.fields import FieldEntry, FieldSpec, type_problem
 from rowferry.model.keys import Ids, JoinedIds, KeyPart, TemplateIds
 
@@ -30,6 +31,13 @@ class BaseTargetSpec(Spec):
             if not isinstance(given, dict | FieldSpec) and (problem := type_problem(given)):
                 raise ValueError(f"'{name}' {problem}")
         return fields
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_an_index_has_checks(cls, given: object) -> object:
+        if not cls.is_searched and isinstance(given, dict) and "checks" in given:
+            raise ValueError("'checks' are searches, for Solr and Elasticsearch. Remove them.")
+        return given
 
     @model_validator(mode="after")
     def _only_an_index_searches(self) -> Self:
@@ -84,6 +92,9 @@ class SearchTargetSpec(BaseTargetSpec):
     default gets one if it has a second node. A change needs no rebuild."""
     replicas_while_loading: bool = False
     """A rebuild writes to every replica from the start. It is slower, and outlives the loss of a node."""
+    checks: list[CheckSpec] = Field(default_factory=list)
+    """Queries that a new generation must answer as expected before readers move to it. A change needs no
+    rebuild."""
 
     @model_validator(mode="after")
     def _options_fit_together(self) -> Self:
@@ -94,6 +105,8 @@ class SearchTargetSpec(BaseTargetSpec):
             raise ValueError(
                 f"'in_place' changes nothing but documents. Remove {option}, and set it in your schema."
             )
+        if self.in_place and self.checks:
+            raise ValueError("'checks' try a new generation, and 'in_place' makes none. Remove 'checks'.")
         if self.unknown_fields == "drop" and not (self.own_schema or self.in_place):
             raise ValueError(
                 "'unknown_fields' needs a schema of yours. Set 'schema' or 'in_place', or remove it."

@@ -283,6 +283,12 @@ class Hit(NamedTuple):
     document: dict[str, Any]
 
 
+class Matches(NamedTuple):
+    total: int
+    # Of the best hits, in their order.
+    ids: list[str]
+
+
 @runtime_checkable
 class Searchable(Protocol):
     """A search index, which gives whole documents back."""
@@ -352,6 +358,9 @@ class Aliased(Protocol):
 
     def count_foreign_documents(self) -> int:
         """Count the documents of the foreign index that the job's first rebuild replaces."""
+
+    def matches(self, index: str, query: str, limit: int) -> Matches:
+        """Run a query in Lucene's syntax. A RefusedError of status 400 says what is wrong with it."""
 
     def ensure_dependency_tags_field(self, generation: str) -> None:
         """Give it the field for dependency tags, if it lacks that."""

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from rowferry.errors import RefusedError
 from rowferry.model.stats import Rejection
 from rowferry.state.job_record import JobFiles
-from rowferry.targets.base import Review
+from rowferry.targets.base import Matches, Review
 from rowferry.targets.search.elasticsearch.encoding import encoder
 from rowferry.targets.search.elasticsearch.stored_fields import ElasticsearchStoredFields
 from rowferry.targets.search.encoding import FINGERPRINT, OWNER
@@ -151,6 +151,18 @@ class _Documents(_Client):
     def search(self, index, filters):
         yield list(self._search(index, filters).values())
 
+    def places_of(self, index, fields):
+        return dict.fromkeys(fields, "")
+
+    def matches(self, index, text, nested, limit):
+        """Takes `*:*` and `field:value`, which matches a word of the field. Hits go by id."""
+        name, _, wanted = text.partition(":")
+        if not (name and wanted):
+            raise RefusedError(f"Cannot parse '{text}'.", 400)
+        found = self._search(index)
+        ids = sorted(id for id in found if text == "*:*" or wanted.lower() in _words(found[id].get(name)))
+        return Matches(len(ids), ids[:limit])
+
     def misplaced(self, index):
         return []
 
@@ -169,6 +181,11 @@ class _Documents(_Client):
             is_wanted, name = not name.startswith(NOT), name.removeprefix(NOT)
             found = {id: each for id, each in found.items() if _has(each.get(name), values) == is_wanted}
         return found
+
+
+def _words(held):
+    values = [] if held is None else held if isinstance(held, list) else [held]
+    return [word for value in values for word in str(value).lower().split()]
 
 
 def _has(held, values):

@@ -8,7 +8,7 @@ from rowferry.model.schema import Field, Record
 from rowferry.model.stats import Rejection
 from rowferry.state.job_record import JobFiles
 from rowferry.state.records import IndexFault
-from rowferry.targets.base import Hit, Review, Wanted
+from rowferry.targets.base import Hit, Matches, Review, Wanted
 from rowferry.targets.search.analysis.options import Synonyms
 from rowferry.targets.search.encoding import Encoded, Encoder
 
@@ -23,6 +23,8 @@ NOT = "-"
 Filters = Mapping[str, Sequence[str]]
 # Fingerprints by id; None for a document that Rowferry did not write.
 Fingerprints = dict[str, int | None]
+# By field: '' for the document itself, a name for its nested children, or None if that can't be told.
+Places = dict[str, str | None]
 
 
 class Leaf(NamedTuple):
@@ -91,6 +93,12 @@ class Documents(Protocol):
 
     def top_hits(self, index: str, wanted: Wanted, limit: int, filters: Filters) -> list[Hit]:
         """Return the top hits of a search by words or by a vector."""
+
+    def places_of(self, index: str, fields: Sequence[str]) -> Places:
+        """Tell where the fields' values are. A field that the index does not know is left out."""
+
+    def matches(self, index: str, text: str, nested: Collection[str], limit: int) -> Matches:
+        """Return the documents that match a query in Lucene's syntax, or whose `nested` children do."""
 
 
 class Layout(Protocol):

@@ -55,7 +55,8 @@ class SearchIndex(ABC):
     def definition(self) -> object:
         spec = self._spec
         parts = spec.shape(
-            "conn_id", "name", "replicas", "replicas_while_loading", "own_schema", "aliases", "synonyms"
+            *("conn_id", "name", "replicas", "replicas_while_loading", "aliases", "checks"),
+            *("own_schema", "synonyms"),
         )
         if digest := self.index_layout.synonyms.digest:
             parts["synonyms"] = f"#{digest}"

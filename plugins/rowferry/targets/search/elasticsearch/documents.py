@@ -17,7 +17,7 @@ from rowferry.errors import (
 )
 from rowferry.model.schema import Field, Record
 from rowferry.model.stats import Rejection
-from rowferry.targets.base import Hit, Wanted
+from rowferry.targets.base import Hit, Matches, Wanted
 from rowferry.targets.search.bulk import in_requests
 from rowferry.targets.search.elasticsearch import encoding, query
 from rowferry.targets.search.elasticsearch.client import Client, reason_of, require_all_shards, write_alias
@@ -25,7 +25,7 @@ from rowferry.targets.search.elasticsearch.declared import read_mappings
 from rowferry.targets.search.elasticsearch.mapping import Json
 from rowferry.targets.search.elasticsearch.stored_fields import ElasticsearchStoredFields
 from rowferry.targets.search.encoding import FINGERPRINT, Encoded, Encoder
-from rowferry.targets.search.engine import IDS_AT_ONCE, NOT, Filters, Fingerprints
+from rowferry.targets.search.engine import IDS_AT_ONCE, NOT, Filters, Fingerprints, Places
 from rowferry.targets.search.http.cluster import is_transient
 from rowferry.util.json_text import to_json
 
@@ -143,6 +143,14 @@ class ElasticsearchDocuments:
         request = query.request_for(self._client, index, wanted, limit, query_of(filters))
         hits = self._search(index, request | {"size": limit})["hits"]["hits"]
         return [Hit(hit["_id"], hit["_score"], hit.get("_source", {})) for hit in hits]
+
+    def places_of(self, index: str, fields: Sequence[str]) -> Places:
+        return query.places_of(self._client, index, fields)
+
+    def matches(self, index: str, text: str, nested: Collection[str], limit: int) -> Matches:
+        request = {"query": query.lucene_query(text, nested), "size": limit, "_source": False}
+        hits = self._search(index, request | {"track_total_hits": True})["hits"]
+        return Matches(hits["total"]["value"], [hit["_id"] for hit in hits["hits"]])
 
     def _get(self, index: str, ids: Sequence[str], fields: str) -> dict[str, Record]:
         path = (

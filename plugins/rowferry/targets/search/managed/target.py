@@ -15,7 +15,7 @@ from rowferry.model.schema import DEPENDENCY_TAGS, Field
 from rowferry.model.stats import Stats
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.store import FAILURES
-from rowferry.targets.base import Load
+from rowferry.targets.base import Load, Matches
 from rowferry.targets.search.engine import HELD_BACK, Filters, Fingerprints, KeepsJobs, MetaKey
 from rowferry.targets.search.engine_factory import Engine
 from rowferry.targets.search.index import SearchIndex
@@ -25,6 +25,7 @@ from rowferry.targets.search.managed.catalog import GenerationCatalog
 from rowferry.targets.search.managed.ledger import SearchLedger
 from rowferry.targets.search.managed.row_hash_cache import SearchRowHashStore
 from rowferry.util.json_text import to_json
+from rowferry.util.lucene_syntax import field_names
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ class SearchTarget(SearchIndex):
         self._catalog.refuse_others(takes_over=self._takes_over)
 
     def format_1_definition(self) -> object:
-        shape = self._spec.shape("conn_id", "name", "aliases", "replicas_while_loading")
+        shape = self._spec.shape("conn_id", "name", "aliases", "replicas_while_loading", "checks")
         return [shape, self.index_layout.format_1_own_schema()]
 
     def live(self) -> Generation | None:
@@ -199,6 +200,20 @@ class SearchTarget(SearchIndex):
 
     def count_foreign_documents(self) -> int:
         return self.documents.count(self._spec.name) if self._catalog.foreign_indexes() else 0
+
+    def matches(self, index: str, query: str, limit: int) -> Matches:
+        fields = field_names(query)
+        places = self.documents.places_of(index, fields) if fields else {}
+        nested = {place for place in places.values() if place}
+        if nested and "" in places.values():
+            raise RefusedError(
+                "It names fields of nested children and of the document. Split it in two.", 400
+            )
+        found = self.documents.matches(index, query, nested, limit)
+        # Only some schemas refuse an unknown field, and no hits would pass for an answer.
+        if not found.total and (unknown := [name for name in fields if name not in places]):
+            raise RefusedError(f"It has no field '{unknown[0]}'.", 400)
+        return found
 
     def refuse_misplaced(self, generation: str) -> None:
         if some := self.documents.misplaced(generation):

@@ -6,9 +6,9 @@ from typing import Any
 
 from rowferry.model.schema import Field, Record
 from rowferry.model.stats import Rejection
-from rowferry.targets.base import Hit, Wanted
+from rowferry.targets.base import Hit, Matches, Wanted
 from rowferry.targets.search.encoding import FINGERPRINT, Encoded, Encoder
-from rowferry.targets.search.engine import IDS_AT_ONCE, NOT, Filters, Fingerprints
+from rowferry.targets.search.engine import IDS_AT_ONCE, NOT, Filters, Fingerprints, Places
 from rowferry.targets.search.solr import encoding, query, replicas
 from rowferry.targets.search.solr.client import Client
 from rowferry.targets.search.solr.stored_fields import SolrStoredFields
@@ -110,6 +110,22 @@ class SolrDocuments:
 
     def top_hits(self, index: str, wanted: Wanted, limit: int, filters: Filters) -> list[Hit]:
         return query.find(self._client, index, wanted, limit, self._filter_queries(index, filters))
+
+    def places_of(self, index: str, fields: Sequence[str]) -> Places:
+        # A schema tells neither which fields the children have, nor which names a dynamic field has got.
+        places: Places = {}
+        for name in fields:
+            for place, filters in (("", self._filter_queries(index, None)), ("children", [])):
+                if self._search(index, fq=[*filters, query.exists(name)], rows=0)["response"]["numFound"]:
+                    places[name] = place
+                    break
+        return dict.fromkeys(self._client.schemas.of(index).fields.keys() & fields) | places
+
+    def matches(self, index: str, text: str, nested: Collection[str], limit: int) -> Matches:
+        key, parents = self.unique_key(index), self._filter_queries(index, None)
+        request = query.lucene_request(self._client, index, text, parents if nested else [])
+        found = self._search(index, fq=parents, fl=key, rows=limit, **request)["response"]
+        return Matches(found["numFound"], [str(document[key]) for document in found["docs"]])
 
     def _search(self, index: str, **parameters: Any) -> Any:
         if self._client.has_copying_replicas(index):

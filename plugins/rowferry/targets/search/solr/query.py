@@ -3,12 +3,14 @@
 import re
 from typing import Any
 
+from rowferry.errors import RETRY_SECONDS
 from rowferry.model.schema import Kind
 from rowferry.targets.base import Hit, Near, Wanted
 from rowferry.targets.search.analysis.options import PREFIX, WORDS
 from rowferry.targets.search.solr.client import Client
 from rowferry.targets.search.solr.declared import Declaration, Declared
 from rowferry.util.json_text import to_json
+from rowferry.util.lucene_syntax import with_explicit_negation
 
 _SYNTAX = re.compile(r'[-+!(){}\[\]^"~*?:\\/&|]')
 _OPERATOR = re.compile(r"\b(AND|OR|NOT|TO)\b")
@@ -17,12 +19,15 @@ _WORDS = (
     "{!edismax qf=$rowferry_fields v=$rowferry_text uf=-* sow=false mm=1 q.op=OR tie=0.5 "
     "lowercaseOperators=false}"
 )
-_WORDS_IN_ANY_DOCUMENT = {
+_BY_CHILD = "{!parent which=$rowferry_parents score=max v=$rowferry_children}"
+_CHILDREN = {"rowferry_children": "{!bool must=$rowferry_words must_not=$rowferry_parents}"}
+_WORDS_IN_ANY_DOCUMENT = _CHILDREN | {
     "query": "{!bool should=$rowferry_words should=$rowferry_by_child}",
-    "rowferry_by_child": "{!parent which=$rowferry_parents score=max v=$rowferry_children}",
-    "rowferry_children": "{!bool must=$rowferry_words must_not=$rowferry_parents}",
+    "rowferry_by_child": _BY_CHILD,
     "rowferry_words": _WORDS,
 }
+# These override a handler's defaults, which could hide fields from a query or make its count a guess.
+_AS_WRITTEN = {"uf": "* -_query_", "lowercaseOperators": "false", "minExactCount": 2**31 - 1}
 _CATCH_ALL = "_text_"
 _SOLRS_OWN = ("_version_", "_root_", "score")
 
@@ -49,6 +54,37 @@ def find(client: Client, index: str, wanted: Wanted, limit: int, filters: list[s
         Hit(str(found[declared.key]), found["score"], {k: v for k, v in found.items() if k not in _SOLRS_OWN})
         for found in answer["response"]["docs"]
     ]
+
+
+def lucene_request(client: Client, index: str, text: str, parents: list[str]) -> dict[str, Any]:
+    """Return the parameters for a query in Lucene's syntax. Bare words search the handler's `qf`, or `df`.
+
+    With the filters that select `parents`, the query is matched against their children.
+    """
+    fields = client.parameters_used(index, "select", {"q": "*:*", "rows": "0"}, RETRY_SECONDS).get("qf")
+    if fields:
+        # Edismax takes a syntax error or an unknown field for words, so the strict parser sees it first.
+        declared, names = client.schemas.of(index), re.findall(r"[\w.-]+", str(fields))
+        if default := next((name for name in names if _text_type(declared.find(name))), None):
+            client.search(index, query=text, df=default, rows=0)
+    parser, text = "edismax" if fields else "lucene", with_explicit_negation(text)
+    if not parents:
+        return _AS_WRITTEN | {"query": text, "defType": parser}
+    filters = {f"rowferry_filter{number}": each for number, each in enumerate(parents)}
+    return {
+        **_AS_WRITTEN,
+        **_CHILDREN,
+        **filters,
+        "query": _BY_CHILD,
+        "rowferry_parents": f"{{!bool {' '.join(f'filter=${name}' for name in filters)}}}",
+        "rowferry_words": f"{{!{parser} v=$rowferry_text}}",
+        "rowferry_text": text,
+    }
+
+
+def exists(field: str) -> str:
+    """Return the query for the documents that have a value in the field."""
+    return re.sub(r"[^\w.]", r"\\\g<0>", field) + ":*"
 
 
 def _text_fields(client: Client, index: str, declared: Declared) -> list[str]:
