@@ -96,7 +96,12 @@ class Airflow:
 
     def parse_again(self, dag_id: str) -> None:
         """Ask for the DAG's file to be parsed, without waiting for it."""
-        self.call("PUT", f"/parseDagFile/{self.dag(dag_id)['file_token']}")
+        try:
+            self.call("PUT", f"/parseDagFile/{self.dag(dag_id)['file_token']}")
+        except requests.HTTPError as error:
+            # An earlier request for this file still waits.
+            if not _has_status(error, 409):
+                raise
 
     def unpause(self, dag_id: str) -> None:
         if self.dag(dag_id)["is_paused"]:
