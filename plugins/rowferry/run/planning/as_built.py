@@ -1,7 +1,7 @@
 """When a run works under the live generation's stored job, and not under the edited one on disk.
 
-That is so while the edited job's generation is held, so that readers are kept up to date meanwhile. It is also
-so for a run with keys, since an erasure must not wait for a rebuild.
+That is so while the edited job's generation is held, so that readers are kept up to date meanwhile. It is
+also so for a run with keys, since an erasure must not wait for a rebuild.
 """
 
 from typing import NamedTuple
