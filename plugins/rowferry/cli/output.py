@@ -15,7 +15,9 @@ err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # The core's messages name run parameters as JSON, for Airflow's trigger form.
-_PERMISSIONS = re.compile(r'\{("(take_over|source_moved)": true, )*"(allow_shrink|source_moved)": true}')
+_PERMISSIONS = re.compile(
+    r'\{("mode": "\w+", )?("(take_over|source_moved|hold)": true, )*"(allow_shrink|source_moved)": true}'
+)
 
 
 def printable(text: str) -> str:
@@ -37,7 +39,9 @@ def error(problem: Exception | str) -> None:
 
 def explained(problem: Exception | str) -> str:
     def as_options(found: re.Match[str]) -> str:
-        return " ".join(f"--{name.replace('_', '-')}" for name in msgspec.json.decode(found[0]))
+        return " ".join(
+            f"--{name.replace('_', '-')}" for name in msgspec.json.decode(found[0]) if name != "mode"
+        )
 
     return _PERMISSIONS.sub(as_options, str(problem)).replace('{"mode": "rebuild"}', "--mode rebuild")
 
@@ -64,4 +68,5 @@ def show_log() -> None:
     log.handlers, log.propagate = [_Log()], False
     log.setLevel(logging.WARNING)
     logging.getLogger("rowferry.run.plan").setLevel(logging.INFO)
+    logging.getLogger("rowferry.run.planning").setLevel(logging.INFO)
     logging.getLogger("rowferry.run.loading.progress").setLevel(logging.ERROR)

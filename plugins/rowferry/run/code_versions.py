@@ -38,11 +38,13 @@ def why_code_is_unknown(ctx: JobContext, position: Position) -> str | None:
     return "it is not known which code of the Python steps built the documents" if is_due else None
 
 
-def note_code(ctx: JobContext, live: Generation) -> None:
-    """Store that this code is about to write to the live generation, since the run may fail half-way."""
-    if not (ctx.updatable and live.position and written_by(ctx, live.position) != live.position.code):
+def note_code(ctx: JobContext, generation: Generation) -> None:
+    """Store that this code is about to write to a generation, since the run may fail half-way."""
+    known = generation.position
+    if not (ctx.updatable and known and written_by(ctx, known) != known.code):
         return
-    if (now := ctx.target.live()) and now.name == live.name and now.position:
+    now = ctx.generational.find(generation.name) if ctx.generational else ctx.target.live()
+    if now and now.position:
         ctx.updatable.store_position(now.name, replace(now.position, code=written_by(ctx, now.position)))
 
 

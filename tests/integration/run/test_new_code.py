@@ -90,11 +90,10 @@ def test_a_sync_with_old_code_does_not_spoil_a_reconcile_unnoticed(db, job, depl
 
 
 @pytest.mark.slow
-def test_a_generation_of_older_code_gets_the_new_after_a_rollback(job, deploy, values):
+def test_a_generation_of_older_code_gets_the_new_by_a_rollback(job, deploy, values):
     deploy(7)
     job.run("rebuild")
     job.run("rollback")
-    job.run()
     assert (values(), job.run().mode) == ([107, 207], "sync")
 
 

@@ -82,6 +82,17 @@ def test_without_a_metadata_database_a_job_in_place_keeps_its_state_in_files(
     assert not list(tmp_path.rglob("*.db"))
 
 
+@pytest.mark.slow
+def test_a_mysql_connection_without_a_login_is_one_line(connected, db, name, tmp_path):
+    write_job(tmp_path, name)
+    nobody = json.dumps({key: value for key, value in db.connection.items() if key != "login"})
+
+    failed = rowferry(connected | {"AIRFLOW_CONN_SHOP": nobody}, "run", name, exits=1)
+
+    assert "Connection 'shop' has no login." in failed.stderr
+    assert failed.stderr.count("\n") == 1
+
+
 def test_a_missing_connection_is_one_line(env, tmp_path):
     write_job(tmp_path, "items")
 

@@ -139,7 +139,7 @@ def test_alike_shards_cost_a_sync_no_queries_of_their_own(db, ferry, values, mon
 @slow
 def test_a_column_that_only_the_first_shard_has_is_reported_as_that(db, ferry, engine, name):
     create(db, range(3))
-    ferry.define(sharded(binlog=True, columns=None), follow=True).run()
+    ferry.define({"table": "o_{0..2}", "binlog": True}, follow=True).run()
     with Following(ferry) as follower:
         follower.catch_up()
         db.run("ALTER TABLE o_0 ADD w INT DEFAULT 5")
