@@ -4,11 +4,10 @@ from typing import Any
 
 from rowferry.cli import output
 from rowferry.core.context import JobContext
-from rowferry.inspect.explain import Explanation, Finding, explain
+from rowferry.inspect.explain import WITHOUT_A_DOCUMENT, Explanation, Finding, explain
 from rowferry.util.json_text import to_lenient_json
 
 MAX_VALUE_LENGTH = 200
-_WITHOUT_A_DOCUMENT = (Finding.NO_ROW, Finding.LEFT_OUT, Finding.DROPPED)
 
 
 def show_explanation(ctx: JobContext, key: str, as_json: bool) -> bool:
@@ -18,6 +17,7 @@ def show_explanation(ctx: JobContext, key: str, as_json: bool) -> bool:
         output.say_json(explanation)
     else:
         _show(explanation)
+        _show_copies(explanation)
     return explanation.is_right
 
 
@@ -27,7 +27,7 @@ def _show(explanation: Explanation) -> None:
         "bold green" if explanation.is_right else "bold yellow",
     )
     output.say(explanation.reason)
-    if explanation.finding in _WITHOUT_A_DOCUMENT and explanation.in_index is not None:
+    if explanation.finding in WITHOUT_A_DOCUMENT and explanation.in_index is not None:
         output.say(
             "The index still holds a document." if explanation.in_index else "The index holds no document."
         )
@@ -46,6 +46,18 @@ def _show(explanation: Explanation) -> None:
         output.say("No field that the index gives back differs, but the document's fingerprint does.")
     if explanation.not_compared:
         output.say(f"The index does not give back {', '.join(explanation.not_compared)}.")
+
+
+def _show_copies(explanation: Explanation) -> None:
+    if explanation.copies:
+        output.say("Copies:")
+    for copy in explanation.copies:
+        parts = {"a document": copy.document, "a reject": copy.reject}
+        held = " and ".join(name for name in parts if parts[name])
+        found = f"not known, since {copy.unknown}" if copy.unknown else f"{held} with the id {copy.id!r}"
+        output.say(f"  {copy.generation} ({copy.role.replace('_', ' ')}): {found}")
+    if explanation.erased_by:
+        output.say(f"To erase them: {explanation.erased_by}")
 
 
 def _excerpts(*values: Any) -> list[str]:

@@ -42,7 +42,7 @@ class DeletionsContext(JobContext):
         return JobIdentity(self.digest, self.ids.shape, self.schema, self.schema, self.source.key)
 
 
-def narrowed_jobs(job: Job, key: list[str] | None) -> list[Job]:
+def narrowed_jobs(job: Job, key: list[str] | None, *, syncs: bool) -> list[Job]:
     """Return the job with only its key: first with its filter, and then without, which finds more rows."""
     source = job.source
     assert isinstance(source, SqlSourceSpec)
@@ -51,7 +51,8 @@ def narrowed_jobs(job: Job, key: list[str] | None) -> list[Job]:
         "key": key,
         "columns": [{name: text} for name, text in source.computed() if fold(name) in names],
         "children": {},
-    } | ({"updated_at": None, "changed": None} if source.binlog else {})
+    } | ({"updated_at": None, "changed": None} if source.binlog or not syncs else {})
+    only_key |= {} if syncs else {"binlog": False, "watch": {}}
     choices: list[dict[str, Any]] = [{}, {"where": None}, {"watch": {}}, {"where": None, "watch": {}}]
     sources = [source.model_copy(update=only_key | choice) for choice in choices]
     return [

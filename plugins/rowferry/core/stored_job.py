@@ -25,9 +25,10 @@ from rowferry.util.sql_names import fold
 
 log = logging.getLogger(__name__)
 
-# The parts of a definition that decide which id a row has, and where a table holds that.
+# The parts of a definition that decide which key and id a row has, and where a table holds that.
+_KEY = ("source.key", "source.shard_names", "source.timezone")
 _IDENTITY = (
-    *("source.table", "source.sql", "source.key", "source.shard_names", "source.timezone"),
+    *("source.table", "source.sql", *_KEY),
     *("target.id", "target.row_key", "target.key", "target.family", "target.timezone"),
 )
 
@@ -35,11 +36,13 @@ _IDENTITY = (
 def ensure_stored(ctx: JobContext, live: Generation) -> None:
     """Store the context's job with a generation of its definition, unless that is stored already.
 
-    A job that can't sync stores none, since nothing can follow it. A refusal only warns, since the documents
-    are right without it.
+    In place, a job that can't sync stores none, since nothing can follow it. A refusal only warns, since the
+    documents are right without it.
     """
     target = ctx.updatable
-    if not (target and Mode.SYNC in ctx.modes and ctx.definition.fits(live.state.definition)):
+    if not (
+        target and (ctx.aliased or Mode.SYNC in ctx.modes) and ctx.definition.fits(live.state.definition)
+    ):
         return
     try:
         stored = _record_of(ctx, live)
@@ -50,7 +53,7 @@ def ensure_stored(ctx: JobContext, live: Generation) -> None:
             target.store_job(live.name, record.encoded())
     except PermanentError as error:
         log.warning(
-            "The job can't be stored with %s, so after an edit it is not followed until the rebuild: %s",
+            "The job can't be stored with %s, so after an edit that is neither followed nor caught up: %s",
             live.name,
             error,
         )
@@ -76,18 +79,50 @@ def context_of(ctx: JobContext, live: Generation, *, is_broken: bool = False) ->
         return _fitting(old, live)
 
 
-def deletions_context_of(ctx: JobContext, live: Generation) -> JobContext:
+def deletions_context_of(ctx: JobContext, live: Generation, *, syncs: bool = True) -> JobContext:
     """Return a new context that reads only the root's key, to delete in the generation. The caller closes it.
 
-    Its watches are not those of the stored position. The message of a PermanentError is a clause.
+    If it `syncs`, it also tells which rows changed, but its watches are not those of the stored position.
+    The message of a PermanentError is a clause.
     """
     with _as_clause("its deleted rows can't be told"):
         if not (isinstance(ctx.job.source, SqlSourceSpec) and ctx.comparable):
             raise PermanentError("That needs a SQL source, and a search target or one with `deletes`.")
         if record := _record_of(ctx, live):
             fields = {name: Field(kind) for name, kind in record.fields.items()}
-            return _narrowed(_restored(ctx, live, record), live, record.key, record.identity, fields)
-        return _narrowed_from_disk(ctx, live)
+            return _narrowed(_restored(ctx, live, record), live, record.key, record.identity, fields, syncs)
+        return _narrowed_from_disk(ctx, live, syncs)
+
+
+def keys_context_of(ctx: JobContext, generation: Generation) -> JobContext:
+    """Return a new context that tells the generation's ids, and which have a row. The caller closes it.
+
+    The message of a PermanentError is a clause.
+    """
+    with suppress(PermanentError), _closed_on_error(_held_to_origins(ctx, generation)) as own:
+        fits = own.definition.fits(generation.state.definition) and not _has_other_shards(own, generation)
+        if fits and own.comparable_pair:
+            return own
+        own.close()
+    return deletions_context_of(ctx, generation, syncs=False)
+
+
+def has_same_keys(one: JobContext, other: JobContext) -> bool:
+    """Tell whether two jobs give a row the same key, whatever ids they make of it."""
+
+    def keys(ctx: JobContext) -> list[object]:
+        source, names = ctx.job.source, {fold(part.name) for part in ctx.source.key}
+        assert isinstance(source, SqlSourceSpec)
+        computed = [text for name, text in source.computed() if fold(name) in names]
+        return [computed, *map(ctx.definition.described.get, _KEY)]
+
+    return keys(one) == keys(other)
+
+
+def lacks_its_filter(ctx: JobContext) -> bool:
+    """Tell whether a narrowed job does without its `where`, and so finds rows that the whole one did not."""
+    whole = ctx.whole_job if isinstance(ctx, DeletionsContext) else ctx.job
+    return getattr(whole.source, "where", None) != getattr(ctx.job.source, "where", None)
 
 
 def _record_of(ctx: JobContext, live: Generation) -> JobRecord | None:
@@ -126,8 +161,12 @@ def _has_other_shards(ctx: JobContext, live: Generation) -> bool:
 
 def _has_lost_rejects(ctx: JobContext, live: Generation) -> bool:
     """Tell whether the ledger is gone. Storing a job would make a new one, and so hide that loss."""
-    rejects = ctx.rejects(live.name)
-    return bool(live.position and live.position.rejects and rejects and not rejects.exists())
+    # A generation that is still being built shares the ledger with the live one.
+    position, rejects = (
+        (live if live.position else ctx.target.live() or live).position,
+        ctx.rejects(live.name),
+    )
+    return bool(position and position.rejects and rejects and not rejects.exists())
 
 
 def _restored(ctx: JobContext, live: Generation, record: JobRecord) -> JobContext:
@@ -150,7 +189,7 @@ def _fitting(ctx: JobContext, live: Generation) -> JobContext:
     return ctx
 
 
-def _narrowed_from_disk(ctx: JobContext, live: Generation) -> JobContext:
+def _narrowed_from_disk(ctx: JobContext, live: Generation, syncs: bool) -> JobContext:
     """Narrow the job on disk, if the state shows that it gives the generation's ids to the same rows."""
     source, described = ctx.job.source, live.state.described
     assert isinstance(source, SqlSourceSpec)
@@ -166,7 +205,7 @@ def _narrowed_from_disk(ctx: JobContext, live: Generation) -> JobContext:
     with closing(_held_to_origins(ctx, live)) as whole:
         # Only a table needs the fields, to find its unique key.
         fields = whole.pipeline.schema.fields if ctx.job.target.type == "table" else {}
-    return _narrowed(whole.copy(), live, source.key, _identity(described), fields)
+    return _narrowed(whole.copy(), live, source.key, _identity(described), fields, syncs)
 
 
 def _narrowed(
@@ -175,10 +214,11 @@ def _narrowed(
     key: list[str] | None,
     identity: Mapping[str, str],
     fields: Mapping[str, Field],
+    syncs: bool,
 ) -> JobContext:
     """Return the first narrowed job that works, and whose key and ids are those of `identity`."""
     errors: list[PermanentError] = []
-    for job in narrowed_jobs(whole.job, key):
+    for job in narrowed_jobs(whole.job, key, syncs=syncs):
         narrow = DeletionsContext(
             whole.name,
             job,
@@ -193,17 +233,17 @@ def _narrowed(
         )
         try:
             with _closed_on_error(narrow):
-                return _with_same_ids(narrow, identity)
+                return _with_same_ids(narrow, identity, syncs)
         except PermanentError as error:
             errors.append(error)
     raise errors[-1]
 
 
-def _with_same_ids(ctx: JobContext, identity: Mapping[str, str]) -> JobContext:
+def _with_same_ids(ctx: JobContext, identity: Mapping[str, str], syncs: bool) -> JobContext:
     now = _identity(ctx.definition.described)
     if changed := [path for path in _IDENTITY if now.get(path) != identity.get(path)]:
         raise PermanentError(f"{changed[0]} has changed.")
-    if not (ctx.comparable and Mode.SYNC in ctx.source.modes):
+    if not ctx.comparable or (syncs and Mode.SYNC not in ctx.source.modes):
         raise PermanentError("Its job had no `deletes`, or nothing that tells which of its own rows changed.")
     return ctx
 

@@ -1,5 +1,7 @@
 """Why one document is as it is: what its row gives, what the index holds, and which run will mend that."""
 
+import shlex
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
@@ -9,12 +11,15 @@ from msgspec import Struct
 from rowferry.core.compare import compare
 from rowferry.core.context import JobContext
 from rowferry.core.documents import keys_of, to_batch
+from rowferry.core.erasure import own_context
 from rowferry.core.ownership import Ownership
 from rowferry.errors import PermanentError
+from rowferry.inspect.copies import Copy, copies_of
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.model.batch import Batch
 from rowferry.model.embedding_input import embedded_fields
 from rowferry.model.id_patterns import matcher
+from rowferry.model.keys import JoinedIds
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import Changes
 from rowferry.run.planning.mode_choice import why_a_rebuild_is_due, why_auto_would_not_rebuild
@@ -37,6 +42,9 @@ class Finding(StrEnum):
     BUILT = "built"
 
 
+WITHOUT_A_DOCUMENT = (Finding.NO_ROW, Finding.LEFT_OUT, Finding.DROPPED)
+
+
 class Explanation(Struct):
     id: str
     finding: Finding
@@ -50,6 +58,9 @@ class Explanation(Struct):
     differences: list[dict[str, Any]] = []
     # Fields that the index does not give back.
     not_compared: list[str] = []
+    copies: list[Copy] = []
+    # The command that erases them, if the row gives no document.
+    erased_by: str | None = None
 
     @property
     def is_right(self) -> bool:
@@ -73,7 +84,24 @@ def explain(ctx: JobContext, given: str) -> Explanation:
     explanation = _from_source(ctx, lookup, spec, id, batch)
     if ctx.comparable:
         _add_the_index(ctx, lookup, live, batch, explanation)
+        _add_the_copies(ctx, live, given, explanation)
     return explanation
+
+
+def _add_the_copies(ctx: JobContext, live: Generation | None, given: str, explanation: Explanation) -> None:
+    """List the copies of the key that a run would be given, which is that of the live generation's job."""
+    with ExitStack() as stack:
+        job, id = ctx, explanation.id
+        if ctx.aliased and live and why_a_rebuild_is_due(ctx, live):
+            with suppress(PermanentError):
+                built_with = stack.enter_context(closing(own_context(ctx, live, live)))
+                assert built_with.lookup
+                job, id = built_with, _id_of(built_with, built_with.lookup, given, live)
+        key = job.ids.decode(id)
+        explanation.copies = copies_of(ctx, job, live, id)
+        if key and explanation.copies and explanation.finding in WITHOUT_A_DOCUMENT:
+            text = JoinedIds(job.source.key).encode(key)
+            explanation.erased_by = shlex.join(["rowferry", "run", ctx.name, "--key", text])
 
 
 def _id_of(ctx: JobContext, lookup: Lookup, given: str, live: Generation | None) -> str:

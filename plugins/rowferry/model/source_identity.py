@@ -86,6 +86,10 @@ class Origins(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # When a person last said that the source had moved. Since then, each database continued the one before.
     moved_at: datetime | None = None
 
+    def is_followed_by(self, later: "Origins") -> bool:
+        """Tell whether a later run's origins are of the same shards, with no move in between."""
+        return (self.moved_at, self.shards) == (later.moved_at, later.shards)
+
     def moved_since(self, known: "Origins") -> list[str]:
         """Name the connections that lead to another database than the known ones."""
         now, before = self.by_connection, known.by_connection

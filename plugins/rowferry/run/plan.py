@@ -129,6 +129,9 @@ def _plan(
     if ctx.generational and builds_anew:
         prune(ctx, run)
         generation = ctx.generational.create(ctx.pipeline_for(read_plan.schema).schema, state)
+        if live:
+            # An erasure may meet it before it is complete.
+            ensure_stored(ctx, Generation(generation, state))
     elif ctx.in_place:
         generation = ctx.in_place.name
         if mode not in (Mode.AUDIT, Mode.SYNC):

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
+from rowferry.core.erasure import erase
 from rowferry.core.reject_limits import RejectsStandError, too_many_rejects
 from rowferry.core.stored_job import ensure_stored
 from rowferry.core.task_messages import Plan, Run, VerifyResult
@@ -40,6 +41,7 @@ def publish(ctx: JobContext, plan: Plan, verified: VerifyResult, run: Run) -> Ou
         finish = finish_switch if plan.is_switch else finish_rebuild if builds else _advance
         with planned_context(ctx, plan) as own:
             outcome = on_current(own, plan, partial(finish, own, plan, verified))
+            erase(ctx, own, plan)
     if plan.mode is not Mode.AUDIT and not plan.is_backfill:
         prune(ctx, run)
     if message := too_many_rejects(ctx, outcome.total):

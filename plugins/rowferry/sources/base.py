@@ -11,7 +11,7 @@ from rowferry.model.columns import Columns
 from rowferry.model.keys import Key, KeyPart
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field, Record
-from rowferry.model.scopes import KeyRange, Scope
+from rowferry.model.scopes import GivenKey, KeyRange, Scope
 from rowferry.model.stats import Rejection
 from rowferry.util.session_pool import SessionPool
 
@@ -225,7 +225,7 @@ class Lookup(Protocol):
     def could_give(self, key: Key) -> bool:
         """Whether a row could have exactly this key, by the types and ranges of the key's columns."""
 
-    def given_key(self, given: str) -> Key:
+    def given_key(self, given: GivenKey) -> Key:
         """Parse a key as a person writes it, or raise PermanentError."""
 
     def first_pages(self, first_size: int, page_size: int) -> Iterator[Page]:

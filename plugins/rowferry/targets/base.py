@@ -353,6 +353,9 @@ class Aliased(Protocol):
     def reopen(self, generation: Generation) -> None:
         """Put a closed or blocked generation back in use."""
 
+    def forget_dropped(self) -> None:
+        """Delete the rejects and row hashes of generations that something else has deleted."""
+
     def count_foreign_documents(self) -> int:
         """Count the documents of the foreign index that the job's first rebuild replaces."""
 

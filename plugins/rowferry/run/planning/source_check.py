@@ -76,7 +76,7 @@ def refuse_overtaken(plan: Plan, live: Generation | None) -> None:
 def with_later_origins(earlier: Position, live: Generation | None) -> Position:
     """Give an earlier position the live generation's origins, so that failovers need no second proof."""
     own, later = earlier.origins, origins_of(live)
-    is_successor = own and later and (own.moved_at, own.shards) == (later.moved_at, later.shards)
+    is_successor = own and later and own.is_followed_by(later)
     return replace(earlier, origins=later) if is_successor else earlier
 
 

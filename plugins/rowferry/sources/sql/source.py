@@ -11,7 +11,7 @@ from rowferry.model.connections import Connections
 from rowferry.model.keys import Key, KeyPart
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field
-from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange, Scope
+from rowferry.model.scopes import AllKeys, Changes, GivenKey, KeyList, KeyRange, Scope
 from rowferry.model.source_identity import Origin
 from rowferry.model.table_identity import Overlap, Written
 from rowferry.sources.base import FindTagged, GapError, Page, ReadPlan, Split
@@ -159,7 +159,7 @@ class SqlSource:
             return False
         return all(map(Column.could_hold, self.root.key.columns, key[size:]))
 
-    def given_key(self, given: str) -> Key:
+    def given_key(self, given: GivenKey) -> Key:
         return self._given_keys(KeyList([given]))[0]
 
     def sampled_schema(self) -> Field:

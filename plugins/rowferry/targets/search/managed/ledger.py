@@ -11,7 +11,8 @@ from rowferry.errors import PermanentError, RefusedError, SuppressStatus, Transi
 from rowferry.model.schema import Field, Kind, Record
 from rowferry.model.stats import Rejection
 from rowferry.targets.search import bulk
-from rowferry.targets.search.engine import Documents, Filters, Fingerprints, Generations, MetaKey
+from rowferry.targets.search.engine import NOT, Documents, Filters, Fingerprints, Generations, MetaKey
+from rowferry.util.id_set import IdSet
 from rowferry.util.json_text import to_json
 
 T = TypeVar("T")
@@ -54,8 +55,7 @@ class SearchLedger:
         return next((entry.get("document") for entry in self.get(_JOB, [_JOB])), None)
 
     def store_job(self, text: str) -> None:
-        # Refreshed, since `clear` finds the entries by a search.
-        self.put(_JOB, {_JOB: {"document": text}}, refreshes=True)
+        self.put(_JOB, {_JOB: {"document": text}})
 
     def put(self, kind: str, entries: Mapping[str, Record], *, refreshes: bool = False) -> None:
         encoder = self._documents.encoder(_SCHEMA)
@@ -85,7 +85,7 @@ class SearchLedger:
         return self._or_empty(lambda: [entry for entries in found for entry in entries], [])
 
     def remove(self, kind: str, filters: Filters) -> None:
-        self._remove(self._documents.scan(self._index, self._of(kind, filters)))
+        self._remove_all(self._of(kind, filters))
 
     def discard(self, kind: str, name: str) -> None:
         self._remove([[self._entry_id(name, kind)]])
@@ -124,9 +124,17 @@ class SearchLedger:
         return known
 
     def clear(self) -> None:
-        everything = {"generation": [self._generation]}
-        if self._count(everything):
-            self._remove(self._documents.scan(self._index, everything))
+        self._remove_all({"generation": [self._generation]})
+
+    def clear_others(self, generations: Callable[[], list[str]]) -> None:
+        """Remove the entries of other generations than these and its own. Their stored jobs stay."""
+        known = {self._generation, *generations()}
+        others = {NOT + "generation": sorted(known), NOT + "kind": [_JOB]}
+        if self._count(others):
+            entry_ids = with_retries(lambda: IdSet(self._documents.scan(self._index, others)))
+            # Some may be those of a generation that was made meanwhile.
+            if known >= {*generations()}:
+                self._remove(entry_ids.chunks())
 
     @cached_property
     def _has_entries(self) -> bool:
@@ -150,6 +158,12 @@ class SearchLedger:
 
     def _entries(self) -> Iterator[list[Record]]:
         return self._documents.search(self._index, self._rejects) if self.count() else iter(())
+
+    def _remove_all(self, filters: Filters) -> None:
+        # A search finds only what was refreshed, which the row hashes of a failed run are not.
+        self._or_empty(lambda: self._documents.refresh(self._index), None)
+        if self._count(filters):
+            self._remove(self._documents.scan(self._index, filters))
 
     def _remove(self, chunks: Iterable[list[str]]) -> None:
         def remove() -> None:

@@ -174,6 +174,9 @@ class SearchTarget(SearchIndex):
                     self.generations.drop(name)
         return dropped
 
+    def forget_dropped(self) -> None:
+        self._ledger(_FAILURE).clear_others(lambda: self.generations.names(self._catalog.prefix))
+
     def close(self) -> None:
         self.generations.close()
 
