@@ -20,7 +20,7 @@ import msgspec
 from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
-from rowferry.core.documents import build_ids, every_id, without_rows
+from rowferry.core.documents import build_ids, every_id, keys_of, without_rows
 from rowferry.core.guard import GuardError, max_loss
 from rowferry.core.mend import Mender
 from rowferry.core.ownership import Ownership
@@ -72,7 +72,7 @@ def erase(disk: JobContext, ctx: JobContext, plan: Plan) -> None:
             if not ctx.generational or ctx.generational.find(generation.name):
                 problems.append(_about(ctx, generation, live, error))
     if is_whole or gone:
-        _erase_failures(ctx, None if is_whole else gone)
+        _erase_failures(ctx, None if is_whole else gone | _ids_on_disk(disk, ctx, gone))
         if ctx.aliased:
             ctx.aliased.forget_dropped()
     if gone and (foreign := taken_over(ctx, live, generations)):
@@ -329,6 +329,14 @@ def _standing(total: Stats, among: Callable[[Sequence[str]], set[str]]) -> dict[
     return (
         samples | {"rejected": [*filter(stands, samples["rejected"])]} if "rejected" in samples else samples
     )
+
+
+def _ids_on_disk(disk: JobContext, ctx: JobContext, ids: set[str]) -> set[str]:
+    """Return the ids under which a failed run of the edited job has named these rows."""
+    with suppress(PermanentError):
+        if disk is not ctx and disk.lookup and has_same_keys(disk, ctx):
+            return set(map(disk.ids.encode, keys_of(ctx, ids)))
+    return set()
 
 
 def _erase_failures(ctx: JobContext, gone: set[str] | None) -> None:

@@ -36,7 +36,7 @@ class Copy(Struct):
 
 
 def copies_of(disk: JobContext, ctx: JobContext, live: Generation | None, id: str) -> list[Copy]:
-    """List the generations that hold, or may hold, the row to which `ctx` gives this id. The live one first."""
+    """List the generations that hold or may hold the row with this id of `ctx`, the live one first."""
     generations = disk.aliased.all() if disk.aliased else [live] if live else []
     copies = []
     for generation in generations:
