@@ -14,23 +14,20 @@ from rowferry.core.context import JobContext
 from rowferry.core.documents import without_rows
 from rowferry.core.guard import Guard, baseline_of
 from rowferry.core.ownership import adoptable
-from rowferry.core.stored_job import context_of, ensure_stored
+from rowferry.core.stored_job import ensure_stored
 from rowferry.core.task_messages import Baseline, Plan, Run
-from rowferry.core.wording import about_hold, counted
+from rowferry.core.wording import counted
 from rowferry.errors import PermanentError, with_retries
 from rowferry.job.params import RunParams
 from rowferry.model.modes import SWITCHES, Mode
-from rowferry.model.scopes import AllKeys, Backfill, KeyList
-from rowferry.model.source_identity import Origins
+from rowferry.model.scopes import AllKeys
 from rowferry.run.checks.proof import repeated_ids
 from rowferry.run.generations.abandoned import prune
 from rowferry.run.loading import row_hash_cache
+from rowferry.run.planning.as_built import as_built
 from rowferry.run.planning.mode_choice import (
     NEEDS_GENERATIONS,
     choose,
-    held_alike,
-    is_edited,
-    why_a_rebuild_is_due,
 )
 from rowferry.run.planning.schema_review import review
 from rowferry.run.planning.source_check import check_source_and_target, last_live, why_the_source_is_another
@@ -63,51 +60,21 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
     if ctx.index and params.mode is not Mode.AUDIT:
         ctx.index.restore(ctx.definition.fits)
     live = ctx.target.live()
-    if live and (stored := _stored_job_to_run(ctx, params, live)):
-        held = None if isinstance(params.scope, Backfill) else held_alike(ctx)
-        fails_with = about_hold(ctx.name, held, live.name) if held and held.failed_checks else None
-        fails_with = None if params.mode is Mode.AUDIT else fails_with
-        with closing(stored):
-            draft = partial(draft, uses_stored_job=True, fails_with=fails_with)
-            origins = check_source_and_target(stored, source_moved=params.source_moved)
-            return _plan(stored, params, run, draft, origins, live)
-    return _plan(ctx, params, run, draft, origins, live)
-
-
-def _stored_job_to_run(ctx: JobContext, params: RunParams, live: Generation) -> JobContext | None:
-    """Open the live generation's own job, if the run is to work under that and not under the edited one.
-
-    That is so for keys, since an erasure must not wait for a rebuild, and while the edited job is held.
-    """
-    if params.asks_for_rebuild or not (ctx.aliased and live.is_readable and is_edited(ctx, live)):
-        return None
-    if not ((held := held_alike(ctx)) or (ctx.lookup and isinstance(params.scope, KeyList))):
-        return None
-    why = (
-        about_hold(ctx.name, held, live.name)
-        if held
-        else f"A rebuild is due, since {why_a_rebuild_is_due(ctx, live)}."
-    )
-    try:
-        stored = context_of(ctx, live, is_broken=True)
-    except PermanentError as error:
-        raise PermanentError(f"{why} Meanwhile {live.name} can't be kept up to date: {error}.") from None
-    if not stored.modes & {Mode.SYNC, Mode.RECONCILE}:
-        stored.close()
-        return None
-    log.warning("%s This run keeps %s up as it was built.", why, live.name)
-    return stored
+    state = new_state(ctx, token, run.id, started_at)
+    if not (built := as_built(ctx, params, live)):
+        return _plan(ctx, params, run, partial(draft, origins=origins), state, live)
+    with closing(built.ctx) as stored:
+        log.warning("%s This run keeps the live generation up as it was built.", built.why)
+        origins = check_source_and_target(stored, source_moved=params.source_moved)
+        draft = partial(
+            draft, origins=origins, uses_stored_job=True, fails_with=built.why if built.fails else None
+        )
+        return _plan(stored, params, run, draft, state, live)
 
 
 def _plan(
-    ctx: JobContext,
-    params: RunParams,
-    run: Run,
-    draft: partial[Plan],
-    origins: Origins,
-    live: Generation | None,
+    ctx: JobContext, params: RunParams, run: Run, draft: partial[Plan], state: State, live: Generation | None
 ) -> tuple[Plan, list[Split]]:
-    token, started_at = draft.keywords["token"], draft.keywords["started_at"]
     before = live or last_live(ctx)
     mode, reason, scope, read_plan = choose(
         ctx, params, live, partial(read_plan_of, ctx, limit=run.max_splits)
@@ -125,7 +92,7 @@ def _plan(
             f"{before and before.name} can't be kept up to date, since {reason}. Promote, or rebuild."
         )
     repeated = repeated_ids(ctx, is_strict=builds_anew and not live) if scope == AllKeys() else []
-    generation, state = live.name if live else "", new_state(ctx, token, run.id, started_at)
+    generation = live.name if live else ""
     if ctx.generational and builds_anew:
         prune(ctx, run)
         generation = ctx.generational.create(ctx.pipeline_for(read_plan.schema).schema, state)
@@ -146,7 +113,6 @@ def _plan(
         scope=scope,
         takes_over=params.take_over,
         source_moved=params.source_moved,
-        origins=origins,
         definition=ctx.definition.digest,
         generation=generation,
         position=read_plan.position,
