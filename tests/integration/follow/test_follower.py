@@ -197,6 +197,7 @@ def test_a_heartbeat_on_its_way_does_not_undo_a_reconcile(job, other, proxy):
         follower.until(lambda: other.live().position.reconciled_at > before)
 
     with Following(job) as follower, ThreadPoolExecutor() as pool:
+        follower.catch_up()
         proxy.rule = during(lambda request: request.method == "PUT" and "_mapping" in request.path, reconcile)
         follower.until(lambda: runs and runs[0].result())
     assert job.status().reconciled_at > before
