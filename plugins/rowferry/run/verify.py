@@ -11,7 +11,7 @@ from rowferry.model.modes import Mode
 from rowferry.model.stats import AuditStats
 from rowferry.run.checks.verifier import verify_run
 from rowferry.run.generations.current import planned_context, planned_generation
-from rowferry.run.generations.stale import go_back_stale
+from rowferry.run.generations.stale import about_staleness, remove_gone_rows
 from rowferry.run.publish import publish
 
 
@@ -25,7 +25,9 @@ def verify(ctx: JobContext, plan: Plan, results: Sequence[SplitResult]) -> Verif
     except PermanentError as error:
         if plan.mode is not Mode.ROLLBACK or isinstance(error, GuardError):
             raise
-        unverified.stale = go_back_stale(ctx, planned_generation(ctx, plan), str(error))
+        earlier = planned_generation(ctx, plan)
+        removal = remove_gone_rows(ctx, earlier, allow_shrink=not plan.baseline.documents)
+        unverified.stale = about_staleness(earlier, str(error), removal)
         return unverified
     if verified.failed_checks or too_many_rejects(ctx, verified.total):
         # This holds the generation or, since rejects hold back nothing else, publishes it, and then fails.

@@ -2,7 +2,6 @@
 
 import pytest
 
-from rowferry.core.guard import GuardError
 from rowferry.errors import PermanentError
 from tests.support.following import Following, is_right
 from tests.support.variants import slow
@@ -101,7 +100,7 @@ def test_the_guard_judges_a_switch_by_what_readers_would_lose(db, ferry, engine,
     ferry.define(job("a")).run()
     second = ferry.define(job("b")).run().generation
     db.run("DELETE FROM t WHERE id > 300")
-    with pytest.raises(GuardError, match='"mode": "rollback", "allow_shrink": true'):
+    with pytest.raises(PermanentError, match='"mode": "rollback", "allow_shrink": true'):
         ferry.run("rollback")
     assert (engine.live(name), engine.count(name)) == (second, 900)
 

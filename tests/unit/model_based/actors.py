@@ -84,7 +84,7 @@ class Actor:
     @property
     def builds_as_built(self):
         """Whether it builds the live generation's documents, whatever the job's files say."""
-        return self.follows or bool(self.order.as_built)
+        return self.follows or bool(self.order.as_built) or bool(self.plan and self.plan.uses_stored_job)
 
     def asks(self, name):
         return None if self.follows else self.order.params.get(name)
@@ -93,6 +93,11 @@ class Actor:
     def has_delivered(self):
         """Whether it succeeded, or failed for its rejects alone."""
         return not self.is_dead and (self.error is None or isinstance(self.error, RejectsStandError))
+
+    @property
+    def reaches_readers(self):
+        """Whether it has delivered, and to the generation that it leaves live."""
+        return self.has_delivered and not (self.plan and (self.plan.holds or self.plan.stale))
 
     @property
     def is_storing_position(self):

@@ -17,9 +17,10 @@ any_writes = writes | bulk_writes
 faults = st.builds(
     Crash, st.sampled_from([0, 0, 0, 1, 1, 2, 3, 5]), st.booleans(), st.just(False), st.booleans()
 )
-_MODES = ["auto", "sync", "sync", "sync", "reconcile", "rebuild", "rollback"]
+_MODES = ["auto", "sync", "sync", "sync", "reconcile", "rebuild", "rollback", "promote"]
 params = st.sampled_from([*({"mode": mode} for mode in _MODES), {"mode": "sync", "allow_shrink": True}])
 runs = orders(params, jobs, st.none() | st.none() | retried_crashes)
+deployments = st.sampled_from([[], [], ["rebuild", "rollback"], ["hold"], ["hold", "promote"]])
 
 
 def turn_of(thread, job=EU, crash=None):
@@ -115,12 +116,11 @@ class LanesMachine(RuleBasedStateMachine):
             self.world.write(*write)
         self.world.play([self._fitted(order)])
 
-    @rule(edition=st.sampled_from([0, 1, 2]), auto_rebuild=st.booleans(), is_undone=st.booleans())
-    def edit(self, edition, auto_rebuild, is_undone):
+    @rule(edition=st.sampled_from([0, 1, 2]), auto_rebuild=st.booleans(), steps=deployments)
+    def edit(self, edition, auto_rebuild, steps):
         self.world.edit(edition, auto_rebuild)
-        if is_undone and self.world.stage.has_generations:
-            self.world.run(mode="rebuild")
-            self.world.run(mode="rollback")
+        for step in steps if self.world.stage.has_generations else ():
+            self.world.run(**{"hold": True} if step == "hold" else {"mode": step})
 
     @rule(event=st.sampled_from(["gap", "gap", "gap", "note", "note", "id"]))
     def disturb(self, event):

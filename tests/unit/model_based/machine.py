@@ -33,9 +33,22 @@ mass_writes = st.tuples(many_keys, st.sampled_from([None, None, "a", "b"]), jobs
 # Ids that the job could give; that it could only with a text for a key; and that are not of its type's range.
 others_keys = st.lists(st.sampled_from(["1", "7", "20", "21", "22", "page", "-5"]), max_size=5)
 
-_MODES = ["auto", "auto", "auto", "sync", "sync", "rebuild", "rebuild", "reconcile", "audit", "rollback"]
+_MODES = [
+    "auto",
+    "auto",
+    "auto",
+    "sync",
+    "sync",
+    "rebuild",
+    "rebuild",
+    "reconcile",
+    "audit",
+    "rollback",
+    "promote",
+]
 params = st.sampled_from(
     [
+        {"hold": True},
         *({"mode": mode} for mode in _MODES),
         *({"mode": mode, "allow_shrink": True} for mode in ("auto", "rebuild")),
         {"take_over": True},
@@ -154,6 +167,29 @@ class Machine(RuleBasedStateMachine):
             ]
             self.world.write(key, "d")
             self.world.overlap([first, second], schedule)
+
+    @rule(
+        edition=st.sampled_from([0, 1, 1]),
+        at_least=st.sampled_from([0, 0, 4, 9]),
+        holds=st.booleans(),
+        meanwhile=st.lists(st.tuples(writes | mass_writes, st.none() | writers), min_size=1, max_size=2),
+        crash=st.none() | st.none() | retried_crashes,
+        beside=st.none() | writers | whole_turns(seconds, st.just(EU), st.none()),
+        schedule=schedules,
+    )
+    def deploy(self, edition, at_least, holds, meanwhile, crash, beside, schedule):
+        """Edit the job, build it, promote it and roll it back, while rows change and others write."""
+        world = self.world
+        if not world.stage.has_generations:
+            return
+        world.edit(edition, at_least=at_least)
+        world.run(**{"hold": True} if holds else {})
+        for mode in ("promote", "rollback"):
+            for write, order in meanwhile:
+                self._play(write, order or Order({"keys": [*"0129"]}))
+            switch = Order({"mode": mode}, EU, crash)
+            world.overlap([switch, beside], schedule) if beside else world.play([switch])
+        world.edit(0)
 
     @rule(damage=st.sampled_from([None, None, 0, 1, 2]))
     def recover(self, damage):

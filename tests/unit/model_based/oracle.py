@@ -73,7 +73,7 @@ class Oracle:
         # Raised later, since the core must not catch them.
         self.broken = []
         # That of the job's files.
-        self.edition = 0
+        self.edition = self.at_least = 0
         # What the last call wrote: places, ids and documents, with None for a deletion.
         self.writes = []
 
@@ -98,6 +98,10 @@ class Oracle:
 
     def written_by(self, writer, place=None):
         return {id for id, by in self.writers[place or self._live].items() if by == writer}
+
+    def copies_without_rows(self, job, place):
+        """Return the ids of the job's documents there that have no row."""
+        return self.written_by(job, place) - self.rows(job).keys()
 
     def could_give(self, job, id):
         prefix = self._stage.id_of(job, "")

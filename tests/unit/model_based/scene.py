@@ -12,6 +12,7 @@ from tests.unit.model_based.oracle import LOADER, Left, limit, require
 _REFUSALS = re.compile(
     "can't run in mode|can be taken over|since a rebuild is due|was rolled back, so auto"
     "|no earlier generation|an index that this job did not make|auto_rebuild is off"
+    "|can't hold a rebuild|No generation is held|is held, and is not live|so that is not promoted"
 )
 # What a rollback to another definition, or to another loader's index, makes of a run that is under way.
 _ROLLED_BACK = re.compile("has another definition|stopped being live|an index that this job did not make")
@@ -77,13 +78,15 @@ class Scene:
         require(not self._oracle.broken, "; ".join(dict.fromkeys(self._oracle.broken)))
         for actor in self._actors:
             require(not actor.error or self._is_excused(actor), f"{actor.task} failed: {actor.error}")
-            if not (actor.asks("allow_shrink") or self._has_rollback):
+            if not (actor.asks("allow_shrink") or self._has_switch):
                 self._judge_loss(actor)
-            if actor.has_delivered and actor.plan and not (self._has_rollback or _is_audit(actor)):
+            if actor.plan and self._stage.has_generations:
+                self._judge_generations(actor)
+            if actor.reaches_readers and actor.plan and not (self._has_switch or _is_audit(actor)):
                 self.judge_delivery(actor, listed_rejects)
             elif isinstance(actor.error, GuardError) and actor.plan and not actor.plan.builds_anew:
                 held = self._due(actor, self._differences(actor) & self._oracle.good(actor.job))
-                require(self._has_rollback or not held, f"the guard held back the writing of {held}")
+                require(self._has_switch or not held, f"the guard held back the writing of {held}")
         for job in self._jobs:
             self._note_what_is_left(job)
 
@@ -94,6 +97,20 @@ class Scene:
         bad, listed = (ids - self._excused(actor) for ids in (self._oracle.bad(job), listed_rejects(job)))
         require(not due(bad - listed), f"bad rows are not listed as rejects: {due(bad - listed)}")
         require(not due(listed - bad), f"rejects stand without a bad row: {due(listed - bad)}")
+
+    def _judge_generations(self, actor):
+        """A held generation stays unseen, and a deleted row neither comes back nor outlives its erasure."""
+        oracle, plan, live, is_alone = self._oracle, actor.plan, self._stage.live(), len(self._actors) == 1
+        is_gated = plan.holds or (plan.builds_anew and len(oracle.good(actor.job)) < oracle.at_least)
+        require(not (is_alone and is_gated) or live == self._first_place, "a held generation went live")
+        if plan.is_switch and live == plan.generation != self._first_place and plan.definition:
+            back = self._due(actor, oracle.copies_without_rows(actor.job, live))
+            require(not back, f"the {plan.mode} brought back {back}")
+        is_whole = plan.mode is Mode.RECONCILE and plan.visits_all
+        if is_alone and actor.has_delivered and not _is_audit(actor) and (is_whole or actor.asks("keys")):
+            for place in self._stage.places():
+                kept = self._due(actor, oracle.copies_without_rows(actor.job, place))
+                require(not kept, f"{place} keeps {kept} after their erasure")
 
     def _differences(self, actor):
         claim = self._freshness.claims[actor.job]
@@ -107,8 +124,9 @@ class Scene:
         return self._freshness.excused(actor.job, at_rest=not is_beside_follower)
 
     @property
-    def _has_rollback(self):
-        return any(actor.asks("mode") == Mode.ROLLBACK and actor.plan for actor in self._actors)
+    def _has_switch(self):
+        """Whether a promotion or a rollback overlaps others."""
+        return len(self._actors) > 1 and any(actor.plan and actor.plan.is_switch for actor in self._actors)
 
     def _note_claims(self):
         """Excuse what no record of keys can rule out, unless it shares a transaction with the rows."""
@@ -142,10 +160,12 @@ class Scene:
             return len(self._bad[job]) > self._max_rejects
         if "The audit found" in words:
             return bool(self._wrong[job] or self._bad[job])
-        if actor.asks("mode") == Mode.ROLLBACK and actor.plan:
-            # A rebuild that goes live meanwhile prunes the generation that it was to return to.
-            return actor.plan.generation not in self._stage.places()
-        if self._has_rollback and _ROLLED_BACK.search(words):
+        if "failed 1 check" in words:
+            return bool(self._oracle.at_least) or not (actor.plan and actor.plan.builds_anew)
+        if actor.plan and actor.plan.is_switch:
+            # A rebuild that goes live meanwhile prunes the generation, or is later than it.
+            return actor.plan.generation not in self._stage.places() or "is of a later rebuild" in words
+        if self._has_switch and _ROLLED_BACK.search(words):
             return True
         return actor.task == "plan" and bool(_REFUSALS.search(words))
 
@@ -184,8 +204,8 @@ class Scene:
         actors = [actor for actor in self._actors if actor.job == job and not _is_audit(actor)]
         counts, live = self._counts[job], self._stage.live()
         for actor in actors:
-            is_whole = actor.plan and actor.plan.mode is not Mode.ROLLBACK and not actor.plan.is_backfill
-            if is_whole and actor.has_delivered and len(self._actors) == 1:
+            is_whole = actor.plan and not actor.plan.is_backfill
+            if is_whole and actor.reaches_readers and len(self._actors) == 1:
                 self._oracle.left[live, job] = Left(counts[-1], counts[-1])
                 continue
             may_have_stored = actor.task == "publish" or (actor.task == "verify" and not actor.error)

@@ -31,10 +31,11 @@ class Stage:
         self.server = server
         self._target = {"conn_id": "target", "name": NAME, **target}
 
-    def define(self, job, edition, **settings):
+    def define(self, job, edition, at_least=0, **settings):
         source = {"conn_id": "source", "table": "t", "where": f"region = '{job}'", "binlog": True}
         template = self.id_of(job, "{id}")
         target = self._target | ({} if template == "{id}" else {"id": template})
+        target |= {"checks": [{"query": "*:*", "at_least": at_least}]} if at_least else {}
         marked = {"into": "edition", "fields": ["region", "id"], "separator": f" {edition} "}
         steps = [{"python": f"{__name__}:step"}, {"concat": marked}]
         settings |= {"splits": 2, "page_size": 3}

@@ -75,16 +75,16 @@ class World(ExitStack):
         self.database.alter(column, Kind.KEYWORD)
         self._note_definitions()
 
-    def edit(self, edition, auto_rebuild=True):
-        """Edit the jobs' files. Each edition is a definition of its own."""
-        self.oracle.edition = edition
+    def edit(self, edition, auto_rebuild=True, at_least=0):
+        """Edit the jobs' files. Each edition is a definition of its own. `at_least` sets a check."""
+        self.oracle.edition, self.oracle.at_least = edition, at_least
         settings = {
             "max_rejects": self._max_rejects,
             "follow": self._is_followed,
             "auto_rebuild": auto_rebuild,
         }
         for job in self.stage.jobs:
-            defined = self.stage.define(job, edition, **settings)
+            defined = self.stage.define(job, edition, at_least, **settings)
             self._files[job] = JobContext(job, defined, self._connections, Include(Path(__file__).parent))
         self._note_definitions()
 
@@ -278,7 +278,9 @@ class World(ExitStack):
             if actor.has_delivered and is_whole and actor.order.seconds >= IDLE_CHECK_INTERVAL:
                 scene.judge_delivery(actor, self.listed_rejects)
         elif (
-            actor.plan and actor.asks("mode") in (None, Mode.AUTO, Mode.SYNC) and not actor.asks("take_over")
+            actor.plan
+            and actor.asks("mode") in (None, Mode.AUTO, Mode.SYNC)
+            and not (actor.asks("take_over") or actor.asks("hold"))
         ):
             require(not actor.plan.visits_all, f"a {actor.plan.mode} ran where a sync should do")
 
@@ -290,9 +292,9 @@ class World(ExitStack):
             claim = self.freshness.claims[actor.job]
             is_led = claim and claim.heartbeat and claim.heartbeat.is_running
             is_left_behind = is_led and claim.health.fresh_as_of < actor.plan.started_at
-            if actor.has_delivered and not (actor.plan.is_backfill or is_shared or is_left_behind):
+            if actor.reaches_readers and not (actor.plan.is_backfill or is_shared or is_left_behind):
                 self._in_step.add(actor.job)
-        if any(actor.plan.mode is Mode.ROLLBACK for actor in planned):
+        if any(actor.plan.stale or (actor.plan.is_switch and len(actors) > 1) for actor in planned):
             self._in_step.clear()
         for actor in actors:
             claim = self.freshness.claims[actor.job]

@@ -10,18 +10,17 @@ from rowferry.state.records import Generation
 
 log = logging.getLogger(__name__)
 
+MAY_BE_BACK = "Rows that were deleted since then may be searchable again."
 
-def go_back_stale(ctx: JobContext, earlier: Generation, why: str, *, may_delete: bool = True) -> str:
-    """Remove at least the documents that have no row, if that can be done. Say what may be stale."""
-    deletions = "Rows that were deleted since then may be searchable again."
-    if may_delete:
-        try:
-            deletions = (
-                f"Only {counted(remove_gone(ctx, earlier), 'document')} without a row could be removed."
-            )
-        except RowferryError as error:
-            log.warning("No document of %s is removed: %s", earlier.name, error)
-    return about_staleness(earlier, why, deletions)
+
+def remove_gone_rows(ctx: JobContext, earlier: Generation, *, allow_shrink: bool) -> str:
+    """Remove at least the documents that have no row, if that can be done, and say what came of it."""
+    try:
+        removed = remove_gone(ctx, earlier, allow_shrink=allow_shrink)
+    except RowferryError as error:
+        log.warning("%s may keep documents without a row: %s", earlier.name, error)
+        return MAY_BE_BACK
+    return f"It has lost what has no row any more, which was {counted(removed, 'document')}."
 
 
 def about_staleness(generation: Generation, why: str, *more: str) -> str:

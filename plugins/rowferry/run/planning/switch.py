@@ -16,7 +16,7 @@ from rowferry.job.params import RunParams
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import AllKeys
 from rowferry.run.generations.current import name_of
-from rowferry.run.generations.stale import about_staleness, go_back_stale
+from rowferry.run.generations.stale import MAY_BE_BACK, about_staleness, remove_gone_rows
 from rowferry.run.planning.mode_choice import choose, refuse_unsupported
 from rowferry.run.planning.source_check import check_source_and_target, with_later_origins
 from rowferry.run.planning.splits import read_plan_of
@@ -59,7 +59,12 @@ def plan_switch(
             with closing(context_of(ctx, generation)) as own:
                 return catch_up(own, draft=partial(draft, uses_stored_job=bool(own.include.stored)))
         except RowferryError as error:
-            stale = go_back_stale(ctx, generation, str(error), may_delete=is_reached)
+            removal = (
+                remove_gone_rows(ctx, generation, allow_shrink=params.allow_shrink)
+                if is_reached
+                else MAY_BE_BACK
+            )
+            stale = about_staleness(generation, str(error), removal)
     elif ctx.modes & {Mode.SYNC, Mode.RECONCILE}:
         return catch_up(ctx, draft=draft)
     else:
