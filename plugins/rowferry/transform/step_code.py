@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from importlib.util import resolve_name
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from xxhash import xxh3_64, xxh3_64_hexdigest
@@ -31,6 +32,14 @@ class _Source(NamedTuple):
     imports: tuple[str, ...] = ()
 
 
+class _Found(NamedTuple):
+    code: dict[str, str]
+    # Each module as this process has imported it, or None.
+    modules: dict[str, ModuleType | None]
+
+
+# By a step's module and the include folder, once all of its code is imported and so can't change.
+_known: dict[tuple[str, Path], _Found] = {}
 # Each file as it was last seen before this process imported it.
 _imported: dict[Path, _Source] = {}
 
@@ -42,20 +51,15 @@ def step_code(steps: Sequence[StepSpec], include: Include, *, on_disk: bool = Fa
     """
     code: dict[str, str] = {}
     for module in {step.python.partition(":")[0] for step in steps if step.python}:
-        if not (places := include.places_of(top := module.partition(".")[0])):
-            return {}
-        folders = {include.folder, *(place.parent for place in places)}
-        waiting, seen = [module], {module}
-        while waiting:
-            for name, path in _files_of(waiting.pop(), include):
-                is_near = not is_library(str(path)) and not folders.isdisjoint(path.parents)
-                if not (is_near or name.partition(".")[0] == top):
-                    continue
-                source, is_package = _read(name, path, on_disk), path.name == _INIT
-                code[name.replace(".", "/") + (f"/{_INIT}" if is_package else ".py")] = source.digest
-                new = {*_absolute(source.imports, name if is_package else name.rpartition(".")[0])} - seen
-                seen |= new
-                waiting += new
+        known = _known.get((module, include.folder))
+        if on_disk or not (
+            known and all(sys.modules.get(name) is was for name, was in known.modules.items())
+        ):
+            if not (known := _follow_imports(module, include, on_disk)):
+                return {}
+            if not on_disk and all(known.modules.values()):
+                _known[module, include.folder] = known
+        code |= known.code
     return dict(sorted(code.items()))
 
 
@@ -66,6 +70,25 @@ def step_files() -> list[Path]:
 
 def is_library(file: str) -> bool:
     return file.startswith(_LIBRARIES)
+
+
+def _follow_imports(module: str, include: Include, on_disk: bool) -> _Found | None:
+    if not (places := include.places_of(top := module.partition(".")[0])):
+        return None
+    folders = {include.folder, *(place.parent for place in places)}
+    found, waiting, seen = _Found({}, {}), [module], {module}
+    while waiting:
+        for name, path in _files_of(waiting.pop(), include):
+            is_near = not is_library(str(path)) and not folders.isdisjoint(path.parents)
+            if name in found.modules or not (is_near or name.partition(".")[0] == top):
+                continue
+            found.modules[name] = sys.modules.get(name)
+            source, is_package = _read(name, path, on_disk), path.name == _INIT
+            found.code[name.replace(".", "/") + (f"/{_INIT}" if is_package else ".py")] = source.digest
+            new = {*_absolute(source.imports, name if is_package else name.rpartition(".")[0])} - seen
+            seen |= new
+            waiting += new
+    return found
 
 
 def _files_of(module: str, include: Include) -> Iterator[tuple[str, Path]]:
