@@ -83,6 +83,19 @@ def changed_rows(rows: int) -> Iterator[int]:
             cursor.executemany("UPDATE wide SET text_02 = %s, updated_ms = %s WHERE id = %s", before)
 
 
+@contextmanager
+def deleted_rows(rows: int) -> Iterator[int]:
+    """Delete another 0.1% of the wide rows, and put them back afterwards."""
+    ids = tuple(range(CHANGED_ONE_IN // 2, rows + 1, CHANGED_ONE_IN))
+    with session(database("wide", rows)) as cursor:
+        cursor.execute("CREATE TEMPORARY TABLE deleted SELECT * FROM wide WHERE id IN %s", (ids,))
+        try:
+            cursor.execute("DELETE FROM wide WHERE id IN %s", (ids,))
+            yield len(ids)
+        finally:
+            cursor.execute("INSERT IGNORE INTO wide SELECT * FROM deleted")
+
+
 def _seeded(cursor: Any, schema: str) -> set[str]:
     cursor.execute(
         "SELECT table_name FROM information_schema.tables"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import data, embedding, planning, startup
+from benchmarks import changes, data, embedding, planning, startup
 from benchmarks.baselines import debezium, dih, pgsync
 from benchmarks.baselines.ceiling import Ceiling
 from benchmarks.bench import Bench, Part
@@ -132,6 +132,7 @@ PARTS: dict[str, Part] = {
     "seed.following": seed_for_following,
     **{engine: partial(wide, engine) for engine in ENGINES},
     "catalogue": catalogue,
+    **{f"changes.{engine}": partial(changes.measure, engine) for engine in ENGINES},
     "replicas": replicas,
     "planning": split_planning,
     "startup": start_up,

@@ -99,10 +99,15 @@ def following(jobs: Sequence[BenchJob], folder: Path) -> Iterator[Running]:
 
 
 def rowferry(
-    job: Fields, connections: dict[str, Fields], *options: str, name: str = "bench", command: str = "run"
+    job: Fields,
+    connections: dict[str, Fields],
+    *options: str,
+    name: str = "bench",
+    command: str = "run",
+    exits: int = 0,
 ) -> Timed:
     with _include({name: job}) as include:
-        return _timed(["rowferry", command, name, "--include", include, *options], connections)
+        return _timed(["rowferry", command, name, "--include", include, *options], connections, exits)
 
 
 def baseline(name: str, *arguments: object, **connections: Fields) -> Timed:
@@ -128,7 +133,7 @@ def _environment(connections: dict[str, Fields]) -> Iterator[dict[str, str]]:
         yield os.environ | env
 
 
-def _timed(module_and_arguments: list[str], connections: dict[str, Fields]) -> Timed:
+def _timed(module_and_arguments: list[str], connections: dict[str, Fields], exits: int = 0) -> Timed:
     with _environment(connections) as env, ThreadPoolExecutor(1) as watcher:
         command, ended = [sys.executable, "-m", *module_and_arguments], Event()
         used, began = _cpu_of_children(), time.perf_counter()
@@ -141,7 +146,7 @@ def _timed(module_and_arguments: list[str], connections: dict[str, Fields]) -> T
             finally:
                 ended.set()
         seconds = time.perf_counter() - began
-    if program.returncode:
+    if program.returncode != exits:
         raise BenchmarkError(f"{module_and_arguments[0]} failed.\n{output}\n{errors}")
     return Timed(seconds, peak.result(), _cpu_of_children() - used, output)
 

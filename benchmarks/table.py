@@ -83,6 +83,16 @@ COSTS = {
     "parse": "Parsing {rows} job files",
     "imports": "Imports and parsing in each task, beyond Airflow's",
 }
+CHANGES = {
+    f"{name}.{engine}": f"{work} in {label}"
+    for name, work in (
+        ("diff", "`rowferry diff`, a sample of {rows} wide rows"),
+        ("diff.all", "`rowferry diff --all`, {rows} wide rows"),
+        ("audit", "An audit of {rows} wide rows"),
+        ("rollback", "`rowferry rollback`, {rows} wide rows"),
+    )
+    for engine, label in ENGINES.items()
+}
 PROFILES = {
     f"{name}.{where}": f"{what}, {side}"
     for where, what in (*ENGINES.items(), ("catalogue", "Products in Solr"))
@@ -106,10 +116,10 @@ def pairs(title: str, listed: Iterable[Pair], saved: Saved) -> str:
     return markdown(((title, "Time, memory", "Beside", "Its time, memory", "Times as fast"), list(rows())))
 
 
-def costs(saved: Saved) -> str:
+def times(labels: Mapping[str, str], saved: Saved) -> str:
     rows = [
         (label.format(rows=f"{saved[name].rows:,}"), shown_time(saved[name]))
-        for name, label in COSTS.items()
+        for name, label in labels.items()
         if name in saved
     ]
     return markdown((("Work", "Time"), rows))

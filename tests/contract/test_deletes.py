@@ -91,7 +91,10 @@ def test_an_audit_finds_what_a_reconcile_mends(shop, db):
     assert shop.held() == before
     assert job.run(from_key=1, to_key=1).total.deleted == 1
     assert (job.run("reconcile").total.written, shop.held()) == (2, shop.rows())
-    assert job.run("audit").total.unchanged == 6
+    audit = job.run("audit").total
+    is_read_back = job.job["target"]["type"] != "kafka"
+    assert (audit.unchanged, audit.not_compared.get("name")) == (6, None if is_read_back else 6)
+    assert job.run(keys=[3, 4]).total.written == 2
 
 
 def test_jobs_that_share_a_target_delete_only_their_own(shop, db):

@@ -87,6 +87,10 @@ class Elasticsearch(Engine):
     def put(self, name, id, fields):
         self.call("PUT", f"/{name}/_doc/{quote(id, safe='')}", fields, refresh="true")
 
+    def update(self, name, id, fields):
+        """A partial update, which leaves the other fields alone."""
+        self.call("POST", f"/{name}/_update/{quote(id, safe='')}", {"doc": fields}, refresh="true")
+
     def delete(self, name, id):
         index = self.live(name) or name
         self.call("POST", f"/{index}/_refresh")
@@ -166,6 +170,9 @@ class Solr(Engine):
 
     def put(self, name, id, fields):
         self.call("POST", f"/solr/{name}/update", [{**fields, "id": id}], commit="true")
+
+    def update(self, name, id, fields):
+        self.put(name, id, {field: {"set": value} for field, value in fields.items()})
 
     def delete(self, name, id):
         self.call("POST", f"/solr/{name}/update", {"delete": [id]}, commit="true")

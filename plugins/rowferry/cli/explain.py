@@ -45,7 +45,7 @@ def _show(explanation: Explanation) -> None:
     if explanation.in_index and explanation.mended_by and not explanation.differences:
         output.say("No field that the index gives back differs, but the document's fingerprint does.")
     if explanation.not_compared:
-        output.say(f"The index does not give back {', '.join(explanation.not_compared)}.")
+        output.say(f"The index does not give back {', '.join(explanation.not_compared)} as sent.")
 
 
 def _excerpts(*values: Any) -> list[str]:

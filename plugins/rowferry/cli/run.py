@@ -16,6 +16,7 @@ from rowferry.job.include import Include
 from rowferry.job.params import RunParams
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.modes import Mode
+from rowferry.run.checks.audit import AuditError
 from rowferry.run.failures import store_failure
 from rowferry.run.local.gc_tuning import seldom_collecting
 from rowferry.run.local.processes import Watcher
@@ -27,7 +28,14 @@ from rowferry.state.records import Outcome
 def run_job(include: Include, name: str, params: RunParams, as_json: bool) -> None:
     with open_job(include, name) as ctx, seldom_collecting():
         has_alias, keeps_rejects = bool(ctx.aliased), bool(ctx.updatable)
-        outcome = _run(ctx, params)
+        try:
+            outcome = _run(ctx, params)
+        except AuditError as error:
+            if as_json:
+                output.say_json(
+                    {"mode": Mode.AUDIT, "generation": error.generation, "total": error.total.in_full()}
+                )
+            raise
     if as_json:
         output.say_json(outcome.in_full())
         return

@@ -20,7 +20,7 @@ def blanked(
     schema = ctx.pipeline.built_schema
     changed = target.changed_fields(generation, schema, batch)
     # A field that can't be read back may have changed.
-    hidden = ctx.index.hidden_fields(generation, schema) if ctx.index else []
+    hidden = target.hidden_fields(generation, schema) if ctx.index else []
 
     def is_blanked(id: str, names: Collection[str]) -> bool:
         paths = [tuple(name.split(".")) for name in (*changed[id], *hidden)] if id in changed else []

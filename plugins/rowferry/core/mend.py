@@ -2,7 +2,7 @@
 
 1. Read the keys' rows, and build their documents.
 2. Compare them with what the target holds at this moment.
-3. Write what differs, and delete what has no row, as the guard allows.
+3. Write what differs, and delete what has no row, as the guard allows. A run with `keys` writes all.
 4. Where another writer may be at work, read the source again for what was written, until nothing moves.
 
 Step 4 is what lets runs overlap without locks:
@@ -32,7 +32,7 @@ from rowferry.core.task_messages import Plan
 from rowferry.core.vectors import with_vectors
 from rowferry.model.batch import Batch
 from rowferry.model.modes import Mode
-from rowferry.model.scopes import AllKeys
+from rowferry.model.scopes import AllKeys, KeyList
 from rowferry.model.stats import Rejection, Stats
 from rowferry.targets.base import Comparable, Load
 from rowferry.util.id_set import digest_of
@@ -105,6 +105,10 @@ class Mender:
         before = plan.before if plan.builds_anew else None
         # The generations that may hold a text's vector already.
         self._with_vectors = [before.name, generation] if before and before.is_readable else [generation]
+        self._sends_all = plan.mode is Mode.REBUILD
+        if isinstance(plan.scope, KeyList):
+            # It is the cure for a document that was edited, so it trusts neither fingerprint nor vector.
+            self._sends_all, self._with_vectors = True, []
         load = Load(generation, ctx.pipeline.schema, plan.mode, plan.token, split, ctx.source.key)
         self.writer = ctx.target.writer(
             load if leaving is None else replace(load, is_retry=True, leaving=leaving)
@@ -132,7 +136,7 @@ class Mender:
         """Take steps 2 and 3. They leave the source alone, so they can run in a thread while it is read."""
         batch, result = built.batch, MendResult(built.stats, built.pending)
         removed, refused = self._remove(batch.absent, result)
-        due = self._due(replace(batch, absent=[]), result, resend or self._plan.mode is Mode.REBUILD)
+        due = self._due(replace(batch, absent=[]), result, resend or self._sends_all)
         write = self.writer.write(with_vectors(self._ctx, self._with_vectors, due, result.stats))
         result.stats.written += write.written
         result.stats.held += write.held

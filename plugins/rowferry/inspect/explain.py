@@ -149,8 +149,8 @@ def _add_the_index(
     elif explanation.differences:
         explanation.mended_by = Mode.REBUILD
         explanation.outlook = (
-            "Its fingerprint is right, so it was changed in the index, or on its way in. A rebuild "
-            "sends it again, and so does a run with its key once you have deleted it from the index."
+            "Its fingerprint is right, so it was changed in the index, or on its way in. A run with its "
+            "key sends it again, and so does a rebuild."
         )
     if explanation.finding is not Finding.BUILT:
         return

@@ -66,7 +66,7 @@ class RunParams(Spec):
     to_key: _Key | None = _in_the_form(None, **_KEY)
     """Backfill up to this key, inclusive."""
     keys: _Keys | None = _in_the_form(None, type=["null", "array"], section="Backfill")
-    """Backfill just these keys, one on each line."""
+    """Write the documents of just these keys again, one key on each line."""
     since: _Time | None = _in_the_form(None, **_TIME)
     """Backfill rows that changed at or after this time (UTC, unless it names a zone)."""
     until: _Time | None = _in_the_form(None, **_TIME)

@@ -10,6 +10,8 @@ from msgspec.structs import asdict
 
 SAMPLE_SIZE = 10
 MAX_SAMPLE_LENGTH = 300
+# How many keys an audit lists, and how many fields it counts. Fields may be named by the data.
+MAX_LISTED_KEYS, MAX_COUNTED_FIELDS = 1000, 100
 
 
 class Rejection(NamedTuple):
@@ -83,7 +85,11 @@ class Stats(Struct, omit_defaults=True):
             if name != "samples" and (theirs := getattr(other, name)):
                 ours = getattr(self, name)
                 if isinstance(ours, dict):
-                    setattr(self, name, dict(Counter(ours) + Counter(theirs)))
+                    setattr(
+                        self, name, dict((Counter(ours) + Counter(theirs)).most_common(MAX_COUNTED_FIELDS))
+                    )
+                elif isinstance(ours, list):
+                    setattr(self, name, (ours + theirs)[:MAX_LISTED_KEYS])
                 else:
                     setattr(self, name, ours | theirs if isinstance(ours, set) else ours + theirs)
         for name, examples in other.samples.items():
@@ -111,6 +117,12 @@ class AuditStats(Stats):
     # Stale documents that were compared field by field, and in how many of them each field differs.
     diffed: int = 0
     stale_fields: dict[str, int] = {}
+    # Stale documents that have the right fingerprint, which a reconcile therefore passes over.
+    edited: int = 0
+    # In how many documents each field could not be compared.
+    not_compared: dict[str, int] = {}
+    # The first keys of the documents that differ, as a run takes them.
+    keys: list[str] = []
 
 
 def _prefix(id: str) -> str:

@@ -1,5 +1,6 @@
 """What a target is, and the capabilities that it may add. The core asks for no more than it needs."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -187,6 +188,9 @@ class Comparable(Protocol):
     def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
         """For each of the batch's ids that it holds, name the fields that differ."""
 
+    def hidden_fields(self, generation: str, schema: Field) -> list[str]:
+        """Name the fields that it does not give back under their own names."""
+
     def owned_among(self, generation: str, ids: Sequence[str]) -> set[str]:
         """Return the ids that hold, at this moment, a document that this job wrote."""
 
@@ -263,8 +267,15 @@ class FieldDiff(NamedTuple):
 
 class Diff(NamedTuple):
     fields: list[FieldDiff]
-    # The fields that the index does not give back.
+    # The fields that the index does not give back as they were sent.
     unread: list[str]
+    # Whether the document was seen to have the right fingerprint, so that no sync or reconcile sends it.
+    is_current: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """The fields that differ, without their positions in lists."""
+        return [*dict.fromkeys(re.sub(r"\[.*?\]", "", each.field).lstrip(".") for each in self.fields)]
 
 
 class Near(NamedTuple):
@@ -297,9 +308,6 @@ class Searchable(Protocol):
 
     def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
         """Fetch the batch's documents whole, and compare them value by value."""
-
-    def hidden_fields(self, generation: str, schema: Field) -> list[str]:
-        """Name the fields that it does not give back under their own names."""
 
     def find_hits(self, wanted: Wanted, limit: int) -> list[Hit]:
         """Return the best matches among the job's documents that readers see."""

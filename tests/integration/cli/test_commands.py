@@ -104,7 +104,8 @@ def test_a_failed_run_exits_with_1_and_its_cure_is_an_option(rowferry, db, engin
     rowferry("run", name)
     db.run("DELETE FROM item")
 
-    assert rowferry("run", name, "--mode", "audit", "--json", exits=1).stdout == ""
+    assert rowferry.json("run", name, "--mode", "audit", exits=1)["total"]["extra"] == 10
+    assert rowferry("run", name, "--mode", "reconcile", "--json", exits=1).stdout == ""
     assert "again with --allow-shrink" in rowferry("run", name, "--mode", "reconcile", exits=1).stderr
     assert engine.count(name) == 10
     rowferry("run", name, "--mode", "reconcile", "--allow-shrink")

@@ -116,6 +116,8 @@ def test_no_type_gives_a_false_difference(rowferry, explain, db, name):
 
     assert explain(1, exits=0) == ("equal", None, {})
     assert rowferry.json("explain", name, 1)["not_compared"] == []
+    audit = rowferry.json("run", name, "--mode", "audit")["total"]
+    assert (audit["unchanged"], audit["not_compared"]) == (1, {})
     db.run("DELETE FROM offer WHERE id = 2")
     assert [path.split("offers")[-1] for path in explain(1)[2]].count("[1].cost") == 1
 
@@ -166,6 +168,7 @@ def test_what_solr_adds_or_does_not_keep_is_no_difference(rowferry, explain, db,
     rowferry("run", name)
 
     assert explain(1, exits=0) == ("equal", None, {})
+    assert rowferry.json("run", name, "--mode", "audit")["total"]["not_compared"] == {"name": 9}
     db.run("UPDATE p SET name = 'x'; UPDATE offer SET cost = 7 WHERE id = 2")
     assert explain(1)[2].keys() == {"costs", "[o2].cost"}
     said = rowferry("explain", name, 3, exits=3).output

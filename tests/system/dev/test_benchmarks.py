@@ -44,10 +44,14 @@ def test_every_pair_is_measured_and_delivers_the_same(tmp_path):
     for service in ("kafka", "solr8"):
         started(service)  # or the benchmark would stop it under other tests
     saved = measured(
-        "opensearch,solr,catalogue,replicas,planning,startup,scale,ends,deletes,embedding", tmp_path
+        "opensearch,solr,catalogue,changes,replicas,planning,startup,scale,ends,deletes,embedding", tmp_path
     )
     pairs = [*table.REBUILDS, *table.RECONCILES, *table.ENDS, *table.DELETES, *table.EMBEDDING]
-    assert saved.keys() == {*table.COSTS, *(side for pair in pairs for side in (pair.ours, pair.theirs))}
+    assert saved.keys() == {
+        *table.COSTS,
+        *table.CHANGES,
+        *(side for pair in pairs for side in (pair.ours, pair.theirs)),
+    }
     for pair in (pair for pair in pairs if pair.beside in ("The ceiling", "DataImportHandler")):
         assert saved[pair.ours].digest == saved[pair.theirs].digest != ""
 

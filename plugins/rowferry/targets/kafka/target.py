@@ -36,7 +36,7 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     kafka = Kafka(connections.get(job.target.conn_id), "Write")
     # MySQL has no NaN and no infinity, so its rows need not be searched for one.
     is_finite = job.source.type == "mysql" and not any(step.python for step in job.transform)
-    return open_keyed(name, job, KafkaSink(name, job.target, kafka, is_finite))
+    return open_keyed(name, job, KafkaSink(name, job.target, kafka, is_finite), reads_back=False)
 
 
 class KafkaSink:

@@ -26,19 +26,22 @@ OTHER_FIELDS = "(other fields)"
 _pack = msgspec.msgpack.Encoder(order="sorted", enc_hook=repr).encode
 
 
-def open_keyed(name: str, job: Job, sink: Sink, has_ids: bool = True) -> Export:
+def open_keyed(name: str, job: Job, sink: Sink, has_ids: bool = True, *, reads_back: bool = True) -> Export:
     if job.deletes:
-        return Mirror(name, sink, has_children=bool(getattr(job.source, "children", None)))
+        has_children = bool(getattr(job.source, "children", None))
+        return Mirror(name, sink, has_children=has_children, reads_back=reads_back)
     return Export(sink, has_ids)
 
 
 class Mirror(Export):
     modes = frozenset(Mode) - SWITCHES
 
-    def __init__(self, job: str, sink: Sink, *, has_children: bool) -> None:
+    def __init__(self, job: str, sink: Sink, *, has_children: bool, reads_back: bool = True) -> None:
+        """`reads_back` says that the key record notices a change to a row's stored values."""
         super().__init__(sink)
         self._job = job
         self._has_children = has_children
+        self._reads_back = reads_back
         self._record = sink.key_record(lambda: self._identity())
 
     def write_as(self, identity: Callable[[], JobIdentity]) -> None:
@@ -98,6 +101,9 @@ class Mirror(Export):
             for id, document in zip(batch.ids, batch.documents, strict=True)
             if id in held and (hashes := held[id].field_hashes)
         }
+
+    def hidden_fields(self, generation: str, schema: Field) -> list[str]:
+        return [] if self._reads_back else [name for name in schema.fields if name != DEPENDENCY_TAGS]
 
     def owned_among(self, generation: str, ids: Sequence[str]) -> set[str]:
         return set(self._record.get(ids))

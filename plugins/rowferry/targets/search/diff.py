@@ -7,52 +7,61 @@ from typing import Any
 from rowferry.model.embedding_input import embedded_fields
 from rowferry.model.schema import RESERVED_PREFIX, Field, Record
 from rowferry.targets.base import Diff, FieldDiff
-from rowferry.targets.search.encoding import FINGERPRINT, Encoded
+from rowferry.targets.search.encoding import EMBEDDED, FINGERPRINT, Encoded
 from rowferry.targets.search.engine import StoredFields
 from rowferry.targets.search.fields.embeddings import texts_of
-from rowferry.util.json_text import from_json
+from rowferry.util.json_text import from_json, to_hashed_json
 
 
-def diff(
-    stored_fields: StoredFields, schema: Field, sent: Encoded | None, held: Record, *, is_users: bool
-) -> Diff:
-    """Return the fields in which the stored document differs from the one that would be sent.
-
-    `is_users` says that the schema is the user's, which may fill fields itself, as with an update processor.
-    """
+def diff(stored_fields: StoredFields, schema: Field, sent: Encoded | None, held: Record) -> Diff:
+    """Return the fields in which the stored document differs from the one that would be sent."""
     wanted = from_json(sent.body) if sent else {}
+    fingerprint = held.get(FINGERPRINT)
+    found = Diff([], [], is_current=sent is not None and fingerprint == sent.fingerprint)
+    # Most fields come back just as they were sent, and need no closer look.
+    unlike = {name for name, value in wanted.items() if not _is_identical(value, held.get(name))}
+    if not (unlike := unlike | (held.keys() - wanted.keys())):
+        return found
     old_texts, new_texts = set(texts_of(held)), set(texts_of(wanted))
-    vectors = {*embedded_fields(schema), *(name for _, name in old_texts)}
+    unlike -= {*embedded_fields(schema), *(name for _, name in old_texts)}
     ours, theirs = (
         {
             leaf.path: leaf
-            for leaf in stored_fields.leaves(document)
-            if leaf.name not in vectors and not leaf.name.startswith(RESERVED_PREFIX)
+            for leaf in stored_fields.leaves({name: document[name] for name in document if name in unlike})
+            if not leaf.name.startswith(RESERVED_PREFIX)
         }
         for document in (wanted, held)
     )
-    fingerprint = held.get(FINGERPRINT)
-    # Unless this holds, a field that the schema lacks may be an earlier loader's, or a Python step's.
-    lists_all = (
-        sent is not None and fingerprint is not None and (fingerprint == sent.fingerprint or not schema.open)
+    is_outdated = not found.is_current and (
+        sent is None or fingerprint is not None or stored_fields.returns(FINGERPRINT)
     )
-    found = Diff([], [])
-    for path, (_, name, value) in ours.items():
-        if path in theirs:
-            if not stored_fields.agree(name, value, theirs[path].value):
-                found.fields.append(FieldDiff(path, theirs[path].value, value))
-        elif stored_fields.returns(name):
-            found.fields.append(FieldDiff(path, None, value))
-        else:
+    # Unless this holds, a field that the schema lacks may be an earlier loader's, or a Python step's.
+    lists_all = sent is not None and fingerprint is not None and not schema.open
+    for path, (_, name, _) in (ours | theirs).items():
+        value, stored = (side[path].value if path in side else None for side in (ours, theirs))
+        if value is None:
+            if stored_fields.adds(name, stored):
+                continue
+        elif stored is not None and stored_fields.agree(name, value, stored):
+            continue
+        is_foreign = (
+            value is None and lists_all and not (schema.child(name) or schema.child(name.split(".")[0]))
+        )
+        if (stored is None and not stored_fields.returns(name)) or (
+            (is_foreign or not is_outdated) and stored_fields.may_change(name, value, stored)
+        ):
             found.unread.append(name)
-    for path, (_, name, value) in theirs.items():
-        is_foreign = is_users and lists_all and not (schema.child(name) or schema.child(name.split(".")[0]))
-        if path not in ours and not (is_foreign or stored_fields.adds(name, value)):
-            found.fields.append(FieldDiff(path, value, None))
-    if held:
+        else:
+            found.fields.append(FieldDiff(path, stored, value))
+    if held and (old_texts or is_outdated or stored_fields.returns(EMBEDDED)):
         changed = sorted({name for _, name in old_texts ^ new_texts})
         found.fields.extend(FieldDiff(name, None, None) for name in changed)
     return found._replace(unread=list(dict.fromkeys(found.unread)))
+
+
+def _is_identical(sent: Any, held: Any) -> bool:
+    # Python takes true for 1, and JSON does not.
+    return bool(sent == held and (type(sent) is str or to_hashed_json(sent) == to_hashed_json(held)))
 
 
 def as_list(value: Any) -> list[Any]:

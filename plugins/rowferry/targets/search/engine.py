@@ -35,7 +35,7 @@ class Leaf(NamedTuple):
 class StoredFields(Protocol):
     """How an index returns stored documents, for comparing them with those that were sent."""
 
-    # The fields to request in a get.
+    # The fields to request in a get. An empty list asks for the document exactly as it is stored.
     fields: Sequence[str]
 
     def leaves(self, document: Record) -> Iterator[Leaf]: ...
@@ -45,6 +45,12 @@ class StoredFields(Protocol):
 
     def adds(self, name: str, held: Any) -> bool:
         """Return whether the engine may have put this value there by itself."""
+
+    def may_change(self, name: str, sent: Any, held: Any) -> bool:
+        """Return whether an ingest pipeline, an update chain or the like may have made `held` of `sent`.
+
+        None stands for a side that lacks the field.
+        """
 
     def agree(self, name: str, sent: Any, held: Any) -> bool:
         """Return whether the stored value equals the one that was sent, as far as its type keeps it."""

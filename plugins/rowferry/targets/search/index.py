@@ -1,6 +1,5 @@
 """The base class of both search targets: writing documents, reading them back and comparing them."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import lru_cache, partial
@@ -121,11 +120,7 @@ class SearchIndex(ABC):
 
     def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
         diffs = self.diffs(generation, schema, batch)
-        paths = {id: [each.field for each in diffs[id].fields] for id in batch.ids if id in diffs}
-        return {
-            id: [*dict.fromkeys(re.sub(r"\[.*?\]", "", path).lstrip(".") for path in paths[id])]
-            for id in paths
-        }
+        return {id: diffs[id].names for id in batch.ids if id in diffs}
 
     def hidden_fields(self, generation: str, schema: Field) -> list[str]:
         stored_fields = self.documents.stored_fields(generation, schema)
@@ -157,7 +152,7 @@ class SearchIndex(ABC):
         sent = {document.id: document for document in self._as_written(schema, batch)[0]}
         stored_fields = self.documents.stored_fields(generation, schema)
         return {
-            id: diff(stored_fields, schema, sent.get(id), held, is_users=self._has_users_schema)
+            id: diff(stored_fields, schema, sent.get(id), held)
             for id, held in self.documents.get(generation, batch.visited, stored_fields.fields).items()
         }
 

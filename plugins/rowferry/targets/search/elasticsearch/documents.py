@@ -19,7 +19,7 @@ from rowferry.model.schema import Field, Record
 from rowferry.model.stats import Rejection
 from rowferry.targets.base import Hit, Wanted
 from rowferry.targets.search.bulk import in_requests
-from rowferry.targets.search.elasticsearch import encoding, query
+from rowferry.targets.search.elasticsearch import encoding, pipelines, query
 from rowferry.targets.search.elasticsearch.client import Client, reason_of, require_all_shards, write_alias
 from rowferry.targets.search.elasticsearch.declared import read_mappings
 from rowferry.targets.search.elasticsearch.mapping import Json
@@ -98,8 +98,9 @@ class ElasticsearchDocuments:
     def stored_fields(self, index: str, schema: Field) -> ElasticsearchStoredFields:
         # An account for documents may not read the mapping.
         with SuppressStatus(403):
-            return ElasticsearchStoredFields(read_mappings(self._client, index), schema)
-        return ElasticsearchStoredFields({}, schema)
+            mappings = read_mappings(self._client, index)
+            return ElasticsearchStoredFields(mappings, schema, pipelines.changed_by(self._client, index))
+        return ElasticsearchStoredFields({}, schema, None)
 
     def refresh(self, index: str) -> None:
         with_retries(lambda: require_all_shards(self._client.call_once("POST", f"/{index}/_refresh")))
@@ -145,12 +146,15 @@ class ElasticsearchDocuments:
         return [Hit(hit["_id"], hit["_score"], hit.get("_source", {})) for hit in hits]
 
     def _get(self, index: str, ids: Sequence[str], fields: str) -> dict[str, Record]:
-        path = (
-            f"/{index}/_mget?_source_includes={quote(fields)}&filter_path=docs.found,docs._source,docs.error"
-        )
+        client, path = self._client, f"/{index}/_mget?"
+        if fields:
+            path += f"_source_includes={quote(fields)}&filter_path=docs.found,docs._source,docs.error"
+        else:
+            # Without a filter, the engine copies `_source` unparsed. That is faster, and keeps every digit.
+            client = client.with_exact_numbers()
 
         def attempt(preference: str) -> Any:
-            answers = self._client.call_once("POST", path + preference, {"ids": ids})["docs"]
+            answers = client.call_once("POST", path + preference, {"ids": ids})["docs"]
             # The request succeeds although a shard, or the index, gave no answer.
             if error := next((answer["error"] for answer in answers if "error" in answer), None):
                 reason = reason_of(error)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import dist, hypot
 from typing import Any
 
-from rowferry.model.schema import Field, Kind, Record
+from rowferry.model.schema import ANY_NAME, Field, Kind, Record
 from rowferry.targets.search.diff import as_list, is_number
 from rowferry.targets.search.elasticsearch.mapping import Json
 from rowferry.targets.search.engine import Leaf
@@ -15,13 +15,16 @@ _VECTOR_ERROR = 2e-6
 
 
 class ElasticsearchStoredFields:
-    fields: Sequence[str] = ("*",)
-
-    def __init__(self, mappings: Json, schema: Field) -> None:
+    def __init__(self, mappings: Json, schema: Field, changed: Sequence[str] | None = ()) -> None:
+        """`changed` has patterns of the fields that the index changes by itself; None if that is unknown."""
         self._source = mappings.get("_source", {})
+        self._changed = [ANY_NAME] if self._source.get("mode") == "synthetic" else changed
         # An engine may keep vectors apart from `_source`, as floats of 32 bits.
         self._vectors = {".".join(path) for path, field in schema.walk() if field.kind is Kind.VECTOR}
         self._vectors |= set(_vectors_in(mappings))
+        # Whatever filters or changes `_source` also rounds its numbers to doubles.
+        self._is_verbatim = not (self._source or self._vectors or changed or changed is None)
+        self.fields: Sequence[str] = () if self._is_verbatim else ("*",)
 
     def leaves(self, document: Record, prefix: str = "", within: str = "") -> Iterator[Leaf]:
         for key, value in document.items():
@@ -31,17 +34,21 @@ class ElasticsearchStoredFields:
             elif isinstance(value, list) and all(isinstance(item, dict) for item in value):
                 for at, item in enumerate(value):
                     yield from self.leaves(item, f"{path}[{at}].", f"{name}.")
+                    if not item and self._is_verbatim:
+                        yield Leaf(f"{path}[{at}]", name, item)
             elif value is not None:
                 yield Leaf(path, name, value)
 
     def returns(self, name: str) -> bool:
-        def is_in(patterns: Sequence[str]) -> bool:
-            return any(matches(pattern, name) or matches(f"{pattern}.*", name) for pattern in patterns)
-
         source = self._source
         if source.get("enabled") is False or name in self._vectors:
             return False
-        return is_in(source.get("includes") or ["*"]) and not is_in(source.get("excludes", ()))
+        return _is_in(name, source.get("includes") or ["*"]) and not _is_in(name, source.get("excludes", ()))
+
+    def may_change(self, name: str, sent: Any, held: Any) -> bool:
+        if self._changed is None:
+            return sent is None or held is None
+        return _is_in(name, self._changed)
 
     def adds(self, name: str, held: Any) -> bool:
         return False
@@ -50,6 +57,10 @@ class ElasticsearchStoredFields:
         if name in self._vectors and all(map(is_number, as_list(sent) + as_list(held))):
             return _same_vector(as_list(sent), as_list(held))
         return _same(as_list(sent), as_list(held))
+
+
+def _is_in(name: str, patterns: Sequence[str]) -> bool:
+    return any(matches(pattern, name) or matches(f"{pattern}.*", name) for pattern in patterns)
 
 
 def _vectors_in(mapping: Json, prefix: str = "") -> Iterator[str]:

@@ -2,16 +2,19 @@
 
 import itertools
 from collections.abc import Collection, Container, Iterator, Sequence
+from functools import cache, partial
 from typing import Any
 
+from rowferry.errors import PermanentError
 from rowferry.model.schema import Field, Record
 from rowferry.model.stats import Rejection
 from rowferry.targets.base import Hit, Wanted
 from rowferry.targets.search.encoding import FINGERPRINT, Encoded, Encoder
 from rowferry.targets.search.engine import IDS_AT_ONCE, NOT, Filters, Fingerprints
-from rowferry.targets.search.solr import encoding, query, replicas
+from rowferry.targets.search.solr import conf, encoding, query, replicas
 from rowferry.targets.search.solr.client import Client
 from rowferry.targets.search.solr.stored_fields import SolrStoredFields
+from rowferry.targets.search.solr.update_chain import UpdateChain, read_chain
 from rowferry.util.json_text import to_json
 
 # Solr visits every matching document for each page, so the ids of a large collection need large pages.
@@ -21,6 +24,7 @@ _IDS_IN_A_PAGE = 50_000
 class SolrDocuments:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._chain = cache(self._read_chain)
 
     def encoder(self, schema: Field) -> Encoder:
         return encoding.encoder(schema)
@@ -48,7 +52,14 @@ class SolrDocuments:
         return found
 
     def stored_fields(self, index: str, schema: Field) -> SolrStoredFields:
-        return SolrStoredFields(self._client.schemas.of(index), schema)
+        return SolrStoredFields(self._client.schemas.of(index), self._chain(index))
+
+    def _read_chain(self, index: str) -> UpdateChain | None:
+        try:
+            return read_chain(partial(conf.read, self._client, index))
+        except PermanentError:
+            # An account for documents may not read the config.
+            return None
 
     def refresh(self, index: str) -> None:
         self._client.commit(index)

@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
 from rowferry.errors import PermanentError
+from rowferry.model.schema import ANY_NAME
 from rowferry.targets.search.solr import xml_files
 
 # The processors that neither supply a field nor make one value of several.
@@ -14,6 +16,14 @@ _PLAIN = re.compile(
     r"|AddSchemaFields|TrimField|HTMLStripField|TruncateField|IgnoreCommitOptimize)Update(Request)?Processor"
     r"Factory"
 )
+# The processors that leave a document as it was sent, or whose work `SolrStoredFields` can follow.
+_FOLLOWED = re.compile(
+    r"(Log|Distributed|Run|Tolerant|RemoveBlankField|FieldNameMutating|NumFieldLimiting|Parse\w+Field|Nested"
+    r"|AddSchemaFields|IgnoreCommitOptimize|SkipExistingDocuments|DocBasedVersionConstraints)"
+    r"(Update)?(Request)?ProcessorFactory"
+)
+# The settings by which a processor names the fields that it writes.
+_WRITTEN = ("fieldName", "dest", "signatureField", "expirationFieldName")
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,11 @@ class UpdateChain:
     parses_dates: bool = False
     # The texts that the chain turns into booleans, in lower case.
     boolean_words: frozenset[str] = frozenset()
+    parses_texts: bool = False
+    # Patterns of the fields that it may add, change or remove.
+    changed: frozenset[str] = frozenset()
+    # Each is a regular expression, and what replaces it in the names of fields.
+    renames: tuple[tuple[str, str], ...] = ()
 
 
 def read_chain(read: xml_files.Reader) -> UpdateChain:
@@ -71,7 +86,24 @@ def read_chain(read: xml_files.Reader) -> UpdateChain:
             if setting.get("name") in ("trueValue", "falseValue")
             for word in setting.itertext()
         ),
+        parses_texts=any(name.startswith("Parse") for name in by_class),
+        changed=frozenset(name for each in processors for name in _changed_by(each)),
+        renames=tuple(
+            # Unlike Java, Python takes the dash after a class of characters for a range.
+            (re.sub(r"(\\[wds])-", r"\1\\-", _value(each, "pattern")), _value(each, "replacement"))
+            for each in processors
+            if "FieldNameMutating" in each.get("class", "")
+        ),
     )
+
+
+def _changed_by(processor: Element) -> Iterator[str]:
+    name = processor.get("class", "").rsplit(".", 1)[-1]
+    ignores_unknown = name == "IgnoreFieldUpdateProcessorFactory" and len(processor) == 0
+    if _FOLLOWED.fullmatch(name) or _fills_only_the_id(processor) or ignores_unknown:
+        return
+    settings = [each for each in processor if each.get("name") in _WRITTEN and each.tag != "lst"]
+    yield from [text.strip() for each in settings for text in each.itertext() if text.strip()] or [ANY_NAME]
 
 
 def _default_processors(elements: list[Element]) -> list[Element]:
