@@ -231,7 +231,8 @@ def run(
     from_key: Annotated[str | None, Option(metavar="KEY", help="Backfill from this key, inclusive.")] = None,
     to_key: Annotated[str | None, Option(metavar="KEY", help="Backfill up to this key, inclusive.")] = None,
     key: Annotated[
-        list[str] | None, Option("--key", metavar="KEY", help="Backfill this key. Can be repeated.")
+        list[str] | None,
+        Option("--key", metavar="KEY", help="Write this key's document again. Can be repeated."),
     ] = None,
     since: Annotated[
         datetime | None,

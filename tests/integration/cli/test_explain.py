@@ -95,7 +95,7 @@ def test_each_finding(rowferry, explain, steps, db, engine, name):
     db.run("UPDATE p SET price = 0 WHERE id IN (2, 8)")
     said = rowferry("run", name, "--mode", "audit", exits=1).output
     assert (
-        "8 in price" in said and "Of 2 that were compared: price in 2" in said and "offers.cost in 1" in said
+        "8 in price" in said and "Of 3 that were compared: price in 3" in said and "offers.cost in 1" in said
     )
 
 

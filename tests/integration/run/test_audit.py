@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 
+from rowferry.errors import PermanentError
 from rowferry.model import stats
 from rowferry.run.checks import audit
-from rowferry.run.checks.audit import AuditError
 from tests.integration.cli.test_explain import OFFERS, SHOP, STEPS
 from tests.integration.targets.search.own_schema.configsets import configset, write
 
@@ -20,10 +20,14 @@ def _shop(db):
     db.run(SHOP)
 
 
-def findings(ferry):
-    with pytest.raises(AuditError) as failure:
+def failure_of(ferry):
+    with pytest.raises(PermanentError, match="The audit found") as failure:
         ferry.run("audit")
-    return failure.value.total
+    return failure.value.__context__
+
+
+def findings(ferry):
+    return failure_of(ferry).total
 
 
 def differing(total):
@@ -64,9 +68,7 @@ def test_a_partial_update_is_found_and_the_command_mends_it(rowferry, db, engine
 @pytest.mark.engines("opensearch")
 def test_more_findings_than_can_be_listed(ferry, db, engine, name, monkeypatch):
     def cure():
-        with pytest.raises(AuditError) as failure:
-            ferry.run("audit")
-        return str(failure.value)
+        return str(failure_of(ferry))
 
     monkeypatch.setattr(audit, "KEYS_NAMED", 1)
     ferry.define(FLAT).run()
