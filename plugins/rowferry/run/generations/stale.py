@@ -1,0 +1,29 @@
+"""What a rollback does if its generation can't be caught up. It is the way out, so it still goes on."""
+
+import logging
+
+from rowferry.core.context import JobContext
+from rowferry.core.erasure import remove_gone
+from rowferry.core.wording import counted, time_in_words
+from rowferry.errors import RowferryError
+from rowferry.state.records import Generation
+
+log = logging.getLogger(__name__)
+
+MAY_BE_BACK = "Rows that were deleted since then may be searchable again."
+
+
+def remove_gone_rows(ctx: JobContext, earlier: Generation, *, allow_shrink: bool) -> str:
+    """Remove at least the documents that have no row, if that can be done, and say what came of it."""
+    try:
+        removed = remove_gone(ctx, earlier, allow_shrink=allow_shrink)
+    except RowferryError as error:
+        log.warning("%s may keep documents without a row: %s", earlier.name, error)
+        return MAY_BE_BACK
+    return f"It has lost what has no row any more, which was {counted(removed, 'document')}."
+
+
+def about_staleness(generation: Generation, why: str, *more: str) -> str:
+    since = time_in_words(generation.position.as_of) if generation.position else "it was last written"
+    lacks = f"{generation.name} was not caught up, and may lack every change since {since}."
+    return " ".join([lacks, *more, f"The cause: {why.removesuffix('.')}."])

@@ -1,0 +1,205 @@
+"""Failed checks, `hold`, `promote` and `rollback`."""
+
+import pytest
+
+from rowferry.errors import PermanentError
+from tests.support.following import Following, is_right
+from tests.support.variants import slow
+
+opensearch = pytest.mark.engines("opensearch")
+KETTLE = {"checks": [{"query": "s:kettle", "finds": ["1"]}]}
+
+
+def job(column, **source):
+    return {"table": "t", "columns": [column], "binlog": True, **source}
+
+
+@pytest.fixture
+def rows(db):
+    db.run("""CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, s TEXT);
+        INSERT INTO t VALUES (1, 1, 1, 'red kettle'), (2, 2, 2, 'blue pan'), (3, 3, 3, 'pot')""")
+
+
+@pytest.fixture
+def seen(engine, name):
+    def values(column):
+        return {id: document.get(column) for id, document in engine.documents(name).items()}
+
+    return values
+
+
+@pytest.mark.slow_on_solr
+def test_a_failed_check_keeps_readers_where_they_are_until_it_is_overruled(
+    db, rows, ferry, engine, name, seen
+):
+    live = ferry.define(job("s"), KETTLE).run().generation
+    ferry.define(job("s", where="id > 1"), KETTLE)
+    with pytest.raises(
+        PermanentError, match=f"Readers stay on {live}. `s:kettle` .*rowferry promote"
+    ) as failed:
+        ferry.run()
+    held = ferry.status().held
+    assert (engine.live(name), ferry.status().failed_checks[0] in str(failed.value)) == (live, True)
+
+    db.run("UPDATE t SET s = 'old kettle' WHERE id = 1")
+    with pytest.raises(PermanentError, match=f"{held} failed 1 check"):
+        ferry.run()
+    assert (engine.generations(name), seen("s")["1"]) == (sorted([live, held]), "old kettle")
+
+    assert ferry.run("promote").generation == held
+    assert (sorted(seen("s")), ferry.status().held, ferry.status().previous) == (["2", "3"], None, live)
+
+
+@pytest.mark.slow_on_solr
+def test_hold_promote_and_roll_back_under_writes(db, rows, ferry, engine, name, seen):
+    first = ferry.define(job("a")).run().generation
+    held = ferry.define(job("b")).run("rebuild", hold=True)
+    assert (held.is_held, seen("a")) == (True, {"1": 1, "2": 2, "3": 3})
+
+    db.run("UPDATE t SET a = 8, b = 9 WHERE id = 1; DELETE FROM t WHERE id = 2")
+    assert (ferry.run().mode, seen("a")) == ("sync", {"1": 8, "3": 3})
+    assert ferry.run("promote").total.read == 1
+    assert (engine.live(name), seen("b")) == (held.generation, {"1": 9, "3": 3})
+    with pytest.raises(PermanentError, match="No generation is held"):
+        ferry.run("promote")
+
+    db.run("UPDATE t SET a = 7 WHERE id = 1; SET sql_log_bin = 0; DELETE FROM t WHERE id = 3")
+    assert ferry.run("rollback").stale is None
+    assert (engine.live(name), seen("a")) == (first, {"1": 7})
+    assert ferry.define(job("a")).run().total.read == 0
+
+
+@pytest.mark.slow_on_solr
+def test_a_rollback_brings_nobody_back_without_the_log(db, rows, ferry, seen):
+    ferry.define(job("a", binlog=False)).run()
+    db.run("DELETE FROM t WHERE id = 2; UPDATE t SET a = 5 WHERE id = 3")
+    ferry.define(job("b", binlog=False)).run()
+    ferry.run("rollback")
+    assert seen("a") == {"1": 1, "3": 5}
+
+
+@opensearch
+@pytest.mark.parametrize("when", ["before", slow("meanwhile")])
+def test_a_rollback_whose_job_no_longer_works_still_removes_deleted_rows(db, rows, ferry, seen, when):
+    ferry.define(job("a")).run()
+    ferry.define(job("b")).run()
+    db.run("DELETE FROM t WHERE id = 2")
+    run = ferry.start("rollback") if when == "meanwhile" else None
+    db.run("ALTER TABLE t DROP a")
+    outcome = (run or ferry.start("rollback")).finish()
+    assert seen("a") == {"1": 1, "3": 3}
+    assert "was not caught up" in outcome.stale
+    assert ferry.status().outcome.stale == outcome.stale
+
+
+@opensearch
+def test_the_guard_judges_a_switch_by_what_readers_would_lose(db, ferry, engine, name):
+    db.run("""CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT);
+        INSERT INTO t WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 900)
+        SELECT i, i, i FROM n""")
+    ferry.define(job("a")).run()
+    second = ferry.define(job("b")).run().generation
+    db.run("DELETE FROM t WHERE id > 300")
+    with pytest.raises(PermanentError, match='"mode": "rollback", "allow_shrink": true'):
+        ferry.run("rollback")
+    assert (engine.live(name), engine.count(name)) == (second, 900)
+
+    ferry.run(allow_shrink=True)
+    assert (ferry.run("rollback").total.deleted, engine.count(name)) == (600, 300)
+
+
+@opensearch
+@pytest.mark.parametrize("when", ["load", slow("verify"), "publish"])
+def test_a_sync_during_a_promotion_is_not_undone(db, rows, ferry, seen, when):
+    ferry.define(job("a")).run()
+    ferry.define(job("b")).run(hold=True)
+    promotion = ferry.start("promote")
+    for step in ("load", "verify", "publish"):
+        if step == when:
+            db.run("DELETE FROM t WHERE id = 2; UPDATE t SET a = 4, b = 4 WHERE id = 3")
+            ferry.run()
+        getattr(promotion, step)()
+    assert seen("b") == {"1": 1, "3": 4}
+    assert promotion.publish().mode == "promote"
+
+
+@opensearch
+@pytest.mark.slow
+def test_only_the_last_held_generation_stays_and_only_for_its_own_job(rows, ferry, engine, name):
+    live = ferry.define(job("a")).run().generation
+    ferry.define(job("b")).run(hold=True)
+    held = ferry.define(job("s")).run(hold=True).generation
+    assert ferry.define(job("a")).run().mode == "sync"
+    assert engine.generations(name) == sorted([live, held])
+    with pytest.raises(PermanentError, match=f"The job has changed since {held} was built"):
+        ferry.run("promote")
+
+    rebuilt = ferry.run("rebuild").generation
+    assert (engine.generations(name), ferry.status().held) == (sorted([live, rebuilt]), None)
+
+
+@opensearch
+@pytest.mark.slow
+def test_clearing_verify_after_mending_a_check_publishes(rows, ferry, engine, name):
+    run = ferry.define(job("s"), {"checks": [{"query": "s:ketle", "at_least": 1}]}).start().load()
+    with pytest.raises(PermanentError, match="No generation is live yet"):
+        run.verify()
+    with pytest.raises(PermanentError, match="failed 1 check"):
+        ferry.run()
+    ferry.define(job("s"), KETTLE)
+    assert run.verify().publish().generation == engine.live(name)
+    assert ferry.status().held is None
+
+
+@pytest.mark.slow
+def test_a_take_over_can_be_held(rows, ferry, engine, name, seen):
+    engine.create(f"{name}_old")
+    engine.alias(name, f"{name}_old")
+    held = ferry.define(job("a")).run(take_over=True, hold=True).generation
+    with pytest.raises(PermanentError, match=f"rowferry promote {name}`, which makes the held {held} live"):
+        ferry.run()
+    ferry.run("promote")
+    assert seen("a") == {"1": 1, "2": 2, "3": 3}
+    assert "did not make" in ferry.run("rollback").stale
+    assert engine.live(name) == f"{name}_old"
+
+
+@pytest.mark.slow
+def test_a_follower_goes_through_a_hold_a_promotion_and_a_rollback(db, rows, ferry, engine, name, seen):
+    ferry.define(job("a"), follow=True, auto_rebuild=False).run()
+    with Following(ferry) as following:
+        ferry.define(job("b"), follow=True, auto_rebuild=False)
+        following.reload()
+        ferry.run(hold=True)
+        for column, value, mode in (("a", 5, "promote"), ("b", 6, "rollback"), ("a", 7, None)):
+            db.run(f"UPDATE t SET a = {value}, b = {value} WHERE id = 1")
+            following.until(lambda column=column, value=value: seen(column)["1"] == value)
+            if mode:
+                ferry.run(mode)
+                assert seen("b" if column == "a" else "a")["1"] == value
+    assert is_right(ferry.define(job("a"), follow=True))
+
+
+@opensearch
+def test_the_commands_say_what_is_live_and_how_to_go_on(rows, rowferry, engine, name):
+    rowferry.define(job("a"))
+    live = rowferry.json("run", name)["generation"]
+    rowferry.define(job("b"))
+    said = rowferry("run", name, "--hold").output
+    held = rowferry.json("status", name)[0]["held"]
+    advice = (
+        f"{held} is held, and is not live. Readers stay on {live}. `rowferry promote {name}` makes it live."
+    )
+    assert (advice in said, "now leads" in said, advice in rowferry("status", name).output) == (
+        True,
+        False,
+        True,
+    )
+    assert rowferry.json("check", name)[0]["next_mode"] == "sync"
+    assert f"now leads to {held}" in rowferry("promote", name).output
+
+
+@opensearch
+def test_only_generations_can_be_held(rows, ferry):
+    with pytest.raises(PermanentError, match="can't hold a rebuild"):
+        ferry.define(job("a"), {"in_place": True}).run(hold=True)
