@@ -15,6 +15,7 @@ from pydantic.fields import FieldInfo
 
 from dev.paths import ROOT
 from rowferry.job.base import Spec
+from rowferry.job.checks import CheckSpec
 from rowferry.job.connectors import SOURCE_SPECS, TARGET_SPECS
 from rowferry.job.fields import FieldSpec
 from rowferry.job.json_schema import FILE_NAME, job_schema
@@ -32,6 +33,7 @@ GUIDES = {
     "auto_rebuild": "reference/modes.md#auto",
     "binlog": "guides/following.md",
     "changed": "reference/modes.md#what-catches-what",
+    "checks": "reference/job-file.md#checks",
     "deletes": "guides/deletes.md#deletes",
     "embed": "guides/embedding.md",
     "follow": "guides/following.md",
@@ -67,6 +69,7 @@ def tables() -> dict[str, Keys]:
         "step options": dict(_step_options()),
         "embed": keys_of(EmbedSpec),
         "field": keys_of(FieldSpec),
+        "check": keys_of(CheckSpec),
         **{f"source.{name}": keys_of(model) for name, model in SOURCE_SPECS.items()},
         # The other targets inherit `id` only to refuse it.
         **{

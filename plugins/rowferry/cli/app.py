@@ -153,7 +153,7 @@ def check(
     """Check job files and both of their ends.
 
     Prints the next run's mode, the splits of a rebuild, the SQL and the indexes that the database lacks.
-    Changes nothing.
+    Tries target.checks on the live index. Changes nothing.
     """
     from rowferry.cli.check import check_jobs
     from rowferry.cli.jobs import find_include

@@ -22,7 +22,7 @@ from rowferry.job.synonyms import read_synonyms
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.scopes import AllKeys
 from rowferry.run.checks.proof import repeated_ids
-from rowferry.run.checks.queries import CheckResult, checks_of, try_checks
+from rowferry.run.checks.queries import CheckResult, try_checks
 from rowferry.run.plan import check_source_and_target, read_plan_of
 from rowferry.run.planning.mode_choice import choose, why_a_rebuild_is_due
 from rowferry.run.planning.schema_review import review
@@ -142,7 +142,7 @@ def _check_servers(ctx: JobContext, finding: Finding) -> None:
 def _try_checks(ctx: JobContext, live: Generation | None, finding: Finding) -> None:
     """Run target.checks on the live generation. A failure is an error unless a rebuild may mend it."""
     if not (live and live.is_readable):
-        if checks_of(ctx):
+        if ctx.job.checks:
             finding.advice.append("Its `checks` were not tried, since no live generation can be searched.")
         return
     finding.checks = try_checks(ctx, live.name)

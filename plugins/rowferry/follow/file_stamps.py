@@ -1,5 +1,6 @@
 """Tells when files have changed and come to rest, without reading them."""
 
+from collections.abc import Collection
 from pathlib import Path
 from stat import S_ISDIR
 
@@ -36,3 +37,9 @@ class Stamps:
         before, first = self._changed, self._first.copy()
         self._changed = {path: now for path, stamp in first.items() if (now := stamp_of(path)) != stamp}
         return bool(self._changed) and self._changed == before
+
+    def excuse(self, paths: Collection[Path]) -> bool:
+        """Take the change that `have_changed` saw as none, if it is of these files alone. Tell if it is."""
+        if is_theirs := bool(self._changed) and self._changed.keys() <= {*paths}:
+            self._first |= self._changed
+        return is_theirs

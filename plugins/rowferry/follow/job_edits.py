@@ -3,8 +3,8 @@
 import importlib
 import time
 import traceback
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from rowferry.core.context import JobContext
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.follow.code_edits import CodeEdits
 from rowferry.follow.file_stamps import CHECK_INTERVAL, Stamps, stamp_of
+from rowferry.job.checks import CheckSpec
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job
 from rowferry.job.model import Job
@@ -54,6 +55,17 @@ class _Loaded:
     value: JobContext | RowferryError
     follower: str | None
     stamps: Stamps
+    # As the file has them now. The context may have earlier ones.
+    checks: Sequence[CheckSpec] = ()
+
+
+def _only_checks_differ(before: _Loaded, now: _Loaded) -> bool:
+    old, new = before.value, now.value
+    if not (isinstance(old, JobContext) and isinstance(new, JobContext)) or before.checks == now.checks:
+        return False
+    apart = {"target": {"checks"}}
+    # As text, since the order of children and fields matters.
+    return repr(old.job.model_dump(exclude=apart)) == repr(new.job.model_dump(exclude=apart))
 
 
 class WatchedJobs:
@@ -117,6 +129,14 @@ class WatchedJobs:
                 not known or is_stale or files != before.get(name, []) or known.stamps.have_changed()
             )
             loaded[name] = known if known and not is_outdated else self._load(name, files, known)
+            # A follower runs no checks, and the runs that it asks for read the job anew.
+            if (
+                known
+                and not is_stale
+                and _only_checks_differ(known, loaded[name])
+                and known.stamps.excuse(files)
+            ):
+                loaded[name] = replace(known, checks=loaded[name].checks)
         self._loaded = loaded
         self.latest = {
             name: one.value
@@ -135,7 +155,9 @@ class WatchedJobs:
             follower = known.follower if known else None
             return _Loaded(error, follower or SalvagedJob.of_files(files).follower_name(name), stamps)
         include = _RecordingInclude(self._include.folder, stamps=stamps, code=self._code)
-        return _Loaded(JobContext(name, job, self._connections, include), job.follower_name(name), stamps)
+        return _Loaded(
+            JobContext(name, job, self._connections, include), job.follower_name(name), stamps, job.checks
+        )
 
     def _read(self, name: str, files: list[Path]) -> Job:
         if name in self._given:

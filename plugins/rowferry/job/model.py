@@ -10,6 +10,7 @@ from xxhash import xxh32_hexdigest
 
 from rowferry.errors import PermanentError, suggest
 from rowferry.job.base import MAX_DURATION, Duration, Spec, Text, as_duration
+from rowferry.job.checks import CheckSpec
 from rowferry.job.connectors import SOURCE_SPECS, TARGET_SPECS, SourceSpec, TargetSpec
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.steps import StepSpec
@@ -218,6 +219,10 @@ class Job(Spec):
         """A hash of the shards' connections and tables, or '' for a job without shards."""
         source = self.source
         return source.shards_digest() if isinstance(source, SqlSourceSpec) and source.is_sharded else ""
+
+    @property
+    def checks(self) -> list[CheckSpec]:
+        return self.target.checks if isinstance(self.target, SearchTargetSpec) else []
 
     @property
     def is_sharded(self) -> bool:

@@ -25,7 +25,7 @@ def embeds_a_query(query: str) -> bool:
 
 
 def with_explicit_negation(query: str) -> str:
-    """Put `*:*` before the clauses of each group that only excludes. Lucene finds nothing for such a group."""
+    """Put `*:*` at the start of each group that only excludes, for which Lucene finds nothing."""
     outline, starts = _masked(query), []
     while group := _INNERMOST_GROUP.search(outline):
         starts += [group.start(1)] * _only_excludes(group[1])

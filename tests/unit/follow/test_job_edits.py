@@ -75,6 +75,23 @@ def test_a_file_is_not_read_while_it_is_being_written(watched, tmp_path):
     assert watched.on_disk("a").page_size == watched.current()["a"].job.page_size == 77
 
 
+def test_an_edit_of_checks_alone_renews_no_job(watched, tmp_path):
+    def edit(query, **more):
+        checks = [{"query": query, "at_least": 1}]
+        write_job(tmp_path, "a", JOB | {"target": JOB["target"] | {"checks": checks}} | more)
+        return settled(watched)["a"]
+
+    before = watched.current()["a"]
+    (tmp_path / "synonyms.txt").write_text("a, b")
+    before.include.text("synonyms.txt")
+    assert edit("kettle") is edit("pan") is settled(watched)["a"] is before
+    assert watched.on_disk("a").checks[0].query == "pan"
+
+    (tmp_path / "synonyms.txt").write_text("a, b, c")
+    assert (renewed := edit("lamp")) is not before
+    assert edit("rug", page_size=7) is not renewed
+
+
 def test_a_broken_job_stays_as_its_error_until_it_is_mended(watched, tmp_path):
     (tmp_path / "jobs/a.yaml").write_text("source: [")
     error = settled(watched)["a"]

@@ -41,7 +41,7 @@ def failed_checks(ctx: JobContext, generation: str, live: str | None) -> list[st
 
     Without a `live` generation, the foreign index that is being taken over stands in for it.
     """
-    if not (checks := checks_of(ctx)):
+    if not (checks := ctx.job.checks):
         return []
     live = _readers_index(ctx, live)
     return [failure for check in checks if (failure := _failure(ctx, check, generation, live))]
@@ -49,11 +49,7 @@ def failed_checks(ctx: JobContext, generation: str, live: str | None) -> list[st
 
 def try_checks(ctx: JobContext, live: str) -> list[CheckResult]:
     """Run the job's checks on the live generation, where `within` has nothing to compare."""
-    return [_run(ctx, check, live) for check in checks_of(ctx)]
-
-
-def checks_of(ctx: JobContext) -> list[CheckSpec]:
-    return ctx.job.target.checks if isinstance(ctx.job.target, SearchTargetSpec) else []
+    return [_run(ctx, check, live) for check in ctx.job.checks]
 
 
 def _readers_index(ctx: JobContext, live: str | None) -> str | None:

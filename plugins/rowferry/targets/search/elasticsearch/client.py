@@ -136,6 +136,8 @@ def reason_of(error: Any) -> str:
         return str(error)
     # A preview may be the whole value, which would crowd out the cause.
     reason = _LONG_PREVIEW.sub(r"\1...'", str(error.get("reason")))
-    inner = error.get("caused_by")
+    inner = error.get("caused_by") or next(
+        (each.get("reason") for each in error.get("failed_shards", ())), None
+    )
     cause = f" ({reason_of(inner)})" if inner and str(inner.get("reason")) not in reason else ""
     return f"{error['type']}: {reason}{cause}"

@@ -67,7 +67,9 @@ def lucene_request(client: Client, index: str, text: str, parents: list[str]) ->
         declared, names = client.schemas.of(index), re.findall(r"[\w.-]+", str(fields))
         if default := next((name for name in names if _text_type(declared.find(name))), None):
             client.search(index, query=text, df=default, rows=0)
-    parser, text = "edismax" if fields else "lucene", with_explicit_negation(text)
+    parser = "edismax" if fields else "lucene"
+    # Beside a parenthesis, edismax takes `*:*` for a word.
+    text = with_explicit_negation(text).replace("(*:*", "( *:*").replace("*:*)", "*:* )")
     if not parents:
         return _AS_WRITTEN | {"query": text, "defType": parser}
     filters = {f"rowferry_filter{number}": each for number, each in enumerate(parents)}
