@@ -1,6 +1,8 @@
 """`rowferry check`: what is wrong with each job, and what a run of it would do."""
 
 import re
+from contextlib import closing
+from functools import partial
 from textwrap import indent
 
 from msgspec import Struct, field
@@ -23,9 +25,11 @@ from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.scopes import AllKeys
 from rowferry.run.checks.proof import repeated_ids
 from rowferry.run.checks.queries import CheckResult, try_checks
-from rowferry.run.plan import check_source_and_target, read_plan_of
+from rowferry.run.planning.as_built import as_built
 from rowferry.run.planning.mode_choice import choose, why_a_rebuild_is_due
 from rowferry.run.planning.schema_review import review
+from rowferry.run.planning.source_check import check_source_and_target
+from rowferry.run.planning.splits import read_plan_of
 from rowferry.state.records import Generation
 
 MAX_SPLITS_SHOWN = 20
@@ -134,6 +138,14 @@ def _check_servers(ctx: JobContext, finding: Finding) -> None:
         finding.advice.append(read_plan.excess)
     _try_checks(ctx, live, finding)
     finding.unseen, finding.untraced = read_plan.unseen, read_plan.untraced
+    if built := as_built(ctx, RunParams(), live):
+        with closing(built.ctx) as stored:
+            if built.fails:
+                raise PermanentError(built.why)
+            finding.advice.append(built.why)
+            finding.next_mode, *_ = choose(stored, RunParams(), live, partial(read_plan_of, stored))
+            finding.next_mode_reason = "the live generation is kept up as it was built"
+        return
     finding.next_mode, finding.next_mode_reason, *_ = choose(
         ctx, RunParams(), live, lambda scope: read_plan if scope == AllKeys() else read_plan_of(ctx, scope)
     )

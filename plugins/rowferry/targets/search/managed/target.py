@@ -80,6 +80,9 @@ class SearchTarget(SearchIndex):
     def held(self) -> Generation | None:
         return _latest_held(self._catalog.all(), self.live())
 
+    def reopen(self, generation: Generation) -> None:
+        self._alias_manager.reopen(generation)
+
     def create(self, schema: Field, state: State) -> str:
         name = self._catalog.new_name()
         if self._takes_over and self._catalog.foreign_indexes():
@@ -171,6 +174,9 @@ class SearchTarget(SearchIndex):
                 with contextlib.suppress(RefusedError):
                     self.generations.drop(name)
         return dropped
+
+    def forget_dropped(self) -> None:
+        self._ledger(_FAILURE).clear_others(lambda: self.generations.names(self._catalog.prefix))
 
     def close(self) -> None:
         self.generations.close()
