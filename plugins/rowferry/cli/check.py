@@ -139,11 +139,11 @@ def _check_servers(ctx: JobContext, finding: Finding) -> None:
     _try_checks(ctx, live, finding)
     finding.unseen, finding.untraced = read_plan.unseen, read_plan.untraced
     if built := as_built(ctx, RunParams(), live):
-        with closing(built.ctx) as stored:
+        with closing(built.ctx) as own:
             if built.fails:
                 raise PermanentError(built.why)
             finding.advice.append(built.why)
-            finding.next_mode, *_ = choose(stored, RunParams(), live, partial(read_plan_of, stored))
+            finding.next_mode, *_ = choose(own, RunParams(), live, partial(read_plan_of, own))
             finding.next_mode_reason = "the live generation is kept up as it was built"
         return
     finding.next_mode, finding.next_mode_reason, *_ = choose(

@@ -154,6 +154,7 @@ def test_with_an_own_configset_and_plain_children(ferry, db):
     assert "Cannot parse" in results["(red"].error
 
 
+@pytest.mark.slow
 @pytest.mark.engines("opensearch")
 def test_the_command_fails_for_a_check_unless_a_rebuild_is_due(rowferry, db, name):
     db.run(SHOP)
