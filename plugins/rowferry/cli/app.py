@@ -183,6 +183,26 @@ def preview(
 
 
 @app.command()
+def diff(
+    name: Name,
+    compares_all: Annotated[bool, Option("--all", help="Compare every document, and not a sample.")] = False,
+    as_json: Json = False,
+    include: Folder = None,
+) -> None:
+    """Show how the job's documents would differ from the live ones.
+
+    Builds them from the job as it is on disk, and counts those that are added, removed and changed, by field.
+    Writes nothing. The exit code is 3 if any differ.
+    """
+    from rowferry.cli.diff import show_diff
+    from rowferry.cli.jobs import find_include, open_job
+
+    with open_job(find_include(include), name) as ctx:
+        differs = show_diff(ctx, compares_all, as_json)
+    raise typer.Exit(3 if differs else 0)
+
+
+@app.command()
 def explain(
     name: Name,
     key: Annotated[str, Argument(metavar="KEY", help="A row's key, or a document's id.")],

@@ -1,11 +1,8 @@
 """`rowferry explain`: why one document is wrong, or missing."""
 
-from typing import Any
-
 from rowferry.cli import output
 from rowferry.core.context import JobContext
 from rowferry.inspect.explain import Explanation, Finding, explain
-from rowferry.util.json_text import to_lenient_json
 
 MAX_VALUE_LENGTH = 200
 _WITHOUT_A_DOCUMENT = (Finding.NO_ROW, Finding.LEFT_OUT, Finding.DROPPED)
@@ -40,19 +37,9 @@ def _show(explanation: Explanation) -> None:
         if each["index"] is each["source"] is None:
             output.say("    The index's vector is of another text or model.")
         else:
-            held, wanted = _excerpts(each["index"], each["source"])
+            held, wanted = output.excerpts(each["index"], each["source"], MAX_VALUE_LENGTH)
             output.say(f"    index:  {held}\n    source: {wanted}")
     if explanation.in_index and explanation.mended_by and not explanation.differences:
         output.say("No field that the index gives back differs, but the document's fingerprint does.")
     if explanation.not_compared:
         output.say(f"The index does not give back {', '.join(explanation.not_compared)}.")
-
-
-def _excerpts(*values: Any) -> list[str]:
-    """Format the values, and cut long ones to the part around their first difference."""
-    texts = ["(none)" if value is None else to_lenient_json(value).decode() for value in values]
-    first = next((at for at, pair in enumerate(zip(*texts, strict=False)) if len({*pair}) > 1), None)
-    first = min(map(len, texts)) if first is None else first
-    start = max(0, first - MAX_VALUE_LENGTH // 4) if max(map(len, texts)) > MAX_VALUE_LENGTH else 0
-    end = start + MAX_VALUE_LENGTH
-    return [f"{'…' * bool(start)}{text[start:end]}{'…' * (len(text) > end)}" for text in texts]

@@ -46,6 +46,16 @@ def say_json(value: Any) -> None:
     print(printable(msgspec.json.format(to_lenient_json(value), indent=2).decode()))
 
 
+def excerpts(one: Any, other: Any, length: int) -> list[str]:
+    """Format two values, and cut long ones to the part around their first difference."""
+    texts = ["(none)" if value is None else to_lenient_json(value).decode() for value in (one, other)]
+    first = next((at for at, pair in enumerate(zip(*texts, strict=False)) if len({*pair}) > 1), None)
+    first = min(map(len, texts)) if first is None else first
+    start = max(0, first - length // 4) if max(map(len, texts)) > length else 0
+    end = start + length
+    return [f"{'…' * bool(start)}{text[start:end]}{'…' * (len(text) > end)}" for text in texts]
+
+
 def say_what_is_next(name: str) -> None:
     say(f"Next: `rowferry preview {name}` shows a few documents, and `rowferry run {name}` loads all.")
 

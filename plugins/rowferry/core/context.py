@@ -12,6 +12,7 @@ from rowferry.core.definition import Definition
 from rowferry.errors import PermanentError, RowferryError, TransientError, with_retries
 from rowferry.job.include import Include
 from rowferry.job.model import Job
+from rowferry.job.steps import StepSpec
 from rowferry.model.connections import Connections
 from rowferry.model.keys import Ids, Key
 from rowferry.model.modes import Mode
@@ -85,9 +86,9 @@ class JobContext:
     def pipeline(self) -> Pipeline:
         return self.pipeline_for(self.source.schema)
 
-    def pipeline_for(self, schema: Field) -> Pipeline:
-        target = self.job.target
-        return Pipeline(self.job.transform, target.field_specs(), schema, self.include, target.is_searched)
+    def pipeline_for(self, schema: Field, steps: Sequence[StepSpec] = ()) -> Pipeline:
+        target, steps = self.job.target, steps or self.job.transform
+        return Pipeline(steps, target.field_specs(), schema, self.include, target.is_searched)
 
     @cached_property
     def ids(self) -> Ids:

@@ -36,14 +36,18 @@ class Definition:
         numbered = {str(number): step for number, step in enumerate(steps, 1)}
         return leaves({"source": source, "transform": numbered, "target": target})
 
-    def changes_since(self, described: Mapping[str, str]) -> str:
-        """Describe what differs from an earlier `described`. Empty if that was not stored."""
+    def changes(self, described: Mapping[str, str]) -> list[str]:
+        """Describe each part that differs from an earlier `described`. Empty if that was not stored."""
         now = self.described
-        changes = [
+        return [
             _change(path, described.get(path), now.get(path))
             for path in {**described, **now}
             if described and described.get(path) != now.get(path)
         ]
+
+    def changes_since(self, described: Mapping[str, str]) -> str:
+        """Join the first `changes` into one clause."""
+        changes = self.changes(described)
         more = len(changes) - MAX_CHANGES_SHOWN
         return "; ".join(changes[:MAX_CHANGES_SHOWN] + ([f"and {more} more"] if more > 0 else []))
 

@@ -211,6 +211,14 @@ class Tracing(Protocol):
 
 
 @runtime_checkable
+class Sampled(Protocol):
+    """A source that can pick keys from all over its range, without sending the others."""
+
+    def sample(self, size: int) -> dict[Key, float]:
+        """Return about `size` keys, each with the number of rows that it stands for."""
+
+
+@runtime_checkable
 class Lookup(Protocol):
     """A source that can also be asked about single keys, and so can be compared with an index."""
 

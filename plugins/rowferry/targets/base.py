@@ -298,6 +298,12 @@ class Searchable(Protocol):
     def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
         """Fetch the batch's documents whole, and compare them value by value."""
 
+    def own_ids(self, generation: str) -> Iterator[list[str]]:
+        """List the ids of the job's documents that readers see, under any of its definitions."""
+
+    def sample_ids(self, generation: str, size: int) -> list[str]:
+        """Return `size` of `own_ids`, each as likely as any other."""
+
     def hidden_fields(self, generation: str, schema: Field) -> list[str]:
         """Name the fields that it does not give back under their own names."""
 

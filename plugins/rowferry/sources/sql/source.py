@@ -19,6 +19,7 @@ from rowferry.sources.sql import tail, target_overlap
 from rowferry.sources.sql.connection import SourceConnection, modes_of
 from rowferry.sources.sql.dialects.columns import Column
 from rowferry.sources.sql.reading import key_ranges
+from rowferry.sources.sql.reading.sampling import sample
 from rowferry.sources.sql.reading.splits import list_splits
 from rowferry.sources.sql.relations import definition
 from rowferry.sources.sql.relations.field_names import with_sampled_names
@@ -32,6 +33,9 @@ from rowferry.sources.tail import Point, Postpone, ServerDownError, Tail
 from rowferry.util.session_pool import SessionPool
 
 T = TypeVar("T")
+
+# Of one shard.
+_SMALLEST_SAMPLE = 10
 
 
 def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
@@ -186,6 +190,14 @@ class SqlSource:
             root, origin = shard.key_reader
             for keys in root.every_key(origin):
                 yield [shard.prefix + key for key in keys] if shard.prefix else keys
+
+    def sample(self, size: int) -> dict[Key, float]:
+        share = max(size // len(self._shards), _SMALLEST_SAMPLE)
+        return {
+            shard.prefix + key: rows
+            for shard in self._shards
+            for key, rows in sample(shard.root.keys(), share).items()
+        }
 
     def may_repeat_keys(self) -> bool:
         return bool(self._digest) and not self._prefix_size

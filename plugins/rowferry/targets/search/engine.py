@@ -85,6 +85,9 @@ class Documents(Protocol):
 
     def scan(self, index: str, filters: Filters | None = None) -> Iterator[list[str]]: ...
 
+    def sample(self, index: str, filters: Filters, size: int) -> list[str]:
+        """Return ids that are picked evenly, and the same ones while the index does not change."""
+
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]: ...
 
     def search(self, index: str, filters: Filters) -> Iterator[list[Record]]: ...

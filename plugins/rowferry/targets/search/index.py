@@ -169,6 +169,14 @@ class SearchIndex(ABC):
             raise PermanentError(f"'{self._spec.name}' has no documents of this job yet. Run the job first.")
         return self.documents.top_hits(self._spec.name, wanted, limit, filters)
 
+    def own_ids(self, generation: str) -> Iterator[list[str]]:
+        filters = self.own_documents()
+        return iter(()) if filters is None else self.documents.scan(generation, filters)
+
+    def sample_ids(self, generation: str, size: int) -> list[str]:
+        filters = self.own_documents()
+        return [] if filters is None else self.documents.sample(generation, filters, size)
+
     def vectors(
         self, generation: str, ids: Sequence[str], digests: Collection[str]
     ) -> dict[str, list[float]]:

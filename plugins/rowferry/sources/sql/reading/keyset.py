@@ -106,6 +106,11 @@ class KeySet:
         """Count the keys. If the filter fails for some row, count the rows without it."""
         return int(self._or_unfiltered(lambda keys: keys._rows("SELECT COUNT(*)", self.conditions))[0][0])
 
+    def ends(self) -> Row:
+        """Return the least and the greatest value of the key's first column, without the filter."""
+        column = self.key.columns[0].sql
+        return replace(self, filter=None)._rows(f"SELECT MIN({column}), MAX({column})", self.conditions)[0]
+
     def first(self, count: int, lower: Sequence[str] | None, upper: Sequence[str] | None) -> list[Key]:
         """Return the first `count` keys in (lower, upper]."""
         ending = f" ORDER BY {self.key.order}{self.db.limit(count)}"

@@ -118,6 +118,12 @@ class ElasticsearchDocuments:
         for hits in self._scroll(index, filters, {"_source": False}):
             yield [hit["_id"] for hit in hits]
 
+    def sample(self, index: str, filters: Filters, size: int) -> list[str]:
+        by_chance = {"random_score": {"seed": 0, "field": "_seq_no"}, "boost_mode": "replace"}
+        request = {"query": {"function_score": {"query": query_of(filters), **by_chance}}, "_source": False}
+        answer = self._search(index, request | {"size": min(size, self._page_size(index))})
+        return [hit["_id"] for hit in answer["hits"]["hits"]]
+
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]:
         pages = self._scroll(index, None, _only(FINGERPRINT), f"{_IDS_ONLY},hits.hits.fields")
         return (_doc_values(FINGERPRINT, hits) for hits in pages)

@@ -69,6 +69,12 @@ class SolrDocuments:
         for found in self._scan(index, filters, key, _IDS_IN_A_PAGE):
             yield [str(document[key]) for document in found]
 
+    def sample(self, index: str, filters: Filters, size: int) -> list[str]:
+        # A fingerprint is a hash that covers the id, so its order is a random one.
+        key, queries = self.unique_key(index), self._filter_queries(index, filters)
+        answer = self._search(index, fq=queries, fl=key, sort=f"{FINGERPRINT} asc", rows=size)
+        return [str(document[key]) for document in answer["response"]["docs"]]
+
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]:
         key = self.unique_key(index)
         for found in self._scan(index, None, f"{key},{FINGERPRINT}", _IDS_IN_A_PAGE):

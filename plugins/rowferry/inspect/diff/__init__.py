@@ -1,0 +1,1 @@
+"""How the documents of the job as it is on disk would differ from the live ones. Nothing here writes."""
