@@ -17,7 +17,7 @@ MAX_LISTED = 15
 _SIGNS = {Change.ADDED: "+", Change.REMOVED: "-"}
 _STYLES = {"+": "green", "-": "red", "!": "yellow"}
 # The parts of a definition that may change searches, and no stored value.
-_OF_SEARCHES = ("target.fields", "target.synonyms", "target.schema", "target.order", "target.revision")
+_OF_SEARCHES = re.compile(r"target\.(fields|synonyms|schema|order|revision)|source\S*\.nested ")
 # What could end a line or a Markdown fence.
 _BREAKS = re.compile(r"[\n\u2028\u2029]|`(?=``)")
 
@@ -78,7 +78,7 @@ def _definition(report: Report) -> Iterator[str]:
         yield from (f"  {change}" for change in changes[:MAX_LISTED])
         if more := changes[MAX_LISTED:]:
             yield f"  and {len(more):,} more"
-    if any(change.startswith(_OF_SEARCHES) for change in changes):
+    if any(map(_OF_SEARCHES.match, changes)):
         yield "How fields are indexed or searched has changed, so searches may differ where values do not."
     if not report.next_mode:
         yield f"The next run fails: {output.explained(report.next_mode_reason)}"
@@ -100,7 +100,7 @@ def _limits(report: Report) -> Iterator[str]:
     else:
         yield f"Compared in full: {counted(rows.total, 'row')}, {counted(documents.total, 'live document')}."
     if report.known_rejects.found:
-        yield f"Not counted: {_number(report.known_rejects)} that `rowferry rejects {report.job}` lists already."
+        yield f"Not counted: {_number(report.known_rejects)} that `rowferry rejects` lists already."
     if report.not_compared:
         yield f"The index does not give back {', '.join(report.not_compared)}."
     if report.differs and documents.total:

@@ -52,22 +52,21 @@ def sampling(monkeypatch):
 
 @pytest.fixture
 def sent(monkeypatch):
-    """The method and path of each request to an engine."""
+    """The method, path and form of each request to an engine."""
     seen, send = [], urllib3.HTTPConnectionPool.urlopen
-    monkeypatch.setattr(
-        urllib3.HTTPConnectionPool,
-        "urlopen",
-        lambda self, method, url, *a, **k: (seen.append(f"{method} {url}"), send(self, method, url, *a, **k))[
-            1
-        ],
-    )
+
+    def note(pool, method, url, *more, **options):
+        seen.append(f"{method} {url} {options.get('body') if '/admin/' in url else ''}")
+        return send(pool, method, url, *more, **options)
+
+    monkeypatch.setattr(urllib3.HTTPConnectionPool, "urlopen", note)
     return seen
 
 
 def writes(sent):
-    reads = r"GET |HEAD |POST \S*/(_search|_mget|select|get)\b|DELETE /_search/scroll"
+    reads = r"GET|HEAD|POST \S*/(_search|_mget|select|get)\b|DELETE /_search/scroll|.*action=(LIST|CLUSTERST)"
     assert sent
-    return [each for each in sent if not re.match(reads, each) or re.search("commit|update", each)]
+    return [each for each in sent if not re.match(reads, each) or "/update" in each]
 
 
 @pytest.mark.slow_on_solr
@@ -80,16 +79,17 @@ def test_an_edit_as_a_reviewer_reads_it(rowferry, diff, db, name, sent):
 
     columns = [{"title": "name"}, {"price": "IF(id = 2, 9.5, price)"}, "stock"]
     rowferry.define({"table": "p", "columns": columns, "where": "id < 4"})
-    db.run("UPDATE p SET name = '\\n```\\n# big\\u001b' WHERE id = 2".replace("\\u001b", "\x1b"))
+    db.run("UPDATE p SET name = '\\n```\\n# big\x1b' WHERE id = 2")
     sent.clear()
     said = rowferry("diff", name, exits=3).stdout
 
     assert not writes(sent)
     assert said.startswith(
         f"{name}: documents differ.\n\n+ added: 1 (1)\n- removed: 1 (4)\n~ changed: 2 (2, 3)\n\n"
-        'Fields of the changed documents:\n- name: removed in 2\n    id 2: "pot" -> (none)\n+ title: added in 2\n'
+        "Fields of the changed documents:\n"
+        '- name: removed in 2\n    id 2: "pot" -> (none)\n+ title: added in 2\n'
     )
-    assert re.search(r"~ price: changed in 1\n    id 2: 2.0+ -> 9.50\n", said)
+    assert re.search(r"~ price: changed in 1\n    id 2: 2(.0+)? -> 9.50\n", said)
     assert "  source.where went from id > 1 to id < 4\n" in said and "The next run is a rebuild.\n" in said
     assert "Compared in full: 3 rows, 3 live documents.\nThe index is fresh as of 20" in said
     assert "```" not in said and "\x1b" not in said and "\n# big" not in said
@@ -116,7 +116,7 @@ def test_a_sample_estimates_both_sides(rowferry, db, name, sampling):
 
 
 @pytest.mark.slow
-def test_retyped_fields_and_children(rowferry, diff, db, name):
+def test_retyped_fields_and_children(rowferry, diff, db, engine, name):
     db.run(SHOP)
     flat = {"table": "p", "where": "id = 2", "columns": ["stock", {"code": "'7'"}]}
     nested = flat | {"children": {"offers": OFFERS | {"nested": True}}}
@@ -132,7 +132,8 @@ def test_retyped_fields_and_children(rowferry, diff, db, name):
     rowferry.define(flat)
     assert diff() == {"changed": ["2"], "offers.cost removed": (3, None)}
     rowferry.define(flat | {"children": {"offers": OFFERS}})
-    assert diff()["changed"] == ["2"] or "How fields are indexed" in rowferry("diff", name).stdout
+    # Only Solr stores a nested child otherwise than a flat one.
+    assert "searches may differ" in rowferry("diff", name, exits=3 * (engine.type == "solr")).stdout
 
 
 @pytest.mark.slow

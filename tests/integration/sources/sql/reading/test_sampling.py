@@ -37,7 +37,10 @@ def test_a_query_a_condition_and_no_rows(reader, db):
     assert sample_of(reader, {"table": "t"}) == ({}, [])
     db.fill("t", 1000)
 
-    grouped = {"sql": "SELECT id DIV 2 AS half, COUNT(*) AS n FROM t GROUP BY half", "key": "half"}
-    keys, rows = sample_of(reader, grouped)
+    (reader.folder / "sql").mkdir(exist_ok=True)
+    (reader.folder / "sql/halves.sql").write_text(
+        "SELECT id DIV 2 AS half, COUNT(*) AS n FROM t GROUP BY half"
+    )
+    keys, rows = sample_of(reader, {"sql": "halves.sql", "key": "half"})
     assert sum(keys.values()) == pytest.approx(501) and max(row["half"] for row in rows) > 480
     assert sample_of(reader, {"table": "t", "where": "id IN (7, 999)"})[0] == {("7",): 1, ("999",): 1}
