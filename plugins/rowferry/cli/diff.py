@@ -102,7 +102,7 @@ def _limits(report: Report) -> Iterator[str]:
     if report.known_rejects.found:
         yield f"Not counted: {_number(report.known_rejects)} that `rowferry rejects` lists already."
     if report.not_compared:
-        yield f"The index does not give back {', '.join(report.not_compared)}."
+        yield f"The index does not give back {', '.join(report.not_compared)} as sent."
     if report.differs and documents.total:
         fresh = report.fresh_as_of
         time = f"{fresh.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if fresh else "an unknown time"

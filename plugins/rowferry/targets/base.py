@@ -264,6 +264,11 @@ class FieldDiff(NamedTuple):
     index: Any
     source: Any
 
+    @property
+    def name(self) -> str:
+        """The field, without its positions in lists."""
+        return re.sub(r"\[.*?\]", "", self.field).lstrip(".")
+
 
 class Diff(NamedTuple):
     fields: list[FieldDiff]
@@ -274,8 +279,8 @@ class Diff(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """The fields that differ, without their positions in lists."""
-        return [*dict.fromkeys(re.sub(r"\[.*?\]", "", each.field).lstrip(".") for each in self.fields)]
+        """The fields that differ."""
+        return [*dict.fromkeys(each.name for each in self.fields)]
 
 
 class Near(NamedTuple):

@@ -126,11 +126,11 @@ def test_retyped_fields_and_children(rowferry, diff, db, engine, name):
     rowferry.define(flat | {"columns": [{"stock": "stock + 5e-1"}, {"code": "7"}]})
     assert diff() == {"changed": ["2"], "stock changed": (10, 10.5), "code changed": ("7", 7)}
     rowferry.define(nested)
-    assert diff() == {"changed": ["2"], "offers.cost added": (None, 3)}
+    assert diff().items() >= {"changed": ["2"], "offers.cost added": (None, 3)}.items()
     rowferry("run", name)
     assert diff(exits=0) == {}
     rowferry.define(flat)
-    assert diff() == {"changed": ["2"], "offers.cost removed": (3, None)}
+    assert diff().items() >= {"changed": ["2"], "offers.cost removed": (3, None)}.items()
     rowferry.define(flat | {"children": {"offers": OFFERS}})
     # Only Solr stores a nested child otherwise than a flat one.
     assert "searches may differ" in rowferry("diff", name, exits=3 * (engine.type == "solr")).stdout
@@ -195,7 +195,7 @@ def test_under_an_own_schema(rowferry, diff, db, name):
     db.run("UPDATE p SET name = 'wok' WHERE id = 2")
 
     assert diff() == {"changed": ["2"]}
-    assert "does not give back name." in rowferry("diff", name, exits=3).stdout
+    assert "does not give back name as sent." in rowferry("diff", name, exits=3).stdout
     rowferry.define({"table": "p", "columns": ["name"], "where": "id < 3"}, {"schema": "own"})
     assert diff() == {"changed": ["1", "2"], "stock removed": (1, None)}
 

@@ -1,6 +1,5 @@
 """Builds the documents of some ids, compares them with the live ones, and counts what differs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,8 +9,6 @@ from rowferry.core.context import JobContext
 from rowferry.core.documents import build_ids
 from rowferry.inspect.diff.report import Change, Example, FieldCount, Report
 from rowferry.model.batch import Batch
-from rowferry.model.schema import Field
-from rowferry.state.job_record import JobRecord
 from rowferry.state.records import Generation
 from rowferry.targets.base import Diff, FieldDiff
 
@@ -28,7 +25,7 @@ class Comparison:
         self._generation = report.generation
         self._is_edited = is_edited
         self._rejects = ctx.rejects(live.name) if live else None
-        self._schema = _with_earlier_fields(ctx, live) if live and is_edited else ctx.pipeline.built_schema
+        self._schema = ctx.pipeline.built_schema
         # In place, a fingerprint covers the definition too.
         self._trusts_fingerprints = not ctx.in_place or bool(
             live and ctx.definition.digest == live.state.definition
@@ -55,10 +52,9 @@ class Comparison:
     def _add_batch(self, batch: Batch, weights: Mapping[str, float]) -> None:
         report, diffs = self._report, self._diffs(batch)
         differing = {id for id in batch.visited if id not in diffs or diffs[id].fields}
+        differing |= {id for id, _ in batch.rejects}
         differing |= self._differing_unseen(batch.only(diffs.keys() - differing), diffs)
-        reasons = dict(self._index.unsendable(self._ctx.pipeline.built_schema, batch.only(differing)))
-        differing |= reasons.keys() | {id for id, _ in batch.rejects}
-        reasons |= dict(batch.rejects)
+        reasons = dict(self._index.unsendable(self._schema, batch.only(differing)))
         known = self._rejects.among(list(differing)) if self._rejects else set()
         for id in differing:
             # An edit may mend a reject, and its rebuild drops a reject's earlier document.
@@ -84,13 +80,13 @@ class Comparison:
         """Return the ids whose fingerprints show a change in a field that the index does not give back."""
         if not (self._generation and self._trusts_fingerprints):
             return set()
-        unsure = alike.only({id for id in alike.ids if diffs[id].unread})
+        unsure = alike.only({id for id in alike.ids if diffs[id].unread and not diffs[id].is_current})
         return set(missing_or_stale(self._ctx, self._generation, unsure))
 
     def _add_fields(self, id: str, differences: Sequence[FieldDiff], weight: float) -> None:
         by_name = defaultdict(list)
         for each in differences:
-            by_name[re.sub(r"\[.*?\]", "", each.field).lstrip(".")].append(each)
+            by_name[each.name].append(each)
         for name, values in by_name.items():
             key = name, _change_of(values)
             if key not in self._fields and len(self._fields) < MAX_FIELDS:
@@ -105,20 +101,3 @@ def _change_of(values: Sequence[FieldDiff]) -> Change:
     if is_live:
         return Change.CHANGED if is_new else Change.REMOVED
     return Change.ADDED if is_new else Change.EMBEDDED
-
-
-def _with_earlier_fields(ctx: JobContext, live: Generation) -> Field:
-    """Return the schema with the live job's fields too.
-
-    Under the user's own schema, a stored field that the job does not list counts as the engine's, and so one
-    that the edit removes would not show.
-    """
-    schema = ctx.pipeline.built_schema
-    if not (ctx.updatable and (ctx.in_place or getattr(ctx.job.target, "own_schema", None))):
-        return schema
-    record = JobRecord.decoded(ctx.updatable.read_job(live.name))
-    if not record or any(path.endswith(".python") for path in live.state.described):
-        return replace(schema, open=True)
-    return replace(
-        schema, fields={name: Field(kind) for name, kind in record.fields.items()} | {**schema.fields}
-    )

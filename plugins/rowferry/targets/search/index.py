@@ -153,7 +153,7 @@ class SearchIndex(ABC):
         sent = {document.id: document for document in self._as_written(schema, batch)[0]}
         stored_fields = self.documents.stored_fields(generation, schema)
         return {
-            id: diff(stored_fields, schema, sent.get(id), held)
+            id: diff(stored_fields, schema, sent.get(id), held, is_generated=not self._has_users_schema)
             for id, held in self.documents.get(generation, batch.visited, stored_fields.fields).items()
         }
 
