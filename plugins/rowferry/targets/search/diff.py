@@ -50,9 +50,12 @@ def diff(
         if value is None:
             if stored_fields.adds(name, stored):
                 continue
-        elif stored is not None and stored_fields.agree(name, value, stored):
-            if not (is_generated and is_outdated and _is_retyped(schema, name, value, stored)):
-                continue
+        elif (
+            stored is not None
+            and stored_fields.agree(name, value, stored)
+            and not (is_generated and is_outdated and _is_retyped(schema, name, value, stored))
+        ):
+            continue
         is_foreign = (
             value is None and lists_all and not (schema.child(name) or schema.child(name.split(".")[0]))
         )
@@ -69,7 +72,7 @@ def diff(
 
 
 def _is_retyped(schema: Field, name: str, sent: Any, held: Any) -> bool:
-    """Tell whether two values agree only once the index has converted one, as 7 does with "7", or with [7]."""
+    """Tell whether two values agree only once the index has converted one, as 7 does with "7" or [7]."""
     field = schema.find(tuple(name.split(".")))
     if not (field and field.kind in _KEPT_AS_SENT):
         return False
