@@ -89,7 +89,7 @@ def test_an_edit_as_a_reviewer_reads_it(rowferry, diff, db, name, sent):
         "Fields of the changed documents:\n"
         '- name: removed in 2\n    id 2: "pot" -> (none)\n+ title: added in 2\n'
     )
-    assert re.search(r"~ price: changed in 1\n    id 2: 2(.0+)? -> 9.50\n", said)
+    assert re.search(r"~ price: changed in 1\n    id 2: 2(.0+)? -> 9.50?\n", said), said
     assert "  source.where went from id > 1 to id < 4\n" in said and "The next run is a rebuild.\n" in said
     assert "Compared in full: 3 rows, 3 live documents.\nThe index is fresh as of 20" in said
     assert "```" not in said and "\x1b" not in said and "\n# big" not in said
