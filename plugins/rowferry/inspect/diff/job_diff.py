@@ -33,7 +33,8 @@ def diff(ctx: JobContext, *, compares_all: bool) -> Report:
         )
     live = _checked_live(ctx)
     # In place, there may be documents without a state: an earlier loader's, or those of another Airflow.
-    report = Report(job=ctx.name, generation=ctx.in_place.name if ctx.in_place else live and live.name)
+    written = ctx.in_place or live
+    report = Report(job=ctx.name, generation=written.name if written else None)
     is_edited = not (live and ctx.definition.fits(live.state.definition))
     if live:
         report.fresh_as_of = fresh_as_of(live.position) if live.position else None
