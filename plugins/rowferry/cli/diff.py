@@ -81,7 +81,7 @@ def _definition(report: Report) -> Iterator[str]:
     if any(map(_OF_SEARCHES.match, changes)):
         yield "How fields are indexed or searched has changed, so searches may differ where values do not."
     if not report.next_mode:
-        yield f"The next run fails: {output.explained(report.next_mode_reason)}"
+        yield f"The next run does not deliver this: {output.explained(report.next_mode_reason)}"
     elif changes and report.next_mode is Mode.REBUILD:
         yield "The next run is a rebuild."
     else:

@@ -148,7 +148,9 @@ def test_rejects_dropped_rows_and_searches(rowferry, diff, db, name):
     rowferry.define(source, {"fields": {"name": {"type": "text", "language": "en"}}}, auto_rebuild=False)
     said = rowferry("diff", name).stdout
     assert "no stored value differs, but the definition does." in said and "searches may differ" in said
-    assert "The next run fails: A rebuild is due" in said
+    assert "The next run does not deliver this: A rebuild is due" in said
+    rowferry("run", name, "--hold")
+    assert f"`rowferry promote {name}`" in rowferry("diff", name).stdout
 
     rowferry.define(source, transform=[{"python": f"{name}:picky"}], max_rejects=1)
     assert diff() == {"removed": ["4"], "rejected": ["3"]}

@@ -64,7 +64,7 @@ class Report(Struct, kw_only=True):
     generation: str | None = None
     fresh_as_of: datetime | None = None
     definition_changes: list[str] = []
-    # None if the next run would fail, and then the reason is its error.
+    # None if the next run would not deliver this job's documents, as when they are held.
     next_mode: Mode | None = None
     next_mode_reason: str = ""
     is_sample: bool = False
