@@ -153,7 +153,7 @@ def check(
     """Check job files and both of their ends.
 
     Prints the next run's mode, the splits of a rebuild, the SQL and the indexes that the database lacks.
-    Changes nothing.
+    Tries target.checks on the live index. Changes nothing.
     """
     from rowferry.cli.check import check_jobs
     from rowferry.cli.jobs import find_include
@@ -180,6 +180,26 @@ def preview(
 
     with open_job(find_include(include), name) as ctx:
         show_preview(ctx, key or [], limit, mapping, as_json)
+
+
+@app.command()
+def diff(
+    name: Name,
+    compares_all: Annotated[bool, Option("--all", help="Compare every document, and not a sample.")] = False,
+    as_json: Json = False,
+    include: Folder = None,
+) -> None:
+    """Show how the job's documents would differ from the live ones.
+
+    Builds them from the job as it is on disk, and counts those that are added, removed and changed, by field.
+    Writes nothing. The exit code is 3 if any differ.
+    """
+    from rowferry.cli.diff import show_diff
+    from rowferry.cli.jobs import find_include, open_job
+
+    with open_job(find_include(include), name) as ctx:
+        differs = show_diff(ctx, compares_all, as_json)
+    raise typer.Exit(3 if differs else 0)
 
 
 @app.command()

@@ -264,6 +264,11 @@ class FieldDiff(NamedTuple):
     index: Any
     source: Any
 
+    @property
+    def name(self) -> str:
+        """The field, without its positions in lists."""
+        return re.sub(r"\[.*?\]", "", self.field).lstrip(".")
+
 
 class Diff(NamedTuple):
     fields: list[FieldDiff]
@@ -274,8 +279,8 @@ class Diff(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """The fields that differ, without their positions in lists."""
-        return [*dict.fromkeys(re.sub(r"\[.*?\]", "", each.field).lstrip(".") for each in self.fields)]
+        """The fields that differ."""
+        return [*dict.fromkeys(each.name for each in self.fields)]
 
 
 class Near(NamedTuple):
@@ -314,6 +319,12 @@ class Searchable(Protocol):
 
     def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
         """Fetch the batch's documents whole, and compare them value by value."""
+
+    def own_ids(self, generation: str) -> Iterator[list[str]]:
+        """List the ids of the job's documents that readers see, under any of its definitions."""
+
+    def sample_ids(self, generation: str, size: int) -> list[str]:
+        """Return `size` of `own_ids`, each as likely as any other."""
 
     def find_hits(self, wanted: Wanted, limit: int) -> list[Hit]:
         """Return the best matches among the job's documents that readers see."""

@@ -5,16 +5,24 @@ from decimal import Decimal
 from typing import Any
 
 from rowferry.model.embedding_input import embedded_fields
-from rowferry.model.schema import RESERVED_PREFIX, Field, Record
+from rowferry.model.schema import RESERVED_PREFIX, Field, Kind, Record
 from rowferry.targets.base import Diff, FieldDiff
 from rowferry.targets.search.encoding import EMBEDDED, FINGERPRINT, Encoded
 from rowferry.targets.search.engine import StoredFields
 from rowferry.targets.search.fields.embeddings import texts_of
 from rowferry.util.json_text import from_json, to_hashed_json
 
+# Under a generated schema, values of these kinds come back in the JSON type in which they were sent.
+_KEPT_AS_SENT = (Kind.TEXT, Kind.KEYWORD, Kind.SORTABLE, Kind.LONG, Kind.DOUBLE, Kind.BOOLEAN)
 
-def diff(stored_fields: StoredFields, schema: Field, sent: Encoded | None, held: Record) -> Diff:
-    """Return the fields in which the stored document differs from the one that would be sent."""
+
+def diff(
+    stored_fields: StoredFields, schema: Field, sent: Encoded | None, held: Record, *, is_generated: bool
+) -> Diff:
+    """Return the fields in which the stored document differs from the one that would be sent.
+
+    If the index's schema `is_generated`, it follows the job's, so a value of another type differs too.
+    """
     wanted = from_json(sent.body) if sent else {}
     fingerprint = held.get(FINGERPRINT)
     found = Diff([], [], is_current=sent is not None and fingerprint == sent.fingerprint)
@@ -42,7 +50,11 @@ def diff(stored_fields: StoredFields, schema: Field, sent: Encoded | None, held:
         if value is None:
             if stored_fields.adds(name, stored):
                 continue
-        elif stored is not None and stored_fields.agree(name, value, stored):
+        elif (
+            stored is not None
+            and stored_fields.agree(name, value, stored)
+            and not (is_generated and is_outdated and _is_retyped(schema, name, value, stored))
+        ):
             continue
         is_foreign = (
             value is None and lists_all and not (schema.child(name) or schema.child(name.split(".")[0]))
@@ -57,6 +69,15 @@ def diff(stored_fields: StoredFields, schema: Field, sent: Encoded | None, held:
         changed = sorted({name for _, name in old_texts ^ new_texts})
         found.fields.extend(FieldDiff(name, None, None) for name in changed)
     return found._replace(unread=list(dict.fromkeys(found.unread)))
+
+
+def _is_retyped(schema: Field, name: str, sent: Any, held: Any) -> bool:
+    """Tell whether two values agree only once the index has converted one, as 7 does with "7" or [7]."""
+    field = schema.find(tuple(name.split(".")))
+    if not (field and field.kind in _KEPT_AS_SENT):
+        return False
+    ours, theirs = ({float if is_number(v) else type(v) for v in as_list(each)} for each in (sent, held))
+    return ours != theirs or isinstance(sent, list) != isinstance(held, list)
 
 
 def _is_identical(sent: Any, held: Any) -> bool:
