@@ -24,7 +24,7 @@ from rowferry.job.synonyms import read_synonyms
 from rowferry.job.targets import SearchTargetSpec
 from rowferry.model.scopes import AllKeys
 from rowferry.run.checks.proof import repeated_ids
-from rowferry.run.checks.queries import CheckResult, checks_of, try_checks
+from rowferry.run.checks.queries import CheckResult, try_checks
 from rowferry.run.planning.as_built import as_built
 from rowferry.run.planning.mode_choice import choose, why_a_rebuild_is_due
 from rowferry.run.planning.schema_review import review
@@ -139,11 +139,11 @@ def _check_servers(ctx: JobContext, finding: Finding) -> None:
     _try_checks(ctx, live, finding)
     finding.unseen, finding.untraced = read_plan.unseen, read_plan.untraced
     if built := as_built(ctx, RunParams(), live):
-        with closing(built.ctx) as stored:
+        with closing(built.ctx) as own:
             if built.fails:
                 raise PermanentError(built.why)
             finding.advice.append(built.why)
-            finding.next_mode, *_ = choose(stored, RunParams(), live, partial(read_plan_of, stored))
+            finding.next_mode, *_ = choose(own, RunParams(), live, partial(read_plan_of, own))
             finding.next_mode_reason = "the live generation is kept up as it was built"
         return
     finding.next_mode, finding.next_mode_reason, *_ = choose(
@@ -154,7 +154,7 @@ def _check_servers(ctx: JobContext, finding: Finding) -> None:
 def _try_checks(ctx: JobContext, live: Generation | None, finding: Finding) -> None:
     """Run target.checks on the live generation. A failure is an error unless a rebuild may mend it."""
     if not (live and live.is_readable):
-        if checks_of(ctx):
+        if ctx.job.checks:
             finding.advice.append("Its `checks` were not tried, since no live generation can be searched.")
         return
     finding.checks = try_checks(ctx, live.name)

@@ -1,6 +1,5 @@
 """The base class of both search targets: writing documents, reading them back and comparing them."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import lru_cache, partial
@@ -122,11 +121,7 @@ class SearchIndex(ABC):
 
     def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
         diffs = self.diffs(generation, schema, batch)
-        paths = {id: [each.field for each in diffs[id].fields] for id in batch.ids if id in diffs}
-        return {
-            id: [*dict.fromkeys(re.sub(r"\[.*?\]", "", path).lstrip(".") for path in paths[id])]
-            for id in paths
-        }
+        return {id: diffs[id].names for id in batch.ids if id in diffs}
 
     def hidden_fields(self, generation: str, schema: Field) -> list[str]:
         stored_fields = self.documents.stored_fields(generation, schema)
@@ -158,7 +153,7 @@ class SearchIndex(ABC):
         sent = {document.id: document for document in self._as_written(schema, batch)[0]}
         stored_fields = self.documents.stored_fields(generation, schema)
         return {
-            id: diff(stored_fields, schema, sent.get(id), held, is_users=self._has_users_schema)
+            id: diff(stored_fields, schema, sent.get(id), held, is_generated=not self._has_users_schema)
             for id, held in self.documents.get(generation, batch.visited, stored_fields.fields).items()
         }
 
@@ -169,6 +164,14 @@ class SearchIndex(ABC):
         if (filters := self.own_documents()) is None:
             raise PermanentError(f"'{self._spec.name}' has no documents of this job yet. Run the job first.")
         return self.documents.top_hits(self._spec.name, wanted, limit, filters)
+
+    def own_ids(self, generation: str) -> Iterator[list[str]]:
+        filters = self.own_documents()
+        return iter(()) if filters is None else self.documents.scan(generation, filters)
+
+    def sample_ids(self, generation: str, size: int) -> list[str]:
+        filters = self.own_documents()
+        return [] if filters is None else self.documents.sample(generation, filters, size)
 
     def vectors(
         self, generation: str, ids: Sequence[str], digests: Collection[str]
