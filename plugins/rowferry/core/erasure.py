@@ -71,10 +71,13 @@ def erase(disk: JobContext, ctx: JobContext, plan: Plan) -> None:
         except RowferryError as error:
             if not ctx.generational or ctx.generational.find(generation.name):
                 problems.append(_about(ctx, generation, live, error))
-    if is_whole or gone:
-        _erase_failures(ctx, None if is_whole else gone | _ids_on_disk(disk, ctx, gone))
-        if ctx.aliased:
-            ctx.aliased.forget_dropped()
+    try:
+        if is_whole or gone:
+            _erase_failures(ctx, None if is_whole else gone | _ids_on_disk(disk, ctx, gone))
+            if ctx.aliased:
+                ctx.aliased.forget_dropped()
+    except RowferryError as error:
+        problems.append(f"The job's stored records may still name deleted rows: {error}")
     if gone and (foreign := taken_over(ctx, live, generations)):
         log.warning("%s was taken over and is never changed, so it may still hold deleted rows.", foreign)
     if problems and gone:
@@ -192,6 +195,8 @@ class _Kept:
         self._target.refresh(self._name)
 
     def _remove(self, gone: list[str]) -> int:
+        if not gone:
+            return 0
         held = self._ownership.among(gone)
         self._lower_counts(len(held))
         deleted = self._ownership.delete(held).deleted

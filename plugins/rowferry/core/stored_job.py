@@ -162,10 +162,8 @@ def _has_other_shards(ctx: JobContext, live: Generation) -> bool:
 def _has_lost_rejects(ctx: JobContext, live: Generation) -> bool:
     """Tell whether the ledger is gone. Storing a job would make a new one, and so hide that loss."""
     # A generation that is still being built shares the ledger with the live one.
-    position, rejects = (
-        (live if live.position else ctx.target.live() or live).position,
-        ctx.rejects(live.name),
-    )
+    shown = ctx.target.live() if ctx.aliased and not live.position else live
+    position, rejects = shown and shown.position, ctx.rejects(live.name)
     return bool(position and position.rejects and rejects and not rejects.exists())
 
 

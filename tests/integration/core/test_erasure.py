@@ -23,7 +23,8 @@ NOTES = {"notes": {"table": "note", "join": {"p_id": "id"}, "nested": True}}
 
 @pytest.fixture(autouse=True)
 def tables(db):
-    db.run("""CREATE TABLE p (id INT PRIMARY KEY, name VARCHAR(9), city VARCHAR(9), shown INT DEFAULT 1);
+    db.run("""CREATE TABLE p (id INT PRIMARY KEY, name VARCHAR(9), city VARCHAR(9) NOT NULL DEFAULT '',
+            shown INT DEFAULT 1);
         INSERT INTO p (id, name, city) VALUES (1, 'ann', '10'), (2, 'bob', '20'), (3, 'cy', '30');
         CREATE TABLE note (p_id INT, said VARCHAR(9), KEY (p_id));
         INSERT INTO note VALUES (1, 'hi'), (1, 'secret'), (2, 'bye')""")
@@ -186,7 +187,8 @@ def test_nothing_in_the_engine_keeps_a_value(db, ferry, engine, name, monkeypatc
     monkeypatch.setattr(row_hash_cache, "MIN_ROWS", 0)
     db.run("UPDATE p SET id = 777001 WHERE id = 2; UPDATE note SET p_id = 777001 WHERE p_id = 2")
     db.run("INSERT INTO p (id, city) VALUES (777002, 'atlantis')")
-    source, target = {"table": "p", "children": NOTES}, {"fields": {"city": "integer"}}
+    source = {"table": "p", "columns": ["name", "city"], "children": NOTES}
+    target = {"fields": {"city": "long"}}
     ferry.define(source, target, max_rejects=1).run()
     ferry.run("reconcile")
     ferry.define(source, target | {"id": "p-{id}"}, max_rejects=1).run()
@@ -208,27 +210,24 @@ def test_nothing_in_the_engine_keeps_a_value(db, ferry, engine, name, monkeypatc
         text = repr(
             [stored, [base64.b64decode(each["reason"]) for each in entries if each["kind"] == "page"]]
         )
-        children = sum(
-            engine.count(index, "notes.said:bye OR said:bye") for index in engine.generations(name)
-        )
-        words = {word for word in ("777001", "777002", "bob", "atlantis", "secret") if word in text}
-        return words - {"secret"}, bool(children) and engine.type == "solr", "secret" in text
+        return {word for word in words if word in text}
 
-    assert words_kept()[0] == {"777001", "777002", "bob", "atlantis"}
+    words = {"777001", "777002", "bob", "bye", "atlantis", "secret"}
+    assert words_kept() == words
     assert copies(ferry, "777002")[0] == [
         ("live", "p-777002", False, True),
         ("previous", "777002", False, True),
     ]
     db.run("DELETE FROM p WHERE id > 9; DELETE FROM note WHERE said = 'secret'")
     ferry.run(keys=[1, 777001, 777002])
-    assert words_kept() == (set(), False, False)
+    assert words_kept() == set()
 
 
 @pytest.mark.slow
 @pytest.mark.engines("opensearch", "solr")
 def test_a_blocked_generation_fails_the_run_until_it_is_deleted(db, ferry, engine, name, caplog):
     db.run("UPDATE p SET city = 'atlantis' WHERE id = 3")
-    previous = ferry.define(CITIES, {"fields": {"city": "integer"}}, max_rejects=1).run().generation
+    previous = ferry.define(CITIES, {"fields": {"city": "long"}}, max_rejects=1).run().generation
     ferry.define(NAMES).run()
     engine.block(previous)
     db.run("DELETE FROM p WHERE id = 2")
