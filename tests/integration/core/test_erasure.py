@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from rowferry.cli.explain import show_explanation
 from rowferry.core import erasure
 from rowferry.core.guard import GuardError
 from rowferry.core.ownership import Ownership
@@ -57,7 +58,7 @@ def find(job, generation):
         return ctx.target.find(generation)
 
 
-def test_a_key_is_erased_from_each_generation_under_its_own_id(db, job, ids, name):
+def test_a_key_is_erased_from_each_generation_under_its_own_id(db, job, ids, name, capsys):
     previous = job.define(NAMES, {"id": "a-{id}"}).run().generation
     live = job.define(CITIES).run().generation
     held = job.define(NAMES, {"id": "b-{id}"}).run(hold=True).generation
@@ -69,6 +70,11 @@ def test_a_key_is_erased_from_each_generation_under_its_own_id(db, job, ids, nam
         [(*each, True, False) for each in roles.items()],
         f"rowferry run {name} --key 2",
     )
+    with job.open() as ctx:
+        show_explanation(ctx, "2", as_json=False)
+    shown = capsys.readouterr().out
+    assert f"  {held} (held): a document with the id 'b-2'\n" in shown
+    assert shown.endswith(f"To erase them: rowferry run {name} --key 2\n")
     job.run(keys=[2])
 
     assert copies(job, "2") == ([], None)
