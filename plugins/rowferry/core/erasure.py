@@ -227,11 +227,14 @@ def _opened(
 ) -> Iterator[_Kept]:
     """Open a generation. `shown` gives the live one's ids; without it, readers may see any document."""
     with closing(own_context(ctx, generation, live)) as own:
+        # With the key's type, its values may have been replaced.
+        key = own.definition.described.get("source.key")
+        is_retyped = generation.state.described.get("source.key", key) != key
 
         def unseen(ids: list[str]) -> list[str]:
-            if not (live and live.is_readable and shown and has_same_keys(own, shown)):
+            if is_retyped or not (live and live.is_readable and shown and has_same_keys(own, shown)):
                 return []
-            there = {id: shown.ids.encode(key) for id in ids if (key := own.ids.decode(id))}
+            there = {id: shown.ids.encode(parts) for id in ids if (parts := own.ids.decode(id))}
             seen = {*Ownership(ctx, live.name).among(list(there.values()))}
             return [id for id in ids if there.get(id) not in seen]
 

@@ -4,6 +4,7 @@ The definition's hash is the judge. A stored job is used only if it gives the ha
 """
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -31,6 +32,7 @@ _IDENTITY = (
     *("source.table", "source.sql", *_KEY),
     *("target.id", "target.row_key", "target.key", "target.family", "target.timezone"),
 )
+_TEXT_TYPE = re.compile(rf'\b({Kind.TEXT}|{Kind.KEYWORD})(?="|$)')
 
 
 def ensure_stored(ctx: JobContext, live: Generation) -> None:
@@ -239,6 +241,9 @@ def _narrowed(
 
 def _with_same_ids(ctx: JobContext, identity: Mapping[str, str], syncs: bool) -> JobContext:
     now = _identity(ctx.definition.described)
+    # Whole numbers that are texts now keep their digits, and so their ids.
+    if not syncs and _TEXT_TYPE.sub(Kind.LONG, now.get("source.key", "")) == identity.get("source.key"):
+        now["source.key"] = identity["source.key"]
     if changed := [path for path in _IDENTITY if now.get(path) != identity.get(path)]:
         raise PermanentError(f"{changed[0]} has changed.")
     if not ctx.comparable or (syncs and Mode.SYNC not in ctx.source.modes):

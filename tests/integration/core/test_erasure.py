@@ -113,6 +113,19 @@ def test_a_generation_with_another_key_is_searched_whole(db, job, ids):
     assert ids(previous) == ["10", "30"]
 
 
+@pytest.mark.slow
+def test_numbers_that_became_texts_are_erased_unless_all_were_replaced(db, job, ids):
+    previous = job.define(NAMES).run().generation
+    db.run("ALTER TABLE p MODIFY id VARCHAR(9)")
+    job.run()
+    db.run("DELETE FROM p WHERE id = '2'")
+    job.run(keys=[2])
+    assert ids(previous) == ["1", "3"]
+    db.run("UPDATE p SET id = CONCAT('x', id)")
+    job.run("reconcile")
+    assert ids(previous) == ["1", "3"]
+
+
 def test_an_emptied_old_table_takes_only_what_readers_have_lost(db, job, ids, cluster, caplog):
     previous = job.define(NAMES).run().generation
     db.run("CREATE TABLE q LIKE p; INSERT INTO q SELECT * FROM p")
@@ -133,6 +146,7 @@ def test_an_emptied_old_table_takes_only_what_readers_have_lost(db, job, ids, cl
     job.run(keys=[2])
 
 
+@pytest.mark.slow
 def test_a_rollback_to_a_job_that_no_longer_works_brings_nobody_back(db, job, ids, name):
     job.define(NAMES).run()
     job.define(CITIES).run()
@@ -142,6 +156,7 @@ def test_a_rollback_to_a_job_that_no_longer_works_brings_nobody_back(db, job, id
 
 
 @pytest.mark.parametrize("can_be_built", [True, False])
+@pytest.mark.slow
 def test_a_row_that_comes_back_meanwhile_is_not_lost(db, job, ids, monkeypatch, can_be_built):
     previous = job.define(NAMES | {"binlog": True}).run().generation
     job.define(CITIES).run()
@@ -159,6 +174,7 @@ def test_a_row_that_comes_back_meanwhile_is_not_lost(db, job, ids, monkeypatch, 
     assert ("2" in ids(previous), has_position) == (can_be_built, can_be_built)
 
 
+@pytest.mark.slow
 def test_a_generation_that_is_pruned_meanwhile_is_no_failure(db, job, cluster, monkeypatch):
     previous = job.define(NAMES).run().generation
     job.define(CITIES).run()
@@ -174,6 +190,7 @@ def test_a_generation_that_is_pruned_meanwhile_is_no_failure(db, job, cluster, m
     assert previous not in cluster.indexes
 
 
+@pytest.mark.slow
 def test_a_reconcile_erases_the_message_of_an_audit_that_names_a_deleted_row(db, job):
     job.define(NAMES).run()
     for change, is_erased in ("UPDATE p SET name = 'new'", False), ("DELETE FROM p", True):
