@@ -49,7 +49,7 @@ def shown(template, status=None, plan=None, summary=None, dag=None, **answer):
         {"status": Status(job="shop", target="solr", untraced=UNTRACED)},
         {
             "plan": SimpleNamespace(
-                mode=None, replica_lag=0, started_at=datetime.now(UTC), unseen=[], untraced=UNTRACED
+                stale=None, replica_lag=0, started_at=datetime.now(UTC), unseen=[], untraced=UNTRACED
             )
         },
     ],
@@ -139,7 +139,7 @@ def test_a_polling_follower_is_not_behind_within_its_interval():
 
 @pytest.mark.parametrize("lag", [600, None])
 def test_airflows_record_allows_for_a_replicas_lag(lag):
-    plan = SimpleNamespace(mode=None, replica_lag=lag, started_at=datetime.now(UTC), unseen=[], untraced=[])
+    plan = SimpleNamespace(stale=None, replica_lag=lag, started_at=datetime.now(UTC), unseen=[], untraced=[])
     assert [time.text for time in shown("row.html", plan=plan).select(".fresh time")] == (
         ["10 minutes ago"] if lag else []
     )
