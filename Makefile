@@ -23,7 +23,7 @@ test-unit: setup
 	@$(PYTEST) -n 2 tests/unit
 
 test: setup
-	@ROWFERRY_QUICK_JAVA=1 $(PYTEST) -n $(WORKERS) -m "not slow" $(THEN_STATUS)
+	@ROWFERRY_QUICK_SERVERS=1 $(PYTEST) -n $(WORKERS) -m "not slow" $(THEN_STATUS)
 
 # PyTorch is too large for `make setup`.
 embed: setup
@@ -39,7 +39,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
-	@$(STACK) stop_quick_java
+	@$(STACK) stop_quick
 	@$(BIN)/python -m benchmarks $(ARGS) $(THEN_STATUS)
 
 chaos: setup

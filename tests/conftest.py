@@ -3,6 +3,8 @@
 import gc
 import os
 import secrets
+import sys
+from unittest.mock import patch
 
 import pytest
 
@@ -41,9 +43,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow(reason="on postgres"))
 
 
-def pytest_collection_finish():
-    """Spare the garbage collector the modules and tests, which stay until the end."""
-    gc.freeze()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the rewritten test modules for the next run, and hide them from the garbage collector."""
+    gc.set_threshold(20_000)
+    try:
+        with patch.object(sys, "dont_write_bytecode", False):
+            return (yield)
+    finally:
+        gc.freeze()
 
 
 @pytest.fixture(autouse=True)

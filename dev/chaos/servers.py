@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 
-from dev.stack import lifecycle, ports, quick_java, services, supervision
+from dev.stack import lifecycle, ports, quick, services, supervision
 from dev.stack.service import folder
 from dev.stack.services import mysql, opensearch, solr
 
@@ -28,7 +28,7 @@ class Server:
         else:
             service = opensearch.define(name, port)
         # No packages: it runs the programs of the stack's own service.
-        self._service = replace(quick_java.with_option(service), packages=())
+        self._service = replace(quick.with_option(service), packages=())
         self.connection = dict(service.connection)
         self._starts = 0
         self._is_up = False

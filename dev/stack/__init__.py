@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dev.paths import PYTHON_BIN
-from dev.stack import airflow_home, lifecycle, ports, quick_java, services, supervision
+from dev.stack import airflow_home, lifecycle, ports, quick, services, supervision
 from dev.stack.errors import StackError
 from dev.stack.service import folder
 
@@ -30,7 +30,7 @@ __all__ = [
 
 def start(*names: str) -> None:
     """Install and start, side by side, the services that are not running; return when all are healthy."""
-    chosen = [quick_java.if_requested(services.find(name)) for name in names]
+    chosen = [quick.if_requested(services.find(name)) for name in names]
     with ThreadPoolExecutor() as pool:
         list(pool.map(lifecycle.ensure_running, chosen))
 
@@ -91,8 +91,7 @@ def airflow_env(home: Path | str | None = None, programs: Path = PYTHON_BIN) -> 
 def airflow_running(env: Mapping[str, str], *, is_warm: bool = False) -> Iterator[str]:
     """Run a private Airflow in an environment from `airflow_env(home)`, and give its address.
 
-    The logs of its processes are left in the home, under `logs/`. A warm one has imported Rowferry before
-    its tasks start.
+    The logs of its processes are left in the home, under `logs/`. A warm one runs `warm_airflow.py`.
     """
     port = ports.spare_port()
     service = services.airflow.define_with(f"airflow-{port}", port, env, is_warm=is_warm)

@@ -5,7 +5,7 @@ import sys
 
 from dev import stack
 from dev.seed import seed_examples
-from dev.stack import airflow_home, quick_java
+from dev.stack import airflow_home, quick
 from dev.stack.commands import say
 from dev.stack.ports import HOST, port
 from dev.stack.services import DEFINITIONS
@@ -34,15 +34,15 @@ def status() -> None:
         print("No server is running.")
 
 
-def stop_quick_java() -> None:
+def stop_quick() -> None:
     """Stop the servers that `make test` started without the optimizing compiler, so that none is measured."""
-    stack.stop(*filter(quick_java.was_used, stack.running()))
+    stack.stop(*filter(quick.was_used, stack.running()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m dev.stack", description=stack.__doc__)
     commands = parser.add_subparsers(required=True)
-    for action in (up, stack.down, status, stop_quick_java):
+    for action in (up, stack.down, status, stop_quick):
         commands.add_parser(action.__name__).set_defaults(action=action, names=[])
     for named_action in (stack.start, stack.stop):
         command = commands.add_parser(named_action.__name__)

@@ -4,6 +4,7 @@ import secrets
 import socket
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain, cycle
 from pathlib import Path
 
@@ -89,13 +90,15 @@ def require_free(ports: Iterable[int], server: str) -> None:
 
 
 def spare_port() -> int:
-    """A port outside the block, for a short-lived server."""
-    """Return a free port that this process has not given out lately."""
+    """Return a free port outside the block, which this process has not given out lately."""
     return next(filter(_is_free, _SPARE))
 
 
 def _first_port(checkout: Path) -> int:
     record = checkout / ".dev" / "first-port"
+    # The lock is slow, and needed only until the file is written.
+    with suppress(FileNotFoundError, ValueError):
+        return int(record.read_text())
     with FileLock(record.with_suffix(".lock")):
         if not record.exists():
             record.write_text(f"{_choose_block(checkout)}\n")

@@ -4,12 +4,16 @@ import io
 import json
 import zipfile
 from decimal import Decimal
+from functools import partial
+from itertools import batched
 from urllib.parse import quote
 
 import requests
 
 from dev.stack.service import folder
 from tests.support.connections import started
+
+PAGE = 5000
 
 
 def open_engine(service, connection=None):
@@ -63,14 +67,11 @@ class Elasticsearch(Engine):
     preference = None
 
     def stored(self, name):
-        found = {}
-        answer = self.call(
-            "POST",
-            f"/{name}/_search",
-            {"size": 5000, "sort": ["_doc"]},
-            scroll="1m",
-            preference=self.preference,
-        )
+        query = {"size": PAGE, "sort": ["_doc"]}
+        search = partial(self.call, "POST", f"/{name}/_search", query, preference=self.preference)
+        if len(hits := search()["hits"]["hits"]) < PAGE:
+            return {hit["_id"]: hit["_source"] for hit in hits}
+        found, answer = {}, search(scroll="1m")
         while hits := answer["hits"]["hits"]:
             found |= {hit["_id"]: hit["_source"] for hit in hits}
             answer = self.call("POST", "/_search/scroll", {"scroll": "1m", "scroll_id": answer["_scroll_id"]})
@@ -125,13 +126,22 @@ class Elasticsearch(Engine):
         self.call("DELETE", f"/{index}")
 
     def drop_all(self, prefix):
-        for index in self.call("GET", f"/_resolve/index/{prefix}*", expand_wildcards="all")["indices"]:
+        found = self.call("GET", f"/_resolve/index/{prefix}*", expand_wildcards="all")["indices"]
+        # Each request changes the cluster's state once, however many indexes it names.
+        for names in batched((index["name"] for index in found), 40):
             try:
-                self.drop(index["name"])
+                self.drop(",".join(names))
             except AssertionError:
-                for kind in ("metadata", "read_only"):
-                    self.block(index["name"], kind, is_on=False)
-                self.drop(index["name"])
+                for index in names:
+                    self._drop_even_if_blocked(index)
+
+    def _drop_even_if_blocked(self, index):
+        try:
+            self.drop(index)
+        except AssertionError:
+            for kind in ("metadata", "read_only"):
+                self.block(index, kind, is_on=False)
+            self.drop(index)
 
 
 class Solr(Engine):

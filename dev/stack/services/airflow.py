@@ -14,7 +14,7 @@ from dev.stack.commands import run
 from dev.stack.ports import HOST, port
 from dev.stack.service import Command, Service, folder, get_json
 
-WARM_SCHEDULER: Command = [PYTHON_BIN / "python", "-P", ROOT / "dev/stack/warm_scheduler.py"]
+WARM_AIRFLOW: Command = [PYTHON_BIN / "python", "-P", ROOT / "dev/stack/warm_airflow.py"]
 
 
 def define(connections: Mapping[str, Any]) -> Service:
@@ -25,8 +25,8 @@ def define(connections: Mapping[str, Any]) -> Service:
 
 
 def define_with(name: str, api_port: int, env: Mapping[str, str], *, is_warm: bool = False) -> Service:
-    airflow = shutil.which("airflow", path=env["PATH"]) or PYTHON_BIN / "airflow"
-    scheduler = WARM_SCHEDULER if is_warm else [airflow]
+    stock = shutil.which("airflow", path=env["PATH"]) or PYTHON_BIN / "airflow"
+    airflow = WARM_AIRFLOW if is_warm else [stock]
     # The rest is inherited, and stays out of the start scripts because it may hold secrets.
     own = {
         key: value
@@ -44,10 +44,10 @@ def define_with(name: str, api_port: int, env: Mapping[str, str], *, is_warm: bo
             "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"http://{HOST}:{api_port}/execution/",
         },
         processes={
-            "api-server": [airflow, "api-server"],
+            "api-server": [*airflow, "api-server"],
             # The log server would listen on every interface, and the UI reads the log files directly.
-            "scheduler": [*scheduler, "scheduler", "--skip-serve-logs"],
-            "dag-processor": [airflow, "dag-processor"],
+            "scheduler": [*airflow, "scheduler", "--skip-serve-logs"],
+            "dag-processor": [*airflow, "dag-processor"],
         },
         healthy=partial(_healthy, api_port),
     )

@@ -3,7 +3,7 @@
 import marshal
 import os
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
@@ -29,10 +29,10 @@ class IdSet:
     def __init__(self, chunks: Iterable[Iterable[str]] = ()) -> None:
         self._digest = 0
         self._fresh: list[str] = []
-        self._fresh_buckets: list[list[str]] = []
+        self._fresh_buckets: dict[int, list[str]] = {}
         self._file = tempfile.SpooledTemporaryFile(max_size=1)  # noqa: SIM115  (closed with the set)
         self._unsorted: list[_Piece] = []
-        self._pieces: list[list[_Piece]] = [[] for _ in range(_BUCKETS)]
+        self._pieces: dict[int, list[_Piece]] = {}
         self.update(chunks)
 
     def __del__(self) -> None:
@@ -43,7 +43,7 @@ class IdSet:
         # With the count, since an empty id hashes to 0.
         self._digest += sum(map(hash, listed)) + len(listed)
         self._fresh += listed
-        self._fresh_buckets = []
+        self._fresh_buckets = {}
         if len(self._fresh) >= _MAX_IN_MEMORY:
             self._unsorted.append(self._write(self._fresh))
             self._fresh = []
@@ -53,13 +53,13 @@ class IdSet:
             self.add(ids)
 
     def __iter__(self) -> Iterator[str]:
-        return chain.from_iterable(map(self._bucket, range(_BUCKETS)))
+        return chain.from_iterable(map(self._bucket, self._numbers()))
 
     def __len__(self) -> int:
-        return sum(len(self._bucket(number)) for number in range(_BUCKETS))
+        return sum(len(self._bucket(number)) for number in self._numbers())
 
     def __bool__(self) -> bool:
-        return bool(self._fresh or self._unsorted or any(self._pieces))
+        return bool(self._fresh or self._unsorted or self._pieces)
 
     def __sub__(self, other: "IdSet") -> "IdSet":
         return self.differences(other)[0]
@@ -68,7 +68,7 @@ class IdSet:
         """Return the ids that only this set has, and those that only the other has."""
         only_ours, only_theirs = IdSet(), IdSet()
         # Equal sums of 64-bit hashes mean equal sets, as surely as a fingerprint does.
-        for number in range(_BUCKETS) if self._digest != other._digest else ():
+        for number in {*self._numbers(), *other._numbers()} if self._digest != other._digest else ():
             if (ours := self._bucket(number)) != (theirs := other._bucket(number)):
                 only_ours.add(ours - theirs)
                 only_theirs.add(theirs - ours)
@@ -76,26 +76,33 @@ class IdSet:
 
     def repeated(self) -> Iterator[str]:
         """Return the ids that were added more than once."""
-        for number in range(_BUCKETS):
+        for number in self._numbers():
             if len(ids := self._listed(number)) > len(set(ids)):
                 yield from (id for id, count in Counter(ids).items() if count > 1)
 
     def chunks(self, size: int = IDS_IN_A_CHUNK) -> Iterator[list[str]]:
-        ids = iter(self if self else ())
+        ids = iter(self)
         while chunk := list(islice(ids, size)):
             yield chunk
 
     def _bucket(self, number: int) -> set[str]:
         return set(self._listed(number))
 
+    def _numbers(self) -> list[int]:
+        """List the buckets that hold ids. Most sets are small, and must not pay for the empty ones."""
+        self._sort()
+        return sorted({*self._fresh_buckets, *self._pieces})
+
     def _listed(self, number: int) -> list[str]:
+        self._sort()
+        spilled = map(self._read, self._pieces.get(number, ()))
+        return list(chain(self._fresh_buckets.get(number, ()), *spilled))
+
+    def _sort(self) -> None:
         while self._unsorted:
-            for pieces, bucket in zip(
-                self._pieces, _in_buckets(self._read(self._unsorted.pop())), strict=True
-            ):
-                pieces.append(self._write(bucket))
+            for number, bucket in _in_buckets(self._read(self._unsorted.pop())).items():
+                self._pieces.setdefault(number, []).append(self._write(bucket))
         self._fresh_buckets = self._fresh_buckets or _in_buckets(self._fresh)
-        return list(chain(self._fresh_buckets[number], *map(self._read, self._pieces[number])))
 
     def _write(self, ids: list[str]) -> _Piece:
         return self._file.seek(0, os.SEEK_END), self._file.write(marshal.dumps(ids, _WITHOUT_REFERENCES))
@@ -106,8 +113,8 @@ class IdSet:
         return list(marshal.loads(self._file.read(size)))
 
 
-def _in_buckets(ids: list[str]) -> list[list[str]]:
-    buckets: list[list[str]] = [[] for _ in range(_BUCKETS)]
+def _in_buckets(ids: list[str]) -> dict[int, list[str]]:
+    buckets: dict[int, list[str]] = defaultdict(list)
     for id in ids:
         buckets[hash(id) % _BUCKETS].append(id)
     return buckets

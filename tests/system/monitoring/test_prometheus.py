@@ -1,14 +1,15 @@
 """The alert rules and the metrics, as Prometheus's own tool judges them."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from dev.paths import ROOT
+from dev.stack.lifecycle import install_packages
 from dev.stack.ports import spare_port
+from dev.stack.service import prefix
 from rowferry.cli.jobs import find_include, open_job
 from rowferry.inspect.exporter import serve_metrics
 from rowferry.model.stats import Stats
@@ -19,9 +20,9 @@ RULES = ROOT / "docs/operate/alerts.yml"
 
 
 def promtool(*arguments, given=None):
-    if not shutil.which("promtool"):
-        pytest.skip("needs promtool, which Debian has in its package prometheus")
-    done = subprocess.run(["promtool", *arguments], input=given, capture_output=True, text=True)
+    install_packages("prometheus", ["prometheus"])
+    command = [prefix("prometheus") / "bin/promtool", *arguments]
+    done = subprocess.run(command, input=given, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

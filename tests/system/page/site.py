@@ -97,7 +97,7 @@ def site(folder):
         }
         password = airflow_home.password(home)
         (home / airflow_home.PASSWORDS_FILE).write_text(json.dumps({"admin": password, "guest": password}))
-        airflow = Airflow(cleanup.enter_context(stack.airflow_running(env)), password)
+        airflow = Airflow(cleanup.enter_context(stack.airflow_running(env, is_warm=True)), password)
         films, refused = airflow.trigger("films"), airflow.trigger("refused")
         films.succeeds()
         refused.wait()

@@ -1,4 +1,4 @@
-"""Run the Java servers as suits a short run: without the optimizing compiler, and with less bookkeeping."""
+"""Run the servers as suits a short run: Java without the optimizing compiler, all with less bookkeeping."""
 
 import os
 from dataclasses import replace
@@ -7,10 +7,29 @@ from dev.stack.service import Service, folder
 from dev.stack.services import opensearch
 
 # The first option alone would shrink the room for compiled code to 48 MB.
-OPTION = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:MetaspaceSize=256m"
+OPTION = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:MetaspaceSize=256m"
+    " -XX:+UseTransparentHugePages -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
+OPENSEARCH_SETTINGS = """\
+# The serial collector lets garbage fill the heap, which must not count as a lack of memory.
+indices.breaker.total.use_real_memory: false
+# Each deletion of an index would write the names of the last 500 again.
+cluster.indices.tombstones.size: 0
+task_resource_tracking.enabled: false
+search_backpressure.mode: disabled
+"""
+MYSQL_SETTINGS = """\
+# Tests make and drop thousands of tables, and a file for each is a third of that cost.
+innodb-file-per-table = OFF
+innodb-flush-method = nosync
+performance-schema-instrument = 'memory/%=OFF'
+performance-schema-consumer-statements-digest = OFF
+performance-schema-consumer-events-statements-history = OFF
+"""
 VARIABLES = ("OPENSEARCH_JAVA_OPTS", "SOLR_OPTS")
 # A file in the service's folder, which is empty unless the last start was a quick one.
-RECORD = "quick-java"
+RECORD = "quick"
 
 
 def with_option(service: Service) -> Service:
@@ -24,8 +43,7 @@ def _quick_opensearch(service: Service) -> Service:
     classes = f"-Xbootclasspath/a:agent/opensearch-agent-bootstrap-{opensearch.VERSION}-SNAPSHOT.jar"
     options = files["config/jvm.options"].replace("-javaagent:agent/opensearch-agent.jar", classes)
     files["config/jvm.options"] = options.replace("UseG1GC", "UseSerialGC")
-    # That collector lets garbage fill the heap, which must not count as a lack of memory.
-    files["config/opensearch.yml"] += "indices.breaker.total.use_real_memory: false\n"
+    files["config/opensearch.yml"] += OPENSEARCH_SETTINGS
     files["config/log4j2.properties"] += "logger.indexes.name = org.opensearch.index\n"
     files["config/log4j2.properties"] += "logger.indexes.level = warn\n"
     return replace(with_option(service), files=files)
@@ -39,7 +57,12 @@ def _quick_kafka(service: Service) -> Service:
     return replace(service, env={**service.env, "JDK_JAVA_OPTIONS": OPTION})
 
 
+def _quick_mysql(service: Service) -> Service:
+    return replace(service, files={**service.files, "my.cnf": service.files["my.cnf"] + MYSQL_SETTINGS})
+
+
 QUICK = {
+    "mysql": _quick_mysql,
     "opensearch": _quick_opensearch,
     "solr": _quick_solr,
     "solr-standalone": _quick_solr,
@@ -48,13 +71,13 @@ QUICK = {
 
 
 def if_requested(service: Service) -> Service:
-    """Return the quick form of a service if ROWFERRY_QUICK_JAVA is set, as `make test` does."""
+    """Return the quick form of a service if ROWFERRY_QUICK_SERVERS is set, as `make test` does."""
     if service.name not in QUICK:
         return service
-    if not os.environ.get("ROWFERRY_QUICK_JAVA"):
+    if not os.environ.get("ROWFERRY_QUICK_SERVERS"):
         return replace(service, files={**service.files, RECORD: ""})
-    quick = QUICK[service.name](service)
-    return replace(quick, files={**quick.files, RECORD: OPTION})
+    changed = QUICK[service.name](service)
+    return replace(changed, files={**changed.files, RECORD: OPTION})
 
 
 def was_used(name: str) -> bool:
