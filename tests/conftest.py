@@ -14,6 +14,8 @@ from tests.support.connections import started
 from tests.support.database import Database
 from tests.support.engines import open_engine
 from tests.support.ferry import Ferry
+from tests.support.memory.opening import ends_in_memory
+from tests.support.memory.reader import MemoryEngine
 from tests.support.proxy import FaultProxy
 from tests.support.shell import offline, rowferry, searched, without_the_log  # noqa: F401
 
@@ -29,15 +31,31 @@ def pytest_generate_tests(metafunc):
         slow = {"elasticsearch", "solr" if metafunc.definition.get_closest_marker("slow_on_solr") else None}
         if metafunc.definition.get_closest_marker("slow_on_standalone_solr"):
             slow.add("solr-standalone")
+        engines = [*(marker.args if marker else ENGINES)]
+        if "opensearch" in engines and _is_quick_in_memory(metafunc):
+            slow.add("opensearch")
+            engines.append("memory")
         chosen = [
             pytest.param(engine, marks=[pytest.mark.slow(reason=f"on {engine}")] if engine in slow else [])
-            for engine in (marker.args if marker else ENGINES)
+            for engine in engines
         ]
         metafunc.parametrize("engine", chosen, indirect=True)
 
 
+def _is_quick_in_memory(metafunc):
+    marker = metafunc.definition.get_closest_marker
+    return marker("quick_in_memory") and not marker("needs_engine") and "proxy" not in metafunc.fixturenames
+
+
+def _is_slow_in_memory(item):
+    engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+    return engine == "memory" and item.get_closest_marker("slow")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # A slow test runs on the real engines, and gains nothing from a run in memory.
+    items[:] = [item for item in items if not _is_slow_in_memory(item)]
     for item in items:
         if item.get_closest_marker("slow_on_postgres") and "postgres" in item.callspec.id.split("-"):
             item.add_marker(pytest.mark.slow(reason="on postgres"))
@@ -74,6 +92,10 @@ def db():
 
 @pytest.fixture
 def engine(request, name):
+    if request.param == "memory":
+        with ends_in_memory():
+            yield MemoryEngine()
+        return
     other = os.environ.get(f"ROWFERRY_TEST_{request.param.upper()}")
     opened = open_engine(request.param, other and started(other))
     yield opened

@@ -35,7 +35,7 @@ def status() -> None:
 
 
 def stop_quick() -> None:
-    """Stop the servers that `make test` started without the optimizing compiler, so that none is measured."""
+    """Stop the servers that `make test` started with settings for a short run, so that none is measured."""
     stack.stop(*filter(quick.was_used, stack.running()))
 
 

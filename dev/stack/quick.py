@@ -20,8 +20,6 @@ task_resource_tracking.enabled: false
 search_backpressure.mode: disabled
 """
 MYSQL_SETTINGS = """\
-# Tests make and drop thousands of tables, and a file for each is a third of that cost.
-innodb-file-per-table = OFF
 innodb-flush-method = nosync
 performance-schema-instrument = 'memory/%=OFF'
 performance-schema-consumer-statements-digest = OFF

@@ -1,7 +1,7 @@
 """The `airflow` command, for a short run in which starts are most of the cost.
 
-The local executor forks its tasks from the scheduler, which has imported what they need. The API server
-builds only the version of the execution API that those tasks speak.
+The local executor forks its tasks from the scheduler, which has imported what they need. The garbage collector,
+which would take a fifth of a start, runs less often.
 """
 
 import gc
@@ -27,16 +27,9 @@ def import_what_tasks_need() -> None:
             import_module(found.name)
 
 
-def keep_only_the_newest_api() -> None:
-    bundle = import_module("airflow.api_fastapi.execution_api.versions").bundle
-    bundle.versions = bundle.versions[:1]
-
-
 if __name__ == "__main__":
     gc.set_threshold(50_000)
     command = import_module("airflow.__main__")
     if sys.argv[1] == "scheduler":
         import_what_tasks_need()
-    elif sys.argv[1] == "api-server":
-        keep_only_the_newest_api()
     command.main()

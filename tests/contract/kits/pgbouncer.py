@@ -1,11 +1,9 @@
 """PgBouncer in transaction mode, in front of a test's database. conda-forge lacks it, so it is Debian's."""
 
-import shutil
 import socket
-import subprocess
 from contextlib import contextmanager
 
-from dev.stack import lifecycle, ports, supervision
+from dev.stack import debian, lifecycle, ports, supervision
 from dev.stack.service import Service, prefix
 from dev.stack.services.search_node import without_root
 from tests.support import locks
@@ -37,7 +35,7 @@ def pooled(connection, sessions):
         with socket.socket() as client:
             return not client.connect_ex((ports.HOST, port))
 
-    program = shutil.which(NAME) or _unpacked()
+    program = debian.program(NAME, PACKAGES)
     service = Service(
         name=NAME,
         ports=[port],
@@ -55,14 +53,3 @@ def pooled(connection, sessions):
             yield connection | {"port": port}
         finally:
             supervision.remove(NAME)
-
-
-def _unpacked():
-    home = prefix(NAME)
-    if not (program := home / "usr/sbin/pgbouncer").exists():
-        assert shutil.which("apt-get"), "Install PgBouncer, and put it on the PATH."
-        home.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["apt-get", "download", *PACKAGES], cwd=home, check=True)
-        for package in sorted(home.glob("*.deb")):
-            subprocess.run(["dpkg", "--extract", package, home], check=True)
-    return program

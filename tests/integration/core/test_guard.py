@@ -8,7 +8,7 @@ from tests.support.database import Database
 from tests.support.items import SYNCED, in_index, in_source
 from tests.support.proxy import during
 
-pytestmark = pytest.mark.slow_on_solr
+pytestmark = [pytest.mark.slow_on_solr, pytest.mark.quick_in_memory]
 NAMES = {"table": "c", "join": {"t_id": "id"}, "one": True, "value": "name"}
 
 
@@ -60,6 +60,7 @@ def test_a_backfill_that_was_allowed_to_shrink_is_no_loss_to_later_runs(db, ferr
 
 
 @pytest.mark.parametrize("mode", ["sync", "reconcile", "rebuild"])
+@pytest.mark.needs_engine
 def test_a_child_whose_table_is_empty_is_not_blanked(db, named, engine, name, mode):
     named.run()
     db.run("TRUNCATE c; UPDATE t SET at = NOW()")
@@ -71,6 +72,7 @@ def test_a_child_whose_table_is_empty_is_not_blanked(db, named, engine, name, mo
 
 
 @pytest.mark.engines("opensearch")
+@pytest.mark.needs_engine
 def test_a_query_whose_table_is_empty_is_not_blanked(db, named, engine, name):
     named.job["source"]["children"]["name"] = NAMES | {"table": None, "sql": "names.sql"}
     named.run()
@@ -93,6 +95,7 @@ def test_a_child_that_is_reloaded_during_a_run(db, named, proxy, engine, name, m
 
 @pytest.mark.engines("opensearch")
 @pytest.mark.parametrize("mode", ["reconcile", "rebuild"])
+@pytest.mark.needs_engine
 def test_a_child_that_few_documents_have_may_become_empty(db, named, engine, name, mode):
     db.run("DELETE FROM c WHERE t_id > 5")
     named.run()
@@ -133,6 +136,7 @@ def test_the_same_database_by_another_address_is_synced(db, ferry):
     assert ferry.run().mode == "sync"
 
 
+@pytest.mark.needs_engine
 def test_a_rollback_needs_no_leave_to_shrink(db, ferry, engine, name):
     db.run("DELETE FROM t WHERE id > 100")
     ferry.define(SYNCED).run()
@@ -144,6 +148,7 @@ def test_a_rollback_needs_no_leave_to_shrink(db, ferry, engine, name):
 
 @pytest.mark.engines("opensearch", "solr")
 @pytest.mark.parametrize("steps", [[], [{"rename": {"name": "label"}}], [{"concat": {"into": "all"}}]])
+@pytest.mark.needs_engine
 def test_an_emptied_child_of_few_documents_does_not_block_other_edits(db, named, engine, name, steps):
     db.run("DELETE FROM c WHERE t_id > 5")
     named.job["transform"] = steps

@@ -7,7 +7,7 @@ from tests.support import items
 from tests.support.items import KEYWORD, SYNCED, TOO_LONG, in_index, in_source
 from tests.support.proxy import during
 
-pytestmark = pytest.mark.slow_on_solr
+pytestmark = [pytest.mark.slow_on_solr, pytest.mark.quick_in_memory]
 opensearch = pytest.mark.engines("opensearch")
 # No sync can see it, so only the run under test can deliver it.
 QUIET_CHANGE = "UPDATE t SET v = 'new', at = at WHERE id = 1; DELETE FROM t WHERE id = 2"
@@ -44,6 +44,7 @@ def test_a_slow_deletion_does_not_remove_a_row_that_came_back(db, ferry, other, 
     assert (proxy.rule.has_struck(), in_index(engine, name)["1"]) == (True, "back")
 
 
+@pytest.mark.needs_engine
 def test_a_write_that_no_search_shows_yet_is_compared_with(db, ferry, other, engine, name):
     there, back = (ferry.start(keys=[1]) for _ in range(2))
     db.run("UPDATE t SET v = 'new' WHERE id = 1")
@@ -53,6 +54,7 @@ def test_a_write_that_no_search_shows_yet_is_compared_with(db, ferry, other, eng
 
 
 @opensearch
+@pytest.mark.needs_engine
 def test_a_row_that_is_mended_while_it_is_rejected_is_no_reject(db, ferry, proxy, engine, name):
     db.run(f"UPDATE t SET v = {TOO_LONG} WHERE id = 1")
     proxy.rule = during(is_bulk, lambda: db.run("UPDATE t SET v = 'mended' WHERE id = 1"))
@@ -149,6 +151,7 @@ def test_of_two_rebuilds_the_later_one_stays(db, ferry, engine, name, live, step
     assert engine.generations(name) == sorted([live, later])
 
 
+@pytest.mark.needs_engine
 def test_two_rebuilds_that_swap_at_once(db, ferry, other, proxy, engine, name):
     earlier = other.start("rebuild").load().verify()
     proxy.rule = during(lambda request: request.is_swap, earlier.publish)
@@ -156,6 +159,7 @@ def test_two_rebuilds_that_swap_at_once(db, ferry, other, proxy, engine, name):
     assert (ferry.live().name, engine.count(name)) == (later, 6)
 
 
+@pytest.mark.needs_engine
 def test_a_backfill_whose_generation_is_pruned_under_it(db, ferry, other, proxy, engine, name):
     db.run(QUIET_CHANGE)
     proxy.rule = during(is_bulk, lambda: [other.run("rebuild") for _ in range(2)])
@@ -163,6 +167,7 @@ def test_a_backfill_whose_generation_is_pruned_under_it(db, ferry, other, proxy,
 
 
 @pytest.mark.engines("opensearch", "elasticsearch")
+@pytest.mark.needs_engine
 def test_pruning_spares_a_generation_that_a_rollback_has_just_made_live(
     ferry, other, proxy, engine, name, live
 ):

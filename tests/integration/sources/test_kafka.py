@@ -17,7 +17,7 @@ from tests.support.following import Following
 from tests.support.released import BEFORE_DELETES, Release
 from tests.support.variants import slow
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 
 
 @pytest.fixture
@@ -36,6 +36,7 @@ def versions(engine, name):
     return {id: document["v"] for id, document in engine.documents(name).items()}
 
 
+@pytest.mark.needs_engine
 def test_a_run_ends_at_the_planned_offsets_and_the_next_goes_on_from_them(ferry, topic, engine, name):
     topic.create(3).send(*[(n, {"v": 1}) for n in range(30)])
     run = ferry.start()

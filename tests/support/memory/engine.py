@@ -235,6 +235,9 @@ class _Generations(_Client):
     def declare_new_names(self, index, schema, documents):
         pass
 
+    def ensure_dependency_tags_field(self, index):
+        pass
+
     def answers(self, index):
         return True
 

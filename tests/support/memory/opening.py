@@ -24,7 +24,7 @@ def ends_in_memory():
 
 
 def _open_source(job, connections, include):
-    server = server_of(connections, job.source.conn_id)
+    server = isinstance(job.source.conn_id, str) and server_of(connections, job.source.conn_id)
     return MemorySource(server, job.source) if server else open_source(job, connections, include)
 
 

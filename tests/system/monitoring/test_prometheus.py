@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from dev.paths import ROOT
-from dev.stack.lifecycle import install_packages
+from dev.stack import debian
 from dev.stack.ports import spare_port
-from dev.stack.service import prefix
 from rowferry.cli.jobs import find_include, open_job
 from rowferry.inspect.exporter import serve_metrics
 from rowferry.model.stats import Stats
@@ -20,8 +19,8 @@ RULES = ROOT / "docs/operate/alerts.yml"
 
 
 def promtool(*arguments, given=None):
-    install_packages("prometheus", ["prometheus"])
-    command = [prefix("prometheus") / "bin/promtool", *arguments]
+    # Debian 13 gives it a package of its own.
+    command = [debian.program("promtool", ["prometheus", "promtool"]), *arguments]
     done = subprocess.run(command, input=given, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -12,7 +12,7 @@ from tests.support.items import SYNCED, in_index, in_source
 from tests.support.released import BEFORE_DELETES, Release
 from tests.support.replication import shared_server
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 ELSEWHERE = r"Connection '\w+' leads to another database.*\"source_moved\": true"
 
 
@@ -37,6 +37,7 @@ def refused(run):
 
 
 @pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.needs_engine
 def test_no_mode_writes_until_the_move_is_confirmed(db, staging, ferry, engine, name, in_place):
     if in_place:
         engine.call("PUT", f"/{name}", {})

@@ -6,6 +6,7 @@ from rowferry.errors import PermanentError
 from rowferry.sources.sql.changes.binlog import feed
 from tests.support.following import FAMILY, KIDS, is_right, synced
 
+pytestmark = pytest.mark.quick_in_memory
 opensearch = pytest.mark.engines("opensearch")
 
 

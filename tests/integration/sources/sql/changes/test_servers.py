@@ -6,7 +6,7 @@ from rowferry.errors import PermanentError
 from tests.support.following import FAMILY, Following, is_right, synced
 from tests.support.replication import shared_server
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 TABLES = """CREATE TABLE p (id INT PRIMARY KEY, v INT); INSERT INTO p VALUES (1, 0), (2, 0), (3, 0);
     CREATE TABLE c (id INT PRIMARY KEY, p_id INT)"""
 

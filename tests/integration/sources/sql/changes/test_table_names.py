@@ -7,7 +7,7 @@ from rowferry.util.sql_names import fold
 from tests.support.following import synced
 from tests.support.released import BEFORE_DELETES, Release
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 
 
 @pytest.fixture

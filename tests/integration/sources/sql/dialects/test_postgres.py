@@ -6,7 +6,7 @@ from rowferry.errors import PermanentError, TransientError
 from rowferry.model.scopes import AllKeys, Changes, KeyRange
 from tests.contract.kits.postgres import opened
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 
 SHOP = """
 CREATE EXTENSION citext;
@@ -46,6 +46,7 @@ def read(ferry, source, splits=1, page_size=100):
     return [(key, record) for page in pages for key, record in zip(page.keys, page.records, strict=True)]
 
 
+@pytest.mark.needs_engine
 def test_every_mode(ferry, db, engine):
     db.run(SHOP)
     ferry.define(ITEMS, splits=2, page_size=1).run()
@@ -110,6 +111,7 @@ KEYS = {
 }
 
 
+@pytest.mark.needs_engine
 def test_keys_of_each_type_give_every_row_once_and_are_found_again(ferry, db):
     labels = ", ".join(f"'{label}'" for label in "zyxabcmlk")
     db.run(f"CREATE EXTENSION citext; CREATE TYPE size AS ENUM ({labels})")

@@ -14,7 +14,7 @@ from tests.support.ferry import Ferry
 from tests.support.following import Following
 from tests.support.variants import slow
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 
 DOUBLE = "def double(docs):\n    return [d | {'n': d['n'] * 2} for d in docs]\n"
 WEIGHT = {"n": "CAST(s AS SIGNED)"}

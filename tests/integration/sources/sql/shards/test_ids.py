@@ -11,7 +11,7 @@ from rowferry.sources.sql.shards.shard import Shard
 from tests.integration.sources.sql.shards.conftest import create, sharded
 from tests.support.following import is_right, synced
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 slow = pytest.mark.slow
 DOUBLED = re.escape("{shard}")
 

@@ -11,6 +11,7 @@ from tests.integration.sources.sql.shards.conftest import create, sharded
 from tests.support.database import Database
 from tests.support.following import is_right, synced
 
+pytestmark = pytest.mark.quick_in_memory
 opensearch = pytest.mark.engines("opensearch")
 slow = pytest.mark.slow
 
@@ -79,6 +80,7 @@ def test_a_run_fails_if_its_shards_are_edited_under_it(db, ferry):
 
 
 @opensearch
+@pytest.mark.needs_engine
 def test_syncs_and_backfills_reach_every_shard(db, other, ferry, values):
     create(db, [0, 1])
     create(other, [2, 3])

@@ -5,7 +5,7 @@ import pytest
 from rowferry.errors import PermanentError
 from tests.contract.kits.postgres import opened
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 
 TABLE = """CREATE TABLE t (id INT PRIMARY KEY, score INT, team INT, sku VARCHAR(36));
     INSERT INTO t VALUES

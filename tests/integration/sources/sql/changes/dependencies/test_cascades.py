@@ -8,6 +8,7 @@ import pytest
 from tests.support.following import is_right, synced
 from tests.support.variants import slow
 
+pytestmark = pytest.mark.quick_in_memory
 opensearch = pytest.mark.engines("opensearch")
 WHO = {"who": {"table": "actor", "join": {"id": "actor_id"}, "one": True, "value": "name"}}
 FILMS = {
@@ -28,6 +29,7 @@ def films(db):
 
 
 @pytest.mark.slow_on_solr
+@pytest.mark.needs_engine
 def test_a_cascade_that_erases_the_way_to_the_root(db, films, ferry, engine, name):
     ferry.define(FILMS).run()
     db.run("DELETE FROM actor WHERE id = 1")
@@ -56,6 +58,7 @@ def test_a_row_that_gets_another_key_and_is_then_deleted(db, ferry, engine, name
 
 
 @pytest.mark.slow_on_solr
+@pytest.mark.needs_engine
 def test_a_generation_that_was_built_without_the_log_gains_its_dependency_tags(
     db, films, ferry, engine, name
 ):
@@ -132,6 +135,7 @@ def test_a_row_that_comes_after_those_that_refer_to_it(db, ferry, arrival):
 
 
 @opensearch
+@pytest.mark.needs_engine
 def test_dependency_tags_reach_as_far_as_a_cascade_can(db, ferry):
     db.run("""CREATE TABLE t (id INT PRIMARY KEY, prev INT, FOREIGN KEY (prev) REFERENCES t (id)
         ON DELETE CASCADE)""")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.following import synced
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 
 # The parent's type and value, and the child's.
 JOINS = [

@@ -11,7 +11,7 @@ from rowferry.model.scopes import Changes, KeyList
 from rowferry.sources.base import GapError
 from tests.support.following import Following, is_right, synced
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 
 RATE = {"table": "p", "binlog": True, "columns": ["v", {"n": "(SELECT MAX(n) FROM rate)"}]}
 

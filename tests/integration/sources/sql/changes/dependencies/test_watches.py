@@ -5,7 +5,7 @@ import pytest
 from rowferry.errors import PermanentError
 from tests.support.following import is_right, synced
 
-pytestmark = pytest.mark.engines("opensearch")
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
 
 CHANGES = [
     "INSERT INTO review VALUES (9, 3, 2, 5)",

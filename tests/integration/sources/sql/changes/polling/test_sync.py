@@ -8,6 +8,7 @@ from rowferry.errors import PermanentError, TransientError
 from rowferry.model.scopes import Changes
 from rowferry.sources.sql.statements.fragments import sql
 
+pytestmark = pytest.mark.quick_in_memory
 opensearch = pytest.mark.engines("opensearch")
 AT = "at TIMESTAMP DEFAULT NOW() ON UPDATE NOW(), KEY (at)"
 OLD = "'2020-01-01'"
@@ -65,6 +66,7 @@ def test_a_failed_sync_does_not_move_the_watermark(db, rows, ferry, proxy, engin
 
 
 @pytest.mark.slow_on_solr
+@pytest.mark.needs_engine
 def test_a_descendants_change_reaches_its_ancestors_only(db, ferry, engine, name):
     db.run(f"""
         CREATE TABLE land (code CHAR(2) COLLATE utf8mb4_general_ci PRIMARY KEY, name TEXT, {AT});
@@ -135,6 +137,7 @@ def test_each_kind_of_clock(db, ferry, column, clock):
 
 
 @opensearch
+@pytest.mark.needs_engine
 def test_a_changed_query(db, rows, ferry, engine, name):
     db.run("CREATE TABLE log (t_id INT, note TEXT, at DATETIME)")
     ferry.write(
