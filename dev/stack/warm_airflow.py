@@ -1,7 +1,7 @@
 """The `airflow` command, for a short run in which starts are most of the cost.
 
-The local executor forks its tasks from the scheduler, which has imported what they need. The garbage collector,
-which would take a fifth of a start, runs less often.
+The local executor forks its tasks from the scheduler, which has imported what they need. The garbage
+collector, which would take a fifth of a start, runs less often.
 """
 
 import gc

@@ -71,6 +71,7 @@ def test_it_waits_for_the_first_rebuild_and_moves_with_the_alias(db, job, values
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_a_reconcile_beside_it_keeps_its_progress(db, job, values):
     job.run()
     with Following(job) as follower:
@@ -83,6 +84,7 @@ def test_a_reconcile_beside_it_keeps_its_progress(db, job, values):
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_it_asks_for_a_reconcile_and_goes_on_meanwhile(db, job, values, engine, name):
     job.run()
     with Following(job, repairs=False) as follower:
@@ -125,6 +127,7 @@ def test_a_deleted_index_is_brought_back(db, job, values, engine):
 
 
 @pytest.mark.slow_on_solr
+@pytest.mark.quick_in_memory
 def test_a_mass_delete_that_trickles_meets_the_guard(db, job, values):
     db.run("DELETE FROM p")
     db.fill("p", 400, "n, 0")
@@ -154,6 +157,7 @@ def test_a_mass_delete_that_trickles_meets_the_guard(db, job, values):
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_held_deletions_end_when_their_rows_are_back(db, job, values):
     db.run("DELETE FROM p")
     db.fill("p", 300, "n, 0")
@@ -199,6 +203,7 @@ def test_a_bad_row_is_a_reject_and_stops_nothing(db, family, ferry, values):
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_a_second_row_for_one_child_is_a_reject_too(db, family, ferry, values):
     ferry.define(FAMILY | {"children": {"kid": KIDS["kids"] | {"one": True}}}, follow=True).run()
     with Following(ferry) as follower:
@@ -210,6 +215,7 @@ def test_a_second_row_for_one_child_is_a_reject_too(db, family, ferry, values):
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_a_duration_polls_a_source_without_the_log(db, family, ferry, values):
     db.run("ALTER TABLE p ADD at TIMESTAMP DEFAULT '2020-01-01' ON UPDATE NOW()")
     ferry.define({"table": "p", "updated_at": "at"}, follow="1s").run()
@@ -221,6 +227,7 @@ def test_a_duration_polls_a_source_without_the_log(db, family, ferry, values):
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_a_job_that_cannot_sync_is_refused(family, ferry):
     with Following(ferry.define("p", follow="1s")) as follower:
         assert "Set `binlog`, `updated_at` or `changed`" in str(follower.failure())

@@ -57,6 +57,7 @@ def test_audit_reports_and_reconcile_mends(db, rows, ferry, proxy, engine, name)
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_audit_excuses_what_the_next_sync_delivers(db, rows, ferry):
     ferry.define(SYNCED | {"where": "v < 2"}).run()
     db.run("UPDATE t SET v = id WHERE id IN (1, 2); INSERT INTO t (id, v) VALUES (10, 0)")
@@ -64,6 +65,7 @@ def test_audit_excuses_what_the_next_sync_delivers(db, rows, ferry):
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_a_key_that_changes_only_in_case_leaves_an_orphan(db, ferry, engine, name):
     db.run("CREATE TABLE t (k CHAR(3) PRIMARY KEY); INSERT INTO t VALUES ('abc')")
     ferry.define("t").run()
@@ -87,6 +89,7 @@ def test_a_tolerated_reject_keeps_its_document_and_is_tried_again(db, ferry, eng
 
 
 @pytest.mark.slow_on_solr
+@pytest.mark.quick_in_memory
 def test_a_source_that_vanishes_empties_nothing(db, rows, ferry, engine, name):
     ferry.define("t").run()
     db.run("TRUNCATE t")
@@ -96,6 +99,7 @@ def test_a_source_that_vanishes_empties_nothing(db, rows, ferry, engine, name):
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_auto_picks_the_mode_and_says_why(db, rows, ferry, caplog):
     caplog.set_level("INFO")
 
@@ -141,6 +145,7 @@ def test_a_backfill_reconciles_exactly_its_keys(db, rows, ferry, engine, name):
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_a_backfill_of_a_composite_key(db, ferry, engine, name):
     db.run("CREATE TABLE t (a CHAR(3), b INT, v INT, PRIMARY KEY (a, b))")
     db.run("INSERT INTO t VALUES ('A', 1, 0), ('b', 2, 0), ('B', 10, 0), ('c:d', 1, 0), ('e', 1, 0)")
@@ -167,6 +172,7 @@ WRONG_PARAMETERS = [
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_wrong_parameters_fail_in_plan(rows, ferry):
     ferry.define("t").run()
     for conf, message in WRONG_PARAMETERS:
@@ -176,6 +182,7 @@ def test_wrong_parameters_fail_in_plan(rows, ferry):
 
 @opensearch
 @pytest.mark.parametrize("conf", [{"keys": [1]}, {"mode": "reconcile"}, {"mode": "audit"}])
+@pytest.mark.quick_in_memory
 def test_nothing_but_a_rebuild_runs_when_one_is_due(rows, ferry, conf):
     with pytest.raises(PermanentError, match="a rebuild is due: nothing is live"):
         ferry.define(SYNCED).start(**conf)
@@ -233,6 +240,7 @@ def test_a_killed_plans_configset_goes_with_the_failed_rebuild_after_it(rows, fe
 
 
 @opensearch
+@pytest.mark.quick_in_memory
 def test_a_backfill_compares_a_deleted_binary_key_as_bytes(db, ferry, engine, name):
     db.run(
         "CREATE TABLE t (k BINARY(1) PRIMARY KEY); INSERT INTO t VALUES (x'41'), (x'61'), (x'F0'), (x'FF')"

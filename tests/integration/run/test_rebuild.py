@@ -155,6 +155,7 @@ def test_another_jobs_alias_and_lookalike_indexes_are_left_alone(ferry, engine, 
     ("before", "after", "is_refused"), [(20, 0, True), (20, 1, False), (300, 149, True), (300, 150, False)]
 )
 @pytest.mark.parametrize("mode", ["rebuild", "reconcile"])
+@pytest.mark.quick_in_memory
 def test_the_shrink_guard(db, ferry, engine, name, mode, before, after, is_refused):
     db.run("TRUNCATE t")
     db.fill("t", before, "n, 0")

@@ -96,6 +96,7 @@ def test_rejects_that_the_list_cannot_hold_are_found_again(db, ferry, engine, na
     assert (ferry.run().mode, engine.count(name, "n:0"), ferry.run().mode) == ("reconcile", 5, "sync")
 
 
+@pytest.mark.quick_in_memory
 def test_a_key_that_the_id_template_cannot_write_is_a_reject(db, ferry, engine, name):
     db.run("CREATE TABLE pair (a CHAR(3), b CHAR(3), PRIMARY KEY (a, b)); INSERT INTO pair VALUES ('x', 'y')")
     ferry.define({"table": "pair", "binlog": True}, {"id": "{a}-{b}"}, max_rejects=1).run()

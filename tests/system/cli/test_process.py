@@ -126,6 +126,7 @@ def test_an_offline_check_asks_airflow_about_the_airflow_section(env, tmp_path):
     assert "Did you mean 'retries'?" in rowferry(env, "check", "--offline", exits=1).stdout
 
 
+@pytest.mark.slow
 def test_an_offline_check_refuses_a_job_that_runs_after_itself(env, tmp_path):
     write_job(tmp_path, "items", "schedule: {after: items}")
 

@@ -53,10 +53,11 @@ def test_a_key_range_is_backfilled_and_again_when_its_task_is_cleared(site, narr
     ("conf", "reason"),
     [
         ({"mode": "rebuild", "keys": [1]}, "a rebuild can't be narrowed"),
-        pytest.param({"from_kye": 1}, "Did you mean 'from_key'?", marks=pytest.mark.slow),
-        pytest.param({"keys": ["{{ 1/0 }}"]}, "{{ 1/0 }}", marks=pytest.mark.slow),
+        ({"from_kye": 1}, "Did you mean 'from_key'?"),
+        ({"keys": ["{{ 1/0 }}"]}, "{{ 1/0 }}"),
     ],
 )
+@pytest.mark.slow
 def test_wrong_parameters_fail_in_plan(site, narrowed, conf, reason):
     run = site.airflow.trigger("narrowed", **conf).wait()
     plan = run.task("plan")
