@@ -37,7 +37,7 @@ class Leaf(NamedTuple):
 class StoredFields(Protocol):
     """How an index returns stored documents, for comparing them with those that were sent."""
 
-    # The fields to request in a get.
+    # The fields to request in a get. An empty list asks for the document exactly as it is stored.
     fields: Sequence[str]
 
     def leaves(self, document: Record) -> Iterator[Leaf]: ...
@@ -47,6 +47,12 @@ class StoredFields(Protocol):
 
     def adds(self, name: str, held: Any) -> bool:
         """Return whether the engine may have put this value there by itself."""
+
+    def may_change(self, name: str, sent: Any, held: Any) -> bool:
+        """Return whether an ingest pipeline, an update chain or the like may have made `held` of `sent`.
+
+        None stands for a side that lacks the field.
+        """
 
     def agree(self, name: str, sent: Any, held: Any) -> bool:
         """Return whether the stored value equals the one that was sent, as far as its type keeps it."""
@@ -86,6 +92,9 @@ class Documents(Protocol):
         """List the ids that hold no document, although nested children of theirs are still there."""
 
     def scan(self, index: str, filters: Filters | None = None) -> Iterator[list[str]]: ...
+
+    def sample(self, index: str, filters: Filters, size: int) -> list[str]:
+        """Return ids that are picked evenly, and the same ones while the index does not change."""
 
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]: ...
 
