@@ -4,6 +4,7 @@ The definition's hash is the judge. A stored job is used only if it gives the ha
 """
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -31,6 +32,7 @@ _IDENTITY = (
     *("source.table", "source.sql", *_KEY),
     *("target.id", "target.row_key", "target.key", "target.family", "target.timezone"),
 )
+_TEXT_TYPE = re.compile(rf'\b({Kind.TEXT}|{Kind.KEYWORD})(?="|$)')
 
 
 def ensure_stored(ctx: JobContext, live: Generation) -> None:
@@ -162,10 +164,8 @@ def _has_other_shards(ctx: JobContext, live: Generation) -> bool:
 def _has_lost_rejects(ctx: JobContext, live: Generation) -> bool:
     """Tell whether the ledger is gone. Storing a job would make a new one, and so hide that loss."""
     # A generation that is still being built shares the ledger with the live one.
-    position, rejects = (
-        (live if live.position else ctx.target.live() or live).position,
-        ctx.rejects(live.name),
-    )
+    shown = ctx.target.live() if ctx.aliased and not live.position else live
+    position, rejects = shown and shown.position, ctx.rejects(live.name)
     return bool(position and position.rejects and rejects and not rejects.exists())
 
 
@@ -241,6 +241,9 @@ def _narrowed(
 
 def _with_same_ids(ctx: JobContext, identity: Mapping[str, str], syncs: bool) -> JobContext:
     now = _identity(ctx.definition.described)
+    # Whole numbers that are texts now keep their digits, and so their ids.
+    if not syncs and _TEXT_TYPE.sub(Kind.LONG, now.get("source.key", "")) == identity.get("source.key"):
+        now["source.key"] = identity["source.key"]
     if changed := [path for path in _IDENTITY if now.get(path) != identity.get(path)]:
         raise PermanentError(f"{changed[0]} has changed.")
     if not ctx.comparable or (syncs and Mode.SYNC not in ctx.source.modes):

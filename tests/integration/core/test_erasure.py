@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from rowferry.cli.explain import show_explanation
 from rowferry.core import erasure
 from rowferry.core.guard import GuardError
 from rowferry.core.ownership import Ownership
@@ -23,7 +24,8 @@ NOTES = {"notes": {"table": "note", "join": {"p_id": "id"}, "nested": True}}
 
 @pytest.fixture(autouse=True)
 def tables(db):
-    db.run("""CREATE TABLE p (id INT PRIMARY KEY, name VARCHAR(9), city VARCHAR(9), shown INT DEFAULT 1);
+    db.run("""CREATE TABLE p (id INT PRIMARY KEY, name VARCHAR(9), city VARCHAR(9) NOT NULL DEFAULT '',
+            shown INT DEFAULT 1);
         INSERT INTO p (id, name, city) VALUES (1, 'ann', '10'), (2, 'bob', '20'), (3, 'cy', '30');
         CREATE TABLE note (p_id INT, said VARCHAR(9), KEY (p_id));
         INSERT INTO note VALUES (1, 'hi'), (1, 'secret'), (2, 'bye')""")
@@ -56,7 +58,7 @@ def find(job, generation):
         return ctx.target.find(generation)
 
 
-def test_a_key_is_erased_from_each_generation_under_its_own_id(db, job, ids, name):
+def test_a_key_is_erased_from_each_generation_under_its_own_id(db, job, ids, name, capsys):
     previous = job.define(NAMES, {"id": "a-{id}"}).run().generation
     live = job.define(CITIES).run().generation
     held = job.define(NAMES, {"id": "b-{id}"}).run(hold=True).generation
@@ -68,6 +70,11 @@ def test_a_key_is_erased_from_each_generation_under_its_own_id(db, job, ids, nam
         [(*each, True, False) for each in roles.items()],
         f"rowferry run {name} --key 2",
     )
+    with job.open() as ctx:
+        show_explanation(ctx, "2", as_json=False)
+    shown = capsys.readouterr().out
+    assert f"  {held} (held): a document with the id 'b-2'\n" in shown
+    assert shown.endswith(f"To erase them: rowferry run {name} --key 2\n")
     job.run(keys=[2])
 
     assert copies(job, "2") == ([], None)
@@ -106,6 +113,19 @@ def test_a_generation_with_another_key_is_searched_whole(db, job, ids):
     assert ids(previous) == ["10", "30"]
 
 
+@pytest.mark.slow
+def test_numbers_that_became_texts_are_erased_unless_all_were_replaced(db, job, ids):
+    previous = job.define(NAMES).run().generation
+    db.run("ALTER TABLE p MODIFY id VARCHAR(9)")
+    job.run()
+    db.run("DELETE FROM p WHERE id = '2'")
+    job.run(keys=[2])
+    assert ids(previous) == ["1", "3"]
+    db.run("UPDATE p SET id = CONCAT('x', id)")
+    job.run("reconcile")
+    assert ids(previous) == ["1", "3"]
+
+
 def test_an_emptied_old_table_takes_only_what_readers_have_lost(db, job, ids, cluster, caplog):
     previous = job.define(NAMES).run().generation
     db.run("CREATE TABLE q LIKE p; INSERT INTO q SELECT * FROM p")
@@ -126,6 +146,7 @@ def test_an_emptied_old_table_takes_only_what_readers_have_lost(db, job, ids, cl
     job.run(keys=[2])
 
 
+@pytest.mark.slow
 def test_a_rollback_to_a_job_that_no_longer_works_brings_nobody_back(db, job, ids, name):
     job.define(NAMES).run()
     job.define(CITIES).run()
@@ -135,6 +156,7 @@ def test_a_rollback_to_a_job_that_no_longer_works_brings_nobody_back(db, job, id
 
 
 @pytest.mark.parametrize("can_be_built", [True, False])
+@pytest.mark.slow
 def test_a_row_that_comes_back_meanwhile_is_not_lost(db, job, ids, monkeypatch, can_be_built):
     previous = job.define(NAMES | {"binlog": True}).run().generation
     job.define(CITIES).run()
@@ -152,6 +174,7 @@ def test_a_row_that_comes_back_meanwhile_is_not_lost(db, job, ids, monkeypatch, 
     assert ("2" in ids(previous), has_position) == (can_be_built, can_be_built)
 
 
+@pytest.mark.slow
 def test_a_generation_that_is_pruned_meanwhile_is_no_failure(db, job, cluster, monkeypatch):
     previous = job.define(NAMES).run().generation
     job.define(CITIES).run()
@@ -167,6 +190,7 @@ def test_a_generation_that_is_pruned_meanwhile_is_no_failure(db, job, cluster, m
     assert previous not in cluster.indexes
 
 
+@pytest.mark.slow
 def test_a_reconcile_erases_the_message_of_an_audit_that_names_a_deleted_row(db, job):
     job.define(NAMES).run()
     for change, is_erased in ("UPDATE p SET name = 'new'", False), ("DELETE FROM p", True):
@@ -186,7 +210,8 @@ def test_nothing_in_the_engine_keeps_a_value(db, ferry, engine, name, monkeypatc
     monkeypatch.setattr(row_hash_cache, "MIN_ROWS", 0)
     db.run("UPDATE p SET id = 777001 WHERE id = 2; UPDATE note SET p_id = 777001 WHERE p_id = 2")
     db.run("INSERT INTO p (id, city) VALUES (777002, 'atlantis')")
-    source, target = {"table": "p", "children": NOTES}, {"fields": {"city": "integer"}}
+    source = {"table": "p", "columns": ["name", "city"], "children": NOTES}
+    target = {"fields": {"city": "long"}}
     ferry.define(source, target, max_rejects=1).run()
     ferry.run("reconcile")
     ferry.define(source, target | {"id": "p-{id}"}, max_rejects=1).run()
@@ -208,27 +233,24 @@ def test_nothing_in_the_engine_keeps_a_value(db, ferry, engine, name, monkeypatc
         text = repr(
             [stored, [base64.b64decode(each["reason"]) for each in entries if each["kind"] == "page"]]
         )
-        children = sum(
-            engine.count(index, "notes.said:bye OR said:bye") for index in engine.generations(name)
-        )
-        words = {word for word in ("777001", "777002", "bob", "atlantis", "secret") if word in text}
-        return words - {"secret"}, bool(children) and engine.type == "solr", "secret" in text
+        return {word for word in words if word in text}
 
-    assert words_kept()[0] == {"777001", "777002", "bob", "atlantis"}
+    words = {"777001", "777002", "bob", "bye", "atlantis", "secret"}
+    assert words_kept() == words
     assert copies(ferry, "777002")[0] == [
         ("live", "p-777002", False, True),
         ("previous", "777002", False, True),
     ]
     db.run("DELETE FROM p WHERE id > 9; DELETE FROM note WHERE said = 'secret'")
     ferry.run(keys=[1, 777001, 777002])
-    assert words_kept() == (set(), False, False)
+    assert words_kept() == set()
 
 
 @pytest.mark.slow
 @pytest.mark.engines("opensearch", "solr")
 def test_a_blocked_generation_fails_the_run_until_it_is_deleted(db, ferry, engine, name, caplog):
     db.run("UPDATE p SET city = 'atlantis' WHERE id = 3")
-    previous = ferry.define(CITIES, {"fields": {"city": "integer"}}, max_rejects=1).run().generation
+    previous = ferry.define(CITIES, {"fields": {"city": "long"}}, max_rejects=1).run().generation
     ferry.define(NAMES).run()
     engine.block(previous)
     db.run("DELETE FROM p WHERE id = 2")

@@ -1,13 +1,13 @@
 """The alert rules and the metrics, as Prometheus's own tool judges them."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from dev.paths import ROOT
+from dev.stack import debian
 from dev.stack.ports import spare_port
 from rowferry.cli.jobs import find_include, open_job
 from rowferry.inspect.exporter import serve_metrics
@@ -19,9 +19,9 @@ RULES = ROOT / "docs/operate/alerts.yml"
 
 
 def promtool(*arguments, given=None):
-    if not shutil.which("promtool"):
-        pytest.skip("needs promtool, which Debian has in its package prometheus")
-    done = subprocess.run(["promtool", *arguments], input=given, capture_output=True, text=True)
+    # Debian 13 gives it a package of its own.
+    command = [debian.program("promtool", ["prometheus", "promtool"]), *arguments]
+    done = subprocess.run(command, input=given, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
