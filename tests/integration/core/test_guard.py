@@ -137,11 +137,9 @@ def test_the_same_database_by_another_address_is_synced(db, ferry):
 
 
 @pytest.mark.needs_engine
-def test_a_rollback_needs_no_leave_to_shrink(db, ferry, engine, name):
-    db.run("DELETE FROM t WHERE id > 100")
+def test_a_rollback_needs_no_leave_to_return_to_a_smaller_job(ferry, engine, name):
+    ferry.define(SYNCED | {"where": "id <= 100"}).run()
     ferry.define(SYNCED).run()
-    items.fill(db, 200, first=101)
-    ferry.run("rebuild")
     ferry.run("rollback")
     assert engine.count(name) == 100
 

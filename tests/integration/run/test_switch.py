@@ -6,6 +6,7 @@ from rowferry.errors import PermanentError
 from tests.support.following import Following, is_right
 from tests.support.variants import slow
 
+pytestmark = pytest.mark.quick_in_memory
 opensearch = pytest.mark.engines("opensearch")
 KETTLE = {"checks": [{"query": "s:kettle", "finds": ["1"]}]}
 
@@ -29,6 +30,7 @@ def seen(engine, name):
 
 
 @pytest.mark.slow_on_solr
+@pytest.mark.needs_engine
 def test_a_failed_check_keeps_readers_where_they_are_until_it_is_overruled(
     db, rows, ferry, engine, name, seen
 ):
@@ -51,6 +53,7 @@ def test_a_failed_check_keeps_readers_where_they_are_until_it_is_overruled(
 
 
 @pytest.mark.slow_on_solr
+@pytest.mark.needs_engine
 def test_hold_promote_and_roll_back_under_writes(db, rows, ferry, engine, name, seen):
     first = ferry.define(job("a")).run().generation
     held = ferry.define(job("b")).run("rebuild", hold=True)
