@@ -7,7 +7,7 @@ from rowferry.inspect.diff.comparison import Comparison
 from rowferry.inspect.diff.report import Report, Side
 from rowferry.inspect.health import fresh_as_of
 from rowferry.job.params import RunParams
-from rowferry.model.modes import Mode
+from rowferry.run.code_versions import why_code_is_new
 from rowferry.run.planning.mode_choice import choose
 from rowferry.run.planning.source_check import admit_source
 from rowferry.sources.base import ReadPlan, Sampled
@@ -40,8 +40,8 @@ def diff(ctx: JobContext, *, compares_all: bool) -> Report:
         report.fresh_as_of = fresh_as_of(live.position) if live.position else None
         report.definition_changes = ctx.definition.changes(live.state.described) if is_edited else []
     _add_next_run(ctx, live, report)
-    may_have_new_code = ctx.pipeline.has_python and report.next_mode is not Mode.SYNC
-    comparison = Comparison(ctx, live, report, is_edited=is_edited or may_have_new_code)
+    has_new_code = bool(live and live.position and why_code_is_new(ctx, live.position))
+    comparison = Comparison(ctx, live, report, is_edited=is_edited or has_new_code)
     documents = target.count(report.generation) if report.generation else 0
     sample = {} if compares_all else source.sample(SAMPLE_SIZE)
     rows = round(sum(sample.values()))
