@@ -143,7 +143,10 @@ class Applier:
             return
         if attachment.has_delivered:
             self.trouble.clear()
-        if self._choice.is_provisional and self._attaching.is_due():
+        # A run that has left the same generation live may have held another, and then no more runs are due.
+        if (self._repairs.take_end() and self._choice.needs_run) or (
+            self._choice.is_provisional and self._attaching.is_due()
+        ):
             with self._attaching.attempt():
                 self._replace_lanes(attachment, files, live)
         elif attachment.delivery.is_being_replaced:

@@ -76,7 +76,7 @@ class Repairs:
         self._cause = ""
         self._backoff = Backoff(MIN_INTERVAL, MAX_INTERVAL)
         self._thread: threading.Thread | None = None
-        self.is_running = False
+        self.is_running = self._has_ended = False
         # How many runs in a row have failed.
         self._failures = 0
 
@@ -105,6 +105,11 @@ class Repairs:
         elif choice.may_run:
             self._start(cause, files, lambda ctx: self._host.repair(ctx, cause))
 
+    def take_end(self) -> bool:
+        """Tell whether a run has ended since this was last asked."""
+        has_ended, self._has_ended = self._has_ended, False
+        return has_ended
+
     def wait(self, seconds: float) -> None:
         if self._thread:
             self._thread.join(seconds)
@@ -129,5 +134,5 @@ class Repairs:
             self._failures += 1
             log.error("%s: the run that the follower asked for has failed. %s", self._name, error)
         finally:
-            self.is_running = False
+            self._has_ended, self.is_running = True, False
             self._notify()

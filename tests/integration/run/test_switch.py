@@ -184,6 +184,20 @@ def test_a_follower_goes_through_a_hold_a_promotion_and_a_rollback(db, rows, fer
 
 
 @opensearch
+@pytest.mark.slow
+def test_a_follower_asks_for_no_more_runs_once_a_check_has_failed(db, rows, ferry, engine, name, seen):
+    ferry.define(job("s"), KETTLE, follow=True).run()
+    with Following(ferry) as following:
+        ferry.define(job("s", where="id > 1"), KETTLE, follow=True)
+        following.reload()
+        following.until(lambda: "failed 1 check" in (following.heartbeat().outdated or ""))
+        db.run("UPDATE t SET s = 'old kettle' WHERE id = 1")
+        following.until(lambda: seen("s")["1"] == "old kettle")
+        following.catch_up()
+    assert (len(following.causes), len(engine.generations(name))) == (1, 2)
+
+
+@opensearch
 def test_the_commands_say_what_is_live_and_how_to_go_on(rows, rowferry, engine, name):
     rowferry.define(job("a"))
     live = rowferry.json("run", name)["generation"]
