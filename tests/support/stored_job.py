@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 
 from rowferry.core.documents import build_ids, without_rows
+from rowferry.core.key_contexts import deletions_context_of
 from rowferry.core.ownership import Ownership
-from rowferry.core.stored_job import context_of, deletions_context_of
+from rowferry.core.stored_job import context_of
 from rowferry.errors import PermanentError
 from rowferry.job.params import RunParams
 from rowferry.run.local.runner import run_here

@@ -1,6 +1,6 @@
 """The job context: a job with its source, pipeline and target opened."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
@@ -22,6 +22,7 @@ from rowferry.model.source_identity import AnotherDatabaseError, HasOrigins, Ori
 from rowferry.sources import open_source
 from rowferry.sources.base import Borrows, Lookup, OffersColumns, Page, Source, Split
 from rowferry.sources.tail import OnSeveralServers, Postpone
+from rowferry.state.records import Generation, Position
 from rowferry.state.rejects import Rejects
 from rowferry.targets import open_target
 from rowferry.targets.base import (
@@ -144,6 +145,16 @@ class JobContext:
     def rejects(self, generation: str) -> Rejects | None:
         """Return the generation's rejects, or None for files and reports, which every run writes whole."""
         return self.updatable.rejects(generation) if self.updatable else None
+
+    def answers(self, generation: Generation) -> bool:
+        """Tell whether a generation's documents can be read. A rollback may be the way out if they can't."""
+        return generation.is_readable and (not self.aliased or self.aliased.answers(generation.name))
+
+    def update_position(self, generation: str, change: Callable[[Position], Position]) -> None:
+        """Read the position again and store it changed, so that another run's later one is seldom undone."""
+        now = self.generational.find(generation) if self.generational else self.target.live()
+        if self.updatable and now and now.position:
+            self.updatable.store_position(generation, change(now.position))
 
     @property
     def modes(self) -> frozenset[Mode]:

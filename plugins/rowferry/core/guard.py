@@ -65,8 +65,11 @@ class Guard:
         if self._at_least is not None:
             self._reload_baseline()
         may_be_refused = self._refusal(loss, (self._at_least or 0) - loss.removed)
-        if may_be_refused and (refusal := self._refusal(loss, self._count() + self.adopted - loss.removed)):
-            raise refusal
+        if may_be_refused:
+            count = self._count() + self.adopted
+            # A generation that readers are about to move to may have fewer documents than theirs.
+            if refusal := self._refusal(loss, count - loss.removed, count if self._plan.leaves else None):
+                raise refusal
         if self._at_least is None:
             self.lower_floor(loss.removed)
 
@@ -79,7 +82,7 @@ class Guard:
         given = [id for id in ids if could_give(ctx, id)]
         if given and plan.leaves and ctx.generational and ctx.comparable:
             live = ctx.generational.find(plan.leaves)
-            given = [*ctx.comparable.owned_among(live.name, given)] if live and live.is_readable else []
+            given = [*ctx.comparable.owned_among(live.name, given)] if live and ctx.answers(live) else []
         return len(ids) - len(given)
 
     def check_expected_loss(self, removed: int, remaining: int) -> None:
@@ -102,9 +105,10 @@ class Guard:
             baseline = replace(self._plan.baseline, documents=position.documents or 0)
             self._plan, self._at_least = replace(self._plan, baseline=baseline), 0
 
-    def _refusal(self, loss: Loss, remaining: int) -> GuardError | None:
+    def _refusal(self, loss: Loss, remaining: int, at_most: int | None = None) -> GuardError | None:
         baseline = self._plan.baseline
         before = baseline.documents and baseline.documents + (self.adopted if baseline.is_of_a_run else 0)
+        before = min(before, at_most or before)
         # A follower may have removed others since, a few at a time.
         lost = max(loss.removed - loss.excused, before - remaining)
         if not before or (remaining > 0 and lost <= max_loss(before)):
@@ -176,6 +180,12 @@ def baseline_of(
         is_same = ctx.definition.fits(before.state.definition)
         baseline.children = [] if filled is None and not is_same else filled
     return baseline
+
+
+def no_higher_than(baseline: Baseline, live: Generation | None) -> Baseline:
+    """Lower another generation's baseline to the live one's, which a run may have been allowed to shrink."""
+    known = live.position.documents if live and live.position else None
+    return baseline if known is None else replace(baseline, documents=min(baseline.documents, known))
 
 
 def after_visiting_all(position: Position, documents: int | None, total: Stats, floor: int) -> Position:

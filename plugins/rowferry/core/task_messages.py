@@ -99,6 +99,11 @@ class Plan(Struct, kw_only=True):
         return self.mode in SWITCHES
 
     @property
+    def shows_anew(self) -> bool:
+        """Whether readers are to move to a generation that they have never seen."""
+        return self.builds_anew or self.mode is Mode.PROMOTE
+
+    @property
     def is_backfill(self) -> bool:
         return isinstance(self.scope, Backfill)
 

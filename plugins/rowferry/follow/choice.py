@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from rowferry.core.context import JobContext
 from rowferry.core.feedback_loop import refuse_own_source
-from rowferry.core.stored_job import context_of, deletions_context_of, ensure_stored
+from rowferry.core.key_contexts import deletions_context_of
+from rowferry.core.stored_job import context_of, ensure_stored
 from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
 from rowferry.run.planning.mode_choice import (

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from xxhash import xxh3_64_intdigest
 
+from rowferry.core.code_versions import why_code_is_new
 from rowferry.core.context import JobContext
 from rowferry.errors import StartOverError
 from rowferry.follow.file_stamps import stamp_of
-from rowferry.run.code_versions import why_code_is_new
 from rowferry.state.records import Generation
 from rowferry.transform.step_code import is_library, step_files
 

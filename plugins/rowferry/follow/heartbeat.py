@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from rowferry.core.code_versions import written_by
 from rowferry.core.context import JobContext
 from rowferry.core.wording import counts
 from rowferry.errors import message_of
@@ -19,7 +20,6 @@ from rowferry.follow.host import Host
 from rowferry.follow.queue import Checkpoint, Gap
 from rowferry.follow.trouble import Trouble
 from rowferry.model.stats import Stats
-from rowferry.run.code_versions import written_by
 from rowferry.run.planning.source_check import admit_source
 from rowferry.run.positions import after_following, rejects_after, why_no_sync_will_do
 from rowferry.sources.tail import Followable, Point

@@ -60,7 +60,7 @@ def repair_here(ctx: JobContext, host: Host, mode: Mode = Mode.AUTO) -> Outcome 
         return None
 
 
-def _is_too_soon(live: Generation) -> bool:
+def is_too_soon(live: Generation) -> bool:
     """Tell whether another reconcile now would exceed MAX_RECONCILE_SHARE."""
     if not (last := live.position):
         return False
@@ -89,7 +89,7 @@ class Repairs:
         attachment: Attachment | None,
     ) -> None:
         """Ask for the run that is needed, if any. None may have been running since `live` was read."""
-        if gap and gap.is_untraced and live and _is_too_soon(live):
+        if gap and gap.is_untraced and live and is_too_soon(live):
             gap = None
         if not ((files := job.files) and (gap or choice.needs_run)):
             return

@@ -6,9 +6,9 @@ from enum import StrEnum
 from msgspec import Struct
 
 from rowferry.core.context import JobContext
-from rowferry.core.erasure import own_context, taken_over
+from rowferry.core.erasure.kept import own_context, taken_over
+from rowferry.core.key_contexts import has_same_keys
 from rowferry.core.ownership import Ownership
-from rowferry.core.stored_job import has_same_keys
 from rowferry.errors import PermanentError
 from rowferry.state.records import Generation
 

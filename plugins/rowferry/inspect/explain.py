@@ -11,7 +11,7 @@ from msgspec import Struct
 from rowferry.core.compare import compare
 from rowferry.core.context import JobContext
 from rowferry.core.documents import keys_of, to_batch
-from rowferry.core.erasure import own_context
+from rowferry.core.erasure.kept import own_context
 from rowferry.core.ownership import Ownership
 from rowferry.errors import PermanentError
 from rowferry.inspect.copies import Copy, copies_of

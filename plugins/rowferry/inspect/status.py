@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from rowferry.core.code_versions import why_code_is_new
 from rowferry.core.context import JobContext
 from rowferry.core.wording import about_hold
 from rowferry.errors import RefusedError
 from rowferry.inspect.health import Health, judge, watermark
 from rowferry.model.modes import Mode
-from rowferry.run.code_versions import why_code_is_new
 from rowferry.run.failures import failed_runs
 from rowferry.run.positions import describe_losses
 from rowferry.state.records import Follower, Generation, Leftovers, Outcome, Position

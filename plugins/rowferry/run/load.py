@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from rowferry.core.code_versions import note_edits
 from rowferry.core.context import JobContext
 from rowferry.core.deferred import MAX_RETRIED_IDS
 from rowferry.core.documents import BuiltPage
@@ -18,7 +19,6 @@ from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
 from rowferry.model.stats import AuditStats, Stats
 from rowferry.run.checks.audit import Auditor
-from rowferry.run.code_versions import note_edits
 from rowferry.run.generations.current import on_current, planned_context
 from rowferry.run.loading.checkpoint import Checkpointer, Store
 from rowferry.run.loading.page_loop import mend_pages, read

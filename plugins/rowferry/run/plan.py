@@ -9,30 +9,31 @@ from itertools import chain, islice
 
 from msgspec.structs import replace
 
-from rowferry.core.bundles import bundled
+from rowferry.core.code_versions import note_code
 from rowferry.core.context import JobContext
 from rowferry.core.documents import without_rows
+from rowferry.core.erasure.erase import remove_gone
 from rowferry.core.guard import Guard, baseline_of
 from rowferry.core.ownership import adoptable
 from rowferry.core.stored_job import ensure_stored
 from rowferry.core.task_messages import Baseline, Plan, Run
-from rowferry.core.wording import counted
+from rowferry.core.wording import about_hold, counted
 from rowferry.errors import PermanentError, with_retries
 from rowferry.job.params import RunParams
 from rowferry.model.modes import SWITCHES, Mode
-from rowferry.model.scopes import AllKeys
+from rowferry.model.scopes import AllKeys, KeyList
 from rowferry.run.checks.proof import repeated_ids
-from rowferry.run.code_versions import note_code
 from rowferry.run.generations.abandoned import prune
 from rowferry.run.loading import row_hash_cache
 from rowferry.run.planning.as_built import as_built
 from rowferry.run.planning.mode_choice import (
     NEEDS_GENERATIONS,
     choose,
+    held_alike,
 )
 from rowferry.run.planning.schema_review import review
 from rowferry.run.planning.source_check import check_source_and_target, last_live, why_the_source_is_another
-from rowferry.run.planning.splits import read_plan_of
+from rowferry.run.planning.splits import read_plan_of, with_splits
 from rowferry.run.planning.switch import plan_switch
 from rowferry.run.positions import why_no_sync_will_do
 from rowferry.sources.base import Split
@@ -55,11 +56,14 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
         raise PermanentError(
             "Only an index, or a target with `deletes`, can be taken over. Run without take_over."
         )
+    if isinstance(params.scope, KeyList) and params.mode is not Mode.AUDIT:
+        ctx.source.check()
+        _erase_from_held(ctx)
     if params.take_over and ctx.index:
         ctx.index.take_over()
     origins = check_source_and_target(ctx, source_moved=params.source_moved)
     if ctx.index and params.mode is not Mode.AUDIT:
-        ctx.index.restore(ctx.definition.fits)
+        ctx.index.restore(partial(_may_restore, ctx))
     live = ctx.target.live()
     state = new_state(ctx, token, run.id, started_at)
     if not (built := as_built(ctx, params, live)):
@@ -80,7 +84,7 @@ def _plan(
     mode, reason, scope, read_plan = choose(
         ctx, params, live, partial(read_plan_of, ctx, limit=run.max_splits)
     )
-    splits = bundled(read_plan.splits, run.max_splits)
+    draft, splits = with_splits(ctx, draft, read_plan, run)
     log.info("Job '%s' runs as %s: %s.", ctx.name, mode, reason)
     if read_plan.excess and not (before and ctx.definition.fits(before.state.definition)):
         raise PermanentError(read_plan.excess)
@@ -95,6 +99,7 @@ def _plan(
     repeated = repeated_ids(ctx, is_strict=builds_anew and not live) if scope == AllKeys() else []
     generation = live.name if live else ""
     if ctx.generational and builds_anew:
+        state.is_to_be_held = params.hold or (not params.asks_for_rebuild and _is_to_be_held(ctx))
         prune(ctx, run)
         generation = ctx.generational.create(ctx.pipeline_for(read_plan.schema).schema, state)
         if live:
@@ -115,18 +120,11 @@ def _plan(
         takes_over=params.take_over,
         source_moved=params.source_moved,
         definition=ctx.definition.digest,
-        code=ctx.step_code(),
         generation=generation,
-        position=read_plan.position,
-        replica_lag=read_plan.replica_lag,
-        unseen=read_plan.unseen,
-        untraced=read_plan.untraced,
-        splits=len(splits),
-        has_bundles=len(splits) < len(read_plan.splits),
         before=before and replace(before, state=replace(before.state, described={})),
         baseline=baseline,
         builds_anew=builds_anew,
-        holds=params.hold,
+        holds=state.is_to_be_held,
         repeated_ids=repeated,
     )
     if live and planned.visits_all and not builds_anew and mode is not Mode.AUDIT:
@@ -143,6 +141,29 @@ def _plan(
         generation,
     )
     return planned, splits
+
+
+def _may_restore(ctx: JobContext, definition: str) -> bool:
+    """Tell whether a lost alias may lead to this definition: the job's, or any while the job's is held."""
+    return ctx.definition.fits(definition) or bool(not ctx.target.live() and held_alike(ctx))
+
+
+def _is_to_be_held(ctx: JobContext) -> bool:
+    """Tell whether an unfinished rebuild of this definition was asked to hold, which auto must not undo."""
+    states = (each.state for each in ctx.aliased.all()) if ctx.aliased else ()
+    return any(
+        state.is_to_be_held and not state.published_at and ctx.definition.fits(state.definition)
+        for state in states
+    )
+
+
+def _erase_from_held(ctx: JobContext) -> None:
+    """Refuse a run with keys while a held generation is the only one, but erase from that first."""
+    if ctx.lookup and ctx.aliased and not last_live(ctx) and (held := ctx.aliased.held()):
+        removed = counted(remove_gone(ctx, held), "document")
+        raise PermanentError(
+            f"No backfill can run, but {removed} without a row went. {about_hold(ctx.name, held, None)}"
+        )
 
 
 def new_state(ctx: JobContext, token: str, run_id: str, started_at: datetime) -> State:
@@ -188,5 +209,4 @@ def _prepare_for_another_database(ctx: JobContext, planned: Plan, live: Generati
         Guard(ctx, planned, live.name).check_expected_loss(
             with_retries(partial(count_orphans, ctx.comparable)), rows
         )
-    if (now := ctx.target.live()) and now.position:
-        ctx.updatable.store_position(now.name, replace(now.position, source=None))
+    ctx.update_position(live.name, lambda now: replace(now, source=None))

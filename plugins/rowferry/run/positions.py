@@ -4,15 +4,14 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from rowferry.core import guard
+from rowferry.core import code_versions, guard
 from rowferry.core.context import JobContext
 from rowferry.core.mend import rebuilds_blindly, rereads
 from rowferry.core.reject_limits import too_many_rejects
 from rowferry.core.task_messages import Plan
 from rowferry.core.wording import counted
 from rowferry.model.stats import AuditStats, Stats
-from rowferry.run import code_versions
-from rowferry.run.planning.source_check import why_the_source_is_another, with_later_origins
+from rowferry.run.planning.source_check import why_the_source_is_another
 from rowferry.sources.base import Tracing
 from rowferry.sources.tail import Followable
 from rowferry.state.migrations import may_hold_wrong_values
@@ -163,7 +162,7 @@ def _beside_follower(ctx: JobContext, plan: Plan, live: Generation, position: Po
     leads = ctx.job.reads_log and follower.is_running and not (follower.gap or follower.blocked)
     if not (stored.as_of > position.as_of or leads) or why_the_source_is_another(ctx, live):
         return position
-    kept = with_later_origins(_as_far_as(stored, position), live)
+    kept = _as_far_as(stored, position).with_origins_of(live)
     kept.has_dropped |= stored.has_dropped
     if isinstance(ctx.source, Followable):
         kept.source = ctx.source.with_later_watermark(stored.source, position.source)

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
-from rowferry.core.erasure import erase
+from rowferry.core.erasure.erase import erase
 from rowferry.core.reject_limits import RejectsStandError, too_many_rejects
 from rowferry.core.stored_job import ensure_stored
 from rowferry.core.task_messages import Plan, Run, VerifyResult

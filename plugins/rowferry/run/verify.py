@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rowferry.core.code_versions import note_edits
 from rowferry.core.context import JobContext
 from rowferry.core.guard import GuardError
 from rowferry.core.reject_limits import too_many_rejects
@@ -10,7 +11,6 @@ from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
 from rowferry.model.stats import AuditStats
 from rowferry.run.checks.verifier import verify_run
-from rowferry.run.code_versions import note_edits
 from rowferry.run.generations.current import planned_context, planned_generation
 from rowferry.run.generations.stale import about_staleness, remove_gone_rows
 from rowferry.run.publish import publish

@@ -64,6 +64,8 @@ class Hold(Struct):
     at: datetime
     # One sentence for each of target.checks that failed. Empty if the run was asked to hold.
     failed_checks: list[str] = []
+    # Whether its rebuild was allowed to have far fewer documents than the live generation.
+    may_shrink: bool = False
 
 
 class InitialCounts(Struct):
@@ -93,6 +95,8 @@ class State(Struct, kw_only=True):
     token: str
     # When it was last made live. None while it is incomplete or held.
     published_at: datetime | None = None
+    # Whether its rebuild was asked to hold it.
+    is_to_be_held: bool = False
     # Set while it is complete, and waits for the mode promote. It has a position then.
     held: Hold | None = None
     previous: str | None = None
@@ -193,7 +197,7 @@ class Position(Struct, kw_only=True):
     leftovers: Leftovers | None = None
     # The definition of the run that stored it. In place, the position is void under another definition.
     definition: str | None = None
-    # The code of the Python steps that built the documents, as `run/code_versions.py` describes it.
+    # The code of the Python steps that built the documents, as `core/code_versions.py` describes it.
     code: dict[str, str] = {}
     # Each run that updates the generation raises it, and a heartbeat keeps it.
     revision: int = 0
@@ -206,6 +210,12 @@ class Position(Struct, kw_only=True):
 
     def to_json(self) -> bytes:
         return to_json(self)
+
+    def with_origins_of(self, live: "Generation | None") -> "Position":
+        """Take the live generation's later origins, so that failovers need no second proof."""
+        later = live.position.origins if live and live.position else None
+        is_followed = self.origins and later and self.origins.is_followed_by(later)
+        return msgspec.structs.replace(self, origins=later) if is_followed else self
 
 
 class IndexFault(StrEnum):

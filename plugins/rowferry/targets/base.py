@@ -375,6 +375,9 @@ class Aliased(Protocol):
     def held(self) -> Generation | None:
         """Return the generation that waits for the mode promote, unless a later one is live."""
 
+    def answers(self, generation: str) -> bool:
+        """Tell whether every shard can be searched right now."""
+
     def reopen(self, generation: Generation) -> None:
         """Put a closed or blocked generation back in use."""
 

@@ -5,7 +5,8 @@ import base64
 import pytest
 
 from rowferry.cli.explain import show_explanation
-from rowferry.core import erasure
+from rowferry.core.erasure import kept
+from rowferry.core.erasure.erase import remove_gone
 from rowferry.core.guard import GuardError
 from rowferry.core.ownership import Ownership
 from rowferry.errors import PermanentError
@@ -81,8 +82,8 @@ def test_a_key_is_erased_from_each_generation_under_its_own_id(db, job, ids, nam
     for generation, prefix in {previous: "a-", live: "", held: "b-", building.plan.generation: "c-"}.items():
         assert ids(generation) == [f"{prefix}1", f"{prefix}3"]
     with job.open() as ctx:
-        kept = ctx.target.find(previous)
-        assert (describe_losses(ctx, kept), kept.position.documents) == (None, 2)
+        earlier = ctx.target.find(previous)
+        assert (describe_losses(ctx, earlier), earlier.position.documents) == (None, 2)
     assert ids(building.verify().publish().generation) == ["c-1", "c-4"]
 
 
@@ -136,7 +137,7 @@ def test_an_emptied_old_table_takes_only_what_readers_have_lost(db, job, ids, cl
     assert ids(previous) == ["2", "3"]
     assert "finds no row for 2 of its 2 documents" in caplog.text
     with job.open() as ctx, pytest.raises(GuardError):
-        erasure.remove_gone(ctx, ctx.target.find(previous))
+        remove_gone(ctx, ctx.target.find(previous))
 
     db.run("DROP TABLE p; DELETE FROM q WHERE id = 2")
     job.run(keys=[3])
@@ -167,9 +168,9 @@ def test_a_row_that_comes_back_meanwhile_is_not_lost(db, job, ids, monkeypatch, 
             db.run("INSERT IGNORE INTO p (id) VALUES (2)")
             return super().delete(ids)
 
-    monkeypatch.setattr(erasure, "Ownership", Overtaken)
+    monkeypatch.setattr(kept, "Ownership", Overtaken)
     with job.open() as ctx:
-        assert erasure.remove_gone(ctx, ctx.target.find(previous)) == 1
+        assert remove_gone(ctx, ctx.target.find(previous)) == 1
     has_position = find(job, previous).position.source is not None
     assert ("2" in ids(previous), has_position) == (can_be_built, can_be_built)
 
@@ -185,7 +186,7 @@ def test_a_generation_that_is_pruned_meanwhile_is_no_failure(db, job, cluster, m
             del cluster.indexes[previous]
             return super().delete(ids)
 
-    monkeypatch.setattr(erasure, "Ownership", Pruned)
+    monkeypatch.setattr(kept, "Ownership", Pruned)
     assert job.run(keys=[2]).total.deleted == 1
     assert previous not in cluster.indexes
 
@@ -278,4 +279,4 @@ def test_an_index_that_was_taken_over_is_named_and_left_alone(db, ferry, engine,
     assert f"{theirs} was taken over" in caplog.text
     assert copies(ferry, "2")[0] == [("taken_over", None, False, False)]
     with ferry.open() as ctx, pytest.raises(PermanentError, match="did not make"):
-        erasure.remove_gone(ctx, ctx.target.find(theirs))
+        remove_gone(ctx, ctx.target.find(theirs))

@@ -198,6 +198,91 @@ def test_a_follower_asks_for_no_more_runs_once_a_check_has_failed(db, rows, ferr
 
 
 @opensearch
+def test_a_promotion_is_refused_for_new_rejects_and_for_too_few_documents(db, rows, ferry, engine, name):
+    ferry.write("steps.py", "def step(documents):\n    return [d | {'b': 6 // d['b']} for d in documents]\n")
+    live = ferry.define(job("a")).run().generation
+    ferry.define(job("b"), transform=[{"python": "steps:step"}]).run(hold=True)
+    db.run("INSERT INTO t VALUES (4, 0, 0, '')")
+    with pytest.raises(PermanentError, match="division"):
+        ferry.run("promote")
+
+    db.run("""INSERT INTO t WITH RECURSIVE n(i) AS (SELECT 5 UNION ALL SELECT i + 1 FROM n WHERE i < 300)
+        SELECT i, i, i, '' FROM n""")
+    ferry.run()
+    db.run("DELETE FROM t WHERE id > 3")
+    with pytest.raises(PermanentError, match="would remove 297 documents"):
+        ferry.run("promote")
+    assert engine.live(name) == live
+    assert (ferry.run("promote", allow_shrink=True).stale, engine.count(name)) == (None, 3)
+
+
+@opensearch
+def test_auto_holds_what_another_run_is_building_to_be_held(rows, ferry, engine, name):
+    live = ferry.define(job("a")).run().generation
+    ferry.define(job("b")).start(hold=True)
+    assert (ferry.run().is_held, engine.live(name)) == (True, live)
+
+
+@opensearch
+def test_a_first_generation_that_is_held_is_erased_from(db, rows, ferry, engine):
+    held = ferry.define(job("a")).run(hold=True).generation
+    db.run("DELETE FROM t WHERE id = 2")
+    with pytest.raises(PermanentError, match="1 document without a row went"):
+        ferry.run(keys=[2])
+    assert sorted(engine.documents(held)) == ["1", "3"]
+
+
+@opensearch
+def test_an_erasure_takes_the_last_row_of_a_child_from_the_earlier_generation(db, rows, ferry, engine):
+    db.run("CREATE TABLE c (id INT PRIMARY KEY, t_id INT, who TEXT); INSERT INTO c VALUES (1, 1, 'Ann')")
+    children = {"who": {"table": "c", "join": {"t_id": "id"}, "one": True, "value": "who"}}
+    earlier = ferry.define(job("a", children=children)).run().generation
+    ferry.define(job("b", children=children)).run()
+    db.run("DELETE FROM c")
+    ferry.run(keys=[1])
+    assert engine.documents(earlier)["1"] == {"id": 1, "a": 1}
+
+
+@opensearch
+@pytest.mark.slow
+def test_a_promotion_that_fails_at_the_alias_leaves_its_generation_held(
+    rows, ferry, engine, name, monkeypatch
+):
+    def refuse(*_):
+        raise PermanentError("The alias is busy.")
+
+    live = ferry.define(job("a")).run().generation
+    held = ferry.define(job("b")).run(hold=True).generation
+    with ferry.open() as ctx, monkeypatch.context() as patch:
+        patch.setattr(type(ctx.target.aliases), "point", refuse)
+        with pytest.raises(PermanentError, match="busy"):
+            ferry.run("promote")
+    assert (ferry.run().generation, ferry.status().held) == (live, held)
+    assert ferry.run("promote").generation == engine.live(name) == held
+
+
+@opensearch
+@pytest.mark.slow
+def test_a_lost_alias_is_restored_during_a_hold(rows, ferry, engine, name):
+    live = ferry.define(job("a")).run().generation
+    ferry.define(job("b")).run(hold=True)
+    engine.unalias(name)
+    assert ferry.run().generation == engine.live(name) == live
+
+
+@pytest.mark.engines("solr")
+@pytest.mark.slow
+def test_a_rollback_leaves_an_index_whose_shard_is_lost(db, rows, ferry, engine, name, seen):
+    ferry.define(job("a")).run()
+    broken = ferry.run("rebuild").generation
+    (core,) = (core for core in engine.admin("STATUS", api="cores")["status"] if core.startswith(broken))
+    engine.admin("UNLOAD", api="cores", core=core)
+    db.run("DELETE FROM t WHERE id = 2")
+    assert (ferry.run("rollback").stale, seen("a")) == (None, {"1": 1, "3": 3})
+
+
+@opensearch
+@pytest.mark.needs_engine
 def test_the_commands_say_what_is_live_and_how_to_go_on(rows, rowferry, engine, name):
     rowferry.define(job("a"))
     live = rowferry.json("run", name)["generation"]

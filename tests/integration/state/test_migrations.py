@@ -53,7 +53,7 @@ def test_an_index_of_format_1(released, db, ferry, engine, name):
 
     db.run("UPDATE t SET v = 'new' WHERE id = 2")
     assert (ferry.run().total.written, engine.live(name)) == (1, second)
-    assert (ferry.run("rollback").generation, engine.count(name, "v:new")) == (first, 0)
+    assert (ferry.run("rollback").generation, engine.count(name, "v:new")) == (first, 1)
     assert (ferry.run().mode, engine.count(name, "v:new"), list(ferry.rejects())) == ("sync", 1, ["4"])
     assert engine.generations(name) == sorted([first, second])
 

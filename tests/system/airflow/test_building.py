@@ -136,11 +136,13 @@ def test_defaults(dags):
 def test_the_trigger_form_is_typed_and_described(dags):
     params = dags["plain"]["params"]
     assert list(params) == [
-        *("mode", "from_key", "to_key", "keys", "since", "until", "allow_shrink", "take_over"),
+        *("mode", "hold", "from_key", "to_key", "keys", "since", "until", "allow_shrink", "take_over"),
         "source_moved",
     ]
     assert params["mode"]["value"] == "auto"
-    assert {"rebuild", "sync", "reconcile", "audit", "rollback"} < set(params["mode"]["schema"]["enum"])
+    assert {"rebuild", "sync", "reconcile", "audit", "promote", "rollback"} < set(
+        params["mode"]["schema"]["enum"]
+    )
     assert all({"type", "anyOf"} & set(param["schema"]) for param in params.values())
     assert all(len(param["description"]) > 20 for param in params.values())
 

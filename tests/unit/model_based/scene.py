@@ -160,6 +160,8 @@ class Scene:
             return len(self._bad[job]) > self._max_rejects
         if "The audit found" in words:
             return bool(self._wrong[job] or self._bad[job])
+        if "Nothing is held" in words or "has taken this one's place" in words:
+            return len(self._actors) > 1
         if "failed 1 check" in words:
             return bool(self._oracle.at_least) or not (actor.plan and actor.plan.builds_anew)
         if actor.plan and actor.plan.is_switch:

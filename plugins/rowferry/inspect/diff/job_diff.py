@@ -1,5 +1,6 @@
 """A job's diff: what has changed in its definition, what the next run is, and which ids are compared."""
 
+from rowferry.core.code_versions import why_code_is_new
 from rowferry.core.context import JobContext
 from rowferry.core.documents import every_id
 from rowferry.errors import PermanentError, with_retries
@@ -7,7 +8,6 @@ from rowferry.inspect.diff.comparison import Comparison
 from rowferry.inspect.diff.report import Report, Side
 from rowferry.inspect.health import fresh_as_of
 from rowferry.job.params import RunParams
-from rowferry.run.code_versions import why_code_is_new
 from rowferry.run.planning.mode_choice import choose
 from rowferry.run.planning.source_check import admit_source
 from rowferry.sources.base import ReadPlan, Sampled

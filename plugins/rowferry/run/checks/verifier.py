@@ -53,8 +53,14 @@ def verify_run(ctx: JobContext, plan: Plan, results: Sequence[SplitResult]) -> V
         if generation and plan.mode is Mode.AUDIT:
             finish_audit(ctx, plan, generation, verified.total)
         elif generation:
-            verified.total = _Verifier(ctx, plan, generation.name, verified.total, pending).verify(splits)
-            if plan.builds_anew:
+            # The task may be cleared after its generation has gone live.
+            now = (
+                replace(plan, builds_anew=False)
+                if generation.state.published_at and not generation.state.held
+                else plan
+            )
+            verified.total = _Verifier(ctx, now, generation.name, verified.total, pending).verify(splits)
+            if now.builds_anew:
                 verified.failed_checks = failed_checks(ctx, generation.name, name_of(ctx.target.live()))
         return verified
 
@@ -108,7 +114,7 @@ class _Verifier:
             check_rejects(ctx, total)
         if target:
             total.held = target.count(self._generation)
-            if ctx.aliased and plan.builds_anew:
+            if ctx.aliased and plan.shows_anew:
                 self._guard.check_expected_loss(plan.baseline.documents - total.held, total.held)
                 ctx.aliased.replicate(self._generation)
             log.info("Verified: %s holds %s.", self._generation, counted(total.held, "document"))
@@ -179,7 +185,7 @@ class _Verifier:
         ctx, plan, rejects = self._ctx, self._plan, self._rejects
         if not (rejects and ctx.lookup):
             return False
-        if not plan.builds_anew:
+        if not plan.shows_anew:
             return True
         if not ((live := ctx.target.live()) and (standing := ctx.rejects(live.name))):
             return False

@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from rowferry.core.compare import FingerprintSet
 from rowferry.core.context import JobContext
 from rowferry.core.deferred import Deferred
-from rowferry.core.guard import Guard, GuardError
+from rowferry.core.guard import Guard, GuardError, no_higher_than
 from rowferry.core.mend import Mender
 from rowferry.core.pending import MendResult
 from rowferry.core.task_messages import Plan
@@ -59,7 +59,7 @@ class CatchUp:
         """Deliver what runs have written to the old generation since it was `known`."""
         if not old or _stamp(old) == _stamp(known):
             return
-        if not old.fault and self._ctx.definition.fits(old.state.definition):
+        if self._ctx.definition.fits(old.state.definition) and self._ctx.answers(old):
             self._mend_differences(old)
         else:
             self._sync(old)
@@ -118,13 +118,10 @@ class CatchUp:
 
     def _beside(self, old: Generation) -> Plan:
         """Return the plan for work beside other runs, which write here from the swap on."""
-        plan = replace(self.reached, mode=Mode.RECONCILE, builds_anew=False, leaves=old.name)
-        if plan.baseline.documents and old.position and old.position.documents is not None:
-            # Another run may have been allowed to shrink it.
-            plan.baseline = replace(
-                plan.baseline, documents=min(plan.baseline.documents, old.position.documents)
-            )
-        return plan
+        baseline = no_higher_than(self.reached.baseline, old)
+        return replace(
+            self.reached, mode=Mode.RECONCILE, builds_anew=False, leaves=old.name, baseline=baseline
+        )
 
     def _deferred(self, plan: Plan) -> Deferred:
         return Deferred(self._ctx, plan, plan.generation, Guard(self._ctx, plan, plan.generation))

@@ -3,7 +3,7 @@
 import logging
 
 from rowferry.core.context import JobContext
-from rowferry.core.erasure import remove_gone
+from rowferry.core.erasure.erase import remove_gone
 from rowferry.core.wording import counted, time_in_words
 from rowferry.errors import RowferryError
 from rowferry.state.records import Generation

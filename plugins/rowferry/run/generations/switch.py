@@ -16,7 +16,7 @@ from rowferry.model.stats import AuditStats
 from rowferry.run.checks.verifier import verify_run
 from rowferry.run.generations.catch_up import CatchUp
 from rowferry.run.generations.current import name_of, planned_generation, refuse_other_endpoints
-from rowferry.run.planning.source_check import last_live, with_later_origins
+from rowferry.run.planning.source_check import last_live
 from rowferry.run.positions import after_update, after_visiting, outcome_of
 from rowferry.state.records import Follower, Generation, Hold, Outcome, Position, RolledBack, State
 
@@ -27,6 +27,10 @@ def finish_rebuild(ctx: JobContext, plan: Plan, verified: VerifyResult, built: G
     """Make a rebuilt generation live, or hold it."""
     live = ctx.target.live()
     if built is None:
+        if plan.holds:
+            raise PermanentError(
+                f"Nothing is held: another run has made {name_of(live)} live, with the same definition."
+            )
         log.info("A rebuild that began later is live already, so this one is not needed.")
         return outcome_of(plan, name_of(live) or plan.generation, AuditStats())
     if _is_done(plan, built, live):
@@ -42,7 +46,9 @@ def finish_rebuild(ctx: JobContext, plan: Plan, verified: VerifyResult, built: G
 
     if (plan.holds or verified.failed_checks) and name_of(live) != built.name:
         outcome = replace(outcome_of(plan, built.name, total), is_held=True)
-        return _hold(ctx, replace(built, position=position_after(outcome)), verified.failed_checks, outcome)
+        state.published_at = None
+        state.held = Hold(outcome.finished_at, verified.failed_checks, may_shrink=not plan.baseline.documents)
+        return _hold(ctx, replace(built, position=position_after(outcome)), outcome)
     state.previous = name_of(live if live and live.name != built.name else plan.before)
     return _switch(ctx, plan, built, live, plan.before, total, position_after)
 
@@ -75,10 +81,11 @@ def switch_at_once(ctx: JobContext, plan: Plan, stale: str) -> Outcome:
     if not _is_done(plan, generation, live):
         generation.state = _state_after(ctx, plan, generation, live)
         if position := generation.position:
-            generation.position = replace(
-                with_later_origins(position, live), token=plan.token, outcome=outcome
-            )
+            # The next run then reconciles, and so removes what no sync would.
+            position = replace(position, source=None) if position.unseen else position
+            generation.position = replace(position.with_origins_of(live), token=plan.token, outcome=outcome)
         _swap(ctx, generation, live)
+    _clear_hold(ctx, generation)
     log.warning("%s", stale)
     return outcome
 
@@ -129,9 +136,16 @@ def _switch(
 
 def _swap(ctx: JobContext, generation: Generation, live: Generation | None) -> None:
     assert ctx.generational
-    generation.state = replace(generation.state, published_at=datetime.now(UTC), held=None)
+    generation.state = replace(generation.state, published_at=datetime.now(UTC))
     generation.position = generation.position and _with_heartbeat(ctx, generation.position, live)
     ctx.generational.publish(generation)
+
+
+def _clear_hold(ctx: JobContext, live: Generation) -> None:
+    """Do this only after the swap, so that a promotion that fails leaves its generation held."""
+    if live.state.held and ctx.updatable:
+        live.state = replace(live.state, held=None)
+        ctx.updatable.store_state(live.name, live.state)
 
 
 def _after_swap(
@@ -139,6 +153,7 @@ def _after_swap(
 ) -> Outcome:
     """Take over what runs wrote to the old generation up to the swap, and return the outcome."""
     assert ctx.generational
+    _clear_hold(ctx, live)
     state, catch_up = live.state, CatchUp(ctx, plan)
     left = state.undone.generation if plan.mode is Mode.ROLLBACK and state.undone else state.previous
     catch_up.take_over(ctx.generational.find(left) if left else None, known)
@@ -150,10 +165,9 @@ def _after_swap(
     return stored if stored and stored.run == plan.run else outcome_of(plan, live.name, total)
 
 
-def _hold(ctx: JobContext, built: Generation, failed_checks: list[str], outcome: Outcome) -> Outcome:
+def _hold(ctx: JobContext, built: Generation, outcome: Outcome) -> Outcome:
     """Store a complete generation without moving the alias. The state comes last, as it marks that."""
     assert ctx.updatable and ctx.aliased and built.position
-    built.state = replace(built.state, published_at=None, held=Hold(outcome.finished_at, failed_checks))
     ensure_stored(ctx, built)
     ctx.updatable.store_position(built.name, built.position)
     ctx.updatable.store_state(built.name, built.state)

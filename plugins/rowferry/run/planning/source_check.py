@@ -73,13 +73,6 @@ def refuse_overtaken(plan: Plan, live: Generation | None) -> None:
         )
 
 
-def with_later_origins(earlier: Position, live: Generation | None) -> Position:
-    """Give an earlier position the live generation's origins, so that failovers need no second proof."""
-    own, later = earlier.origins, origins_of(live)
-    is_successor = own and later and own.is_followed_by(later)
-    return replace(earlier, origins=later) if is_successor else earlier
-
-
 def origins_of(generation: Generation | None) -> Origins | None:
     return generation.position.origins if generation and generation.position else None
 

@@ -4,11 +4,12 @@ import logging
 import math
 from functools import partial
 
+from rowferry.core.bundles import bundled
 from rowferry.core.context import JobContext
-from rowferry.core.task_messages import MAX_SPLITS
+from rowferry.core.task_messages import MAX_SPLITS, Plan, Run
 from rowferry.job.model import Job
 from rowferry.model.scopes import Scope
-from rowferry.sources.base import ReadPlan
+from rowferry.sources.base import ReadPlan, Split
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +19,24 @@ SMALLEST_SPLIT, LARGEST_SPLIT = 50_000, 500_000
 
 def read_plan_of(ctx: JobContext, scope: Scope, limit: int = MAX_SPLITS) -> ReadPlan:
     return ctx.source.read_plan(scope, partial(split_count, ctx.job, limit=limit))
+
+
+def with_splits(
+    ctx: JobContext, draft: partial[Plan], read_plan: ReadPlan, run: Run
+) -> tuple[partial[Plan], list[Split]]:
+    """Add to a plan what its read plan tells, and return the splits for its tasks."""
+    splits = bundled(read_plan.splits, run.max_splits)
+    told = partial(
+        draft,
+        code=ctx.step_code(),
+        position=read_plan.position,
+        replica_lag=read_plan.replica_lag,
+        unseen=read_plan.unseen,
+        untraced=read_plan.untraced,
+        splits=len(splits),
+        has_bundles=len(splits) < len(read_plan.splits),
+    )
+    return told, splits
 
 
 def split_count(job: Job, rows: int, limit: int = MAX_SPLITS) -> int:

@@ -6,22 +6,21 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from rowferry.core.bundles import bundled
+from rowferry.core.code_versions import note_code
 from rowferry.core.context import JobContext
-from rowferry.core.guard import baseline_of
+from rowferry.core.guard import baseline_of, no_higher_than
 from rowferry.core.stored_job import context_of
 from rowferry.core.task_messages import Baseline, Plan, Run
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.job.params import RunParams
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import AllKeys
-from rowferry.run.code_versions import note_code
 from rowferry.run.generations.current import name_of
 from rowferry.run.generations.stale import MAY_BE_BACK, about_staleness, remove_gone_rows
 from rowferry.run.planning.mode_choice import choose, refuse_unsupported
-from rowferry.run.planning.source_check import check_source_and_target, with_later_origins
-from rowferry.run.planning.splits import read_plan_of
-from rowferry.sources.base import Split
+from rowferry.run.planning.source_check import check_source_and_target
+from rowferry.run.planning.splits import read_plan_of, with_splits
+from rowferry.sources.base import ReadPlan, Split
 from rowferry.state.records import Generation
 
 log = logging.getLogger(__name__)
@@ -40,7 +39,7 @@ def plan_switch(
     log.info("Job '%s' %s from %s to %s.", ctx.name, verb, name_of(live) or "nothing", generation.name)
     ctx.aliased.reopen(generation)
     generation.fault = None
-    generation.position = generation.position and with_later_origins(generation.position, live)
+    generation.position = generation.position and generation.position.with_origins_of(live)
     draft = partial(
         draft,
         mode=params.mode,
@@ -123,26 +122,27 @@ def _plan_catching_up(
         ctx, asked, generation, partial(read_plan_of, ctx, limit=run.max_splits)
     )
     log.info("%s is caught up first, by a %s.", generation.name, mode)
-    splits = bundled(read_plan.splits, run.max_splits)
-    baseline = Baseline() if params.allow_shrink else baseline_of(ctx, generation, read_plan)
-    if live and live.position and live.position.documents is not None:
-        # The guard protects what readers have.
-        baseline.documents = min(baseline.documents, live.position.documents)
+    draft, splits = with_splits(ctx, draft, read_plan, run)
+    baseline = Baseline() if params.allow_shrink else _baseline(ctx, generation, live, read_plan)
     if ctx.aliased and read_plan.has_dependency_tags and mode is Mode.RECONCILE:
         ctx.aliased.ensure_dependency_tags_field(generation.name)
     note_code(ctx, generation)
     planned = draft(
         scope=scope,
-        code=ctx.step_code(),
         source_moved=params.source_moved,
         origins=origins,
-        position=read_plan.position,
-        replica_lag=read_plan.replica_lag,
-        unseen=read_plan.unseen,
-        untraced=read_plan.untraced,
-        splits=len(splits),
-        has_bundles=len(splits) < len(read_plan.splits),
         before=replace(generation, state=replace(generation.state, described={})),
         baseline=baseline,
     )
     return planned, splits
+
+
+def _baseline(
+    ctx: JobContext, generation: Generation, live: Generation | None, read_plan: ReadPlan
+) -> Baseline:
+    """Return what the guard protects: what readers have, unless the rebuild was allowed to have far less."""
+    own, hold = baseline_of(ctx, generation, read_plan), generation.state.held
+    shown = live.position.documents if live and live.position else None
+    if shown is None or (hold and hold.may_shrink):
+        return no_higher_than(own, live)
+    return replace(own, documents=shown)

@@ -80,6 +80,9 @@ class SearchTarget(SearchIndex):
     def held(self) -> Generation | None:
         return _latest_held(self._catalog.all(), self.live())
 
+    def answers(self, generation: str) -> bool:
+        return self.generations.answers(generation)
+
     def reopen(self, generation: Generation) -> None:
         self._alias_manager.reopen(generation)
 
@@ -276,8 +279,10 @@ class SearchTarget(SearchIndex):
 
 def _latest_held(generations: Sequence[Generation], live: Generation | None) -> Generation | None:
     """Return the held generation that began last, if that was after the live one began."""
+    # A promotion may have died before it cleared the hold.
+    kept = live.kept() if live else ()
     held = max(
-        (each for each in generations if each.state.held),
+        (each for each in generations if each.state.held and each.name not in kept),
         key=lambda each: each.state.created_at,
         default=None,
     )

@@ -41,11 +41,8 @@ def why_code_is_unknown(ctx: JobContext, position: Position) -> str | None:
 def note_code(ctx: JobContext, generation: Generation) -> None:
     """Store that this code is about to write to a generation, since the run may fail half-way."""
     known = generation.position
-    if not (ctx.updatable and known and written_by(ctx, known) != known.code):
-        return
-    now = ctx.generational.find(generation.name) if ctx.generational else ctx.target.live()
-    if now and now.position:
-        ctx.updatable.store_position(now.name, replace(now.position, code=written_by(ctx, now.position)))
+    if known and written_by(ctx, known) != known.code:
+        ctx.update_position(generation.name, lambda now: replace(now, code=written_by(ctx, now)))
 
 
 def note_edits(ctx: JobContext, plan: Plan, stats: Stats) -> None:
