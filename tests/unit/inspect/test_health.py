@@ -86,11 +86,18 @@ def test_freshness_is_that_of_the_position_less_the_replicas_lag_once():
 
 
 @pytest.mark.parametrize(
-    ("mode", "seconds", "is_held"), [(Mode.SYNC, 5, False), (Mode.SYNC, 50, True), (Mode.ROLLBACK, 5, True)]
+    ("stale", "seconds", "is_held"), [(None, 5, False), (None, 50, True), ("Not caught up.", 5, True)]
 )
-def test_only_a_run_that_began_later_lets_a_stopped_followers_deletions_go(mode, seconds, is_held):
+def test_only_a_run_that_began_later_lets_a_stopped_followers_deletions_go(stale, seconds, is_held):
     outcome = Outcome(
-        mode=mode, run="r", generation="g", finished_at=ago(0), seconds=seconds, splits=1, total=AuditStats()
+        mode=Mode.ROLLBACK,
+        stale=stale,
+        run="r",
+        generation="g",
+        finished_at=ago(0),
+        seconds=seconds,
+        splits=1,
+        total=AuditStats(),
     )
     position = replace(stored(seen=20, has_stopped=True, held="Held."), outcome=outcome)
     assert judge("films", FOLLOWED, position).holds_deletions is is_held

@@ -6,7 +6,7 @@ import itertools
 import logging
 import sys
 from concurrent.futures import Executor, Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from types import SimpleNamespace
@@ -17,6 +17,7 @@ from rowferry.follow import attachment, fast_lane, queue, repairs, slow_lane, th
 from rowferry.run import overwrites, plan
 from rowferry.run.checks import proof
 from rowferry.run.loading import checkpoint, page_loop
+from rowferry.state import store
 from rowferry.targets.search.managed import catalog
 from rowferry.util import id_set
 from tests.support.memory.opening import ends_in_memory
@@ -97,6 +98,8 @@ def small_core():
         (queue, {"MAX_PARTS": 2}),
         (plan, {"secrets": secrets}),
         (overwrites, {"POLLS": 1, "POLL_SECONDS": 0}),
+        # Actors share one thread, so one that waited for this lock would wait for ever.
+        (store, {"_MERGING": nullcontext()}),
         (catalog, {"secrets": secrets}),
         (id_set, {"_BUCKETS": 1, "tempfile": SimpleNamespace(SpooledTemporaryFile=lambda **_: io.BytesIO())}),
     ]
