@@ -240,7 +240,7 @@ def test_an_erasure_takes_the_last_row_of_a_child_from_the_earlier_generation(db
     ferry.define(job("b", children=children)).run()
     db.run("DELETE FROM c")
     ferry.run(keys=[1])
-    assert engine.documents(earlier)["1"] == {"id": 1, "a": 1}
+    assert engine.documents(earlier)["1"] == {"a": 1}
 
 
 @opensearch
