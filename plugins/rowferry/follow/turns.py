@@ -16,7 +16,7 @@ class Line(NamedTuple):
 
 
 # Changes that wait in line are delivered together, so a busy process needs fewer turns.
-SMALL_CHANGES = Line("small changes", 2, 0.5)
+SMALL_CHANGES = Line("small changes", 4, 0.5)
 # Each of these opens connections for a moment.
 OPENING = Line("opening", 2, 2.0)
 
