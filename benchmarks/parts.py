@@ -133,6 +133,7 @@ PARTS: dict[str, Part] = {
     **{engine: partial(wide, engine) for engine in ENGINES},
     "catalogue": catalogue,
     **{f"changes.{engine}": partial(changes.measure, engine) for engine in ENGINES},
+    **{f"rollback.{engine}": partial(changes.roll_back_by_the_log, engine) for engine in ENGINES},
     "replicas": replicas,
     "planning": split_planning,
     "startup": start_up,

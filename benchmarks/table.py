@@ -89,7 +89,8 @@ CHANGES = {
         ("diff", "`rowferry diff`, a sample of {rows} wide rows"),
         ("diff.all", "`rowferry diff --all`, {rows} wide rows"),
         ("audit", "An audit of {rows} wide rows"),
-        ("rollback", "`rowferry rollback`, {rows} wide rows"),
+        ("rollback.log", "`rowferry rollback` with `binlog`, {rows} wide rows"),
+        ("rollback", "`rowferry rollback` without it, {rows} wide rows"),
     )
     for engine, label in ENGINES.items()
 }
