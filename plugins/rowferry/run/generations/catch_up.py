@@ -48,21 +48,27 @@ class CatchUp:
         self.reached = plan
         self.total = Stats()
 
-    def before_swap(self, old: Generation, known: Generation | None) -> None:
-        """Take over what runs and a follower have written to the live generation since it was `known`."""
-        follower = old.position and old.position.follower
-        self.take_over(old, known)
-        if follower and follower.is_running:
-            self._sync(old)
-
     def take_over(self, old: Generation | None, known: Generation | None) -> None:
-        """Deliver what runs have written to the old generation since it was `known`."""
-        if not old or _stamp(old) == _stamp(known):
+        """Deliver what runs and a follower have written to the old generation since it was `known`."""
+        if not old:
             return
-        if self._ctx.definition.fits(old.state.definition) and self._ctx.answers(old):
-            self._mend_differences(old)
-        else:
+        # A follower stores its token only now and then.
+        follower = old.position and old.position.follower
+        needs_sync, before = bool(follower and follower.is_running), self._changed
+        if _stamp(old) != _stamp(known):
+            if self._ctx.definition.fits(old.state.definition) and self._ctx.answers(old):
+                self._mend_differences(old)
+            else:
+                needs_sync = True
+        if needs_sync:
             self._sync(old)
+        if (changed := self._changed - before) and self._ctx.comparable:
+            self._ctx.comparable.refresh(self.reached.generation)
+            log.info("Took over %s that changed meanwhile.", counted(changed, "document"))
+
+    @property
+    def _changed(self) -> int:
+        return self.total.written + self.total.deleted
 
     def _mend_differences(self, old: Generation) -> None:
         ctx, generation = self._ctx, self.reached.generation
@@ -127,9 +133,8 @@ class CatchUp:
         return Deferred(self._ctx, plan, plan.generation, Guard(self._ctx, plan, plan.generation))
 
     def _count(self, done: Stats) -> None:
-        if (changed := done.written + done.deleted) and self._ctx.comparable:
-            self._ctx.comparable.refresh(self.reached.generation)
-            log.info("Took over %s that changed meanwhile.", counted(changed, "document"))
+        if (done.written or done.deleted) and self._ctx.comparable:
+            self._ctx.comparable.soft_commit(self.reached.generation)
         self.total.add(replace(done, rejected=0, samples={}))
 
 

@@ -119,9 +119,10 @@ def _switch(
     position_after: Callable[[Outcome], Position],
 ) -> Outcome:
     """Catch up with the live generation since it was `known`, move the alias, and catch up once more."""
+    ensure_stored(ctx, replace(generation, position=None))
     catch_up = CatchUp(ctx, plan)
     if live and live.name != generation.name:
-        catch_up.before_swap(live, known)
+        catch_up.take_over(live, known)
     total.add(catch_up.total)
     position, reached = position_after(outcome_of(plan, generation.name, total)), catch_up.reached
     if position.as_of == plan.started_at:
@@ -129,7 +130,6 @@ def _switch(
             position, source=reached.position, as_of=reached.started_at, replica_lag=reached.replica_lag
         )
     generation = replace(generation, position=position)
-    ensure_stored(ctx, generation)
     _swap(ctx, generation, live)
     return _after_swap(ctx, replace(plan, position=reached.position), generation, live or known, total)
 
