@@ -7,7 +7,7 @@ from typing import Any
 from rowferry.errors import PermanentError
 from rowferry.model.schema import NUMBER_KINDS, Field, Kind, Path, Record
 from rowferry.transform import text
-from rowferry.transform.paths import existing, holders, locate, names, updated
+from rowferry.transform.paths import existing, holders, locate, names, unshare, updated
 from rowferry.transform.steps import Step, editing, value_edit
 
 # Paths that start alike share a branch, so that the values of one object stay together.
@@ -34,8 +34,11 @@ def collect(schema: Field, sources_by_name: Mapping[str, Sequence[str]]) -> Step
         schema = updated(schema, path, lambda _: None)
     for into, (field, _) in types.items():
         schema = updated(schema, into, lambda _, field=field: field)  # type: ignore[misc]
+    changed = {path[:-1] for path in leaving if path[:-1]}
 
     def gather(record: Record) -> None:
+        for path in changed:
+            unshare([record], path, in_nested_lists=True)
         taken = [
             (holder, into, list(_take(holder, tree)))
             for into, tree in trees.items()

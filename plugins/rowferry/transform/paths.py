@@ -64,8 +64,34 @@ def names(record: Record, name: str) -> tuple[str, ...]:
     return tuple(record) if name == ANY_NAME else (name,)
 
 
+def unshare(records: list[Record], path: Path, *, in_nested_lists: bool = False) -> None:
+    """Give each record its own copy of the objects along the path, so that they can be changed.
+
+    Below their top level, the records of a page may hold the very same lists and objects.
+    """
+    for name in path:
+        below: list[Record] = []
+        for record in records:
+            for key in names(record, name):
+                if isinstance(value := record.get(key), dict | list):
+                    record[key] = _own(value, below, in_nested_lists)
+        records = below
+
+
+def _own(value: Record | list[Any], copies: list[Record], in_nested_lists: bool) -> Any:
+    """Copy an object, or a list and its objects. Add the copied objects to `copies`."""
+    if isinstance(value, dict):
+        copies.append(value.copy())
+        return copies[-1]
+    kinds = (dict, list) if in_nested_lists else dict
+    return [_own(item, copies, in_nested_lists) if isinstance(item, kinds) else item for item in value]
+
+
 def change_values(records: list[Record], path: Path, change: Callable[[Any], Any]) -> None:
-    for holder in holders(records, path[:-1]) if len(path) > 1 else records:
+    if len(path) > 1:
+        unshare(records, path[:-1])
+        records = holders(records, path[:-1])
+    for holder in records:
         for name in names(holder, path[-1]):
             if (value := holder.get(name)) is not None:
                 holder[name] = change(value)

@@ -1,6 +1,6 @@
 """The `rename`, `drop` and `concat` steps, and the helpers that all steps are built with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -11,7 +11,7 @@ from rowferry.job.steps import ConcatSpec
 from rowferry.model.batch import Batch
 from rowferry.model.schema import ANY_NAME, Field, Kind, Path, Record
 from rowferry.transform import text
-from rowferry.transform.paths import change_values, existing, holders, locate, names, updated
+from rowferry.transform.paths import change_values, existing, holders, locate, names, unshare, updated
 from rowferry.transform.step_errors import described
 
 _ABSENT = object()
@@ -66,8 +66,14 @@ def rename(schema: Field, pairs: Mapping[str, str]) -> Step:
         holder = schema.find(path[:-1])
         if (holder and path[-1] in holder.fields and path not in leaving) or arriving.count(path) > 1:
             raise PermanentError(f"the name '{'.'.join(path)}' is taken. Drop that field first.")
+    changed = {move.within + path[:-1] for move in moves for path in (move.old, move.new)}
+    if (depth := max((len(move.new) for move in moves), default=0)) > 1:
+        # A value may be put into one that has just moved.
+        changed |= {path + (ANY_NAME,) * (depth - 2) for path in leaving}
 
     def apply(batch: Batch) -> None:
+        for path in changed:
+            unshare(batch.documents, path)
         taken = [
             (holder, move.new, _take(holder, move.old))
             for move in moves
@@ -144,6 +150,7 @@ def drop(schema: Field, fields: Sequence[str]) -> Step:
 
     def apply(batch: Batch) -> None:
         for path in paths:
+            unshare(batch.documents, path[:-1])
             for holder in holders(batch.documents, path[:-1]):
                 for name in names(holder, path[-1]):
                     holder.pop(name, None)
@@ -159,15 +166,17 @@ def concat(schema: Field, spec: ConcatSpec) -> Step:
     top_names = [path[0] for path in paths]
     is_flat = all(len(path) == 1 for path in paths)
 
-    def parts(record: Record) -> list[Any]:
+    def parts(record: Record) -> Iterable[Any]:
         if not is_flat:
             return [[h.get(n) for h in holders([record], p[:-1]) for n in names(h, p[-1])] for p in paths]
         if schema.open and not spec.fields:
             return [record.get(name) for name in top_names + sorted(record.keys() - schema.fields.keys())]
-        return list(map(record.get, top_names))
+        return map(record.get, top_names)
 
     def join(record: Record) -> None:
         texts = [part if type(part) is str else text.as_text(part, separator) for part in parts(record)]
+        if len(into) > 1:
+            unshare([record], into[:-1])
         _put(record, into, separator.join(texts))
 
     apply = editing([(f"'{spec.into}' can't be joined", join)])

@@ -1,6 +1,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -66,6 +67,19 @@ def python(function):
 )
 def test_steps(step, before, after):
     assert apply(step, before) == after
+
+
+@pytest.mark.parametrize("keep_spaces", [False, True])
+def test_plain_tags_are_stripped_as_the_parser_strips_them(keep_spaces):
+    pieces = ["<p>", "</p>", "<b>", "</b>", "<br/>", "<hr />", '<a href="?a&b">', '<img alt="#1">', "</a>"]
+    pieces += ["<script>", "</script>", "<title>", "<P>", "<", ">", "&am", "p;", "&lt;", "&nbsp;", " ", "x"]
+    choose, step = Random(1).choices, {"strip_html": {"fields": ["a", "b"], "keep_spaces": keep_spaces}}
+    texts = ["".join(choose(pieces, k=5)) for _ in range(1000)]
+    # Only the parser reads a comment.
+    batch = Batch([{"a": text, "b": f"<!-- -->{text}"} for text in texts], texts)
+    documents = pipeline(step).apply(batch).documents
+    assert [document["a"] for document in documents] == [document["b"] for document in documents]
+    assert len(documents) == 1000
 
 
 def test_concat_keeps_the_place_of_nulls_and_of_renamed_fields():
