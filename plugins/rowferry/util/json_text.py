@@ -52,7 +52,8 @@ from_json = msgspec.json.Decoder(float_hook=Decimal).decode
 
 def refuse_non_finite(value: Any, text: bytes) -> None:
     """Raise ValueError for a NaN or an infinity. `text` is the value's JSON, where a float's is null."""
-    if b"null" in text or b"NaN" in text or b"Infinity" in text:
+    # `in` first tries to read its operand as a byte's number, which takes about as long as the search.
+    if text.find(b"null") >= 0 or text.find(b"NaN") >= 0 or text.find(b"Infinity") >= 0:
         _check_numbers(value, "a number")
 
 

@@ -15,7 +15,9 @@ from rowferry.util.json_text import to_json, to_sorted_json
 IS_CHILD = "rowferry_child"
 DOUBLE_DIGITS = 15
 LONG_LIMIT = 2**63
+_LOWEST_LONG = -LONG_LIMIT
 _LISTS = (list, tuple, set)
+_SCALARS = frozenset({str, int, float, bool, Decimal, date, datetime})
 _MAX_NAMES_FROM_DATA = 100
 
 
@@ -67,6 +69,7 @@ class _Shape:
         "is_flattened",
         "is_json",
         "is_raw",
+        "is_text",
         "many",
         "style",
         "untouched",
@@ -79,13 +82,14 @@ class _Shape:
         self.field = field
         self.many = not field.nested and (many or field.many)
         self.is_json = field.kind is Kind.JSON
+        self.is_text = field.kind in TEXT_KINDS
         self.is_flattened = field.kind is Kind.OBJECT and not field.nested
         self.children = {
             name: _Shape(child, self.many or self.is_json, style) for name, child in field.fields.items()
         }
         self.any = self.children.get(ANY_NAME)
         # The type of the values that are sent as they are.
-        self.untouched: type | None = str if field.kind in TEXT_KINDS else None
+        self.untouched: type | None = str if self.is_text else None
         if field.kind is Kind.DECIMAL and fits_a_double(field):
             self.untouched = Decimal
         elif field.kind is Kind.BOOLEAN:
@@ -118,20 +122,24 @@ class _Shape:
         return names
 
 
-class _Names(dict[str, "_FlatField"]):
+class _Names:
     """A cache of the `_FlatField` for each key under one prefix, since joining and hashing names is slow."""
 
     def __init__(self, prefix: str, shape: _Shape) -> None:
+        # A subclass of dict with `__missing__` would take three times as long to look up.
+        self.known: dict[str, _FlatField] = {}
         self._prefix = prefix
         self._shape = shape
 
-    def __missing__(self, key: str) -> "_FlatField":
+    def add(self, key: str) -> "_FlatField":
         name, shape = self._prefix + key, self._shape
         child = shape.child(key, name)
         inner = child.names(f"{name}.") if child.is_flattened else None
-        flat_field = (name, None if name == shape.style.key else child, child.untouched, child.many, inner)
-        if key in shape.children or len(self) < _MAX_NAMES_FROM_DATA:
-            self[key] = flat_field
+        flat_field: _FlatField = (name, child, child.untouched, child.many, inner)
+        if name == shape.style.key:
+            flat_field = (name, None, None, False, None)
+        if key in shape.children or len(self.known) < _MAX_NAMES_FROM_DATA:
+            self.known[key] = flat_field
         return flat_field
 
 
@@ -172,29 +180,38 @@ def encoder(
 
 def _add_fields(flat: Record, record: Record, names: _Names) -> None:
     """Flatten a record into `flat`. Common values are handled inline, for speed; `_add_value` takes any."""
+    known = names.known
     for key, value in record.items():
         if value is None:
             continue
-        name, child, untouched, many, inner = names[key]
-        if child is None:
-            continue
-        if (given := type(value)) is untouched and (given is not int or -LONG_LIMIT <= value < LONG_LIMIT):
-            if not many:
-                flat[name] = value
-            elif name in flat:
-                flat[name].append(value)
-            else:
-                flat[name] = [value]
-        elif given is dict and inner is not None:
-            _add_fields(flat, value, inner)
-        elif given is list and inner is not None:
-            for item in value:
-                if type(item) is dict:
-                    _add_fields(flat, item, inner)
-                elif item is not None:
-                    _add_value(flat, name, item, child, is_item=True)
+        try:
+            name, child, untouched, many, inner = known[key]
+        except KeyError:
+            name, child, untouched, many, inner = names.add(key)
+        given = type(value)
+        if given is not untouched or (given is int and not _LOWEST_LONG <= value < LONG_LIMIT):
+            if child is None:
+                continue
+            if given is dict and inner is not None:
+                _add_fields(flat, value, inner)
+                continue
+            if given is list and inner is not None:
+                for item in value:
+                    if type(item) is dict:
+                        _add_fields(flat, item, inner)
+                    elif item is not None:
+                        _add_value(flat, name, item, child, is_item=True)
+                continue
+            if given not in _SCALARS:
+                _add_value(flat, name, value, child)
+                continue
+            value = _scalar(name, value, child)
+        if not many:
+            flat[name] = value
+        elif name in flat:
+            flat[name].append(value)
         else:
-            _add_value(flat, name, value, child)
+            flat[name] = [value]
 
 
 def _add_child(flat: Record, name: str, record: Record, shape: _Shape) -> None:
@@ -215,7 +232,7 @@ def _add_value(flat: Record, name: str, value: Any, shape: _Shape, is_item: bool
     value = plain(value) if shape.is_raw else value
     if isinstance(value, _LISTS) and (not shape.is_json or (field.many and not is_item)):
         for item in sorted(value) if isinstance(value, set) else value:
-            if type(item) is str is shape.untouched:
+            if type(item) is str and not shape.is_json:
                 flat.setdefault(name, []).append(item)
             elif item is not None:
                 _add_value(flat, name, item, shape, is_item=True)
@@ -225,9 +242,9 @@ def _add_value(flat: Record, name: str, value: Any, shape: _Shape, is_item: bool
         # Never sent as an object, which Solr would take for an atomic update.
         _add_fields(flat, value, shape.names(f"{name}."))
     else:
-        if shape.is_json and isinstance(value, dict):
+        if shape.is_json and shape.children and isinstance(value, dict):
             _add_fields(flat, {key: value.get(key) for key in shape.children}, shape.names(f"{name}."))
-        stored = value if shape.is_raw else _scalar(name, value, shape)
+        stored = _scalar(name, value, shape)
         if shape.many or is_item:
             flat.setdefault(name, []).append(stored)
         else:
@@ -235,21 +252,22 @@ def _add_value(flat: Record, name: str, value: Any, shape: _Shape, is_item: bool
 
 
 def _scalar(name: str, value: Any, shape: _Shape) -> Any:
-    kind = shape.field.kind
-    if kind is Kind.JSON:
+    if shape.is_raw:
+        return value
+    if shape.is_json:
         return to_sorted_json(value).decode()
     if type(value) is int:
-        if kind in TEXT_KINDS:
+        if shape.is_text:
             return str(value)
         if not shape.style.adapter and not -LONG_LIMIT <= value < LONG_LIMIT:
             raise past_a_long(name, value)
-    elif type(value) is float and kind in TEXT_KINDS and shape.field is not _UNTYPED:
+    elif type(value) is float and shape.is_text and shape.field is not _UNTYPED:
         return as_spelt(value)
     elif isinstance(value, datetime):
         return as_utc(value)
     elif isinstance(value, date):
-        return value.isoformat() if kind in TEXT_KINDS else f"{value.isoformat()}T00:00:00Z"
-    elif isinstance(value, Decimal) and kind is not Kind.DOUBLE:
+        return value.isoformat() if shape.is_text else f"{value.isoformat()}T00:00:00Z"
+    elif isinstance(value, Decimal) and shape.field.kind is not Kind.DOUBLE:
         return format(value, "f")
     elif isinstance(value, dict):
         return f"{value.get('lat')},{value.get('lon')}"
