@@ -1,6 +1,7 @@
 """The two ways to compare with a target: get by id, and a diff of two sets of ids with fingerprints."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from random import Random
 
 from rowferry.core.context import JobContext
 from rowferry.core.ownership import Ownership
@@ -8,7 +9,10 @@ from rowferry.model.batch import Batch
 from rowferry.targets.base import Difference
 from rowferry.util.id_set import IdSet
 
-LARGE_PAGE, SKIPPED_PAGES = 150, 20
+# If this share of a sample differs, so many documents are sent without comparing.
+SAMPLE_SIZE, NEARLY_ALL, SKIPPED_DOCUMENTS = 150, 0.9, 3000
+# A run counts exactly until it has found so many documents in a row, nearly all of which differ.
+BACKLOG_DOCUMENTS = 4000
 
 
 def compare(ctx: JobContext, generation: str, batch: Batch) -> dict[str, Difference]:
@@ -33,20 +37,27 @@ def missing_or_stale(ctx: JobContext, generation: str, batch: Batch) -> dict[str
 
 
 class Sampling:
-    """Spares large pages the comparison while it saves no write."""
+    """Compares only samples of large pages while nearly all documents differ, since that saves no write."""
 
-    def __init__(self) -> None:
-        self._skips_left = 0
+    def __init__(self, after: int = SAMPLE_SIZE) -> None:
+        """Sampling starts once whole pages with `after` documents in all have nearly all differed."""
+        self._after = after
+        self._streak = self._skips_left = 0
 
-    def skips(self, size: int) -> bool:
-        """Tell whether a page of this size is to be sent whole, without comparing."""
-        if is_skipped := size >= LARGE_PAGE and self._skips_left > 0:
-            self._skips_left -= 1
-        return is_skipped
-
-    def note(self, size: int, differing: int) -> None:
-        if size >= LARGE_PAGE:
-            self._skips_left = SKIPPED_PAGES if differing >= 0.9 * size else 0
+    def to_send(self, batch: Batch, differing: Callable[[Batch], Collection[str]]) -> Collection[str]:
+        """Return the ids that differ, or all of them if the samples say that nearly all do."""
+        if batch.size < SAMPLE_SIZE:
+            return differing(batch)
+        if self._streak >= self._after and self._skips_left < batch.size:
+            sample = batch.only(set(Random(0).sample(batch.ids, SAMPLE_SIZE)))
+            is_alike = len(differing(sample)) >= NEARLY_ALL * SAMPLE_SIZE
+            self._skips_left = max(SKIPPED_DOCUMENTS, batch.size) if is_alike else 0
+        if self._skips_left >= batch.size:
+            self._skips_left -= batch.size
+            return set(batch.visited)
+        found = differing(batch)
+        self._streak = self._streak + batch.size if len(found) >= NEARLY_ALL * batch.size else 0
+        return found
 
 
 class FingerprintSet:

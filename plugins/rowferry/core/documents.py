@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rowferry.core.context import JobContext
+from rowferry.core.moved_rows import moved_since
 from rowferry.core.pending import Pending
 from rowferry.errors import with_retries
 from rowferry.model.batch import Batch
@@ -28,6 +29,8 @@ class BuiltPage:
     # Roughly; 0 if unknown.
     size_in_bytes: int = 0
     pending: Pending = field(default_factory=Pending)
+    # As it was read, if steps have made other documents of it.
+    page: Page | None = None
 
 
 def to_batch(ctx: JobContext, page: Page) -> Batch:
@@ -47,6 +50,9 @@ def to_batch(ctx: JobContext, page: Page) -> Batch:
         if invalid:
             batch.documents, batch.columns = batch.records(), None
             batch.reject(invalid)
+    if _keeps_pages(ctx):
+        # Steps change only a document's top level in place, so this leaves the page as it was read.
+        batch.documents = list(map(dict.copy, batch.documents))
     ctx.pipeline.apply(batch)
     for id, document in zip(batch.ids, batch.documents, strict=True) if tags else ():
         if tags[id]:
@@ -63,18 +69,26 @@ def build(ctx: JobContext, pages: Iterable[Page]) -> Iterator[BuiltPage]:
         stats.dropped = max(0, stats.read - batch.size - len(batch.rejects))
         stats.filled_children = {child for child, had_rows in page.children.items() if had_rows}
         stats.read_seconds, stats.transform_seconds = read_at - began, time.monotonic() - read_at
-        yield BuiltPage(
-            batch, stats, page.cursor, page.children.keys() - stats.filled_children, page.size_in_bytes
-        )
+        unmatched, kept = page.children.keys() - stats.filled_children, page if _keeps_pages(ctx) else None
+        yield BuiltPage(batch, stats, page.cursor, unmatched, page.size_in_bytes, page=kept)
         began = time.monotonic()
 
 
-def build_ids(ctx: JobContext, ids: Sequence[str]) -> Iterator[BuiltPage]:
-    """Build what the ids should hold now. An id that no row encodes to exactly is absent."""
+def _keeps_pages(ctx: JobContext) -> bool:
+    """Tell whether step 4 of a mend can spare itself the steps, by comparing rows in place of documents."""
+    return bool(ctx.lookup) and not ctx.pipeline.is_idle
+
+
+def build_ids(ctx: JobContext, ids: Sequence[str], since: Page | None = None) -> Iterator[BuiltPage]:
+    """Build what the ids should hold now. An id that no row encodes to exactly is absent.
+
+    Rows that are still as in the page `since` may be left out.
+    """
     assert ctx.lookup
     if unreadable := [id for id in ids if ctx.ids.decode(id) is None]:
         yield BuiltPage(Batch([], [], absent=unreadable))
-    yield from build(ctx, ctx.lookup.fetch(keys_of(ctx, ids)))
+    pages = ctx.lookup.fetch(keys_of(ctx, ids))
+    yield from build(ctx, moved_since(since, pages, ctx.source.schema) if since else pages)
 
 
 def keys_of(ctx: JobContext, ids: Iterable[str]) -> list[Key]:

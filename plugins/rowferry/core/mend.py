@@ -1,9 +1,10 @@
 """The one idea: for a set of keys, make the target equal to the source.
 
 1. Read the keys' rows, and build their documents.
-2. Compare them with what the target holds at this moment.
+2. Compare them with what the target holds at this moment, or only samples while nearly all differ.
 3. Write what differs, and delete what has no row, as the guard allows. A run with `keys` writes all.
 4. Where another writer may be at work, read the source again for what was written, until nothing moves.
+   Only the rows that have changed are built again.
 
 Step 4 is what lets runs overlap without locks:
 
@@ -20,10 +21,11 @@ mostly leaves step 4 to the log, as `follow/overlap.py` explains.
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from rowferry.core.blanking import blanked
-from rowferry.core.compare import Sampling, missing_or_stale
+from rowferry.core.compare import BACKLOG_DOCUMENTS, Sampling, missing_or_stale
 from rowferry.core.context import JobContext
 from rowferry.core.documents import BuiltPage, build_ids
 from rowferry.core.ownership import Ownership
@@ -34,6 +36,7 @@ from rowferry.model.batch import Batch
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import AllKeys, KeyList
 from rowferry.model.stats import Rejection, Stats
+from rowferry.sources.base import Page
 from rowferry.targets.base import Comparable, Load
 from rowferry.util.id_set import digest_of
 
@@ -57,6 +60,7 @@ class Sent(NamedTuple):
     # Those that are yet to be stored.
     rejects: list[Rejection]
     result: MendResult
+    page: Page | None
 
 
 def rereads(ctx: JobContext, plan: Plan) -> bool:
@@ -99,7 +103,8 @@ class Mender:
         self._generation = generation
         self._may_remove = may_remove
         self._suspects = suspects
-        self._sampling = sampling
+        # No reader of an index notices a needless write.
+        self._sampling = (sampling or Sampling(BACKLOG_DOCUMENTS)) if ctx.index else None
         self._ownership = Ownership(ctx, generation, takes_over=plan.takes_over)
         self._rejects = ctx.rejects(generation)
         before = plan.before if plan.builds_anew else None
@@ -142,15 +147,16 @@ class Mender:
         result.stats.held += write.held
         result.pending.conflicts += write.conflicts
         result.reject(rejects := refused + write.rejects)
-        return Sent(batch, {*due.visited, *removed}, rejects, result)
+        return Sent(batch, {*due.visited, *removed}, rejects, result, built.page)
 
     def reread_until_stable(self, sent: Sent) -> MendResult:
         """Store the rejects, and take step 4."""
-        result, written = sent.result, self._record(sent)
+        result, written, page = sent.result, self._record(sent), sent.page
         for _ in range(MAX_ROUNDS):
             if not written:
                 return result
-            written = self._write_again(written, result)
+            # What is written again no longer comes from that page.
+            written, page = self._write_again(written, page, result), None
         if written:
             log.warning(
                 "The document %r is different each time that it is built. If its row does not change all the "
@@ -161,7 +167,7 @@ class Mender:
 
     def _record(self, sent: Sent) -> dict[str, Any]:
         """Bring the stored rejects up to date, and return what step 4 must read again."""
-        batch, changed, rejections, (_, pending) = sent
+        batch, changed, rejections, (_, pending), _ = sent
         if self._rejects:
             self._rejects.store(self._plan.token, rejections)
             undone = {*pending.rejected_ids, *pending.waiting_ids}
@@ -172,10 +178,10 @@ class Mender:
             return {}
         return {id: held for id, held in _by_id(batch).items() if id in changed}
 
-    def _write_again(self, written: dict[str, Any], result: MendResult) -> dict[str, Any]:
+    def _write_again(self, written: dict[str, Any], page: Page | None, result: MendResult) -> dict[str, Any]:
         """Read the written ids again, send those that have changed, and return what was sent."""
         rewritten: dict[str, Any] = {}
-        for built in build_ids(self._ctx, list(written)):
+        for built in build_ids(self._ctx, list(written), since=page):
             now = _by_id(built.batch)
             if moved := {id for id in now.keys() & written.keys() if now[id] != written[id]}:
                 built.batch = built.batch.only(moved)
@@ -206,12 +212,11 @@ class Mender:
         if not (self._ctx.lookup and (target := self._ctx.comparable)):
             return batch
         stats, pending = result
-        if not (sends_all or (self._sampling and self._sampling.skips(batch.size))):
-            differing = missing_or_stale(self._ctx, self._generation, batch)
-            stats.unchanged += sum(id not in differing for id in batch.ids)
-            if self._sampling:
-                self._sampling.note(batch.size, len(differing))
-            batch = batch.only(differing)
+        if not sends_all:
+            differing = partial(missing_or_stale, self._ctx, self._generation)
+            due = self._sampling.to_send(batch, differing) if self._sampling else differing(batch)
+            stats.unchanged += sum(id not in due for id in batch.ids)
+            batch = batch.only(due)
         if pending.emptied_children and (waiting := self._blanked(target, batch, pending.emptied_children)):
             pending.blankings, pending.waiting_ids = len(waiting), pending.waiting_ids + waiting
             batch = batch.only({*batch.visited} - {*waiting})
