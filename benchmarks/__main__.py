@@ -45,6 +45,8 @@ def arguments() -> argparse.Namespace:
     add("--size", choices=SIZES, default="quick")
     add("--full", dest="size", action="store_const", const="full", help="the sizes in the manual")
     add("--only", type=part_names, default=USUAL_PARTS, metavar="PART,...", help=", ".join(PARTS))
+    add("--wide", type=positive, metavar="ROWS", help="in place of the size's wide rows")
+    add("--catalogue", type=positive, metavar="PRODUCTS", help="in place of the size's products")
     add("--repeats", type=positive, help="`scale` goes once whatever this says")
     add("--step-seconds", type=positive, help="how long a rate must be sustained")
     add("--append", action="store_true", help="add to the saved repeats instead of replacing them")
@@ -57,6 +59,7 @@ def main() -> None:
     given = arguments()
     size, folder = SIZES[given.size], given.folder.resolve()
     size = replace(size, step_seconds=given.step_seconds or size.step_seconds)
+    size = size.with_rows(given.wide, given.catalogue)
     results = Results(folder / size.name, append=given.append)
     if given.render:
         if not page.tables(saved := results.all()):

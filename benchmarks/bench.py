@@ -27,11 +27,13 @@ class Runner(Protocol):
     def __call__(self, job: BenchJob, **conf: Any) -> TimedRun: ...
 
 
-def by_command(job: BenchJob, **conf: Any) -> TimedRun:
+def by_command(job: BenchJob, home: str | None = None, **conf: Any) -> TimedRun:
     options = [f"--key={key}" for key in conf.pop("keys", ())]
     options += [f"--{name}={value}" for name, value in conf.items()]
     with cpu_seconds("mysql", job.engine) as cpu:
-        run = programs.rowferry(job.definition(), job.connections(), "--json", *options, name=job.name)
+        run = programs.rowferry(
+            job.definition(), job.connections(), "--json", *options, name=job.name, home=home
+        )
     outcome = msgspec.json.decode(run.output, type=Outcome)
     return TimedRun.of(outcome, run.seconds, run.peak_mb, cpu | {"cpu_tasks": run.cpu_seconds})
 
@@ -102,10 +104,10 @@ class Bench:
         run = runner(job, mode="rebuild")
         self.save(name, run, job.name, indexes.digest(job.name, count), read=count, written=count)
 
-    def reconcile_twice(self, name: str, job: BenchJob) -> None:
-        """The first leaves the notes that the second can use."""
+    def reconcile_twice(self, name: str, job: BenchJob, runner: Runner = by_command) -> None:
+        """Time the first reconcile after a rebuild, and a later one."""
         for each in (f"first_{name}", name):
-            self.save(each, by_command(job, mode="reconcile"), unchanged=job.documents(), written=0)
+            self.save(each, runner(job, mode="reconcile"), unchanged=job.documents(), written=0)
 
     def save(self, name: str, run: TimedRun, job: str = "", digest: str = "", **expected: int) -> None:
         counted = {what: getattr(run.total, what) for what in expected}

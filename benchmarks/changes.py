@@ -16,10 +16,10 @@ from rowferry.state.records import Outcome
 DIFFERS = 3
 
 
-class _WithTheLog(BenchJob):
+class _WithoutTheLog(BenchJob):
     def definition(self) -> dict[str, Any]:
         job = super().definition()
-        job["source"] |= {"binlog": True, "updated_at": None}
+        del job["source"]["binlog"]
         return job
 
 
@@ -32,14 +32,14 @@ def measure(engine: str, bench: Bench) -> None:
         for _ in range(bench.short_repeats):
             bench.results.add(_edited(job, "diff", exits=DIFFERS).named(f"diff.{engine}", job.rows))
         bench.results.add(_edited(job, "diff", "--all", exits=DIFFERS).named(f"diff.all.{engine}", job.rows))
-        bench.results.add(_roll_back(indexes).named(f"rollback.{engine}", job.rows))
+        bench.results.add(_roll_back(indexes).named(f"rollback.log.{engine}", job.rows))
 
 
-def roll_back_by_the_log(engine: str, bench: Bench) -> None:
-    job = _WithTheLog(*astuple(bench.indexes("wide", bench.size.wide, engine).job))
+def roll_back_without_the_log(engine: str, bench: Bench) -> None:
+    job = _WithoutTheLog(*astuple(bench.indexes("wide", bench.size.wide, engine).job))
     with Indexes(job).cleared() as indexes:
         by_command(job, mode="rebuild")
-        bench.results.add(_roll_back(indexes).named(f"rollback.log.{engine}", job.rows))
+        bench.results.add(_roll_back(indexes).named(f"rollback.{engine}", job.rows))
 
 
 def _roll_back(indexes: Indexes) -> programs.Timed:

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest
 from benchmarks.jobs import BenchJob
 from benchmarks.results import BenchmarkError
 from dev import stack
-from rowferry.model.schema import Field
+from rowferry.model.schema import DEPENDENCY_TAGS, Field
 from rowferry.model.scopes import AllKeys
 from rowferry.targets.search.encoding import FINGERPRINT
 from rowferry.targets.search.engine import MetaKey
@@ -120,9 +120,9 @@ class Indexes:
         if held != count or not documents:
             raise BenchmarkError(f"{index} holds {held:,} documents, not {count:,}.")
         for document in documents.values():
-            # Rowferry's extra field costs only Rowferry and the ceiling.
-            document.pop(FINGERPRINT, None)
-            document.pop("_version_", None)
+            # Rowferry's extra fields cost only Rowferry and the ceiling.
+            for name in (FINGERPRINT, DEPENDENCY_TAGS, "_version_"):
+                document.pop(name, None)
         return xxh3_64_hexdigest(json.dumps([mapping, documents], sort_keys=True).encode())
 
     def _mapping(self, index: str) -> Any:

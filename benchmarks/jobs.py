@@ -49,7 +49,7 @@ class BenchJob:
         return {self.database["schema"]: self.database, f"bench_{self.engine}": stack.connection(self.engine)}
 
     def definition(self) -> dict[str, Any]:
-        job: dict[str, Any] = yaml.safe_load(without_the_log(self.example))
+        job: dict[str, Any] = yaml.safe_load(job_file(self.example))
         job.pop("schedule", None)
         source, target = self.connections()
         job["source"]["conn_id"] = source
@@ -80,14 +80,15 @@ class BenchJob:
             yield ctx
 
 
-def without_the_log(example: str) -> str:
-    """The example's file as a job of one DAG that syncs by `updated_at`. Following has parts of its own.
+def job_file(example: str) -> str:
+    """Return the example's file as a job of one DAG, with `binlog`. Following has parts of its own.
 
     Its text is indexed plainly, as that of the loaders beside it is.
     """
     text = (INCLUDE / "jobs" / f"{example}.yaml").read_text()
     lines = r"^ *(follow|binlog|synonyms):.*\n|^.*{type: \w+, (language|search):.*\n"
-    return re.sub(lines, "", text, flags=re.MULTILINE)
+    text = re.sub(lines, "", text, flags=re.MULTILINE)
+    return text.replace("\nsource:\n", "\nsource:\n  binlog: true\n")
 
 
 def scheduled_jobs(size: Size) -> set[BenchJob]:
@@ -102,7 +103,7 @@ class _Connections:
         return Connection(conn_id, **self.fields[conn_id])
 
     def variables(self) -> Variables:
-        raise NotImplementedError("No benchmark writes in place.")
+        raise NotImplementedError("Only commands write in place.")
 
     def open(self, conn_id: str, **driver_options: Any) -> Any:
         to = self.get(conn_id)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import changes, data, embedding, planning, startup
+from benchmarks import changes, data, embedding, planning, reconciles, startup
 from benchmarks.baselines import debezium, dih, pgsync
 from benchmarks.baselines.ceiling import Ceiling
 from benchmarks.bench import Bench, Part
@@ -19,6 +19,7 @@ from benchmarks.following import (
     troubles,
 )
 from benchmarks.following import catalogue as followed_catalogue
+from benchmarks.following.jobs import LogJob
 from benchmarks.jobs import ENGINES, BenchJob
 from benchmarks.results import BenchmarkError
 from dev import stack
@@ -29,11 +30,19 @@ TWO_NODES = ("opensearch2", "opensearch2-second")
 def seed(bench: Bench) -> None:
     stack.start("mysql")
     size = bench.size
-    for rows in {size.sample, size.wide, size.replicated, size.scale, size.scale * 10}:
+    for rows in {size.wide, size.replicated, size.scale, size.scale * 10}:
         data.prepare("wide", rows)
-    data.prepare("catalogue", size.catalogue)
     data.prepare_key_tables(size.wide)
     pgsync.install()
+
+
+def seed_for_runs(bench: Bench) -> None:
+    stack.start("mysql")
+    size = bench.size
+    for rows in (size.sample, size.wide):
+        data.prepare("wide", rows)
+    data.prepare("wide", size.wide, LogJob("wide", size.wide, ENGINES[0]).database)
+    data.prepare("catalogue", size.catalogue)
 
 
 def wide(engine: str, bench: Bench) -> None:
@@ -129,11 +138,14 @@ FOLLOWING = SHARING | {
 SHARING_PARTS = {f"following.{name}.{engine}" for name in SHARING for engine in ENGINES}
 PARTS: dict[str, Part] = {
     "seed": seed,
+    "seed.runs": seed_for_runs,
     "seed.following": seed_for_following,
     **{engine: partial(wide, engine) for engine in ENGINES},
     "catalogue": catalogue,
+    **{f"reconciles.python.{engine}": partial(reconciles.with_python, engine) for engine in ENGINES},
+    **{f"reconciles.in_place.{engine}": partial(reconciles.in_place, engine) for engine in ENGINES},
     **{f"changes.{engine}": partial(changes.measure, engine) for engine in ENGINES},
-    **{f"rollback.{engine}": partial(changes.roll_back_by_the_log, engine) for engine in ENGINES},
+    **{f"rollback.{engine}": partial(changes.roll_back_without_the_log, engine) for engine in ENGINES},
     "replicas": replicas,
     "planning": split_planning,
     "startup": start_up,

@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
@@ -105,9 +105,11 @@ def rowferry(
     name: str = "bench",
     command: str = "run",
     exits: int = 0,
+    home: str | None = None,
 ) -> Timed:
+    """Run a command for a job. `home` keeps the state of a job in place from one command to the next."""
     with _include({name: job}) as include:
-        return _timed(["rowferry", command, name, "--include", include, *options], connections, exits)
+        return _timed(["rowferry", command, name, "--include", include, *options], connections, exits, home)
 
 
 def baseline(name: str, *arguments: object, **connections: Fields) -> Timed:
@@ -126,15 +128,17 @@ def _include(jobs: Mapping[str, Fields]) -> Iterator[str]:
 
 
 @contextmanager
-def _environment(connections: dict[str, Fields]) -> Iterator[dict[str, str]]:
-    with tempfile.TemporaryDirectory() as home:
+def _environment(connections: dict[str, Fields], home: str | None = None) -> Iterator[dict[str, str]]:
+    with nullcontext(home) if home else tempfile.TemporaryDirectory() as home:
         env = {f"AIRFLOW_CONN_{id.upper()}": json.dumps(to) for id, to in connections.items()}
         env |= {"AIRFLOW_HOME": home, "PYTHONPATH": os.pathsep.join([str(ROOT / "plugins"), str(ROOT)])}
         yield os.environ | env
 
 
-def _timed(module_and_arguments: list[str], connections: dict[str, Fields], exits: int = 0) -> Timed:
-    with _environment(connections) as env, ThreadPoolExecutor(1) as watcher:
+def _timed(
+    module_and_arguments: list[str], connections: dict[str, Fields], exits: int = 0, home: str | None = None
+) -> Timed:
+    with _environment(connections, home) as env, ThreadPoolExecutor(1) as watcher:
         command, ended = [sys.executable, "-m", *module_and_arguments], Event()
         used, began = _cpu_of_children(), time.perf_counter()
         with subprocess.Popen(

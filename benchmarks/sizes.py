@@ -1,6 +1,6 @@
 """How much data each measurement gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Size:
     first_rate: float = 2500
     # Two of the pauses between the positions of an idle follower.
     idle_seconds: float = 16
+
+    def with_rows(self, wide: int | None, catalogue: int | None) -> "Size":
+        """Return this size with other numbers of rows. Its name tells them, so its results are kept apart."""
+        size = replace(self, wide=wide or self.wide, catalogue=catalogue or self.catalogue)
+        return self if size == self else replace(size, name=f"{self.name}-{size.wide}-{size.catalogue}")
 
 
 SIZES = {

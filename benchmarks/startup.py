@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.jobs import INCLUDE, without_the_log
+from benchmarks.jobs import INCLUDE, job_file
 from benchmarks.results import BenchmarkError, Measurement
 from dev import stack
 from dev.paths import ROOT
@@ -44,7 +44,7 @@ def measure(home: Path, repeats: int) -> list[Measurement]:
         (include / "jobs").mkdir(exist_ok=True)
         for number in range(files):
             example = "catalogue" if number % 2 else "wide"
-            (include / "jobs" / f"job_{number}.yaml").write_text(without_the_log(example))
+            (include / "jobs" / f"job_{number}.yaml").write_text(job_file(example))
         code = _TIMED.format(_PARSE.format(files) + code)
         seconds = [_seconds(code, env | {"ROWFERRY_INCLUDE": str(include)}) for _ in range(repeats + 1)]
         return Measurement(name, files, seconds[1:])

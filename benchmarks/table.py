@@ -41,6 +41,11 @@ RECONCILES = [
     for name, what in (
         *((engine, f"wide rows in {label}") for engine, label in ENGINES.items()),
         ("catalogue", "products in Solr"),
+        *(
+            (f"{name}.{engine}", f"wide rows in {label}, {how}")
+            for name, how in (("python", "with a Python step"), ("in_place", "in place"))
+            for engine, label in ENGINES.items()
+        ),
     )
     for kind, which in (("first_reconcile", "the first time"), ("reconcile", "later"))
 ]
@@ -96,12 +101,16 @@ CHANGES = {
 }
 PROFILES = {
     f"{name}.{where}": f"{what}, {side}"
-    for where, what in (*ENGINES.items(), ("catalogue", "Products in Solr"))
+    for where, what in (
+        *((engine, f"{{rows}} wide rows in {label}") for engine, label in ENGINES.items()),
+        ("catalogue", "{rows} products in Solr"),
+    )
     for name, side in (
         ("ceiling", "the ceiling"),
         ("rebuild", "`rowferry run`"),
         ("rebuild.scheduled", "under a scheduler"),
         ("dih", "DataImportHandler"),
+        ("first_reconcile", "the first reconcile"),
         ("reconcile", "a later reconcile"),
     )
 }
@@ -133,9 +142,15 @@ def profiles(saved: Saved) -> str:
                 engine = sum(cpu.get(f"cpu_{each}", 0) for each in ENGINES)
                 named = [engine, cpu.get("cpu_mysql", 0), cpu.get("cpu_tasks", 0)]
                 spent = (*named, cpu["cpu_machine"] - sum(named), cpu["cpu_idle"])
-                yield label, *(f"{max(0, seconds):.0f}" for seconds in spent)
+                is_rebuild = name.startswith("rebuild") and engine
+                yield (
+                    label.format(rows=f"{run.rows:,}"),
+                    *(f"{max(0, seconds):.0f}" for seconds in spent),
+                    f"{sum(named[1:]) / engine:.2f}" if is_rebuild else "",
+                )
 
-    return markdown((("CPU seconds", "Engine", "MySQL", "Rowferry", "The rest", "Idle"), list(rows())))
+    ratio = "MySQL and Rowferry, for each second of the engine"
+    return markdown((("CPU seconds", "Engine", "MySQL", "Rowferry", "The rest", "Idle", ratio), list(rows())))
 
 
 def markdown(*tables: tuple[Row, Sequence[Row]]) -> str:

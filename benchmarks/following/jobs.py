@@ -1,4 +1,4 @@
-"""The jobs that read the log. Each has a database of its own, since its measurement changes the data."""
+"""The jobs of following and of backlogs. Each has a database of its own, since its data is changed."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,6 @@ class LogJob(BenchJob):
 
     def definition(self) -> dict[str, Any]:
         job = super().definition()
-        job["source"]["binlog"] = True
         if self.example == "wide":
             # So that nothing but the log can tell a sync what has changed.
             del job["source"]["updated_at"]

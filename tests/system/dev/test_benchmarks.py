@@ -44,7 +44,8 @@ def test_every_pair_is_measured_and_delivers_the_same(tmp_path):
     for service in ("kafka", "solr8"):
         started(service)  # or the benchmark would stop it under other tests
     saved = measured(
-        "opensearch,solr,catalogue,changes,rollback,replicas,planning,startup,scale,ends,deletes,embedding",
+        "opensearch,solr,catalogue,reconciles,changes,rollback,replicas,planning,startup,scale,ends,deletes,"
+        "embedding",
         tmp_path,
     )
     pairs = [*table.REBUILDS, *table.RECONCILES, *table.ENDS, *table.DELETES, *table.EMBEDDING]

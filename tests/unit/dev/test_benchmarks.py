@@ -10,6 +10,7 @@ from benchmarks.following.load import Delays
 from benchmarks.following.rates import bracket, is_sustained, is_writers_fault
 from benchmarks.jobs import BenchJob
 from benchmarks.results import Measurement, Results
+from benchmarks.sizes import SIZES
 from dev.paths import ROOT
 
 SAVED = {
@@ -35,7 +36,9 @@ def test_a_pair_is_compared_by_its_medians():
 def test_cpu_time_that_no_named_process_used_is_the_rest():
     cpu = {"cpu_solr": 150.0, "cpu_mysql": 5.0, "cpu_tasks": 30.0, "cpu_machine": 196.0, "cpu_idle": 4.0}
     saved = {"rebuild.solr": Measurement("rebuild.solr", 1000, [100.0], details=cpu)}
-    assert page.tables(saved)["profiles"].endswith("| Solr, `rowferry run` | 150 | 5 | 30 | 11 | 4 |")
+    assert page.tables(saved)["profiles"].endswith(
+        "| 1,000 wide rows in Solr, `rowferry run` | 150 | 5 | 30 | 11 | 4 | 0.23 |"
+    )
 
 
 def test_a_later_run_replaces_repeats_unless_it_appends(tmp_path):
@@ -115,6 +118,14 @@ def test_the_manual_has_a_place_for_each_table():
     assert [name for name in page.FIGURES if f"<!-- end of {name} -->" not in text] == []
 
 
-def test_the_other_parts_do_not_read_the_log():
-    job = BenchJob("catalogue", 200, "solr").definition()
-    assert "follow" not in job and "binlog" not in job["source"]
+@pytest.mark.parametrize("example", ["wide", "catalogue"])
+def test_the_jobs_read_the_log_and_have_no_follower(example):
+    job = BenchJob(example, 200, "solr").definition()
+    assert "follow" not in job and job["source"]["binlog"]
+
+
+def test_results_of_other_numbers_of_rows_are_kept_apart():
+    full = SIZES["full"]
+    assert full.with_rows(None, full.catalogue) == full
+    smaller = full.with_rows(300_000, None)
+    assert (smaller.name, smaller.wide) == ("full-300000-300000", 300_000)
