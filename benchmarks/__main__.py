@@ -65,7 +65,7 @@ def main() -> None:
         if not page.tables(saved := results.all()):
             sys.exit(f"{results.folder} holds no results. Measure at this size first.")
         page.render(saved, ROOT / "docs/operate/performance.md")
-        page.render(saved, ROOT / "benchmarks/README.md", page.PROFILES)
+        page.render(saved, ROOT / "benchmarks/README.md", page.DETAILS)
         return
     # So that a frozen Airflow is thawed and stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -9,7 +9,7 @@ from benchmarks import data, programs
 from benchmarks.bench import Bench, by_command
 from benchmarks.engines import Indexes
 from benchmarks.jobs import BenchJob
-from benchmarks.results import BenchmarkError
+from benchmarks.results import BenchmarkError, check_written
 from rowferry.state.records import Outcome
 
 # The exit code of a diff that finds differences.
@@ -48,10 +48,10 @@ def _roll_back(indexes: Indexes) -> programs.Timed:
     _edited(job, "run", "--mode=rebuild")
     with data.changed_rows(job.rows) as changed, data.deleted_rows(job.rows) as deleted:
         run = _edited(job, "rollback", "--json")
-    total = msgspec.json.decode(run.output, type=Outcome).total
-    found = indexes.behind_alias(), total.written, indexes.count(job.name)
-    if found != (expected := (first, changed, job.rows - deleted)):
-        raise BenchmarkError(f"The rollback's index, writes and documents are {found}, not {expected}.")
+    check_written("The rollback", msgspec.json.decode(run.output, type=Outcome).total.written, changed)
+    found = indexes.behind_alias(), indexes.count(job.name)
+    if found != (expected := (first, job.rows - deleted)):
+        raise BenchmarkError(f"The rollback's index and documents are {found}, not {expected}.")
     return run
 
 

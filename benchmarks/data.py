@@ -37,7 +37,7 @@ def prepare(example: str, rows: int, connection: dict[str, Any] | None = None) -
         cursor.execute("SELECT @@innodb_buffer_pool_size")
         if rows >= 200_000 and cursor.fetchone()[0] < BUFFER_POOL_BYTES:
             cursor.execute("SET GLOBAL innodb_buffer_pool_size = %s", (BUFFER_POOL_BYTES,))
-        if not _seeded(cursor, connection["schema"]) & {"wide", "product"}:
+        if not seeded_tables(cursor, connection["schema"]) & {"wide", "product"}:
             say(f"Seeding {connection['schema']}")
             {"wide": seed_wide, "catalogue": seed_catalogue}[example](connection, rows)
     with session(connection) as cursor:
@@ -52,7 +52,7 @@ def prepare_key_tables(rows: int) -> None:
     others = ", ".join([*(f"text_{number:02}" for number in range(1, 31)), "created_ms", "updated_ms"])
     with session(connection) as cursor:
         for table, (key_type, key) in KEY_TABLES.items():
-            if table not in _seeded(cursor, connection["schema"]):
+            if table not in seeded_tables(cursor, connection["schema"]):
                 say(f"Seeding {connection['schema']}.{table}")
                 cursor.execute(f"DROP TABLE IF EXISTS {table}")
                 cursor.execute(f"CREATE TABLE {table} LIKE wide")
@@ -96,7 +96,7 @@ def deleted_rows(rows: int) -> Iterator[int]:
             cursor.execute("INSERT IGNORE INTO wide SELECT * FROM deleted")
 
 
-def _seeded(cursor: Any, schema: str) -> set[str]:
+def seeded_tables(cursor: Any, schema: str) -> set[str]:
     cursor.execute(
         "SELECT table_name FROM information_schema.tables"
         " WHERE table_schema = %s AND table_comment = 'seeded'",

@@ -103,6 +103,11 @@ class Indexes:
         found = self.call("POST", f"{index}/_mget", json={"ids": ids})["docs"]
         return {one["_id"]: one["_source"] for one in found if one["found"]}
 
+    def any_id(self, index: str) -> str:
+        if self.is_solr:
+            return str(self.call("GET", f"{index}/select?q=*:*&rows=1&fl=id")["response"]["docs"][0]["id"])
+        return str(self.call("GET", f"{index}/_search?size=1&_source=false")["hits"]["hits"][0]["_id"])
+
     def behind_alias(self) -> str:
         """Return the generation that readers of the job see now."""
         if self.is_solr:

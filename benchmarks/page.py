@@ -1,4 +1,4 @@
-"""Puts the saved results into the performance page, and the CPU profiles into the benchmarks' README."""
+"""Puts the saved results into the performance page, and the details into the benchmarks' README."""
 
 import re
 from collections.abc import Callable, Collection
@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks import table
 from benchmarks.following import table as following
 from benchmarks.results import BenchmarkError
+from benchmarks.shapes import table as shapes
 from benchmarks.table import Saved
 
 SECTIONS: dict[str, Callable[[Saved], str]] = {
@@ -16,6 +17,7 @@ SECTIONS: dict[str, Callable[[Saved], str]] = {
     "profiles": table.profiles,
     "changes": partial(table.times, table.CHANGES),
     "costs": partial(table.times, table.COSTS),
+    "shapes": shapes.times,
     "following": following.delays,
     "rates": following.rates,
     "fan-outs": following.fan_outs,
@@ -27,8 +29,8 @@ SECTIONS: dict[str, Callable[[Saved], str]] = {
     "ends": partial(table.pairs, "Work", table.ENDS),
     "deletes": partial(table.pairs, "Work", table.DELETES),
 }
-PROFILES = {"profiles"}
-FIGURES = SECTIONS.keys() - PROFILES
+DETAILS = {"profiles", "shapes"}
+FIGURES = SECTIONS.keys() - DETAILS
 
 
 def tables(saved: Saved) -> dict[str, str]:

@@ -21,7 +21,9 @@ from benchmarks.following import (
 from benchmarks.following import catalogue as followed_catalogue
 from benchmarks.following.jobs import LogJob
 from benchmarks.jobs import ENGINES, BenchJob
-from benchmarks.results import BenchmarkError
+from benchmarks.results import BenchmarkError, Measurement, check_written
+from benchmarks.shapes import commands as shapes
+from benchmarks.shapes.tables import SHAPES
 from dev import stack
 
 TWO_NODES = ("opensearch2", "opensearch2-second")
@@ -57,7 +59,8 @@ def wide(engine: str, bench: Bench) -> None:
         for _ in range(bench.short_repeats):
             with data.changed_rows(job.rows) as changed:
                 run = bench.scheduler.run(job, mode="sync")
-                bench.save(f"sync.{engine}", run, read=changed, written=changed)
+            check_written("A sync", run.total.written, changed)
+            bench.results.add(Measurement(f"sync.{engine}", changed, [run.seconds], details=run.details))
 
 
 def catalogue(bench: Bench) -> None:
@@ -146,6 +149,7 @@ PARTS: dict[str, Part] = {
     **{f"reconciles.in_place.{engine}": partial(reconciles.in_place, engine) for engine in ENGINES},
     **{f"changes.{engine}": partial(changes.measure, engine) for engine in ENGINES},
     **{f"rollback.{engine}": partial(changes.roll_back_without_the_log, engine) for engine in ENGINES},
+    **{f"shapes.{name}": partial(shapes.measure, name) for name in SHAPES},
     "replicas": replicas,
     "planning": split_planning,
     "startup": start_up,

@@ -99,7 +99,7 @@ def following(jobs: Sequence[BenchJob], folder: Path) -> Iterator[Running]:
 
 
 def rowferry(
-    job: Fields,
+    job: Fields | None,
     connections: dict[str, Fields],
     *options: str,
     name: str = "bench",
@@ -107,8 +107,11 @@ def rowferry(
     exits: int = 0,
     home: str | None = None,
 ) -> Timed:
-    """Run a command for a job. `home` keeps the state of a job in place from one command to the next."""
-    with _include({name: job}) as include:
+    """Run a command for a job, or `init` for none.
+
+    `home` keeps the state of a job in place from one command to the next.
+    """
+    with _include({name: job} if job else {}) as include:
         return _timed(["rowferry", command, name, "--include", include, *options], connections, exits, home)
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from benchmarks.bench import Bench, Runner, by_command
 from benchmarks.engines import Indexes
 from benchmarks.jobs import BenchJob
+from rowferry.model.schema import Field, Kind
+from rowferry.targets.search.encoding import OWNER
 
 
 class _WithPython(BenchJob):
@@ -33,6 +35,9 @@ def with_python(engine: str, bench: Bench) -> None:
 
 def in_place(engine: str, bench: Bench) -> None:
     indexes = bench.indexes("wide", bench.size.wide, engine)
+    if indexes.is_solr:
+        # A generation's schema can't be edited, so the run could not add this field.
+        indexes.schema = indexes.schema.with_field((OWNER,), Field(Kind.KEYWORD))
     for _ in range(bench.repeats):
         with indexes.cleared(), tempfile.TemporaryDirectory() as home:
             indexes.create_baseline()

@@ -35,6 +35,12 @@ class Measurement(Struct, omit_defaults=True):
         return self.rows / self.median
 
 
+def check_written(work: str, written: int, changed: int) -> None:
+    """Allow two writes for a changed row, which the splits of the log and of `updated_at` may meet at once."""
+    if not changed <= written <= 2 * changed:
+        raise BenchmarkError(f"{work} wrote {written:,} documents for {changed:,} changed rows.")
+
+
 def described(details: dict[str, float]) -> str:
     return ", ".join(f"{name} {round(value, 3):g}" for name, value in details.items())
 

@@ -19,6 +19,8 @@ class Size:
     # Wide rows that are loaded without `deletes` and with it.
     deletes: int
     repeats: int
+    # Rows of a shape whose rows are small.
+    shapes: int = 10_000
     # Products in the catalogue that is followed.
     followed: int = 20_000
     # Documents that a renamed brand reaches, rows of the flat table, and jobs that share one follower.
@@ -56,6 +58,7 @@ SIZES = {
             ends=2_000,
             deletes=2_000,
             repeats=1,
+            shapes=400,
             followed=2_000,
             fan_out=1_000,
             flat=5_000,

@@ -10,6 +10,7 @@ from benchmarks import data, page, table
 from benchmarks.engines import Indexes
 from benchmarks.jobs import BenchJob
 from benchmarks.results import BenchmarkError, Measurement, Results
+from benchmarks.shapes.table import WORKS
 from dev import stack
 from dev.paths import ROOT
 from tests.support.connections import started
@@ -56,6 +57,11 @@ def test_every_pair_is_measured_and_delivers_the_same(tmp_path):
     }
     for pair in (pair for pair in pairs if pair.beside in ("The ceiling", "DataImportHandler")):
         assert saved[pair.ours].digest == saved[pair.theirs].digest != ""
+
+
+def test_every_command_is_timed_on_a_shape(tmp_path):
+    shown = page.tables(measured("shapes.far", tmp_path))["shapes"]
+    assert shown.count("round trips") == len(WORKS)
 
 
 def test_following_is_measured_and_audited(tmp_path):

@@ -1,0 +1,1 @@
+"""Every command, on tables and servers that are unlike the examples."""
