@@ -36,7 +36,7 @@ class Measurement(Struct, omit_defaults=True):
 
 
 def check_written(work: str, written: int, changed: int) -> None:
-    """Allow two writes for a changed row, which the splits of the log and of `updated_at` may meet at once."""
+    """Allow two writes for a changed row, since the splits of the log and of `updated_at` overlap."""
     if not changed <= written <= 2 * changed:
         raise BenchmarkError(f"{work} wrote {written:,} documents for {changed:,} changed rows.")
 
