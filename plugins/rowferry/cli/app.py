@@ -367,7 +367,7 @@ def rejects(
 def promote(
     name: Name, allow_shrink: AllowShrink = False, as_json: Json = False, include: Folder = None
 ) -> None:
-    """Catch the held generation up, and move the alias to it. This overrules failed checks."""
+    """Catch the held generation up, and move the alias to it. This overrules the checks that it failed."""
     _switch(name, Mode.PROMOTE, allow_shrink, as_json, include)
 
 

@@ -14,6 +14,7 @@ from rowferry.model.modes import Mode
 MAX_VALUE_LENGTH = 60
 MAX_LINE_LENGTH = 400
 MAX_LISTED = 15
+_NEXT_RUN = "The next run"
 _SIGNS = {Change.ADDED: "+", Change.REMOVED: "-"}
 _STYLES = {"+": "green", "-": "red", "!": "yellow"}
 # The parts of a definition that may change searches, and no stored value.
@@ -30,7 +31,9 @@ def show_diff(ctx: JobContext, compares_all: bool, as_json: bool) -> bool:
         return report.differs
     parts = (_differences(report), _definition(report), _limits(report))
     for line in [_verdict(report), *(line for part in map(list, parts) if part for line in ("", *part))]:
-        short = line[:MAX_LINE_LENGTH] + "…" * (len(line) > MAX_LINE_LENGTH)
+        # That sentence ends with the command to go on.
+        is_long = len(line) > MAX_LINE_LENGTH and not line.startswith(_NEXT_RUN)
+        short = f"{line[:MAX_LINE_LENGTH]}…" if is_long else line
         output.say(_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", short), _STYLES.get(line[:1]))
     return report.differs
 
@@ -81,11 +84,11 @@ def _definition(report: Report) -> Iterator[str]:
     if any(map(_OF_SEARCHES.match, changes)):
         yield "How fields are indexed or searched has changed, so searches may differ where values do not."
     if not report.next_mode:
-        yield f"The next run does not deliver this: {output.explained(report.next_mode_reason)}"
+        yield f"{_NEXT_RUN} does not deliver this: {output.explained(report.next_mode_reason)}"
     elif changes and report.next_mode is Mode.REBUILD:
-        yield "The next run is a rebuild."
+        yield f"{_NEXT_RUN} is a rebuild."
     else:
-        yield f"The next run is a {report.next_mode}, since {report.next_mode_reason}."
+        yield f"{_NEXT_RUN} is a {report.next_mode}, since {report.next_mode_reason}."
 
 
 def _limits(report: Report) -> Iterator[str]:

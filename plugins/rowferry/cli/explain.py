@@ -13,23 +13,21 @@ def show_explanation(ctx: JobContext, key: str, as_json: bool) -> bool:
     if as_json:
         output.say_json(explanation)
     else:
-        _show(explanation)
+        _show(explanation, "index" if ctx.index else "target")
         _show_copies(explanation)
     return explanation.is_right
 
 
-def _show(explanation: Explanation) -> None:
+def _show(explanation: Explanation, place: str) -> None:
     output.say(
         f"{explanation.id}: {explanation.finding.replace('_', ' ')}",
         "bold green" if explanation.is_right else "bold yellow",
     )
     output.say(explanation.reason)
     if explanation.finding in WITHOUT_A_DOCUMENT and explanation.in_index is not None:
-        output.say(
-            "The index still holds a document." if explanation.in_index else "The index holds no document."
-        )
+        output.say(f"The {place} {'still holds a' if explanation.in_index else 'holds no'} document.")
     elif explanation.finding is Finding.REJECTED and explanation.in_index:
-        output.say("The index holds an earlier document.")
+        output.say(f"The {place} holds an earlier document.")
     if explanation.outlook:
         output.say(output.explained(explanation.outlook))
     for each in explanation.differences:
@@ -39,8 +37,9 @@ def _show(explanation: Explanation) -> None:
         else:
             held, wanted = output.excerpts(each["index"], each["source"], MAX_VALUE_LENGTH)
             output.say(f"    index:  {held}\n    source: {wanted}")
-    if explanation.in_index and explanation.mended_by and not explanation.differences:
-        output.say("No field that the index gives back differs, but the document's fingerprint does.")
+    has_both = explanation.in_index and explanation.finding not in WITHOUT_A_DOCUMENT
+    if has_both and explanation.mended_by and not explanation.differences:
+        output.say(f"No field that the {place} gives back differs, but the document's fingerprint does.")
     if explanation.not_compared:
         output.say(f"The index does not give back {', '.join(explanation.not_compared)} as sent.")
 

@@ -43,7 +43,8 @@ def explained(problem: Exception | str) -> str:
             f"--{name.replace('_', '-')}" for name in msgspec.json.decode(found[0]) if name != "mode"
         )
 
-    return _PERMISSIONS.sub(as_options, str(problem)).replace('{"mode": "rebuild"}', "--mode rebuild")
+    text = _PERMISSIONS.sub(as_options, str(problem))
+    return text.replace('{"mode": "rebuild"}', "--mode rebuild").replace('{"hold": true}', "--hold")
 
 
 def say_json(value: Any) -> None:
@@ -73,10 +74,10 @@ class _Log(logging.Handler):
 
 
 def show_log() -> None:
-    """Log only warnings and the plan's choices. The command prints its own progress and report."""
+    """Log only warnings, the plan's choices and erasures. The command prints its progress and report."""
     log = logging.getLogger("rowferry")
     log.handlers, log.propagate = [_Log()], False
     log.setLevel(logging.WARNING)
-    logging.getLogger("rowferry.run.plan").setLevel(logging.INFO)
-    logging.getLogger("rowferry.run.planning").setLevel(logging.INFO)
+    for name in ("run.plan", "run.planning", "core.erasure"):
+        logging.getLogger(f"rowferry.{name}").setLevel(logging.INFO)
     logging.getLogger("rowferry.run.loading.progress").setLevel(logging.ERROR)

@@ -7,12 +7,12 @@ from contextlib import closing, suppress
 from rowferry.core.context import JobContext
 from rowferry.core.definition import leaves
 from rowferry.core.deletions_context import DeletionsContext, narrowed_jobs
+from rowferry.core.edits import has_other_shards
 from rowferry.core.stored_job import (
     IDENTITY_PATHS,
     KEY_PATHS,
     as_clause,
     closed_on_error,
-    has_other_shards,
     held_to_origins,
     identity_of,
     record_of,

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from rowferry.core.context import JobContext
 from rowferry.core.definition import Definition
+from rowferry.core.edits import has_other_shards, keeps_its_shards
 from rowferry.errors import PermanentError
 from rowferry.job import resolved
 from rowferry.job.include import sql_path
@@ -65,7 +66,9 @@ def context_of(ctx: JobContext, live: Generation, *, is_broken: bool = False) ->
         record = record_of(ctx, live)
     if not (is_broken and record):
         with suppress(PermanentError), closed_on_error(ctx.copy()) as own:
-            return _fitting(own, live)
+            if not keeps_its_shards(own, live):
+                return _fitting(own, live)
+            own.close()
     if not record:
         raise PermanentError("the job that it was built with is not stored")
     with (
@@ -102,12 +105,6 @@ def _is_unedited(ctx: JobContext, record: JobRecord) -> bool:
     """Tell whether the record's files are still those of the context's definition, which was read earlier."""
     with closing(replace(ctx, include=replace(ctx.include, stored=record.files))) as again:
         return Definition(ctx.source, ctx.job, again.target).digest == ctx.definition.digest
-
-
-def has_other_shards(ctx: JobContext, live: Generation) -> bool:
-    """Tell whether the generation was filled from other shards, which no run has mended yet."""
-    origins = live.position and live.position.origins
-    return bool(origins and origins.shards != ctx.job.shards_digest)
 
 
 def _has_lost_rejects(ctx: JobContext, live: Generation) -> bool:

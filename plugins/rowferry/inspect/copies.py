@@ -34,6 +34,11 @@ class Copy(Struct):
     # Why it can't be told whether there is a copy. A clause.
     unknown: str | None = None
 
+    @property
+    def is_shown(self) -> bool:
+        """Whether readers find it."""
+        return self.document and self.role is Role.LIVE
+
 
 def copies_of(disk: JobContext, ctx: JobContext, live: Generation | None, id: str) -> list[Copy]:
     """List the generations that hold or may hold the row with this id of `ctx`, the live one first."""

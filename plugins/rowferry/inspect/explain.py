@@ -84,24 +84,29 @@ def explain(ctx: JobContext, given: str) -> Explanation:
     explanation = _from_source(ctx, lookup, spec, id, batch)
     if ctx.comparable:
         _add_the_index(ctx, lookup, live, batch, explanation)
-        _add_the_copies(ctx, live, given, explanation)
+        _add_the_copies(ctx, lookup, live, given, explanation)
     return explanation
 
 
-def _add_the_copies(ctx: JobContext, live: Generation | None, given: str, explanation: Explanation) -> None:
+def _add_the_copies(
+    ctx: JobContext, lookup: Lookup, live: Generation | None, given: str, explanation: Explanation
+) -> None:
     """List the copies of the key that a run would be given, which is that of the live generation's job."""
     with ExitStack() as stack:
         job, id = ctx, explanation.id
-        if ctx.aliased and live and why_a_rebuild_is_due(ctx, live):
+        if live and why_a_rebuild_is_due(ctx, live):
             with suppress(PermanentError):
                 built_with = stack.enter_context(closing(own_context(ctx, live, live)))
                 assert built_with.lookup
                 job, id = built_with, _id_of(built_with, built_with.lookup, given, live)
         key = job.ids.decode(id)
-        explanation.copies = copies_of(ctx, job, live, id)
+        explanation.copies = copies_of(ctx if ctx.aliased else job, job, live, id)
         if key and explanation.copies and explanation.finding in WITHOUT_A_DOCUMENT:
             text = JoinedIds(job.source.key).encode(key)
             explanation.erased_by = shlex.join(["rowferry", "run", ctx.name, "--key", text])
+            if not explanation.in_index and explanation.copies[0].is_shown:
+                explanation.in_index = True
+                explanation.mended_by, _, explanation.outlook = _next_visit(ctx, lookup, live, explanation.id)
 
 
 def _id_of(ctx: JobContext, lookup: Lookup, given: str, live: Generation | None) -> str:

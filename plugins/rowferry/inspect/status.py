@@ -1,5 +1,6 @@
 """How a job's target stands, for the command line and the UI. Nothing here opens the source."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -7,9 +8,11 @@ from msgspec import Struct, field
 
 from rowferry.core.code_versions import why_code_is_new
 from rowferry.core.context import JobContext
+from rowferry.core.stored_job import record_of
 from rowferry.core.wording import about_hold
-from rowferry.errors import RefusedError
+from rowferry.errors import PermanentError, RefusedError
 from rowferry.inspect.health import Health, judge, watermark
+from rowferry.job import resolved
 from rowferry.model.modes import Mode
 from rowferry.run.failures import failed_runs
 from rowferry.run.positions import describe_losses
@@ -84,10 +87,11 @@ def status(ctx: JobContext) -> Status:
     found.problems = problems
     if held := ctx.aliased.held() if ctx.aliased else None:
         found.held, found.failed_checks = held.name, held.failed_checks
-        found.about_hold = about_hold(ctx.name, held, live.name if live else None)
+        found.about_hold = _about_hold(ctx, held, live)
     if live is None:
         return found
-    found.generation, found.previous = live.name, live.state.previous
+    found.generation, previous = live.name, live.state.previous
+    found.previous = previous if previous and ctx.generational and ctx.generational.find(previous) else None
     found.new_code = why_code_is_new(ctx, position) if position else None
     if found.outcome and found.outcome.mode is Mode.ROLLBACK and (undone := live.state.undone):
         found.rolled_back_from = undone.generation
@@ -119,6 +123,17 @@ def status_from(job: str, target: str, position: Position | None, health: Health
             found.watermark = time
             found.watermark_age_seconds = max(0.0, (datetime.now(UTC) - time).total_seconds())
     return found
+
+
+def _about_hold(ctx: JobContext, held: Generation, live: Generation | None) -> str:
+    # The definition itself can't be worked out without the source.
+    with suppress(PermanentError):
+        if (record := record_of(ctx, held)) and record.yaml != resolved.to_yaml(ctx.job):
+            return (
+                f"{held.name} is held, but the job file has changed since it was built. It can be promoted "
+                "only with that definition. The next rebuild discards it, or you may delete that index."
+            )
+    return about_hold(ctx.name, held, live.name if live else None)
 
 
 def _handed_back(ctx: JobContext, back: HandedBackError) -> Status:

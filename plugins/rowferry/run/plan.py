@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from rowferry.core.code_versions import note_code
 from rowferry.core.context import JobContext
 from rowferry.core.documents import without_rows
+from rowferry.core.edits import held_alike
 from rowferry.core.erasure.erase import remove_gone
 from rowferry.core.guard import Guard, baseline_of
 from rowferry.core.ownership import adoptable
@@ -26,11 +27,7 @@ from rowferry.run.checks.proof import repeated_ids
 from rowferry.run.generations.abandoned import prune
 from rowferry.run.loading import row_hash_cache
 from rowferry.run.planning.as_built import as_built
-from rowferry.run.planning.mode_choice import (
-    NEEDS_GENERATIONS,
-    choose,
-    held_alike,
-)
+from rowferry.run.planning.mode_choice import NEEDS_GENERATIONS, choose
 from rowferry.run.planning.schema_review import review
 from rowferry.run.planning.source_check import check_source_and_target, last_live, why_the_source_is_another
 from rowferry.run.planning.splits import read_plan_of, with_splits

@@ -87,6 +87,33 @@ def test_a_key_is_erased_from_each_generation_under_its_own_id(db, job, ids, nam
     assert ids(building.verify().publish().generation) == ["c-1", "c-4"]
 
 
+def test_a_key_is_erased_although_the_live_generations_job_no_longer_works(db, job, ids):
+    live = job.define(NAMES).run().generation
+    held = job.define(CITIES).run(hold=True).generation
+    db.run("ALTER TABLE p DROP name; DELETE FROM p WHERE id IN (2, 3)")
+    with pytest.raises(
+        PermanentError, match=r"can't be kept up to date.*Every copy of 1 deleted row is erased"
+    ):
+        job.run(keys=[1, 2])
+    assert (ids(live), ids(held)) == (["1", "3"], ["1", "3"])
+
+
+@pytest.mark.engines("opensearch")
+def test_a_key_is_found_and_erased_in_place_under_its_earlier_id(db, ferry, engine, name):
+    engine.create(name)
+    engine.put(name, "9", {})
+    source = NAMES | {"binlog": True}
+    ferry.define(source, {"in_place": True}).run()
+    ferry.define(source, {"in_place": True, "id": "p-{id}"}, auto_rebuild=False)
+    db.run("DELETE FROM p WHERE id = 2")
+    with ferry.open() as ctx:
+        found = explain(ctx, "2")
+    assert (found.in_index, found.is_right, "rebuild is due" in found.outlook) == (True, False, True)
+    with pytest.raises(PermanentError, match=r"a rebuild is due.*Every copy of 1 deleted row is erased"):
+        ferry.run(keys=[2])
+    assert (sorted(engine.documents(name)), copies(ferry, "2")) == (["1", "3", "9"], ([], None))
+
+
 def test_a_reconcile_removes_only_what_the_older_job_has_no_row_for(db, job, ids, caplog):
     previous = job.define(NAMES | {"where": "shown"}).run().generation
     job.define(CITIES | {"where": "id < 2"}).run()

@@ -203,7 +203,8 @@ def test_rollback(db, rows, ferry, engine, name):
     assert (ferry.status().rolled_back_from, ferry.status().definition_rolled_back) == (bad, True)
 
     del ferry.job["transform"]
-    assert ferry.run().mode == "sync"
+    # No sync of this job would remove the rows that were deleted meanwhile.
+    assert ferry.run().mode == "reconcile"
     assert ferry.status().rolled_back_from is None
     assert values(engine, name)["1"] == 1
 

@@ -305,3 +305,54 @@ def test_the_commands_say_what_is_live_and_how_to_go_on(rows, rowferry, engine, 
 def test_only_generations_can_be_held(rows, ferry):
     with pytest.raises(PermanentError, match="can't hold a rebuild"):
         ferry.define(job("a"), {"in_place": True}).run(hold=True)
+
+
+@opensearch
+def test_a_hold_beside_an_empty_index_allows_no_later_loss(db, rows, ferry, engine, name):
+    db.run("CREATE TABLE copy SELECT * FROM t; DELETE FROM t")
+    ferry.define(job("a")).run()
+    ferry.run(hold=True)
+    db.run("INSERT INTO t SELECT * FROM copy")
+    ferry.run()
+    db.run("DELETE FROM t")
+    with pytest.raises(PermanentError, match="allow_shrink"):
+        ferry.run("promote")
+    assert engine.count(name) == 3
+
+
+@opensearch
+@pytest.mark.needs_engine
+def test_a_promotion_overrules_only_the_failures_that_were_shown(db, rows, ferry, engine, name):
+    live = ferry.define(job("a")).run().generation
+    held = ferry.define(job("s"), KETTLE).run(hold=True).generation
+    db.run("UPDATE t SET s = 'red' WHERE id = 1")
+    with pytest.raises(PermanentError, match=f"{held} failed 1 check.*Readers stay on {live}"):
+        ferry.run("promote")
+    assert (engine.live(name), len(ferry.status().failed_checks)) == (live, 1)
+    assert ferry.run("promote").generation == held == engine.live(name)
+
+
+@opensearch
+def test_other_shards_that_are_held_do_not_reach_readers(db, rows, ferry, engine, name, seen):
+    db.run("CREATE TABLE u LIKE t; INSERT INTO u (id, a) VALUES (4, 4)")
+    ferry.define(job("a", table=["t", "u"])).run()
+    ferry.define(job("a", table=["t"])).run(hold=True)
+    db.run("UPDATE u SET a = 5")
+    assert (ferry.run().mode, seen("a").get("4")) == ("sync", 5)
+    with Following(ferry) as follower:
+        db.run("UPDATE u SET a = 6")
+        follower.until(lambda: seen("a").get("4") == 6)
+    ferry.run("promote")
+    assert (sorted(seen("a")), ferry.run().total.deleted) == (["1", "2", "3"], 0)
+
+
+@opensearch
+def test_status_names_only_what_can_be_switched_to(rows, ferry):
+    for column in "abs":
+        ferry.define(job(column)).run()
+    ferry.run("rollback")
+    assert ferry.status().previous is None
+
+    ferry.define(job("a")).run(hold=True)
+    assert "rowferry promote" in ferry.status().about_hold
+    assert "the job file has changed" in ferry.define(job("b")).status().about_hold

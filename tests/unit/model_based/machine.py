@@ -208,14 +208,15 @@ class Machine(RuleBasedStateMachine):
         return order if order.job in self.world.stage.jobs else order._replace(job=EU)
 
 
-def explore(kind, examples, *, machine=Machine, shrinks=True):
+def explore(kind, examples, *, machine=Machine):
     chosen = settings(
         max_examples=EXAMPLES or examples,
         stateful_step_count=STEPS,
         derandomize=not EXAMPLES,
         database=None,
         deadline=None,
-        phases=[Phase.generate, Phase.shrink] if shrinks else [Phase.generate],
+        # Shrinking a failure takes minutes.
+        phases=[Phase.generate, Phase.shrink] if EXAMPLES and machine is Machine else [Phase.generate],
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )

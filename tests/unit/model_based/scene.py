@@ -86,7 +86,9 @@ class Scene:
                 self.judge_delivery(actor, listed_rejects)
             elif isinstance(actor.error, GuardError) and actor.plan and not actor.plan.builds_anew:
                 held = self._due(actor, self._differences(actor) & self._oracle.good(actor.job))
-                require(self._has_switch or not held, f"the guard held back the writing of {held}")
+                # A switch that is refused leaves readers where they are.
+                is_excused = self._has_switch or actor.plan.is_switch
+                require(is_excused or not held, f"the guard held back the writing of {held}")
         for job in self._jobs:
             self._note_what_is_left(job)
 

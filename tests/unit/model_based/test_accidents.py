@@ -49,7 +49,7 @@ def finds(kind, words, machine=Machine):
         patch.object(world, "require", require),
         pytest.raises(oracle.BrokenGuaranteeError, match=words),
     ):
-        explore(kind, examples=500, machine=machine, shrinks=False)
+        explore(kind, examples=500, machine=machine)
 
 
 def test_ownership_that_ignores_the_job(monkeypatch):

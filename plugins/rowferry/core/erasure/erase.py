@@ -26,22 +26,30 @@ def erase(disk: JobContext, ctx: JobContext, plan: Plan) -> None:
     If a copy may remain, the first fails and the second warns. `ctx` is the job that the run has built
     documents with, which may be a stored one in place of that on `disk`.
     """
-    is_whole = plan.visits_all and plan.mode is Mode.RECONCILE
-    given = plan.scope.keys if isinstance(plan.scope, KeyList) and plan.mode is not Mode.AUDIT else []
-    if not ((is_whole or given) and ctx.lookup and ctx.updatable and (live := ctx.target.live())):
-        return
-    keys = None if is_whole else list(map(ctx.lookup.given_key, given))
+    given = plan.scope if isinstance(plan.scope, KeyList) and plan.mode is not Mode.AUDIT else None
+    if (given and given.keys) or (plan.visits_all and plan.mode is Mode.RECONCILE):
+        erase_keys(disk, ctx, given, may_shrink=not plan.baseline.documents, after=plan)
+
+
+def erase_keys(
+    disk: JobContext, ctx: JobContext, given: KeyList | None, *, may_shrink: bool, after: Plan | None = None
+) -> int:
+    """Erase those of the keys that have no row, and count them. With None, erase all that has no row."""
+    if not (ctx.lookup and ctx.updatable and (live := ctx.target.live())):
+        return 0
+    is_whole = given is None
+    keys = None if given is None else list(map(ctx.lookup.given_key, given.keys))
     gone = {id for ids in IdSet([map(ctx.ids.encode, keys or ())]).chunks() for id in without_rows(ctx, ids)}
     generations = ctx.aliased.all() if ctx.aliased else [live]
     # The run has mended the generation that it wrote, unless the alias has moved since.
-    mended = live.name if live.name == plan.generation else None
+    mended = live.name if after and live.name == after.generation else None
     problems = []
     for generation in generations:
         try:
             if is_whole or gone:
-                drop_row_hashes(ctx, generation, plan.token)
+                drop_row_hashes(ctx, generation, after.token if after else "")
             if generation.name != mended:
-                _erase_in(disk, ctx, generation, live, keys, gone, may_shrink=not plan.baseline.documents)
+                _erase_in(disk, ctx, generation, live, keys, gone, may_shrink=may_shrink)
             if is_whole or gone:
                 forget_samples(ctx, generation)
         except RowferryError as error:
@@ -57,9 +65,11 @@ def erase(disk: JobContext, ctx: JobContext, plan: Plan) -> None:
     if gone and (foreign := taken_over(ctx, live, generations)):
         log.warning("%s was taken over and is never changed, so it may still hold deleted rows.", foreign)
     if problems and gone:
-        raise PermanentError("\n".join([f"{live.name} is mended, but the erasure is incomplete.", *problems]))
+        summary = f"{mended} is mended, but the erasure is incomplete." if mended else "Some copies stay."
+        raise PermanentError("\n".join([summary, *problems]))
     for problem in problems:
         log.warning("%s", problem)
+    return len(gone)
 
 
 def remove_gone(ctx: JobContext, generation: Generation, *, allow_shrink: bool = False) -> int:

@@ -9,8 +9,12 @@ from rowferry.core.wording import counted
 from rowferry.errors import DeniedError, RefusedError, RowferryError
 from rowferry.job.checks import FIRST_HITS, CheckSpec
 from rowferry.job.targets import SearchTargetSpec
+from rowferry.state.records import Generation
 
 log = logging.getLogger(__name__)
+
+# In a failure, this stands between what is expected and what was found.
+_BUT = ", but the new generation "
 
 
 class CheckResult(Struct):
@@ -47,6 +51,13 @@ def failed_checks(ctx: JobContext, generation: str, live: str | None) -> list[st
     return [failure for check in checks if (failure := _failure(ctx, check, generation, live))]
 
 
+def newly_failed_checks(ctx: JobContext, held: Generation, live: str | None) -> list[str]:
+    """Return the failed checks of a held generation, unless its hold has shown each of them already."""
+    failed = failed_checks(ctx, held.name, live)
+    shown = {sentence.partition(_BUT)[0] for sentence in held.failed_checks}
+    return [] if all(sentence.partition(_BUT)[0] in shown for sentence in failed) else failed
+
+
 def try_checks(ctx: JobContext, live: str) -> list[CheckResult]:
     """Run the job's checks on the live generation, where `within` has nothing to compare."""
     return [_run(ctx, check, live) for check in ctx.job.checks]
@@ -80,9 +91,7 @@ def _failure(ctx: JobContext, check: CheckSpec, generation: str, live: str | Non
             log.warning("`within` is left out of the check `%s`, since %s.", check.query, before)
     if not new.unmet:
         return None
-    return (
-        f"`{check.query}` {new.expectation}, but the new generation {new.described(with_ids)}, and {before}."
-    )
+    return f"`{check.query}` {new.expectation}{_BUT}{new.described(with_ids)}, and {before}."
 
 
 def _run(ctx: JobContext, check: CheckSpec, index: str) -> CheckResult:

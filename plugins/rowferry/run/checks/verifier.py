@@ -22,7 +22,7 @@ from rowferry.model.scopes import AllKeys
 from rowferry.model.stats import AuditStats
 from rowferry.run.checks.audit import finish_audit
 from rowferry.run.checks.proof import Proof
-from rowferry.run.checks.queries import failed_checks
+from rowferry.run.checks.queries import failed_checks, newly_failed_checks
 from rowferry.run.generations.current import name_of, on_current
 from rowferry.run.loading.page_loop import mend_pages, read
 from rowferry.run.loading.row_hash_cache import cached_fingerprints
@@ -62,6 +62,8 @@ def verify_run(ctx: JobContext, plan: Plan, results: Sequence[SplitResult]) -> V
             verified.total = _Verifier(ctx, now, generation.name, verified.total, pending).verify(splits)
             if now.builds_anew:
                 verified.failed_checks = failed_checks(ctx, generation.name, name_of(ctx.target.live()))
+            elif plan.mode is Mode.PROMOTE and generation.state.held:
+                verified.failed_checks = newly_failed_checks(ctx, generation, name_of(ctx.target.live()))
         return verified
 
     return on_current(ctx, plan, verify_in)

@@ -47,7 +47,10 @@ def finish_rebuild(ctx: JobContext, plan: Plan, verified: VerifyResult, built: G
     if (plan.holds or verified.failed_checks) and name_of(live) != built.name:
         outcome = replace(outcome_of(plan, built.name, total), is_held=True)
         state.published_at = None
-        state.held = Hold(outcome.finished_at, verified.failed_checks, may_shrink=not plan.baseline.documents)
+        # Beside an empty generation there is no baseline either, and yet nobody has allowed a loss.
+        shown = plan.before and plan.before.position and plan.before.position.documents
+        may_shrink = bool(shown and not plan.baseline.documents)
+        state.held = Hold(outcome.finished_at, verified.failed_checks, may_shrink)
         return _hold(ctx, replace(built, position=position_after(outcome)), outcome)
     state.previous = name_of(live if live and live.name != built.name else plan.before)
     return _switch(ctx, plan, built, live, plan.before, total, position_after)
@@ -61,6 +64,11 @@ def finish_switch(
     live, total = ctx.target.live(), verified.total
     if _is_done(plan, generation, live):
         return _after_swap(ctx, plan, generation, None, total)
+    if verified.failed_checks and (hold := generation.state.held) and ctx.updatable:
+        # A promotion overrules only the checks whose failure a person could have seen.
+        generation.state.held = replace(hold, failed_checks=verified.failed_checks)
+        ctx.updatable.store_state(generation.name, generation.state)
+        raise PermanentError(about_hold(ctx.name, generation, name_of(live)))
     generation.state = _state_after(ctx, plan, generation, live)
     return _switch(
         ctx,

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from rowferry.core.context import JobContext
+from rowferry.core.edits import held_alike, keeps_its_shards
 from rowferry.core.wording import about_hold
 from rowferry.errors import PermanentError
 from rowferry.job.params import RunParams
@@ -89,7 +90,10 @@ def _choose_mode(ctx: JobContext, params: RunParams, live: Generation | None) ->
         last = live.position.reconciled_at
         if datetime.now(UTC) - last >= ctx.job.reconcile_every:
             return Mode.RECONCILE, f"all rows were last compared at {last:%Y-%m-%d %H:%M} UTC"
-    return Mode.SYNC, "the definition is unchanged, and no reconcile is due"
+    return (
+        Mode.SYNC,
+        f"{'' if ctx.include.stored else 'the definition is unchanged, and '}no reconcile is due",
+    )
 
 
 def _compares_without_state(ctx: JobContext, params: RunParams) -> bool:
@@ -127,15 +131,9 @@ def why_a_rebuild_is_due(ctx: JobContext, live: Generation | None) -> str | None
     if live.state.definition == UNKNOWN:
         return f"{live.name} has lost its state"
     if ctx.definition.fits(live.state.definition):
-        return None
+        return "the shards have changed" if keeps_its_shards(ctx, live) else None
     changes = ctx.definition.changes_since(live.state.described)
     return f"the job's definition changed{changes and f' ({changes})'}"
-
-
-def held_alike(ctx: JobContext) -> Generation | None:
-    """Return the held generation if it has the job's definition."""
-    held = ctx.aliased.held() if ctx.aliased else None
-    return held if held and ctx.definition.fits(held.state.definition) else None
 
 
 def why_auto_would_not_rebuild(ctx: JobContext, live: Generation | None, due: str) -> str | None:
@@ -145,21 +143,28 @@ def why_auto_would_not_rebuild(ctx: JobContext, live: Generation | None, due: st
     if is_edited(ctx, live) and undone and ctx.definition.fits(undone.definition):
         return f"This definition was rolled back, so auto does not rebuild it. {_remedy(ctx, live)}"
     if live and not ctx.job.auto_rebuild:
-        return f"A rebuild is due, since {due}, and auto_rebuild is off. {_remedy(ctx, live)}"
+        hold = ' With {"hold": true}, it waits for you to promote it.' if ctx.aliased else ""
+        return f"A rebuild is due, since {due}, and auto_rebuild is off. {_remedy(ctx, live)}{hold}"
     return None
 
 
 def _rebuild(ctx: JobContext, params: RunParams, live: Generation | None, due: str) -> tuple[Mode, str]:
     if params.mode is not Mode.AUTO or isinstance(params.scope, Backfill):
-        asked = "backfill" if isinstance(params.scope, Backfill) else params.mode
-        raise PermanentError(f"No {asked} can run, since a rebuild is due: {due}. {_remedy(ctx, live)}")
+        raise PermanentError(needs_a_rebuild(ctx, params, live, due))
     if refusal := why_auto_would_not_rebuild(ctx, live, due):
         raise PermanentError(refusal)
     return Mode.REBUILD, due
 
 
+def needs_a_rebuild(ctx: JobContext, params: RunParams, live: Generation | None, due: str) -> str:
+    asked = "backfill" if isinstance(params.scope, Backfill) else params.mode
+    return f"No {asked} can run, since a rebuild is due: {due}. {_remedy(ctx, live)}"
+
+
 def is_edited(ctx: JobContext, live: Generation | None) -> bool:
-    return bool(live and live.state.definition != UNKNOWN and not ctx.definition.fits(live.state.definition))
+    if not live or live.state.definition == UNKNOWN:
+        return False
+    return not ctx.definition.fits(live.state.definition) or keeps_its_shards(ctx, live)
 
 
 def _remedy(ctx: JobContext, live: Generation | None) -> str:

@@ -117,7 +117,7 @@ def test_a_rollback_undoes_a_move(db, staging, ferry):
     read_from(ferry, staging).run("rebuild", source_moved=True)
     ferry.run("rollback")
     refused(ferry.run)
-    assert read_from(ferry, db).run().mode == "sync"
+    assert read_from(ferry, db).run().mode == "reconcile"
 
 
 @pytest.mark.slow

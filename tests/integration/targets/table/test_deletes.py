@@ -348,3 +348,16 @@ def test_a_deadlock_amid_a_trade_is_tried_again(ferry, db, out, monkeypatch):
         lambda self, on, work, *rest: attempt(self, on, work if struck else deadlock, *rest),
     )
     assert (ferry.run().total.rejected, struck, rows(out)) == (0, [True], rows(db))
+
+
+@pytest.mark.slow_on_postgres
+def test_an_erasure_does_not_wait_for_a_rebuild_and_goes_by_the_earlier_key(ferry, db, out):
+    table = "CREATE TABLE item (id INT PRIMARY KEY, u INT NOT NULL UNIQUE)"
+    db.run(f"{table}; INSERT INTO item VALUES (1, 2), (2, 1), (3, 3)")
+    out.run(table)
+    ferry.define(LOGGED).run()
+    ferry.define(LOGGED | {"key": ["u"], "where": "id > 0"}, auto_rebuild=False)
+    db.run("DELETE FROM item WHERE id = 2")
+    with pytest.raises(PermanentError, match=r"a rebuild is due.*Every copy of 1 deleted row is erased"):
+        ferry.run(keys=[2])
+    assert rows(out, "id, u") == rows(db, "id, u")
