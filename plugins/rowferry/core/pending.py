@@ -24,9 +24,12 @@ class Pending(Struct, omit_defaults=True):
     conflicts: int = 0
     # The sum of the hashes of the ids that steps dropped.
     dropped_digest: int = 0
-    # How many entries a reconcile has put into the row-hash cache, and the sum of their hashes.
+    # How many entries a split has put into the row-hash cache, and the sum of their hashes.
     cache_entries: int = 0
     cache_digest: int = 0
+    # By id, what one page has for that cache. `add` leaves these out.
+    row_hashes: dict[str, int] = {}
+    fingerprints: dict[str, int] = {}
 
     def add(self, other: "Pending") -> None:
         self.deletions += other.deletions

@@ -54,6 +54,8 @@ class WriteResult:
     rejects: list[Rejection] = field(default_factory=list)
     # How many of the rejects wait for another row to give up a unique value.
     conflicts: int = 0
+    # By id, those of the documents that were sent to an index.
+    fingerprints: dict[str, int] = field(default_factory=dict)
 
     def reject(self, rejects: Iterable[Rejection]) -> None:
         self.rejects += rejects

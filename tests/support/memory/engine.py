@@ -145,6 +145,10 @@ class _Documents(_Client):
     def scan(self, index, filters=None):
         yield list(self._search(index, filters))
 
+    def search_fingerprints(self, index, ids):
+        listed = {id: held for found in self.scan_fingerprints(index) for id, held in found.items()}
+        return {id: listed[id] for id in ids if id in listed}
+
     def scan_fingerprints(self, index):
         yield {id: document.get(FINGERPRINT) for id, document in self._search(index).items()}
 

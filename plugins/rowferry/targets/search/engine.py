@@ -98,6 +98,9 @@ class Documents(Protocol):
 
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]: ...
 
+    def search_fingerprints(self, index: str, ids: Sequence[str]) -> Fingerprints:
+        """Return the fingerprints of these ids as of the last refresh, which costs far less than a get."""
+
     def search(self, index: str, filters: Filters) -> Iterator[list[Record]]: ...
 
     def top_hits(self, index: str, wanted: Wanted, limit: int, filters: Filters) -> list[Hit]:

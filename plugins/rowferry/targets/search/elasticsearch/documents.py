@@ -36,6 +36,7 @@ _MODEST_WINDOW = 1000
 _COPIED_AT_ONCE = 500
 _SEARCH = "allow_partial_search_results=false"
 _IDS_ONLY = "filter_path=_scroll_id,timed_out,_shards,hits.total,hits.hits._id"
+_WITH_FIELDS = f"{_IDS_ONLY},hits.hits.fields"
 ROUTED: Json = {"query": {"exists": {"field": "_routing"}}, "_source": False}
 _GET_STATUSES = {
     "index_not_found": 404,
@@ -82,10 +83,19 @@ class ElasticsearchDocuments:
         unknown = [id for id in found if found[id] is None]
         if unknown:
             self.refresh(index)
-        for at in range(0, len(unknown), _MODEST_WINDOW):
-            some = unknown[at : at + _MODEST_WINDOW]
-            request = {"query": {"ids": {"values": some}}, "size": len(some), **_only(field)}
-            found |= _doc_values(field, self._search(index, request)["hits"]["hits"])
+            found |= self._searched_values(index, unknown, field)
+        return found
+
+    def search_fingerprints(self, index: str, ids: Sequence[str]) -> Fingerprints:
+        return self._searched_values(index, list(filter(encoding.is_valid_id, ids)), FINGERPRINT)
+
+    def _searched_values(self, index: str, ids: Sequence[str], field: str) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for at in range(0, len(ids), size := self._page_size(index)):
+            some = ids[at : at + size]
+            request = {"query": {"ids": {"values": some}}, "size": len(some), "sort": ["_doc"]}
+            answer = self._search(index, request | _only(field), f"&{_WITH_FIELDS}")
+            found |= _doc_values(field, answer["hits"].get("hits", []))
         return found
 
     def get(self, index: str, ids: Sequence[str], fields: Sequence[str] = ("*",)) -> dict[str, Record]:
@@ -126,7 +136,7 @@ class ElasticsearchDocuments:
         return [hit["_id"] for hit in answer["hits"]["hits"]]
 
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]:
-        pages = self._scroll(index, None, _only(FINGERPRINT), f"{_IDS_ONLY},hits.hits.fields")
+        pages = self._scroll(index, None, _only(FINGERPRINT), _WITH_FIELDS)
         return (_doc_values(FINGERPRINT, hits) for hits in pages)
 
     def search(self, index: str, filters: Filters) -> Iterator[list[Record]]:

@@ -91,6 +91,17 @@ class SolrDocuments:
         for found in self._scan(index, None, f"{key},{FINGERPRINT}", _IDS_IN_A_PAGE):
             yield _fingerprints_of(key, found)
 
+    def search_fingerprints(self, index: str, ids: Sequence[str]) -> Fingerprints:
+        found: Fingerprints = {}
+        for some in in_requests(self._possible(index, ids)):
+            key = self.unique_key(index)
+            queries = self._filter_queries(index, {key: some})
+            wanted: dict[str, Any] = {"fq": queries, "fl": f"{key},{FINGERPRINT}", "rows": len(some)}
+            # It must not push the readers' results out of Solr's cache.
+            answer = self._search(index, query="{!cache=false}*:*", **wanted)
+            found |= _fingerprints_of(key, answer["response"]["docs"])
+        return found
+
     def lost_parents(self, index: str, among: Sequence[str] | None = None) -> Iterator[list[str]]:
         # A delete by query leaves the children behind. Deleting the parent's id removes them.
         declared = self._client.schemas.of(index)
