@@ -37,6 +37,7 @@ class Split(Struct, omit_defaults=True):
 class Page:
     """The records of one read, and the cursor that follows them."""
 
+    # Below their top level they may share lists and objects, so copy those before changing them.
     records: list[Record]
     # One for each record; None if the source has no key.
     keys: list[Key] | None

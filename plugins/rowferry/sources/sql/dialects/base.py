@@ -45,6 +45,8 @@ class Origin:
     primary_key: Sequence[str] = ()
     unique_keys: Sequence[Sequence[str]] = ()
     indexes: Sequence[Sequence[str]] = ()
+    # The integer columns that an index starts with, where a range of values is much cheaper than a list.
+    ranged: frozenset[str] = frozenset()
     # Virtual columns are computed by the session that reads them, and so in its time zone.
     has_virtual_columns: bool = False
 

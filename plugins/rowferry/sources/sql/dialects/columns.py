@@ -7,6 +7,7 @@ from dataclasses import field as attribute
 from decimal import Decimal
 from enum import Enum, auto
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 from rowferry.model.schema import Field
@@ -138,6 +139,16 @@ class Column:
         if isinstance(number, Decimal) and not (number.is_finite() and abs(number.adjusted()) < 1000):
             return None
         return number
+
+    def coerce_all(self, values: list[Any]) -> list[Any]:
+        """Coerce each value. Return the list itself if none needs it."""
+        ready = {int if self.family in NUMBERS else bytes if self.family is Family.BINARY else str, NoneType}
+        is_ready = not self.parse and ready.issuperset(map(type, values))
+        return values if is_ready else list(map(self.coerce, values))
+
+    def to_texts(self, values: list[Any]) -> list[str]:
+        """Return `to_text` of each value."""
+        return list(map(str if {int, str}.issuperset(map(type, values)) else self.to_text, values))
 
 
 def among(columns: Sequence[Column], rows: Collection[Sequence[Any]]) -> Sql:

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from operator import mul
 from typing import Any
 
-from rowferry.util.json_text import to_lenient_json
+import msgspec
+
+_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
 class TooHeavyError(Exception):
@@ -17,11 +20,10 @@ class SharedBytes:
         self._limit = limit
 
     def add(self, values: Mapping[Any, Any], matches: Sequence[Any]) -> None:
-        """Count each value for every parent after its first. Call it before the copies are made."""
-        if len(set(matches)) == len(matches):
-            return
-        for match, parents in Counter(matches).items():
-            if parents > 1 and match in values:
-                self.total += (parents - 1) * len(to_lenient_json(values[match]))
+        """Count each value for every parent after its first. They share it now, but are encoded apart."""
+        parents = Counter(matches)
+        shared = [match for match, count in parents.items() if count > 1 and match in values]
+        sizes = list(map(len, map(_encode, map(values.__getitem__, shared))))
+        self.total += sum(map(mul, sizes, map(parents.__getitem__, shared))) - sum(sizes)
         if self.total > self._limit:
             raise TooHeavyError

@@ -11,6 +11,7 @@ from rowferry.sources.base import Page
 from rowferry.sources.sql.reading.bad_rows import BadRowError, Conditions, read_rows
 from rowferry.sources.sql.reading.keyset import KeySet
 from rowferry.sources.sql.reading.lost_characters import lost_characters
+from rowferry.sources.sql.reading.page_rows import PageRows
 from rowferry.sources.sql.reading.page_weight import SharedBytes, TooHeavyError
 from rowferry.sources.sql.reading.records import RecordBuilder
 from rowferry.sources.sql.relations.root import Root
@@ -27,7 +28,7 @@ MAX_SHARED_BYTES = 2 * PAGE_BYTES
 MAX_BAD_ROWS = 100
 
 Bound = Sequence[str] | None
-TagPage = Callable[[Sequence[Key]], list[list[str]]]
+TagPage = Callable[[Sequence[Key], PageRows], list[list[str]]]
 
 
 def extend_page(whole: Page, page: Page) -> Page:
@@ -177,7 +178,9 @@ class Pager:
             raise root.bad_key(Counter(keys).most_common(1)[0][0])
         wanted = rows[:size]
         shared = SharedBytes(MAX_SHARED_BYTES if self._size > 1 else math.inf)
-        builder, lost = RecordBuilder(shared), lost_characters(root, wanted)
+        fetched = PageRows()
+        fetched.add(root, wanted)
+        builder, lost = RecordBuilder(shared, fetched), lost_characters(root, wanted)
         in_columns = self.gives_columns and not (self._tag_page or lost)
         try:
             columns = builder.columns(root, wanted) if in_columns else None
@@ -185,7 +188,7 @@ class Pager:
             page = Page(records, keys[:size], zero_dates=builder.zero_dates, children=builder.children)
             page.columns, page.invalid = columns, builder.invalid(records) | lost
             if self._tag_page and wanted:
-                page.dependency_tags = self._tag_page(keys[:size])
+                page.dependency_tags = self._tag_page(keys[:size], fetched)
         except TooHeavyError:
             page = None
         except RecursionError:

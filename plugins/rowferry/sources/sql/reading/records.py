@@ -1,22 +1,27 @@
-"""Builds records from fetched rows, and attaches their children with one query for each child."""
+"""Builds records from fetched rows, and attaches their children with one query for each child.
 
-from collections.abc import Callable, Sequence
-from functools import partial
+Parents that have the same child rows, or none, hold the very same list or object. Whoever changes a record
+below its top level must copy that part first.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import repeat
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from rowferry.errors import TransientError
-from rowferry.model.columns import Columns, rows_to_records
+from rowferry.model.columns import Columns, rows_to_records, to_records
 from rowferry.model.schema import Kind, Record
 from rowferry.sources.sql.dialects.base import Row
 from rowferry.sources.sql.dialects.columns import Family, among
 from rowferry.sources.sql.reading.bad_rows import BadRowError, column_named, read_rows
+from rowferry.sources.sql.reading.join_ranges import JoinValues, read_range
 from rowferry.sources.sql.reading.lost_characters import lost_characters
+from rowferry.sources.sql.reading.page_rows import PageRows, by_column
 from rowferry.sources.sql.reading.page_weight import SharedBytes
 from rowferry.sources.sql.relations.relation import Child, Link, Relation
 from rowferry.sources.sql.statements.fragments import Sql, sql
-from rowferry.util.copying import copied
 
 _CONTAINERS = frozenset({dict, list})
 
@@ -25,13 +30,24 @@ class InvalidValue(str):
     """Takes the place of a child's value that can't be delivered, and holds the reason."""
 
 
+class _Parents(NamedTuple):
+    """What joins some parents to a child. With several join columns, each value is a tuple."""
+
+    # What to ask the server for.
+    wanted: JoinValues
+    # For each parent, what its rows are matched by.
+    matches: list[Any]
+    share_rows: bool
+
+
 class RecordBuilder:
     """Builds the records of one page."""
 
-    def __init__(self, shared: SharedBytes) -> None:
+    def __init__(self, shared: SharedBytes, fetched: PageRows) -> None:
         self.zero_dates = 0
         self.children: dict[str, bool] = {}
         self._shared = shared
+        self._fetched = fetched
         self._has_invalid = False
 
     def invalid(self, records: Sequence[Record]) -> dict[int, str]:
@@ -40,16 +56,24 @@ class RecordBuilder:
         return {at: str(reason) for at, reason in enumerate(reasons) if reason}
 
     def build(self, relation: Relation, rows: Sequence[Row]) -> list[Record]:
-        records = rows_to_records([column.name for column in relation.shown], rows)
-        for at, column in enumerate(relation.shown):
-            if column.decode:
-                name = column.name
-                for record, value in zip(records, self._decoded(relation, at, rows), strict=True):
-                    record[name] = value
-        for name, child in relation.children.items():
-            for record, value in zip(records, self._values(child, rows), strict=True):
-                record[name] = value
-        return records
+        names = [column.name for column in relation.shown]
+        if not (relation.children or any(column.decode for column in relation.shown)):
+            return rows_to_records(names, rows)
+        return to_records([*names, *relation.children], self._fields(relation, rows))
+
+    def _fields(self, relation: Relation, rows: Sequence[Row]) -> list[list[Any]]:
+        """Return the values of each field: the shown columns, and then the children."""
+        fields = [
+            self._decoded(relation, at, rows) if column.decode else list(map(itemgetter(at), rows))
+            for at, column in enumerate(relation.shown)
+        ]
+        # Most siblings join alike.
+        known: dict[object, _Parents] = {}
+        for child in relation.children.values():
+            join = tuple(map(_parents_side, child.links))
+            parents = known[join] = known.get(join) or _parents(child, rows)
+            fields.append(self._values(child, parents))
+        return fields
 
     def columns(self, relation: Relation, rows: Sequence[Row]) -> Columns | None:
         """Return the rows as columns, in place of `build`, or None if they need records."""
@@ -79,14 +103,14 @@ class RecordBuilder:
             self.zero_dates += values.count(None) - raws.count(None)
         return values
 
-    def _values(self, child: Child, parents: Sequence[Row]) -> list[Any]:
+    def _values(self, child: Child, parents: _Parents) -> list[Any]:
         """Fetch the child's rows, and return its field's value for each parent."""
-        wanted = [_wanted_values(link, parents) for link in child.links]
-        distinct = [values for values in dict.fromkeys(zip(*wanted, strict=True)) if None not in values]
         with child.blamed():
-            rows = _rows_for(child, distinct) if distinct else ()
-            if distinct:
+            rows: Sequence[Row] = ()
+            if parents.wanted.each:
+                rows = _rows_for(child, parents.wanted)
                 self.children[child.spec_path] = bool(rows)
+                self._fetched.add(child, rows, parents.wanted.each)
             match_of = itemgetter(*(link.match for link in child.links))
             if child.by_position is not None:
                 rows = [row for row in rows if row[child.by_position] is not None]
@@ -101,24 +125,17 @@ class RecordBuilder:
         }
         self._has_invalid |= bool(repeated or lost)
 
-        matches = [
-            own if link.parent_match is None else [row[link.parent_match] for row in parents]
-            for link, own in zip(child.links, wanted, strict=True)
-        ]
         missing: Any = child.spec.default if child.spec.one or child.by else []
-        each_match = matches[0] if len(matches) == 1 else list(zip(*matches, strict=True))
-        self._shared.add(groups, each_match)
-        return _unshared(list(map(groups.get, each_match, repeat(missing))), missing)
+        if parents.share_rows:
+            self._shared.add(groups, parents.matches)
+        return list(map(groups.get, parents.matches, repeat(missing)))
 
     def _items(self, child: Child, rows: Sequence[Row]) -> list[Any]:
         """Return what each row gives its parent: a record, or a single value."""
         if not child.value:
             return self.build(child, rows)
-        if not child.shown:
-            return self._values(child.children[child.value], rows)
-        if len(child.shown) == 1 and not child.children and not child.shown[0].decode:
-            return [row[0] for row in rows]
-        return [record[child.value] for record in self.build(child, rows)]
+        names = [*(column.name for column in child.shown), *child.children]
+        return self._fields(child, rows)[names.index(child.value)]
 
 
 def child_query(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sql:
@@ -134,7 +151,7 @@ def _in_order(child: Child) -> str:
     return f" ORDER BY {child.order}\n"
 
 
-def _rows_for(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sequence[Row]:
+def _rows_for(child: Child, wanted: JoinValues) -> Sequence[Row]:
     """Fetch the child's rows, in several queries if the server limits bound values.
 
     A page's children are the parents of its grandchildren, so page_size does not bound their number.
@@ -143,21 +160,46 @@ def _rows_for(child: Child, parents_values: Sequence[Sequence[Any]]) -> Sequence
     def read(share: Sequence[Sequence[Any]]) -> Sequence[Row]:
         return read_rows(child, [_belonging_to(child, share)], _in_order(child))
 
+    if len(child.links) > 1:
+        parents_values = list(wanted.each)
+    elif (rows := read_range(child, wanted, _in_order(child))) is not None:
+        return rows
+    else:
+        parents_values = list(zip(wanted.each))
     if not (most := child.links[0].column.syntax.max_values):
         return read(parents_values)
     size = most // len(child.links)
     return [row for at in range(0, len(parents_values), size) for row in read(parents_values[at : at + size])]
 
 
+def _parents_side(link: Link) -> object:
+    """Return a value that is equal for links whose parents ask for, and are matched by, the same values."""
+    return link.parent_value, link.parent_match, link.column.family, link.column.parse
+
+
+def _parents(child: Child, rows: Sequence[Row]) -> _Parents:
+    wanted = [_wanted_values(link, rows) for link in child.links]
+    matches = [
+        own if link.parent_match is None else by_column(rows, [link.parent_match])[0]
+        for link, own in zip(child.links, wanted, strict=True)
+    ]
+    if len(child.links) == 1:
+        values, each_match = JoinValues(wanted[0]), matches[0]
+    else:
+        values = JoinValues([each for each in zip(*wanted, strict=True) if None not in each])
+        each_match = list(zip(*matches, strict=True))
+    return _Parents(values, each_match, len(set(each_match)) < len(each_match))
+
+
 def _wanted_values(link: Link, parents: Sequence[Row]) -> list[Any]:
     """Return each parent's join value in the type of the child's column, or None if it can't match."""
-    values = [row[link.parent_value] for row in parents]
+    values = list(map(itemgetter(link.parent_value), parents))
     if link.column.family is link.parent_column.family is Family.INTEGER:
         return values
     if link.parent_match is not None:
         # A value that the child's column can't hold has no form to match by.
         values = [None if row[link.parent_match] is None else row[link.parent_value] for row in parents]
-    return list(map(link.column.coerce, values))
+    return link.column.coerce_all(values)
 
 
 def _first_rows(child: Child, rows: Sequence[Row]) -> tuple[Sequence[Row], dict[str, Row]]:
@@ -189,42 +231,19 @@ def _first_invalid(value: Any) -> InvalidValue | None:
 
 def _group(child: Child, matches: list[Any], rows: Sequence[Row], values: list[Any]) -> dict[Any, Any]:
     """Group the values by parent: as a list, a single value, or an object with `by` names."""
-    groups: dict[Any, Any] = {}
     if child.by and child.by_position is not None:
-        for match, row, value in zip(matches, rows, values, strict=True):
-            named, name = groups.setdefault(match, {}), child.by.to_text(row[child.by_position])
-            if child.spec.many:
-                named.setdefault(name, []).append(value)
-            else:
-                named[name] = value
-    elif child.spec.one:
-        groups = dict(zip(matches, values, strict=True))
-    else:
-        for match, value in zip(matches, values, strict=True):
-            if match in groups:
-                groups[match].append(value)
-            else:
-                groups[match] = [value]
-    return groups
-
-
-def _unshared(values: list[Any], default: Any) -> list[Any]:
-    """Copy the lists and objects that several parents share, since steps change records in place."""
-    if _CONTAINERS.isdisjoint(map(type, values)):
-        return values
-    # By id, the function that copies each container that has been handed out.
-    copiers = {id(default): _copier(default)} if type(default) in _CONTAINERS else {}
-    seen: set[int] = set()
-    for at, value in enumerate(values):
-        if copier := copiers.get(identity := id(value)):
-            values[at] = copier()
-        elif identity not in seen:
-            seen.add(identity)
-        elif type(value) in _CONTAINERS:
-            values[at] = copiers.setdefault(identity, _copier(value))()
-    return values
-
-
-def _copier(value: Any) -> Callable[[], Any]:
-    is_flat = _CONTAINERS.isdisjoint(map(type, value.values() if type(value) is dict else value))
-    return value.copy if is_flat else partial(copied, value)
+        names = child.by.to_texts(list(map(itemgetter(child.by_position), rows)))
+        objects: dict[Any, Record] = defaultdict(dict)
+        if child.spec.many:
+            for match, name, value in zip(matches, names, values, strict=True):
+                objects[match].setdefault(name, []).append(value)
+        else:
+            for match, name, value in zip(matches, names, values, strict=True):
+                objects[match][name] = value
+        return objects
+    if child.spec.one:
+        return dict(zip(matches, values, strict=True))
+    lists: dict[Any, list[Any]] = defaultdict(list)
+    for match, value in zip(matches, values, strict=True):
+        lists[match].append(value)
+    return lists

@@ -140,6 +140,11 @@ class Relation:
             self._selected.append(expression)
         return self._selected.index(expression)
 
+    def positions(self, expressions: Sequence[str]) -> list[int] | None:
+        """Return where fetched rows hold the expressions, or None unless all are selected already."""
+        selected = self._selected
+        return list(map(selected.index, expressions)) if {*expressions} <= {*selected} else None
+
     def position_of(self, column: Column) -> int:
         """Select the column from now on, and return where fetched rows hold it."""
         at = self.position(column.select)
@@ -278,6 +283,8 @@ class Child(Relation):
     """A relation whose rows are joined to those of a parent, and become one of its fields."""
 
     spec: ChildSpec
+    # How many reads are to go by a list of values before a range is tried again.
+    range_pause = 0
 
     def __init__(self, context: RelationContext, spec: ChildSpec, spec_path: str, parent: Relation) -> None:
         is_one_value = spec.one and spec.value is not None and not spec.by

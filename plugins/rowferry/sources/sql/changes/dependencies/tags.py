@@ -4,7 +4,10 @@ The log shows only the row that set the cascade off, and by then the rows that l
 gone. Searching the target for that row's tag finds those documents.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_64_hexdigest
@@ -18,6 +21,8 @@ from rowferry.sources.sql.dialects.mysql.catalog import Catalog, ForeignKey
 from rowferry.sources.sql.dialects.mysql.surrogates import has_stand_ins
 from rowferry.sources.sql.dialects.mysql.table import Table
 from rowferry.sources.sql.reading.bad_rows import BadRowError
+from rowferry.sources.sql.reading.page_rows import PageRows, by_column
+from rowferry.sources.sql.relations.relation import Relation
 from rowferry.sources.sql.relations.root import Root
 from rowferry.sources.sql.statements.fragments import Sql, joined, sql, where
 from rowferry.util.json_text import to_json
@@ -28,16 +33,30 @@ MAX_CASCADE_DEPTH = 15
 Columns = Sequence[Column]
 
 
-class _Values(NamedTuple):
-    """Some columns' values in one row, and the page's documents that depend on that row."""
-
-    documents: set[int]
-    values: Row
-    # Equal in Python exactly where the values are equal in MySQL.
-    forms: Row
+_ByColumn = list[list[Any]]
 
 
-_Level = list[tuple[ForeignKey, list[_Values]]]
+class _Lookup(NamedTuple):
+    """Asks a table for the `wanted` columns of the rows that have some values in `by`."""
+
+    origin: str
+    by: Columns
+    wanted: Columns
+    # The wanted values are compared as these columns are.
+    like: Columns
+
+
+class _Reached(NamedTuple):
+    """Some columns' values in the rows that a page's documents depend on.
+
+    Both mappings go by the values' forms, which are equal in Python exactly where the values are in MySQL.
+    """
+
+    documents: dict[Row, set[int]]
+    values: dict[Row, Row]
+
+
+_Level = list[tuple[ForeignKey, _Reached]]
 
 
 class Tagger:
@@ -50,18 +69,16 @@ class Tagger:
         # The children of one child have a rule each, and those are mostly alike.
         self._tag_rules = list({_shape_of(rule): rule for rule in tag_rules}.values())
 
-    def of_page(self, keys: Sequence[Key]) -> list[list[str]]:
+    def of_page(self, keys: Sequence[Key], fetched: PageRows) -> list[list[str]]:
         """Return each key's tags. Call it in the page's snapshot, so that they match the documents."""
         tagged: dict[str, set[int]] = {}
         columns, level = self._catalog.columns, []
         for watch, key in self._tag_rules:
             referring, origin = columns(key.table, key.columns), self._catalog.origin(watch.table).sql
-            held = self._values_along(
-                keys, origin, columns(watch.table, watch.columns), watch.path, referring, referring
-            )
-            level.append((key, held))
+            lookup = _Lookup(origin, columns(watch.table, watch.columns), referring, referring)
+            level.append((key, self._values_along(keys, fetched, lookup, watch.path)))
         for depth in range(1, MAX_CASCADE_DEPTH + 1):
-            level = self._tag(tagged, level, goes_on=depth < MAX_CASCADE_DEPTH)
+            level = self._tag(tagged, fetched, level, goes_on=depth < MAX_CASCADE_DEPTH)
         tags: list[list[str]] = [[] for _ in keys]
         for tag in sorted(tagged):
             for at in tagged[tag]:
@@ -77,82 +94,124 @@ class Tagger:
             listed = ", ".join(form or f"v{at}" for at, form in enumerate(forms))
             values = joined(" UNION ALL ", [Sql(one, row) for row in rows])
             rows = self._db.rows(sql(f"SELECT {listed} FROM (", values, ") t"), planning=True)
-        return [_tag_of(path.table, path.columns, columns, row) for row in rows]
+        return _tags_of(path.table, path.columns, columns, list(rows))
 
-    def _tag(self, tagged: dict[str, set[int]], level: _Level, *, goes_on: bool) -> _Level:
+    def _tag(self, tagged: dict[str, set[int]], fetched: PageRows, level: _Level, *, goes_on: bool) -> _Level:
         """Tag the rows that the keys refer to, and return the keys by which those refer to others."""
-        columns, above = self._catalog.columns, dict[ForeignKey, list[_Values]]()
-        for key, held in level:
-            referenced, fresh = columns(key.parent, key.referenced), []
-            for each in held:
-                known = tagged.setdefault(_tag_of(key.parent, key.referenced, referenced, each.forms), set())
-                if more := each.documents - known:
-                    known |= more
-                    fresh.append(each._replace(documents=more))
+        columns, above = self._catalog.columns, []
+        for key, held in _merged(level).items():
+            referenced, fresh = columns(key.parent, key.referenced), {}
+            tags = _tags_of(key.parent, key.referenced, referenced, list(held.documents))
+            for tag, (forms, documents) in zip(tags, held.documents.items(), strict=True):
+                if (known := tagged.get(tag)) is None:
+                    tagged[tag] = fresh[forms] = documents
+                elif more := documents - known:
+                    tagged[tag], fresh[forms] = known | more, more
             for up in upstream(self._catalog, key) if fresh and goes_on else ():
-                referring, origin = columns(up.table, up.columns), self._catalog.origin(key.parent).sql
-                above.setdefault(up, []).extend(self._joined(fresh, origin, referenced, referring, referring))
-        return list(above.items())
+                referring = columns(up.table, up.columns)
+                lookup = _Lookup(self._catalog.origin(key.parent).sql, referenced, referring, referring)
+                above.append((up, self._joined(fetched, lookup, _Reached(fresh, held.values))))
+        return above
 
     def _values_along(
-        self, keys: Sequence[Key], origin: str, by: Columns, path: KeyPath, wanted: Columns, like: Columns
-    ) -> list[_Values]:
-        """Walk a key path backwards, to the `wanted` values of the rows whose `by` columns lead to the keys.
-
-        The values are compared as the `like` columns are.
-        """
+        self, keys: Sequence[Key], fetched: PageRows, lookup: _Lookup, path: KeyPath
+    ) -> _Reached:
+        """Walk a key path backwards, to the rows whose `by` columns lead to the keys."""
         if isinstance(path, JoinStep):
-            above = self._values_along(keys, path.origin, path.select, path.next, path.match, by)
-            return self._joined(above, origin, by, wanted, like)
-        numbers = {key: {at} for at, key in enumerate(keys)}
-        values = [tuple(self._root.key.values(key)) for key in keys]
-        rows = self._select(origin, by, values, [column.select for column in by], wanted, like)
-        return [
-            _Values(numbers[key], *rest)
-            for own, *rest in rows
-            for key in self._root.keys_from([own])
-            if key in numbers
+            step = _Lookup(path.origin, path.select, path.match, lookup.by)
+            return self._joined(fetched, lookup, self._values_along(keys, fetched, step, path.next))
+        key_columns = self._root.key.columns
+        values = [
+            list(map(c.from_text, texts)) for c, texts in zip(key_columns, _transposed(keys), strict=True)
         ]
+        own, *found = self._select(fetched, lookup, values, [column.select for column in lookup.by])
+        # A value that the key can't hold stays None, and so finds no document.
+        texts = [_texts(c, c.coerce_all(each)) for c, each in zip(key_columns, own, strict=True)]
+        return _reached({key: {at} for at, key in enumerate(keys)}, texts, *found)
 
-    def _joined(
-        self, above: list[_Values], origin: str, by: Columns, wanted: Columns, like: Columns
-    ) -> list[_Values]:
-        """Return the `wanted` values of the rows whose `by` columns equal the values `above`."""
-        documents: dict[Row, set[int]] = {}
-        for each in above:
-            documents.setdefault(each.forms, set()).update(each.documents)
-        rows = self._select(origin, by, {each.values for each in above}, self._forms(by, by), wanted, like)
-        return [_Values(documents[own], *rest) for own, *rest in rows if own in documents]
+    def _joined(self, fetched: PageRows, lookup: _Lookup, above: _Reached) -> _Reached:
+        """Return the rows whose `by` columns equal the values `above`."""
+        if not above.documents:
+            return above
+        values = _transposed(list(map(above.values.__getitem__, above.documents)))
+        own, wanted, forms = self._select(fetched, lookup, values, self._forms(lookup.by, lookup.by))
+        return _reached(above.documents, own, wanted, forms)
 
     def _select(
-        self,
-        origin: str,
-        by: Columns,
-        values: Collection[Row],
-        own: list[str],
-        wanted: Columns,
-        like: Columns,
-    ) -> list[tuple[Row, Row, Row]]:
-        """Return each row's `own` expressions, and the values and forms of its `wanted` columns."""
-        if not (bound := coerced(by, values)):
-            return []
-        listed = ", ".join([*own, *(column.select for column in wanted), *self._forms(wanted, like)])
+        self, fetched: PageRows, lookup: _Lookup, values: _ByColumn, own: list[str]
+    ) -> tuple[_ByColumn, _ByColumn, _ByColumn]:
+        """Return the rows' `own` expressions, and the values and forms of their `wanted` columns."""
+        origin, by, wanted, like = lookup
+        bound = [column.coerce_all(each) for column, each in zip(by, values, strict=True)]
+        listed = [*own, *(column.select for column in wanted), *self._forms(wanted, like)]
+        relations = self._relations.get(origin, ()) if len(by) == 1 else ()
+        answers = (fetched.select(each, listed, by[0], {*bound[0]} - {None}) for each in relations)
+        found = next(filter(None, answers), None) or self._query(origin, listed, by, bound)
+        if any(None in each for each in found):
+            rows = list(zip(*found, strict=True))
+            # Such a value has no form, so no tag would tell of its cascade.
+            if any(has_stand_ins(value) for row in rows if None in row for value in row):
+                said = "it holds text that is not UTF-8. Mend the value."
+                raise BadRowError(self._root, said, "a foreign key")
+            found = by_column([row for row in rows if None not in row], range(len(listed)))
         first, second = len(own), len(own) + len(wanted)
-        is_raw = [not self._db.match_form(column.sql, column) for column in like]
-
-        def as_forms(row: Row) -> Row:
-            return tuple(c.coerce(v) if raw else v for c, v, raw in zip(like, row, is_raw, strict=True))
-
-        rows = self._db.rows(sql(f"SELECT {listed} FROM {origin}", where(among(by, bound))), planning=True)
-        # Such a value has no form, so no tag would tell of its cascade.
-        if any(has_stand_ins(value) for row in rows if None in row for value in row):
-            raise BadRowError(self._root, "it holds text that is not UTF-8. Mend the value.", "a foreign key")
-        return [
-            (row[:first], row[first:second], as_forms(row[second:])) for row in {*rows} if None not in row
+        forms = [
+            each if self._db.match_form(column.sql, column) else column.coerce_all(each)
+            for column, each in zip(like, found[second:], strict=True)
         ]
+        return found[:first], found[first:second], forms
+
+    def _query(self, origin: str, listed: list[str], by: Columns, values: _ByColumn) -> _ByColumn:
+        bound = {each for each in zip(*values, strict=True) if None not in each}
+        distinct = list(dict.fromkeys(listed))
+        query = sql(f"SELECT {', '.join(distinct)} FROM {origin}", where(among(by, bound)))
+        rows = list({*self._db.rows(query, planning=True)}) if bound else []
+        return by_column(rows, map(distinct.index, listed))
+
+    @cached_property
+    def _relations(self) -> dict[str, list[Relation]]:
+        """The relations that read a table as it is stored, by each FROM clause that names it."""
+        relations = defaultdict(list)
+        for each in self._root.family():
+            if each.origin.is_table and not each.own_sql.is_converted:
+                table = self._catalog.table(self._db.table_name(str(each.spec.table)))
+                for origin in {each.origin.sql, self._catalog.origin(table).sql}:
+                    relations[origin].append(each)
+        return relations
 
     def _forms(self, columns: Columns, like: Columns) -> list[str]:
         return [self._db.match_form(c.sql, other) or c.select for c, other in zip(columns, like, strict=True)]
+
+
+def _transposed(rows: Sequence[Row]) -> _ByColumn:
+    return by_column(rows, range(len(rows[0])))
+
+
+def _texts(column: Column, values: list[Any]) -> list[Any]:
+    if None in values:
+        return [None if value is None else column.to_text(value) for value in values]
+    return column.to_texts(values)
+
+
+def _reached(documents: dict[Row, set[int]], own: _ByColumn, values: _ByColumn, forms: _ByColumn) -> _Reached:
+    """Pass on to each row's values the documents that its `own` columns lead to."""
+    each_form = list(zip(*forms, strict=True))
+    reached: dict[Row, set[int]] = defaultdict(set)
+    for form, its in zip(each_form, map(documents.get, zip(*own, strict=True)), strict=True):
+        if its:
+            reached[form].update(its)
+    return _Reached(reached, dict(zip(each_form, zip(*values, strict=True), strict=True)))
+
+
+def _merged(level: _Level) -> dict[ForeignKey, _Reached]:
+    """Gather what each foreign key holds, so that its parent is asked once."""
+    merged: dict[ForeignKey, _Reached] = {}
+    for key, held in level:
+        if known := merged.get(key):
+            both = {forms: known.documents.get(forms, set()) | its for forms, its in held.documents.items()}
+            held = _Reached(known.documents | both, known.values | held.values)
+        merged[key] = held
+    return merged
 
 
 def _shape_of(rule: TagRule) -> tuple[object, ...]:
@@ -170,10 +229,11 @@ def coerced(columns: Columns, rows: Collection[Row]) -> list[list[Any]]:
     return [values for values in each if None not in values]
 
 
-def _tag_of(table: Table, names: Sequence[str], columns: Columns, forms: Row) -> str:
-    """Hash a row's table and key. Documents store the result, so it must be the same in every release.
+def _tags_of(table: Table, names: Sequence[str], columns: Columns, forms: Sequence[Row]) -> list[str]:
+    """Hash each row's table and key. Documents store the result, so it must be the same in every release.
 
     The database's name is left out, so that a copy of the database gives the same tags.
     """
-    texts = [column.to_text(form) for column, form in zip(columns, forms, strict=True)]
-    return xxh3_64_hexdigest(to_json([table.name, names, texts]))
+    texts = map(Column.to_texts, columns, by_column(forms, range(len(columns))))
+    named = zip(repeat(table.name), repeat(names), zip(*texts, strict=True))
+    return list(map(xxh3_64_hexdigest, map(to_json, named)))

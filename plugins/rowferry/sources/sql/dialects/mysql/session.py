@@ -1,5 +1,6 @@
 """A MySQL session: read-only, in UTC, and failing where the server warns that it changed a value."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -55,6 +56,7 @@ _TEXTS_OF_KEYS = dict.fromkeys(
 )
 
 _SPACE = "' '"
+_INTEGER = re.compile(r"(tiny|small|medium|big)?int\b")
 _REWRITTEN_QUERY = 1003
 _NO_SUCH_DATABASE = 1049
 _NO_SUCH_TABLE = 1146
@@ -305,23 +307,26 @@ class MySql(PooledSession):
                 f"{suggest(str(name), known)}"
             ) from None
         indexes: dict[str, list[str]] = {}
-        unique = set()
-        for _, repeats, index, _, column, _, _, _, _, _, kind, *_ in self.rows(
+        unique, leading = set(), set()
+        for _, repeats, index, place, column, _, _, _, _, _, kind, *_ in self.rows(
             sql(f"SHOW INDEX FROM {table}")
         ):
             if kind not in ("FULLTEXT", "SPATIAL"):
                 indexes.setdefault(index, []).append(column or "")
                 unique |= set() if int(repeats) else {index}
+                leading |= {column} if kind == "BTREE" and int(place) == 1 else set()
+        declared = {column[0]: _text(column[1]) for column in columns}
         return Origin(
             sql=table,
             alias=self.quote(name.name),
             names=[column[0] for column in columns if "INVISIBLE" not in (column[5] or "")],
-            declared={column[0]: _text(column[1]) for column in columns},
+            declared=declared,
             is_table=bool(indexes) or self._type_of(name) == "BASE TABLE",
             nullable=frozenset(column[0] for column in columns if column[2] == "YES"),
             primary_key=indexes.get("PRIMARY", ()),
             unique_keys=[indexes[index] for index in unique],
             indexes=list(indexes.values()),
+            ranged=frozenset(name for name in leading if _INTEGER.match(declared.get(name, ""))),
             has_virtual_columns=any("VIRTUAL" in (column[5] or "") for column in columns),
         )
 

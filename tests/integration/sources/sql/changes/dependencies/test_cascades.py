@@ -4,6 +4,7 @@ import random
 
 import MySQLdb
 import pytest
+from xxhash import xxh3_64_hexdigest
 
 from tests.support.following import is_right, synced
 from tests.support.variants import slow
@@ -270,3 +271,19 @@ def test_random_changes_under_random_foreign_keys(db, ferry, seed):
         if round % 2:
             writer.refill()
         synced(ferry, allow_shrink=True)
+
+
+@pytest.mark.parametrize(
+    ("role", "asks"),
+    [({}, 0), ({"where": "actor_id > 1"}, 1), ({"value": "film_id", "children": {}}, 1)],
+    ids=["the page has the rows", "it has some of them", "it lacks the foreign key"],
+)
+def test_tags_ask_only_for_what_the_page_has_not_read(films, reader, queries, role, asks):
+    with reader.define(FILMS | {"children": {"cast": FILMS["children"]["cast"] | role}}).open() as ctx:
+        list(ctx.source.fetch([("1",)]))
+        queries.clear()
+        (page,) = ctx.source.fetch([("1",), ("2",), ("3",)])
+
+    first, second = (xxh3_64_hexdigest(f'["actor",["id"],["{id}"]]'.encode()) for id in (1, 2))
+    assert page.dependency_tags == [sorted([first, second]), [second], []]
+    assert sum("`role` WHERE" in query for query in queries) == 1 + asks
