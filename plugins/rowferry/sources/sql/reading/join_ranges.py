@@ -50,8 +50,7 @@ class JoinValues:
 def read_range(child: Child, values: JoinValues, ending: str) -> Sequence[Row] | None:
     """Fetch the rows of a child that has one join column. Return None if a list of the values must do it."""
     origin, column = child.origin, child.links[0].column
-    name = child.stored_name(column)
-    if name not in origin.ranged or not (span := values.span):
+    if child.stored_name(column) not in origin.ranged or not (span := values.span):
         return None
     if child.range_pause:
         child.range_pause -= 1
@@ -60,7 +59,7 @@ def read_range(child: Child, values: JoinValues, ending: str) -> Sequence[Row] |
     # With the sum, the server tests each row, and does not cut the range into a piece for each gap.
     conditions = [between, values.gaps and f"{column.sql} + 0 NOT IN ({values.gaps})"]
     # A gap may have any number of rows. And a list could skip, by the index, the rows that fail `where`.
-    may_be_long = bool(values.gaps or child.filter) and [name] not in map(list, origin.unique_keys)
+    may_be_long = bool(values.gaps or child.filter) and not child.is_unique(column)
     if may_be_long:
         beyond = child.db.limit(1, skip=MAX_ROWS * len(values.each))
         # The server evaluates this first, and reads no further if it is false.

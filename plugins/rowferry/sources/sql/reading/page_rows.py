@@ -16,6 +16,8 @@ def by_column(rows: Sequence[Row], positions: Iterable[int]) -> list[list[Any]]:
 
 
 class PageRows:
+    """The rows of each relation, as the server sent them."""
+
     def __init__(self) -> None:
         self._fetched: dict[Relation, tuple[Sequence[Row], Collection[Any]]] = {}
 
@@ -36,9 +38,8 @@ class PageRows:
             return None
         rows, asked = self._fetched[relation]
         own = list(map(itemgetter(positions[0]), rows))
-        is_unique = [relation.stored_name(by)] in map(list, relation.origin.unique_keys)
         is_joined = isinstance(relation, Child) and relation.links[0].column.sql == by.sql
         has_all = is_joined and not relation.filter and all(map(asked.__contains__, values))
-        if not (has_all or (is_unique and values <= set(own))):
+        if not (has_all or (relation.is_unique(by) and values <= set(own))):
             return None
         return by_column(list(compress(rows, map(values.__contains__, own))), positions[1:])

@@ -134,6 +134,10 @@ class Relation:
         name = self._own_name(column.name)
         return name if name and column.sql == self._qualified(name) else None
 
+    def is_unique(self, column: Column) -> bool:
+        """Return whether the table's definition allows no two rows with one value in the column."""
+        return any(list(key) == [self.stored_name(column)] for key in self.origin.unique_keys)
+
     def position(self, expression: str) -> int:
         """Select the expression from now on, and return where fetched rows hold it."""
         if expression not in self._selected:
