@@ -12,7 +12,7 @@ from rowferry.model.modes import Mode
 from rowferry.model.stats import AuditStats
 from rowferry.run.checks.verifier import verify_run
 from rowferry.run.generations.current import planned_context, planned_generation
-from rowferry.run.generations.stale import about_staleness, remove_gone_rows
+from rowferry.run.generations.stale import about_staleness, has_readers, remove_gone_rows
 from rowferry.run.publish import publish
 
 
@@ -25,7 +25,7 @@ def verify(ctx: JobContext, plan: Plan, results: Sequence[SplitResult]) -> Verif
             verified = verify_run(own, plan, results)
             note_edits(own, plan, verified.total)
     except PermanentError as error:
-        if plan.mode is not Mode.ROLLBACK or (isinstance(error, GuardError) and _has_readers(ctx)):
+        if plan.mode is not Mode.ROLLBACK or (isinstance(error, GuardError) and has_readers(ctx)):
             raise
         earlier = planned_generation(ctx, plan)
         removal = remove_gone_rows(ctx, earlier, allow_shrink=not plan.baseline.documents)
@@ -36,8 +36,3 @@ def verify(ctx: JobContext, plan: Plan, results: Sequence[SplitResult]) -> Verif
         # Failing in this task lets a person mend the checks or the rows, and clear it.
         publish(ctx, plan, verified, Run(plan.run))
     return verified
-
-
-def _has_readers(ctx: JobContext) -> bool:
-    """Tell whether the alias serves searches. If not, a rollback goes on without what the guard refuses."""
-    return bool((live := ctx.target.live()) and ctx.answers(live))

@@ -96,6 +96,17 @@ def test_a_rollback_whose_job_no_longer_works_still_removes_deleted_rows(db, row
 
 
 @opensearch
+def test_a_rollback_that_can_not_catch_up_does_not_pass_the_guard_by(db, rows, ferry, engine, name):
+    ferry.define(job("a")).run()
+    live = ferry.define(job("b")).run().generation
+    db.run("ALTER TABLE t DROP a; DELETE FROM t")
+    with pytest.raises(PermanentError, match=r'would come back.*"allow_shrink": true'):
+        ferry.run("rollback")
+    assert engine.live(name) == live
+    assert (ferry.run("rollback", allow_shrink=True).stale is None, engine.count(name)) == (False, 0)
+
+
+@opensearch
 def test_the_guard_judges_a_switch_by_what_readers_would_lose(db, ferry, engine, name):
     db.run("""CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT);
         INSERT INTO t WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 900)
