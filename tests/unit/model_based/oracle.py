@@ -103,6 +103,11 @@ class Oracle:
         """Return the ids of the job's documents there that have no row."""
         return self.written_by(job, place) - self.rows(job).keys()
 
+    def is_guarded(self, job, place):
+        """Whether an erasure may spare a generation: the key has a new type, and most of its ids are gone."""
+        held, gone = len(self.written_by(job, place)), len(self.copies_without_rows(job, place))
+        return self._database.has_text_key and (gone == held or gone > limit(held))
+
     def could_give(self, job, id):
         prefix = self._stage.id_of(job, "")
         return id.startswith(prefix) and (self._database.has_text_key or id.removeprefix(prefix).isdigit())

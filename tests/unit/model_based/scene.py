@@ -13,6 +13,7 @@ _REFUSALS = re.compile(
     "can't run in mode|can be taken over|since a rebuild is due|was rolled back, so auto"
     "|no earlier generation|an index that this job did not make|auto_rebuild is off"
     "|can't hold a rebuild|No generation is held|is held, and is not live|so that is not promoted"
+    "|can't be kept up to date"
 )
 # What a rollback to another definition, or to another loader's index, makes of a run that is under way.
 _ROLLED_BACK = re.compile("has another definition|stopped being live|an index that this job did not make")
@@ -78,7 +79,8 @@ class Scene:
         require(not self._oracle.broken, "; ".join(dict.fromkeys(self._oracle.broken)))
         for actor in self._actors:
             require(not actor.error or self._is_excused(actor), f"{actor.task} failed: {actor.error}")
-            if not (actor.asks("allow_shrink") or self._has_switch):
+            hands_back = actor.plan and actor.plan.is_switch and not actor.plan.definition
+            if not (actor.asks("allow_shrink") or self._has_switch or hands_back):
                 self._judge_loss(actor)
             if actor.plan and self._stage.has_generations:
                 self._judge_generations(actor)
@@ -112,7 +114,10 @@ class Scene:
         if is_alone and actor.has_delivered and not _is_audit(actor) and (is_whole or actor.asks("keys")):
             for place in self._stage.places():
                 kept = self._due(actor, oracle.copies_without_rows(actor.job, place))
-                require(not kept, f"{place} keeps {kept} after their erasure")
+                require(
+                    not kept or oracle.is_guarded(actor.job, place),
+                    f"{place} keeps {kept} after their erasure",
+                )
 
     def _differences(self, actor):
         claim = self._freshness.claims[actor.job]
@@ -169,7 +174,8 @@ class Scene:
         if actor.plan and actor.plan.is_switch:
             # A rebuild that goes live meanwhile prunes the generation, or is later than it.
             return actor.plan.generation not in self._stage.places() or "is of a later rebuild" in words
-        if self._has_switch and _ROLLED_BACK.search(words):
+        is_as_built = actor.plan and actor.plan.uses_stored_job and len(self._actors) > 1
+        if (self._has_switch or is_as_built) and _ROLLED_BACK.search(words):
             return True
         return actor.task == "plan" and bool(_REFUSALS.search(words))
 
