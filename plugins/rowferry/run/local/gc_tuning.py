@@ -14,7 +14,8 @@ def seldom_collecting() -> Iterator[None]:
     # each page's buffers back to the kernel, and fault them in again.
     bytes(_LARGEST_KEPT_BLOCK)
     usual = gc.get_threshold()
-    gc.set_threshold(100_000)
+    # A page of joined documents has over 100,000 lists and objects, and the next is read before it is freed.
+    gc.set_threshold(400_000)
     try:
         yield
     finally:
