@@ -18,6 +18,18 @@ def seen(documents):
     return documents
 
 
+def counting(documents):
+    return [document | {"calls": len(SEEN)} for document in seen(documents)]
+
+
+@pytest.mark.slow
+def test_a_step_that_never_gives_the_same_is_named(db, ferry, caplog):
+    items.create(db, 3)
+    ferry.define(SYNCED, transform=[{"python": f"{__name__}:counting"}]).run()
+    ferry.run(keys=[1, 2, 3])
+    assert "The document '1' is different each time" in caplog.text
+
+
 def test_only_the_rows_that_moved_during_the_write_are_built_again(db, ferry, proxy, engine, name):
     items.create(db, 6)
     ferry.define(SYNCED, transform=[{"unescape": "v"}, {"python": f"{__name__}:seen"}]).run()
