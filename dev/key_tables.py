@@ -22,6 +22,7 @@ from rowferry.job.json_schema import FILE_NAME, job_schema
 from rowferry.job.model import Job
 from rowferry.job.sources import ChildSpec, RelationSpec
 from rowferry.job.steps import EmbedSpec, StepSpec
+from rowferry.job.throttle import ThrottleSpec
 
 DOCS = ROOT / "docs"
 MARKERS = re.compile(r"<!-- keys: ([\w. ]+) -->\n.*?<!-- end of keys -->", re.DOTALL)
@@ -45,6 +46,7 @@ GUIDES = {
     "schema": "guides/your-schema.md",
     "spread": "guides/shards.md",
     "synonyms": "guides/tuning-search.md",
+    "throttle": "operate/throttling.md",
     "watch": "guides/following.md#tables-that-cant-be-traced",
 }
 
@@ -70,6 +72,7 @@ def tables() -> dict[str, Keys]:
         "embed": keys_of(EmbedSpec),
         "field": keys_of(FieldSpec),
         "check": keys_of(CheckSpec),
+        "throttle": keys_of(ThrottleSpec),
         **{f"source.{name}": keys_of(model) for name, model in SOURCE_SPECS.items()},
         # The other targets inherit `id` only to refuse it.
         **{
@@ -126,6 +129,8 @@ def _default(field: FieldInfo) -> str:
     if value is None or field.default_factory:
         return ""
     if isinstance(value, timedelta):
+        if value.seconds % 60:
+            return f"`{value.total_seconds():g}s`"
         return f"`{value.total_seconds() / 60:g}m`" if value.seconds else f"`{value.days}d`"
     if isinstance(value, str):
         return f"`{value}`" if re.fullmatch(r"[\w-]+", value) else f"`'{value}'`"

@@ -42,6 +42,7 @@ class Facts(Struct):
     blocked: str | None = None
     outdated: str | None = None
     held: str | None = None
+    throttled: str | None = None
     has_stopped: bool = False
 
     @classmethod
@@ -53,6 +54,7 @@ class Facts(Struct):
             blocked=trouble.blocked or choice.blocked,
             outdated=choice.outdated,
             held=held and held + (_BY_A_REBUILD if choice.needs_run else ""),
+            throttled=attachment.slow_lane.throttled if attachment and attachment.slow_lane else None,
         )
 
 

@@ -12,6 +12,7 @@ from rowferry.follow.lane import Lane
 from rowferry.follow.queue import Work
 from rowferry.follow.turns import OPENING, in_turn
 from rowferry.model.keys import Key
+from rowferry.run.loading.brake import Brake
 from rowferry.run.loading.throttle import Throttle
 from rowferry.sources.base import GapError, TablesChangedError
 from rowferry.sources.tail import Followable, OnSeveralServers, ServerDownError
@@ -40,6 +41,7 @@ class SlowLane(Lane):
         # The same ids as the leftover's, while they are few enough for a cursor.
         self._waiting_ids: list[str] = []
         self._throttle = Throttle(ctx.job, 1)
+        self._brake = Brake(ctx)
         self._page_size = min(self._page_size, self._throttle.page_size)
         self._rejects_retry, self._held_retry = (
             Backoff(MIN_RETRY_INTERVAL, MAX_RETRY_INTERVAL) for _ in range(2)
@@ -48,6 +50,11 @@ class SlowLane(Lane):
         self._retried = IdSet()
         self._must_sweep = isinstance(ctx, DeletionsContext)
         self._worked_at: float | None = None
+
+    @property
+    def throttled(self) -> str | None:
+        """Why the work at hand pauses between its pages."""
+        return self._brake.reason
 
     def turn(self) -> float:
         outage = self._resume_postponed()
@@ -143,8 +150,15 @@ class SlowLane(Lane):
 
     def _pages(self, keys: Sequence[Key]) -> Iterator[BuiltPage]:
         for built in super()._pages(keys):
+            # Work of one page is no bulk, and no pause follows the last page.
+            is_last = built.cursor == keys[-1] and not (self._keys and self._keys.after(keys[-1], 1))
+            pause = 0.0 if is_last else self._brake.pause_after(len(built.batch.visited))
+            built.stats.throttled_seconds = pause
             yield built
             self._ctx.release()
+            if pause:
+                self._delivery.is_ending.wait(pause)
+                self._delivery.raise_if_ending()
             self._throttle.wait_after(len(built.batch.visited), self._delivery.is_ending.wait)
 
     def _on_page(self, work: Work) -> OnPage:
@@ -158,7 +172,7 @@ class SlowLane(Lane):
         return move_cursor
 
     def _drop_keys(self) -> None:
-        keys, self._keys = self._keys, None
+        keys, self._keys, self._brake.reason = self._keys, None, None
         if keys:
             keys.close()
 
@@ -190,6 +204,7 @@ class SlowLane(Lane):
             self._delivery.take_untraced(ctx)
             self._delivery.show(ctx)
             self._queue.finish_postponed()
+            self._brake.reason = None
             self._delivery.notify()
         return None
 

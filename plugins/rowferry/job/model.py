@@ -15,6 +15,7 @@ from rowferry.job.connectors import SOURCE_SPECS, TARGET_SPECS, SourceSpec, Targ
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.steps import StepSpec
 from rowferry.job.targets import KeyedTargetSpec, SearchTargetSpec
+from rowferry.job.throttle import ThrottleSpec
 from rowferry.job.variables import Variables
 from rowferry.state.store import MAX_REJECTS_IN_PLACE
 
@@ -107,6 +108,9 @@ class Job(Spec):
     max_rows_per_second: Annotated[float, Field(ge=0.001)] | None = None
     """Slows a run to spare the database, down to 0.001. The splits that run at once share the rate
     equally."""
+    throttle: ThrottleSpec | Literal[False] = Field(default_factory=ThrottleSpec)
+    """The limits past which bulk work pauses, to spare a busy database or a late replica. `false` turns that
+    off."""
     airflow: AirflowSpec = Field(default_factory=AirflowSpec)
     """`dag` and `tasks` hold arguments that are passed on to Airflow."""
     _from_variables: dict[str, list[str]] = PrivateAttr(default_factory=dict)
@@ -146,6 +150,13 @@ class Job(Spec):
         if given != "auto" and not (type(given) is int and 1 <= given < 2**63):
             raise ValueError("should be 'auto' or a whole number from 1 to 1,000.")
         return given
+
+    @field_validator("throttle", mode="before")
+    @classmethod
+    def _is_off_or_has_limits(cls, given: Any) -> Any:
+        if not isinstance(given, bool | dict | ThrottleSpec):
+            raise ValueError("should be false, or a mapping such as {max_active_sessions: 20}.")
+        return given is not False and ThrottleSpec.model_validate({} if given is True else given)
 
     @field_validator("follow", mode="before")
     @classmethod

@@ -41,6 +41,8 @@ class Stats(Struct, omit_defaults=True):
     read_seconds: float = 0.0
     transform_seconds: float = 0.0
     target_seconds: float = 0.0
+    # The pauses that spared the database.
+    throttled_seconds: float = 0.0
     # The first few examples, by the name of their count.
     samples: dict[str, list[str]] = {}
     # Children that gave some document a value. They go into the guard's baseline, and into no report.

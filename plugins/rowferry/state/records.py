@@ -154,6 +154,8 @@ class Follower(Struct):
     # About how many documents wait in the slow lane.
     queued: int = 0
     cursor: SlowCursor | None = None
+    # Why the slow lane pauses between its pages, and the way out.
+    throttled: str | None = None
 
     @property
     def is_recent(self) -> bool:

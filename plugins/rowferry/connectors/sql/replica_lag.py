@@ -2,6 +2,9 @@
 
 A lag is an upper bound in seconds: every commit that the primary made longer ago is visible here. It is 0 on
 a primary, and None on a replica that shows no bound.
+
+A backlog is the part of the lag that less load could shorten. So it leaves out a delay that is there on
+purpose, and is 0 on a replica that is stopped or has applied all that has arrived.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -37,6 +40,10 @@ _GROUP = "SHOW GLOBAL VARIABLES LIKE 'group_replication_group_name'"
 _POSTGRES = """SELECT extract(epoch FROM clock_timestamp() - GREATEST(pg_last_xact_replay_timestamp(), (
     SELECT last_msg_send_time FROM pg_stat_wal_receiver WHERE latest_end_lsn <= pg_last_wal_replay_lsn()
 )))::float8"""
+_POSTGRES_BACKLOG = """SELECT CASE WHEN NOT pg_is_in_recovery() THEN NULL
+    WHEN pg_is_wal_replay_paused() OR pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() THEN 0
+    ELSE COALESCE(extract(epoch FROM clock_timestamp() - pg_last_xact_replay_timestamp()
+        - current_setting('recovery_min_apply_delay')::interval), 0) END::float8"""
 
 
 class _Progress(NamedTuple):
@@ -99,6 +106,18 @@ def postgres_lag(ask: Ask) -> float | None:
         return 0.0
     # Aurora, for one, has no such log.
     return next((_seconds(age) for (age,) in ask_if_allowed(ask, _POSTGRES)), None)
+
+
+def mysql_backlog(ask: Ask, ask_by_name: AskByName) -> float | None:
+    """Return the largest backlog of a channel, or None if the login sees no channel."""
+    channels = _channels(ask_by_name, "MariaDB" in ask("SELECT VERSION()")[0][0]) or []
+    late = ((one["seconds_behind_source"] or 0) - one["sql_delay"] for one in channels)
+    return _seconds(max(late, default=None))
+
+
+def postgres_backlog(ask: Ask) -> float | None:
+    """Return a standby's backlog, or None on a primary."""
+    return next((_seconds(age) for (age,) in ask_if_allowed(ask, _POSTGRES_BACKLOG)), None)
 
 
 def largest(lags: Iterable[float | None]) -> float | None:

@@ -1,1 +1,1 @@
-"""What `load` does with a split: the page loop, its checkpoint, throttle and row-hash cache."""
+"""What `load` does with a split: the page loop, its checkpoint, its pace and the row-hash cache."""
