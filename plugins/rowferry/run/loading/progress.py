@@ -45,5 +45,7 @@ def log_outcome(job: str, outcome: Outcome, splits: Sequence[SplitResult]) -> No
     log.info(
         "  Total: %s in %.1f s, %s.", counts(outcome.total), outcome.seconds, counted(outcome.splits, "split")
     )
+    if paused := outcome.total.throttled_seconds:
+        log.info("  The splits paused for %.1f s in all, to spare the database.", paused)
     for sample in outcome.total.samples.get("rejected", ()):
         log.warning("  Rejected %s", sample)
