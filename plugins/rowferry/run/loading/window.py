@@ -3,45 +3,48 @@
 Splits share nothing but the clock. One split can't learn much alone, since it always gains by taking more of
 a full engine from the others. So all take the same steps at the same time:
 
-1. In the first half of each cycle of the clock, each keeps a little more than its level in flight, and in the
-   second half a little less.
-2. A full engine then answers more slowly in the first half, in proportion. One with room to spare, or one
-   that is only far away, answers as fast in both.
-3. At the end of the cycle, each split lowers its level in the first case, and raises it in the second.
+1. Each has a size from a ladder of sizes. In the second half of each cycle of the clock, it tries the next.
+2. A full engine then answers more slowly, in proportion. One with room to spare, or one that is only far
+   away, answers as fast as before.
+3. At the end of the cycle, each split goes a step down in the first case, and a step up in the second.
 
-No answer is compared with one from an earlier cycle, so heavier documents are not taken for a full engine.
+No answer is compared with one from before the last decision, so heavier rows are not taken for a full engine.
 """
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from itertools import combinations
-from statistics import fmean, median
+from statistics import fmean, median, pstdev
 
 from rowferry.job.model import Job
 
 CYCLE_SECONDS = 10.0
-# The factor between the level and the size in either half of a cycle.
-SWING = 1.3
-# A slope is 1 if an answer's time grows in proportion to the size, and 0 if it stays. The level rests here.
-TARGET_SLOPE = 0.55
-GAIN = 0.9
-# The level may pass its bounds by this factor, so that one odd cycle does not move it off them.
-SLACK = 1.5
-MAX_SIZE = 4.0
-# What all splits of a run keep in flight at least. It fills two cores.
-MIN_TOTAL_ON_SOLR = 2.4
-_MIN_PAIRS, _MAX_ANSWERS = 3, 60
+LADDER = (0.6, 0.9, 1.35, 2.0, 3.0, 4.0)
+# A slope is 1 if an answer's time grows in proportion to the size, and 0 if it stays as it is.
+FULL_SLOPE, FREE_SLOPE = 0.75, 0.45
+# By so many standard errors a slope must differ from that of the other case.
+CONFIDENCE = 3.0
+# Each time that a step down is taken back, the next one needs so many times as many verdicts for it.
+CAUTION = 4
+# What the splits of a run keep in flight together at least. It fills two cores.
+MIN_TOTAL_ON_SOLR = 2.6
+_MIN_PAIRS, _MAX_ANSWERS = 6, 60
+# A few answers may agree by chance.
+_MIN_DEVIATION = 0.1
 
 
 class Window:
     """A size of 1.5 means two places, each of which rests for a quarter of the time."""
 
-    def __init__(self, usual: float, least: float | None = None, most: float | None = None) -> None:
-        """Without bounds, the size is fixed."""
-        self._usual, self._least, self._most = usual, least or usual, most or usual
-        self._level = usual
+    def __init__(self, usual: float, ladder: Sequence[float] = ()) -> None:
+        """It starts at `usual`, which is on the ladder. Without a ladder it stays there."""
+        self._ladder = ladder or (usual, usual)
+        self._step = self._ladder.index(usual)
         self._cycle: float | None = None
-        # For each answer of this cycle, the logarithms of the swing that it met and of its seconds for a row.
+        self._has_gone_down = False
+        self._full_verdicts, self._verdicts_needed = 0, 1
+        # For each answer, the share of its time that lay in a second half, and the log of its time for a row.
         self._answers: deque[tuple[float, float]] = deque(maxlen=_MAX_ANSWERS)
         self._seconds: deque[float] = deque(maxlen=5)
         self._answered_at = -math.inf
@@ -49,15 +52,16 @@ class Window:
     @classmethod
     def of_split(cls, job: Job, splits: int, usual: int) -> "Window":
         # With `embed`, a page's time is mostly the model's.
-        if usual == 1 or any(step.embed for step in job.transform):
+        if usual not in LADDER or any(step.embed for step in job.transform):
             return cls(usual)
         # Elasticsearch queues what its cores can't take. Solr works on all at once, which costs it more.
         share = MIN_TOTAL_ON_SOLR / min(max(1, splits), job.parallel_splits)
-        return cls(usual, min(share, usual) if job.target.type == "solr" else usual, MAX_SIZE)
+        least = min(share, usual) if job.target.type == "solr" else usual
+        return cls(usual, [size for size in LADDER if size >= least])
 
     @property
     def max_places(self) -> int:
-        return math.ceil(self._most)
+        return math.ceil(self._ladder[-1])
 
     def places(self, now: float) -> int:
         return math.ceil(self._size(now))
@@ -71,36 +75,55 @@ class Window:
 
     def note(self, began: float, ended: float, rows: int) -> None:
         """Take the times of an answered page, in seconds since the epoch."""
-        if not rows or ended <= began or self._least == self._most:
+        if not rows or ended <= began or self._ladder[0] == self._ladder[-1]:
             return
         if (cycle := ended // CYCLE_SECONDS) != self._cycle:
             self._cycle = cycle
-            self._adjust()
-        swing = fmean(_swing(began + (ended - began) * (part + 0.5) / 8) for part in range(8))
-        self._answers.append((swing, math.log((ended - began) / rows)))
+            self._decide()
+        share = fmean(_is_second_half(began + (ended - began) * (part + 0.5) / 8) for part in range(8))
+        self._answers.append((share, math.log((ended - began) / rows)))
         self._seconds.append(ended - began)
         self._answered_at = ended
 
     def _size(self, now: float) -> float:
-        lowest, highest = self._least * SWING, self._most / SWING
-        if lowest > highest:
-            return self._usual
-        # Rounded, or 2.0000001 would take a third place.
-        return round(min(max(self._level, lowest), highest) * math.exp(_swing(now)), 2)
+        return self._ladder[self._step + _is_second_half(now)]
 
-    def _adjust(self) -> None:
-        # The median of the slopes between pairs ignores the answers that a flush or a merge has held up.
-        slopes = [
-            (time - other_time) / (swing - other_swing)
-            for (swing, time), (other_swing, other_time) in combinations(self._answers, 2)
-            if abs(swing - other_swing) > math.log(SWING)
-        ]
-        if len(slopes) < _MIN_PAIRS:
+    def _decide(self) -> None:
+        """Take a step if the answers leave no doubt. Otherwise the next cycle's are added to them."""
+        size, larger = self._ladder[self._step : self._step + 2]
+        if not (fitted := _fit(self._answers)):
             return
-        self._answers.clear()
-        level = self._level * math.exp(GAIN * (TARGET_SLOPE - min(max(median(slopes), 0.0), 1.2)))
-        self._level = min(max(level, self._least * SWING / SLACK), self._most / SWING * SLACK)
+        slope, error = (each / math.log(larger / size) for each in fitted)
+        if slope > FULL_SLOPE and slope - CONFIDENCE * error > 0:
+            self._full_verdicts += 1
+            if self._step and self._full_verdicts >= self._verdicts_needed:
+                self._step, self._has_gone_down, self._full_verdicts = self._step - 1, True, 0
+            self._answers.clear()
+        elif slope < FREE_SLOPE and slope + CONFIDENCE * error < 1:
+            self._full_verdicts = 0
+            if larger < self._ladder[-1]:
+                self._verdicts_needed *= CAUTION if self._has_gone_down else 1
+                self._step, self._has_gone_down = self._step + 1, False
+            self._answers.clear()
 
 
-def _swing(now: float) -> float:
-    return math.log(SWING) * (1 if now % CYCLE_SECONDS < CYCLE_SECONDS / 2 else -1)
+def _fit(points: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
+    """Return the slope of a line through the points and its standard error, or None if they are too few.
+
+    Medians (Theil and Sen's estimator) ignore the answers that a flush or a merge has held up.
+    """
+    slopes = [
+        (y - other_y) / (x - other_x)
+        for (x, y), (other_x, other_y) in combinations(points, 2)
+        if abs(x - other_x) > 0.4
+    ]
+    if len(slopes) < _MIN_PAIRS:
+        return None
+    slope = median(slopes)
+    middle = median(y - slope * x for x, y in points)
+    deviation = max(_MIN_DEVIATION, 1.5 * median(abs(y - slope * x - middle) for x, y in points))
+    return slope, deviation / (pstdev(x for x, _ in points) * math.sqrt(len(points)))
+
+
+def _is_second_half(now: float) -> bool:
+    return now % CYCLE_SECONDS >= CYCLE_SECONDS / 2
