@@ -146,6 +146,7 @@ class Mender:
         result.stats.written += write.written
         result.stats.held += write.held
         result.pending.conflicts += write.conflicts
+        result.pending.fingerprints |= write.fingerprints
         result.reject(rejects := refused + write.rejects)
         return Sent(batch, {*due.visited, *removed}, rejects, result, built.page)
 

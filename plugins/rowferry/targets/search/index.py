@@ -119,6 +119,9 @@ class SearchIndex(ABC):
     def fingerprints_of(self, generation: str, ids: Sequence[str]) -> Fingerprints:
         return self.documents.fingerprints(generation, ids)
 
+    def search_fingerprints(self, generation: str, ids: Sequence[str]) -> Fingerprints:
+        return self.documents.search_fingerprints(generation, ids)
+
     def changed_fields(self, generation: str, schema: Field, batch: Batch) -> dict[str, list[str]]:
         diffs = self.diffs(generation, schema, batch)
         return {id: diffs[id].names for id in batch.ids if id in diffs}

@@ -54,6 +54,7 @@ class SearchWriter:
             if changed := [each for each in encoded if each.id not in same]:
                 refused += self._send(self._documents, self._index, changed)
         result = WriteResult(written=len(encoded) - len(refused))
+        result.fingerprints = {id: fingerprint for id, fingerprint, _ in encoded}
         result.reject(rejects + refused)
         return result
 
