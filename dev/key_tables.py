@@ -17,6 +17,7 @@ from dev.paths import ROOT
 from rowferry.job.base import Spec
 from rowferry.job.checks import CheckSpec
 from rowferry.job.connectors import SOURCE_SPECS, TARGET_SPECS
+from rowferry.job.docstrings import documented_fields
 from rowferry.job.fields import FieldSpec
 from rowferry.job.json_schema import FILE_NAME, job_schema
 from rowferry.job.model import Job
@@ -57,7 +58,7 @@ def keys_of(model: type[Spec], leave_out: Collection[str] = ()) -> Keys:
     """Return the model's keys: `type`, then the required ones, then the rest."""
     keys = [
         (field.alias or name, field)
-        for name, field in model.model_fields.items()
+        for name, field in documented_fields(model).items()
         if name not in leave_out and not _has_one_value(field)
     ]
     return dict(sorted(keys, key=lambda item: (item[0] != "type", not item[1].is_required())))

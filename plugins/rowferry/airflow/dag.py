@@ -19,6 +19,7 @@ from rowferry.airflow.options import START_DATE
 from rowferry.airflow.parsed import NamedFollower, NamedJob, tags_of
 from rowferry.airflow.task_keys import FOLLOWER_TAGS
 from rowferry.errors import USERS_FAILURES, RowferryError
+from rowferry.job.docstrings import documented_fields
 from rowferry.job.followers import by_follower, disagreements, merged_options, refuse_taken_id
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job, parse_job
@@ -214,5 +215,5 @@ def _params() -> dict[str, Any]:
             description=" ".join(str(field.description).split()),
             **cast(dict[str, Any], field.json_schema_extra),
         )
-        for name, field in RunParams.model_fields.items()
+        for name, field in documented_fields(RunParams).items()
     }

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from rowferry.job.base import Spec
+from rowferry.job.docstrings import documented_fields
 from rowferry.job.model import After, Job
 from rowferry.job.params import RunParams
 from rowferry.job.sources import ChildSpec, RelationSpec
@@ -23,7 +24,7 @@ def describe(job: Job) -> str:
         "Schedule": _schedule(job),
         "Run parameters": "\n\n".join(
             f"- `{name}`: {_one_line(str(field.description))}"
-            for name, field in RunParams.model_fields.items()
+            for name, field in documented_fields(RunParams).items()
         ),
     }
     return "".join(f"### {title}\n\n{text}\n\n" for title, text in sections.items() if text)

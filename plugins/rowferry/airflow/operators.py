@@ -43,7 +43,7 @@ class _Step(BaseOperator):
         self.named_job = named_job
 
     def execute(self, context: Context) -> Any:
-        with _storing_failure(context), self._until_killed(), self._ctx() as ctx, seldom_collecting():
+        with _storing_failure(context), self._until_killed(), seldom_collecting(), self._ctx() as ctx:
             if ctx.job.variables_digest and (dag := compat.stored_dag(context)):
                 refuse_changed_variables(ctx.job, dag.tags)
             try:

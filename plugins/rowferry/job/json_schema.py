@@ -3,9 +3,11 @@
 import json
 from typing import Any
 
-from pydantic.json_schema import GenerateJsonSchema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from rowferry.job.connectors import TARGET_SPECS
+from rowferry.job.docstrings import documented_fields
 from rowferry.job.model import Job
 from rowferry.job.variables import KEYS_WITH_VARIABLES
 
@@ -17,6 +19,13 @@ class _ForEditors(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         # An editor would show "Conn Id" above the description of conn_id.
         return False
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        described = super().model_schema(schema)
+        for name, field in documented_fields(schema["cls"]).items():
+            if field.description:
+                described["properties"][field.alias or name]["description"] = field.description
+        return described
 
 
 def job_schema() -> str:
