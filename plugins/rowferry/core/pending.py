@@ -67,5 +67,9 @@ class MendResult(NamedTuple):
         if earlier := ids & {*self.pending.rejected_ids}:
             self.stats.uncount_rejects(earlier)
             self.pending.rejected_ids = [id for id in self.pending.rejected_ids if id not in earlier]
+        # Those rows have changed since they were hashed.
+        for id in ids:
+            self.pending.row_hashes.pop(id, None)
+        self.pending.fingerprints |= again.pending.fingerprints
         effects = replace(again.stats.effects(), written=0)
         self.add(MendResult(effects, replace(again.pending, dropped_digest=0)))

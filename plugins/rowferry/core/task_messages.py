@@ -87,8 +87,10 @@ class Plan(Struct, kw_only=True):
     uses_stored_job: bool = False
     # Why the run fails after it has kept the live generation up.
     fails_with: str | None = None
-    # Whether the splits skip the rows that are unchanged since the last reconcile.
+    # Whether the splits fill the row-hash cache and, in a reconcile, skip the rows that it knows.
     uses_row_hashes: bool = False
+    # Whether the splits compare by searches first, and get only the ids that differ.
+    compares_by_search: bool = False
 
     @property
     def visits_all(self) -> bool:

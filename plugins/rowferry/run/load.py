@@ -21,6 +21,7 @@ from rowferry.model.stats import AuditStats, Stats
 from rowferry.run.checks.audit import Auditor
 from rowferry.run.generations.current import on_current, planned_context
 from rowferry.run.loading.checkpoint import Checkpointer, Store
+from rowferry.run.loading.fingerprint_search import FingerprintSearch
 from rowferry.run.loading.page_loop import mend_pages, read
 from rowferry.run.loading.progress import Progress
 from rowferry.run.loading.row_hash_cache import RowHashCache
@@ -55,13 +56,16 @@ def load(
         if not checkpoint.done:
             note_edits(ctx, plan, checkpoint.stats)
             worker = mender or Auditor(ctx, generation)
-            entries = checkpoint.pending.cache_entries
-            cache = (
-                RowHashCache(ctx, plan, generation.name, number, entries) if plan.uses_row_hashes else None
-            )
+            search = FingerprintSearch(ctx, generation.name) if plan.compares_by_search else None
+            cache = None
+            if plan.uses_row_hashes:
+                cache = RowHashCache(ctx, plan, generation.name, number, checkpoint.pending, search)
+                checkpointer.before_saving = cache.before_checkpoint
             pages = read(ctx, plan, split, checkpoint.cursor, cache)
+            if search:
+                pages = map(search.without_held, pages)
             try:
-                _load_pages(ctx, plan, split, pages, worker, checkpointer, on_progress)
+                _load_pages(ctx, plan, split, pages, worker, checkpointer, cache, on_progress)
             except GapError as gap:
                 log.warning("Split %s is left to verify, since %s.", split.label, gap)
                 checkpoint.generation = ""
@@ -96,6 +100,7 @@ def _load_pages(
     pages: Iterator[BuiltPage],
     worker: Mender | Auditor,
     checkpointer: Checkpointer,
+    cache: RowHashCache | None,
     on_progress: Callable[[Stats], None] | None,
 ) -> None:
     stats, pending, clock = checkpointer.checkpoint.stats, checkpointer.checkpoint.pending, time.monotonic()
@@ -108,6 +113,8 @@ def _load_pages(
     def acknowledge(cursor: Any, page: MendResult) -> None:
         nonlocal clock
         page.stats.seconds, clock = time.monotonic() - clock, time.monotonic()
+        if cache:
+            cache.add(page.pending)
         checkpointer.advance(cursor, page)
         report_progress(stats)
         # Only a rebuild stops early. In other modes, readers wait for the remaining rows.
@@ -133,4 +140,6 @@ def _load_pages(
     except Exception:
         checkpointer.save()
         raise
+    if cache:
+        cache.finish()
     checkpointer.finish()

@@ -128,7 +128,9 @@ def _plan(
         _prepare_for_another_database(ctx, planned, live, read_plan.rows)
     if live and not builds_anew and mode is not Mode.AUDIT:
         note_code(ctx, live)
-    planned.uses_row_hashes = row_hash_cache.is_worthwhile(ctx, planned, read_plan.rows)
+    if planned.visits_all and read_plan.rows >= row_hash_cache.MIN_ROWS:
+        planned.uses_row_hashes = row_hash_cache.is_usable(ctx, planned)
+        planned.compares_by_search = mode is Mode.RECONCILE and bool(ctx.index)
     if ctx.aliased and read_plan.has_dependency_tags and mode not in (Mode.SYNC, Mode.AUDIT):
         ctx.aliased.ensure_dependency_tags_field(generation)
     log.info(

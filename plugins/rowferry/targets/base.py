@@ -322,6 +322,9 @@ class Searchable(Protocol):
     def diffs(self, generation: str, schema: Field, batch: Batch) -> dict[str, Diff]:
         """Fetch the batch's documents whole, and compare them value by value."""
 
+    def search_fingerprints(self, generation: str, ids: Sequence[str]) -> dict[str, int | None]:
+        """Return the ids' fingerprints as of the last refresh, which costs far less than a get."""
+
     def own_ids(self, generation: str) -> Iterator[list[str]]:
         """List the ids of the job's documents that readers see, under any of its definitions."""
 
@@ -352,7 +355,8 @@ class Searchable(Protocol):
 class RowHashStore(Protocol):
     """Entries of the row-hash cache, for a run's own proof and for the next run. Any may get lost."""
 
-    def put(self, token: str, slot: str, anchors: Sequence[str], entry: bytes) -> None: ...
+    def put(self, token: str, entries: Mapping[str, bytes], anchors: Sequence[str]) -> None:
+        """Store entries by their slots, each under all of the anchors."""
 
     def get(self, token: str, slots: Sequence[str]) -> Iterator[bytes]:
         """Return those of this run's entries that exist at this moment."""

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from rowferry.core.pending import MendResult, Pending
 from rowferry.core.reject_limits import check_rejects, too_many_rejects
 from rowferry.core.task_messages import Plan, SplitResult, VerifyResult
 from rowferry.core.wording import counted
-from rowferry.errors import PermanentError
+from rowferry.errors import PermanentError, RowferryError
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import AllKeys
 from rowferry.model.stats import AuditStats
@@ -87,6 +88,11 @@ class _Verifier:
         ctx, plan, target = self._ctx, self._plan, self._ctx.comparable
         has_cache_entries = any(split.pending.cache_entries for split in splits)
         row_hashes = ctx.aliased.row_hashes(self._generation) if ctx.aliased and has_cache_entries else None
+        if ctx.aliased and row_hashes and plan.mode is Mode.REBUILD:
+            # Its splits have sent every document, so their entries are only for the next run.
+            with suppress(RowferryError):
+                ctx.aliased.row_hashes(plan.generation).keep_only(plan.token)
+            row_hashes = None
         cached = cached_fingerprints(row_hashes, splits) if row_hashes else None
         if (row_hashes and cached is None) or not self._knows_all_pending(splits):
             self._revisit_keys()

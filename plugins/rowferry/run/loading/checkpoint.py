@@ -1,6 +1,7 @@
 """How far a split has come: its cursor and its counts, stored together."""
 
 import time
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import msgspec
@@ -57,6 +58,8 @@ class Checkpointer:
         self._resumes = resumes
         self._saved_at = 0.0
         self._is_saved = True
+        # Stores what a checkpoint vouches for, and may change it.
+        self.before_saving: Callable[[], None] = lambda: None
         stored = store.get()
         old = msgspec.convert(stored, Checkpoint) if stored and stored.get("token") == token else None
         if old and (old.generation != generation or (old.done and old.series != store.series)):
@@ -85,5 +88,6 @@ class Checkpointer:
 
     def save(self) -> None:
         if self._resumes and not self._is_saved:
+            self.before_saving()
             self._store.set(as_json(self.checkpoint))
             self._saved_at, self._is_saved = time.monotonic(), True

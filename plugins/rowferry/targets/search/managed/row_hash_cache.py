@@ -1,7 +1,7 @@
 """The row-hash cache of a search target, stored as entries of the ledger."""
 
 import binascii
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from rowferry.errors import with_retries
@@ -19,9 +19,10 @@ class SearchRowHashStore:
     def __init__(self, ledger: SearchLedger) -> None:
         self._ledger = ledger
 
-    def put(self, token: str, slot: str, anchors: Sequence[str], entry: bytes) -> None:
-        text = binascii.b2a_base64(entry, newline=False).decode()
-        self._ledger.put(_KIND, {f"{token} {slot}": {"token": token, _ANCHORS: anchors, "reason": text}})
+    def put(self, token: str, entries: Mapping[str, bytes], anchors: Sequence[str]) -> None:
+        texts = {slot: binascii.b2a_base64(entry, newline=False).decode() for slot, entry in entries.items()}
+        common = {"token": token, _ANCHORS: anchors}
+        self._ledger.put(_KIND, {f"{token} {slot}": common | {"reason": texts[slot]} for slot in texts})
 
     def get(self, token: str, slots: Sequence[str]) -> Iterator[bytes]:
         for at in range(0, len(slots), _ENTRIES_AT_ONCE):
