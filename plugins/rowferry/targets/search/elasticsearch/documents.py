@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
+from math import isqrt
 from typing import Any
 from urllib.parse import quote
 
@@ -36,7 +37,7 @@ _MODEST_WINDOW = 1000
 _COPIED_AT_ONCE = 500
 _SEARCH = "allow_partial_search_results=false"
 _IDS_ONLY = "filter_path=_scroll_id,timed_out,_shards,hits.total,hits.hits._id"
-_WITH_FIELDS = f"{_IDS_ONLY},hits.hits.fields"
+_SCORES = "filter_path=timed_out,_shards,hits.hits._score,hits.hits.fields"
 ROUTED: Json = {"query": {"exists": {"field": "_routing"}}, "_source": False}
 _GET_STATUSES = {
     "index_not_found": 404,
@@ -83,19 +84,23 @@ class ElasticsearchDocuments:
         unknown = [id for id in found if found[id] is None]
         if unknown:
             self.refresh(index)
-            found |= self._searched_values(index, unknown, field)
+        for at in range(0, len(unknown), _MODEST_WINDOW):
+            some = unknown[at : at + _MODEST_WINDOW]
+            request = {"query": {"ids": {"values": some}}, "size": len(some), **_only(field)}
+            found |= _doc_values(field, self._search(index, request)["hits"]["hits"])
         return found
 
     def search_fingerprints(self, index: str, ids: Sequence[str]) -> Fingerprints:
-        return self._searched_values(index, list(filter(encoding.is_valid_id, ids)), FINGERPRINT)
-
-    def _searched_values(self, index: str, ids: Sequence[str], field: str) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for at in range(0, len(ids), size := self._page_size(index)):
-            some = ids[at : at + size]
-            request = {"query": {"ids": {"values": some}}, "size": len(some), "sort": ["_doc"]}
-            answer = self._search(index, request | _only(field), f"&{_WITH_FIELDS}")
-            found |= _doc_values(field, answer["hits"].get("hits", []))
+        # A hit's `_id` is stored with its `_source`, and costs as much as a get. So its score names it.
+        found: Fingerprints = {}
+        valid, size = list(filter(encoding.is_valid_id, ids)), self._page_size(index)
+        for some in (valid[at : at + size] for at in range(0, len(valid), size)):
+            request = {"query": _scored_by_position(some), "size": len(some), "stored_fields": "_none_"}
+            answer = self._search(index, request | {"docvalue_fields": [FINGERPRINT]}, f"&{_SCORES}")
+            by_score = dict(enumerate(some, 2))
+            for hit in answer.get("hits", {}).get("hits", ()):
+                if id := by_score.get(hit["_score"]):
+                    found[id] = hit["fields"][FINGERPRINT][0] if "fields" in hit else None
         return found
 
     def get(self, index: str, ids: Sequence[str], fields: Sequence[str] = ("*",)) -> dict[str, Record]:
@@ -136,7 +141,7 @@ class ElasticsearchDocuments:
         return [hit["_id"] for hit in answer["hits"]["hits"]]
 
     def scan_fingerprints(self, index: str) -> Iterator[Fingerprints]:
-        pages = self._scroll(index, None, _only(FINGERPRINT), _WITH_FIELDS)
+        pages = self._scroll(index, None, _only(FINGERPRINT), f"{_IDS_ONLY},hits.hits.fields")
         return (_doc_values(FINGERPRINT, hits) for hits in pages)
 
     def search(self, index: str, filters: Filters) -> Iterator[list[Record]]:
@@ -258,6 +263,18 @@ class ElasticsearchDocuments:
                 self._client.call_once("DELETE", "/_search/scroll", {"scroll_id": [answer["_scroll_id"]]})
         if remaining:
             raise TransientError(f"The scan of '{index}' ended {remaining:,} documents early.")
+
+
+def _scored_by_position(ids: Sequence[str]) -> Json:
+    """Return a query that gives each id its position plus 2 as its score.
+
+    The ids are laid out in a square. Each line and each column is one clause, and their scores add up.
+    """
+    width = isqrt(len(ids) - 1) + 1
+    lines = [(ids[at : at + width], at) for at in range(0, len(ids), width)]
+    columns = [(ids[at::width], at) for at in range(width)]
+    clauses = [{"filter": {"ids": {"values": some}}, "boost": at + 1} for some, at in lines + columns]
+    return {"bool": {"should": [{"constant_score": clause} for clause in clauses]}}
 
 
 def _only(field: str) -> Json:
