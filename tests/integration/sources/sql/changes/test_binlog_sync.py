@@ -4,6 +4,8 @@ import pytest
 
 from rowferry.errors import PermanentError
 from rowferry.sources.sql.changes.binlog import feed
+from rowferry.sources.sql.changes.binlog.protocol.stream import FIRST_OFFSET
+from rowferry.sources.sql.changes.binlog.server import Server
 from tests.support.following import FAMILY, KIDS, is_right, synced
 
 pytestmark = pytest.mark.quick_in_memory
@@ -125,6 +127,24 @@ def test_an_audit_excuses_what_the_log_holds_and_nothing_else(db, family, ferry)
     db.run("SET sql_log_bin = 0; UPDATE p SET v = 1 WHERE id = 4; SET sql_log_bin = 1")
     with pytest.raises(PermanentError, match=r"1 stale \(such as 4\)"):
         ferry.run("audit")
+
+
+@opensearch
+def test_splits_search_for_ddl_only_after_the_range_of_their_plan(db, family, ferry, monkeypatch):
+    monkeypatch.setattr(feed, "ROWS_BETWEEN_CUTS", 1)
+    ferry.define(FAMILY, splits=2).run()
+    for statement in ("INSERT INTO c VALUES (8, 2)", "INSERT INTO c VALUES (9, 3)"):
+        db.run(statement)
+    run, starts, reading = ferry.start("sync"), [], Server.reading
+    monkeypatch.setattr(Server, "reading", lambda self, start: starts.append(start) or reading(self, start))
+    db.run("ALTER TABLE c MODIFY id INT AFTER p_id")
+    run.load()
+
+    end = run.splits[1].bounds["until"]
+    assert [start for start in starts if start.offset > FIRST_OFFSET] == [(end["file"], end["offset"])] * 2
+    assert [result.generation for result in run.results.values()] == ["", ""]
+    run.verify().publish()
+    assert is_right(ferry)
 
 
 @opensearch

@@ -26,11 +26,11 @@ INCIDENT_REASON = "the server noted that its log lacks some changes"
 class ChangeDecoder:
     """Serves one pass over one server's log, in which it must see every statement. It caches schemas."""
 
-    def __init__(self, server: Server, wanted: Wanted) -> None:
+    def __init__(self, server: Server, wanted: Wanted, checked: FileOffset | None = None) -> None:
         self.wanted = wanted
         self._names = WatchedTables(wanted, server.cased)
         self._texts = TextDecoder(server.db)
-        self._schemas = TableSchemas(server, wanted, self._names, self._texts)
+        self._schemas = TableSchemas(server, wanted, self._names, self._texts, checked)
         self._decoders: dict[bytes, list[RowDecoder]] = {}
 
     def changes(self, transaction: Iterable[Event], at: FileOffset) -> Iterator[RowChanges]:

@@ -118,7 +118,7 @@ class BinlogFeed:
         share, start, done = rows / split_count(rows), after, 0
         for passed, position in points:
             if position is until or (passed < rows and passed >= share * (len(splits) + 1)):
-                splits.append(_split(start, position, passed - done))
+                splits.append(_split(start, position, passed - done, until))
                 start, done = position, passed
         numbers = [at for at, tree in enumerate(self._trees) if not tables.isdisjoint(tree.wanted)]
         for split in splits if len(numbers) < min(len(self._trees), MAX_NAMED_TREES) else ():
@@ -127,8 +127,11 @@ class BinlogFeed:
 
     def batches(self, bounds: Any, cursor: Any) -> Iterator[KeyBatch]:
         """Yield a split's keys. Each batch's cursor is the last commit whose keys have all been yielded."""
-        ends = cursor or bounds["after"], bounds["until"]
-        for keys, passed in self._keys(*(msgspec.convert(end, LogPosition) for end in ends)):
+        after, until = (
+            msgspec.convert(end, LogPosition) for end in (cursor or bounds["after"], bounds["until"])
+        )
+        checked = msgspec.convert(bounds["checked"], LogPosition) if "checked" in bounds else None
+        for keys, passed in self._keys(after, until, checked):
             yield keys, msgspec.to_builtins(passed)
 
     def among(self, scope: Changes, keys: Sequence[Key]) -> set[Key]:
@@ -150,13 +153,15 @@ class BinlogFeed:
     def close(self) -> None:
         self.log.close()
 
-    def _keys(self, after: LogPosition, until: LogPosition) -> Iterator[tuple[list[Key], LogPosition]]:
+    def _keys(
+        self, after: LogPosition, until: LogPosition, checked: LogPosition | None = None
+    ) -> Iterator[tuple[list[Key], LogPosition]]:
         """Yield a range's keys in batches, each with a position before which no key is left to come."""
         changed_values, done, passed = ChangedValues(self.watches, self.untraced_changes), after, after
         # The whole range is visible already, so one visit of a key covers all its changes.
         seen: set[Key] = set()
         with _raising_gap_error():
-            for item in self.log.read(after, until, self.watches.wanted):
+            for item in self.log.read(after, until, self.watches.wanted, checked):
                 if isinstance(item, Committed):
                     passed = item.position
                 else:
@@ -211,9 +216,9 @@ class BinlogFeed:
         return max(FEW_ROWS, sum(tree.root.keys().count() for tree in self._trees) // 2)
 
 
-def _split(after: LogPosition, until: LogPosition, rows: int) -> Split:
+def _split(after: LogPosition, until: LogPosition, rows: int, checked: LogPosition) -> Split:
     label = f"log ({after.file}:{after.offset}, {until.file}:{until.offset}]"
-    return Split(label, rows, msgspec.to_builtins({"after": after, "until": until}))
+    return Split(label, rows, msgspec.to_builtins({"after": after, "until": until, "checked": checked}))
 
 
 def _without_repeats(chunks: Iterator[list[Key]], seen: set[Key]) -> Iterator[list[Key]]:

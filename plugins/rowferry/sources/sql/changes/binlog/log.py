@@ -62,10 +62,13 @@ class Binlog:
             raise PermanentError(" ".join(self.problems()) or str(error)) from None
 
     def read(
-        self, after: LogPosition, until: LogPosition, wanted: Wanted
+        self, after: LogPosition, until: LogPosition, wanted: Wanted, checked: LogPosition | None = None
     ) -> Iterator[RowChanges | Committed]:
-        """Yield the wanted tables' changes, with a `Committed` after each such transaction and at the end."""
-        return cast(Iterator[RowChanges | Committed], self._read(after, until, wanted))
+        """Yield the wanted tables' changes, with a `Committed` after each such transaction and at the end.
+
+        `checked` is how far an earlier read of these tables, from `after` or before, came without a gap.
+        """
+        return cast(Iterator[RowChanges | Committed], self._read(after, until, wanted, checked))
 
     def read_raw(self, after: LogPosition, until: LogPosition) -> Iterator[RawTransaction | Committed]:
         """Yield every transaction undecoded, with a `Committed` after each and at the end."""
@@ -117,7 +120,13 @@ class Binlog:
             stream.close()
         self.server.close()
 
-    def _read(self, after: LogPosition, until: LogPosition, wanted: Wanted | None) -> Iterator[LogItem]:
+    def _read(
+        self,
+        after: LogPosition,
+        until: LogPosition,
+        wanted: Wanted | None,
+        checked: LogPosition | None = None,
+    ) -> Iterator[LogItem]:
         if after != self._reached or not self._reader or self._reader.wanted != wanted:
             self._reader = None
             self._drop_stream()
@@ -129,7 +138,7 @@ class Binlog:
             elif self._stream and self._reader and _is_ahead(until, after):
                 yield from self._resume(self._stream, self._reader, after, until)
             else:
-                yield from self._start(after, until, wanted)
+                yield from self._start(after, until, wanted, checked)
         except LogGapError:
             self._reader = None
             self._end.forget()
@@ -157,7 +166,13 @@ class Binlog:
                 self._validated(after)
             raise
 
-    def _start(self, after: LogPosition, until: LogPosition, wanted: Wanted | None) -> Iterator[LogItem]:
+    def _start(
+        self,
+        after: LogPosition,
+        until: LogPosition,
+        wanted: Wanted | None,
+        checked: LogPosition | None = None,
+    ) -> Iterator[LogItem]:
         """Read a range on a new connection, starting by file offset or, after a failover, by GTIDs."""
         self._drop_stream()
         uuid = self.server.refresh_info().uuid
@@ -174,7 +189,8 @@ class Binlog:
                 return
         else:
             start, file_id, self._reader = self._locate_by_gtids(after, until), "", None
-        reader = self._reader or TransactionReader(self.server, wanted)
+        free_of_ddl = checked.file_offset if checked and checked.server_uuid == uuid else None
+        reader = self._reader or TransactionReader(self.server, wanted, free_of_ddl)
         yield from self._read_stream(self.server.stream(start, file_id), reader, after, until)
 
     def _start_after_failover(

@@ -30,11 +30,11 @@ MAX_HELD_BYTES = 4_000_000
 class TransactionReader:
     """Reads one unbroken pass over one server's log. Without `wanted`, it yields transactions undecoded."""
 
-    def __init__(self, server: Server, wanted: Wanted | None) -> None:
+    def __init__(self, server: Server, wanted: Wanted | None, checked: FileOffset | None = None) -> None:
         self.wanted = wanted
         self._xa = xa.XaTransactions(server)
         self._decode: Callable[[Iterable[Event], FileOffset], Iterator[RowChanges | RawTransaction]] = (
-            _undecoded if wanted is None else ChangeDecoder(server, wanted).changes
+            _undecoded if wanted is None else ChangeDecoder(server, wanted, checked).changes
         )
 
     def read(self, stream: EventStream, after: LogPosition, until: LogPosition) -> Iterator[LogItem]:

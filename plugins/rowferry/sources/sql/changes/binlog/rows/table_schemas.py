@@ -7,7 +7,8 @@ The catalog has today's columns, and rows in the log may be older:
 3. We read the catalog, and then the row, and take its `n` for a `parent_id`.
 
 So after reading the catalog we search the log for DDL, from the row to the log's very end. Later DDL comes to
-the reader before any row that it has shaped.
+the reader before any row that it has shaped. A sync's plan has read its whole range, and would have met any
+such DDL as a gap, so its splits search only what was logged after that range.
 """
 
 import re
@@ -75,8 +76,17 @@ class TableSchema(NamedTuple):
 class TableSchemas:
     """A cache of schemas, valid for one unbroken pass over the log."""
 
-    def __init__(self, server: Server, wanted: Wanted, names: WatchedTables, texts: TextDecoder) -> None:
+    def __init__(
+        self,
+        server: Server,
+        wanted: Wanted,
+        names: WatchedTables,
+        texts: TextDecoder,
+        checked: FileOffset | None,
+    ) -> None:
+        """The log is known to hold no DDL of these tables from the start of the pass to `checked`."""
         self._server, self._db = server, server.db
+        self._checked = checked
         self._wanted, self._names, self._texts = wanted, names, texts
         # A string is the reason why the table has no usable schema.
         self._known: dict[Table, TableSchema | str] = {}
@@ -97,6 +107,8 @@ class TableSchemas:
     def _redefined_after(self, start: FileOffset) -> dict[Table, str]:
         """Return the tables that DDL changes between `start` and the log's end, each with a reason."""
         end, found = self._server.status().file_offset, dict[Table, str]()
+        if (checked := self._checked) and start.is_before(checked) and not end.is_before(checked):
+            start = checked
         if start.is_before(end):
             with self._server.reading(start) as stream:
                 # MySQL does not compress DDL.
