@@ -13,6 +13,8 @@ from rowferry.targets.search.analysis.options import Synonyms
 from rowferry.targets.search.encoding import Encoded, Encoder
 
 IDS_AT_ONCE = 5000
+# A scan of this many documents is read in two halves at once.
+LONG_LISTING = 150_000
 
 MAX_OWNERS = 1000
 # How many document versions a position stores, to detect that a shared index was restored from a backup.

@@ -26,9 +26,10 @@ from rowferry.targets.search.elasticsearch.declared import read_mappings
 from rowferry.targets.search.elasticsearch.mapping import Json
 from rowferry.targets.search.elasticsearch.stored_fields import ElasticsearchStoredFields
 from rowferry.targets.search.encoding import FINGERPRINT, Encoded, Encoder
-from rowferry.targets.search.engine import IDS_AT_ONCE, NOT, Filters, Fingerprints, Places
+from rowferry.targets.search.engine import IDS_AT_ONCE, LONG_LISTING, NOT, Filters, Fingerprints, Places
 from rowferry.targets.search.http.cluster import is_transient
 from rowferry.util.json_text import to_json
+from rowferry.util.side_by_side import side_by_side
 
 _SCROLL = "10m"
 _WINDOW, _DEFAULT_WINDOW = "index.max_result_window", 10_000
@@ -243,8 +244,37 @@ class ElasticsearchDocuments:
     def _scroll(
         self, index: str, filters: Filters | None, wanted: Json, parts: str = _IDS_ONLY
     ) -> Iterator[list[Any]]:
-        request = {"query": query_of(filters), "size": self._page_size(index), "sort": ["_doc"], **wanted}
-        answer = self._search(index, request, f"&scroll={_SCROLL}&{parts}")
+        """List the hits in pages. A long listing is read in two halves at once, as each takes one core.
+
+        A write only raises a document's `_seq_no`, and the lower half is opened first. So a document that is
+        written in between may be listed twice, but is not missed.
+        """
+
+        def start(query: Json) -> Any:
+            request = {"query": query, "size": self._page_size(index), "sort": ["_doc"], **wanted}
+            return self._search(index, request, f"&scroll={_SCROLL}&{parts}")
+
+        answer = start(whole := query_of(filters))
+        if answer["hits"]["total"]["value"] < LONG_LISTING or not (middle := self._middle(index, whole)):
+            yield from self._pages(index, answer, parts)
+            return
+        self._end_scroll(answer)
+        lower = {"range": {"_seq_no": {"lt": middle}}}
+        halves = [start({"bool": {"must": whole, role: lower}}) for role in ("filter", "must_not")]
+        yield from side_by_side([self._pages(index, half, parts) for half in halves])
+
+    def _middle(self, index: str, query: Json) -> int:
+        """Return a `_seq_no` that about halves the hits, or 0 if the index can't tell."""
+        request = {"query": query, "size": 0, "aggs": {"middle": {"avg": {"field": "_seq_no"}}}}
+        with SuppressStatus(400):
+            return int(self._search(index, request)["aggregations"]["middle"]["value"] or 0)
+        return 0
+
+    def _end_scroll(self, answer: Any) -> None:
+        with contextlib.suppress(RowferryError, KeyError):
+            self._client.call_once("DELETE", "/_search/scroll", {"scroll_id": [answer["_scroll_id"]]})
+
+    def _pages(self, index: str, answer: Any, parts: str) -> Iterator[list[Any]]:
         remaining = answer["hits"]["total"]["value"]
         try:
             while hits := answer["hits"].get("hits"):
@@ -259,8 +289,7 @@ class ElasticsearchDocuments:
         except RefusedError as error:
             raise TransientError(f"The scan of '{index}' broke off. {error}") from None
         finally:
-            with contextlib.suppress(RowferryError, KeyError):
-                self._client.call_once("DELETE", "/_search/scroll", {"scroll_id": [answer["_scroll_id"]]})
+            self._end_scroll(answer)
         if remaining:
             raise TransientError(f"The scan of '{index}' ended {remaining:,} documents early.")
 

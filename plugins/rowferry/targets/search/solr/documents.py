@@ -5,20 +5,22 @@ from collections.abc import Collection, Container, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
-from rowferry.errors import PermanentError
+from rowferry.errors import PermanentError, SuppressStatus
 from rowferry.model.schema import Field, Record
 from rowferry.model.stats import Rejection
 from rowferry.targets.base import Hit, Matches, Wanted
 from rowferry.targets.search.encoding import FINGERPRINT, Encoded, Encoder
-from rowferry.targets.search.engine import IDS_AT_ONCE, NOT, Filters, Fingerprints, Places
+from rowferry.targets.search.engine import IDS_AT_ONCE, LONG_LISTING, NOT, Filters, Fingerprints, Places
 from rowferry.targets.search.solr import conf, encoding, query, replicas
 from rowferry.targets.search.solr.client import Client
 from rowferry.targets.search.solr.stored_fields import SolrStoredFields
 from rowferry.targets.search.solr.update_chain import UpdateChain, read_chain
 from rowferry.util.json_text import to_json
+from rowferry.util.side_by_side import side_by_side
 
 # Solr visits every matching document for each page, so the ids of a large collection need large pages.
 _IDS_IN_A_PAGE = 50_000
+_SAMPLED_IDS = 200
 
 
 class SolrDocuments:
@@ -161,16 +163,43 @@ class SolrDocuments:
         return self._client.search(index, **parameters)
 
     def _scan(self, index: str, filters: Filters | None, fields: str, rows: int) -> Iterator[list[Record]]:
-        queries, order, cursor = self._filter_queries(index, filters), f"{self.unique_key(index)} asc", "*"
-        while True:
-            answer = self._search(index, fq=queries, fl=fields, sort=order, rows=rows, cursorMark=cursor)
-            found = answer["response"]["docs"]
+        """List the documents in pages. The rest of a long listing is read in two halves at once."""
+        queries, key = self._filter_queries(index, filters), self.unique_key(index)
+
+        def ask(more: list[str], cursor: str) -> Any:
+            wanted: dict[str, Any] = {"fl": fields, "sort": f"{key} asc", "rows": rows, "cursorMark": cursor}
+            return self._search(index, fq=queries + more, **wanted)
+
+        def pages(more: list[str], cursor: str) -> Iterator[list[Record]]:
+            while True:
+                answer = ask(more, cursor)
+                yield answer["response"]["docs"]
+                # A page is also short if a document went between Solr's two requests to its shard.
+                if answer["nextCursorMark"] == cursor:
+                    return
+                cursor = answer["nextCursorMark"]
+
+        def every_page() -> Iterator[list[Record]]:
+            answer = ask([], "*")
+            yield (found := answer["response"]["docs"])
+            total, cursor = answer["response"]["numFound"], answer["nextCursorMark"]
+            if total >= LONG_LISTING and (halves := self._halves(index, filters, len(found) / total)):
+                yield from side_by_side([pages([half], cursor) for half in halves])
+            elif total > len(found):
+                yield from pages([], cursor)
+
+        for found in every_page():
             for at in range(0, len(found), IDS_AT_ONCE):
                 yield found[at : at + IDS_AT_ONCE]
-            # A page is also short if a document went between Solr's two requests to its shard.
-            if answer["nextCursorMark"] == cursor:
-                return
-            cursor = answer["nextCursorMark"]
+
+    def _halves(self, index: str, filters: Filters | None, done: float) -> list[str]:
+        """Return two filters that about halve the ids after the share `done`; none if Solr can't tell."""
+        with SuppressStatus(400):
+            if some := sorted(self.sample(index, filters or {}, _SAMPLED_IDS)):
+                middle = _escaped(some[int((len(some) - 1) * (1 + done) / 2)])
+                ranges = f'[* TO "{middle}"]', f'{{"{middle}" TO *]'
+                return [f"{{!lucene cache=false df={self.unique_key(index)}}}{each}" for each in ranges]
+        return []
 
     def _possible(self, index: str, ids: Collection[str]) -> list[str]:
         """Return the ids that the uniqueKey can hold.
@@ -197,8 +226,7 @@ class SolrDocuments:
             if name == given:
                 queries.append(_terms(name, values))
             elif name in declared and values:
-                escaped = _terms(name, values).replace("\\", "\\\\").replace('"', '\\"')
-                queries.append(f'{{!bool must="*:*" must_not="{escaped}"}}')
+                queries.append(f'{{!bool must="*:*" must_not="{_escaped(_terms(name, values))}"}}')
         return queries
 
     def _may_meet_unflagged_children(self, fields: Container[str], filters: Filters | None) -> bool:
@@ -207,6 +235,10 @@ class SolrDocuments:
 
 def _fingerprints_of(key: str, documents: list[Record]) -> Fingerprints:
     return {str(document[key]): document.get(FINGERPRINT) for document in documents}
+
+
+def _escaped(text: str) -> str:
+    return text.replace("\\", "\\\\").replace('"', '\\"')
 
 
 def _terms(name: str, values: Sequence[str]) -> str:
