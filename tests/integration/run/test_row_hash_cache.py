@@ -1,10 +1,14 @@
 """A reconcile that passes over rows which read as they did must still find all that is wrong."""
 
+import itertools
+from types import SimpleNamespace
+
 import pytest
 
 from rowferry.core import documents as building
-from rowferry.run.loading import row_hash_cache
-from tests.support import items
+from rowferry.run.loading import row_hash_cache, row_hashes
+from rowferry.targets.search.index import SearchIndex
+from tests.support import existing, items
 from tests.support.variants import slow
 
 pytestmark = pytest.mark.slow_on_solr
@@ -32,9 +36,22 @@ def job(ferry, db, built, monkeypatch):
     items.create(db, 200)
     db.run("CREATE TABLE tag (t_id INT PRIMARY KEY, name VARCHAR(9)); INSERT INTO tag VALUES (7, 'a')")
     ferry.define(SOURCE, items.KEYWORD, splits=2, page_size=40, max_rejects=1).run()
-    assert ferry.run("reconcile").total.unchanged == 200
     built.clear()
     return ferry
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """The ids whose fingerprints were asked for, by a get and by a search."""
+    ids = {"fingerprints_of": set(), "search_fingerprints": set()}
+
+    def count(method):
+        ask = getattr(SearchIndex, method)
+        monkeypatch.setattr(SearchIndex, method, lambda *given: ids[method].update(given[2]) or ask(*given))
+
+    for method in ids:
+        count(method)
+    return SimpleNamespace(got=ids["fingerprints_of"], searched=ids["search_fingerprints"])
 
 
 def swap(engine, name, one, other):
@@ -44,9 +61,9 @@ def swap(engine, name, one, other):
         engine.put(name, id, {"v": "swapped", "rowferry_fingerprint": fingerprint})
 
 
-def test_only_what_has_changed_on_either_side_is_built(job, db, engine, name, built):
+def test_only_what_has_changed_on_either_side_is_built(job, db, engine, name, built, asked):
     total = job.run("reconcile").total
-    assert (total.read, total.unchanged, total.written, built) == (200, 200, 0, set())
+    assert (total.read, total.unchanged, total.written, built, asked.got) == (200, 200, 0, set(), set())
 
     db.run("UPDATE t SET v = 'new' WHERE id = 3; UPDATE tag SET name = 'b'; DELETE FROM t WHERE id < 3")
     items.fill(db, 1, first=201)
@@ -72,7 +89,6 @@ def test_rows_in_columns_find_their_notes_wherever_pages_end(
     monkeypatch.setattr(row_hash_cache, "_ANCHOR_EVERY", 4)
     items.create(db, 200)
     ferry.define(items.SYNCED, splits=2, page_size=30).run()
-    ferry.run("reconcile")
     built.clear()
 
     db.run("UPDATE t SET v = 'Old' WHERE id = 3; UPDATE t SET v = NULL WHERE id = 90")
@@ -90,6 +106,44 @@ def test_a_json_number_that_becomes_its_text_is_written(ferry, db, monkeypatch):
     assert ferry.run("reconcile").total.unchanged == 1
     db.run("UPDATE t SET j = JSON_OBJECT('p', '1.5')")
     assert ferry.run("reconcile").total.written == 1
+
+
+@pytest.mark.slow
+@pytest.mark.engines("opensearch")
+def test_a_default_that_is_the_text_of_a_number_is_written(ferry, db, monkeypatch):
+    monkeypatch.setattr(row_hash_cache, "MIN_ROWS", 0)
+    items.create(db, 1)
+    db.run("CREATE TABLE price (id INT PRIMARY KEY, p DECIMAL(3,1)); INSERT INTO price VALUES (1, 1.5)")
+    price = {"table": "price", "join": {"id": "id"}, "one": True, "value": "p", "default": "1.5"}
+    ferry.define({"table": "t", "children": {"price": price}}).run()
+    db.run("DELETE FROM price")
+    assert ferry.run("reconcile", allow_shrink=True).total.written == 1
+
+
+@pytest.mark.slow
+@pytest.mark.engines("opensearch")
+def test_the_splits_mend_heavy_damage(job, db, engine, name):
+    for id in range(1, 201, 10):
+        engine.put(name, str(id), {"v": "replaced"})
+    run = job.start("reconcile").load()
+    assert [result.stats.written for result in run.results.values()] == [10, 10]
+    assert run.verify().publish().total.written == 20
+    assert items.in_index(engine, name) == items.in_source(db)
+
+
+@pytest.mark.engines("solr-standalone", "opensearch", "elasticsearch")
+def test_in_place_only_what_a_search_finds_different_is_got(ferry, db, engine, name, asked, monkeypatch):
+    monkeypatch.setattr(row_hash_cache, "MIN_ROWS", 0)
+    items.create(db, 50)
+    db.run("UPDATE t SET v = id")
+    existing.create(engine, name)
+    ferry.define({"table": "t", "columns": ["v"]}, {"in_place": True}, page_size=30).run()
+    # Without their keys, these two documents only trade their fingerprints.
+    db.run("UPDATE t SET v = 15 - id WHERE id IN (7, 8)")
+    total = ferry.run("reconcile").total
+
+    assert (total.written, total.unchanged, asked.got, len(asked.searched)) == (2, 48, {"7", "8"}, 50)
+    assert items.in_index(engine, name) == items.in_source(db)
 
 
 @pytest.mark.slow
@@ -132,18 +186,30 @@ def test_a_reject_is_counted_in_every_run(job, db):
         assert (total.rejected, total.unchanged, list(job.rejects())) == (1, 199, ["9"])
 
 
-def same(documents):
-    return documents
+OUTSIDE = {}
+
+
+def look_outside(documents):
+    return [each | {"v": next(OUTSIDE[each["id"]])} if each["id"] in OUTSIDE else each for each in documents]
 
 
 @pytest.mark.slow
-def test_another_release_and_a_python_step_build_every_document(job, built, monkeypatch):
-    monkeypatch.setattr(row_hash_cache, "_code_digest", lambda: b"next")
-    assert job.run("reconcile").total.unchanged == len(built) == 200
-    job.define(SOURCE, transform=[{"python": f"{__name__}:same"}]).run()
-    job.run("reconcile")
-    built.clear()
-    assert job.run("reconcile").total.unchanged == len(built) == 200
+def test_another_release_builds_every_document(job, built, asked, monkeypatch):
+    monkeypatch.setattr(row_hashes, "_code_digest", lambda: b"next")
+    assert (job.run("reconcile").total.unchanged, len(built), asked.got) == (200, 200, set())
+
+
+@pytest.mark.slow
+def test_a_python_step_may_give_another_document_for_the_same_row(job, engine, name, asked, monkeypatch):
+    job.define(SOURCE, transform=[{"python": f"{__name__}:look_outside"}], page_size=40).run()
+    monkeypatch.setitem(OUTSIDE, 90, itertools.repeat("new"))
+    monkeypatch.setitem(OUTSIDE, 91, map(str, itertools.count()))
+    engine.put(name, "160", {"v": "replaced"})
+    total = job.run("reconcile").total
+
+    assert (total.written, total.unchanged, asked.got) == (3, 197, {"90", "91", "160"})
+    assert len(asked.searched) < 50
+    assert [items.in_index(engine, name)[id] for id in ("90", "160")] == ["new", "old"]
 
 
 @pytest.mark.slow
@@ -153,4 +219,13 @@ def test_a_ledger_that_takes_no_notes_fails_no_run(job, db, engine, name, caplog
     run = job.start("reconcile")
     engine.call("PUT", f"/{name}_rowferry_ledger/_settings", {"index.default_pipeline": "none_such"})
     assert run.finish().total.written == 1
+    assert "no row hashes can be cached" in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.engines("opensearch")
+def test_a_ledger_that_takes_no_notes_fails_no_rebuild(job, engine, name, caplog):
+    run = job.start("rebuild")
+    engine.call("PUT", f"/{name}_rowferry_ledger/_settings", {"index.default_pipeline": "none_such"})
+    assert run.finish().total.written == 200
     assert "no row hashes can be cached" in caplog.text

@@ -74,9 +74,7 @@ class RowHashCache:
         assert ctx.aliased
         store = ctx.aliased.row_hashes(generation)
         self._ctx = ctx
-        self._hasher = None
-        if not ctx.pipeline.has_python:
-            self._hasher = RowHasher(ctx.definition.digest, ctx.source.schema)
+        self._hasher = None if ctx.pipeline.has_python else RowHasher(ctx)
         self._reader = _EntryReader(ctx, generation, store, search) if search else None
         self._writer = _EntryWriter(store, plan.token, split, pending)
         # Of the page that is being built: each row's hash, and the fingerprints that were known.

@@ -11,6 +11,8 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_64, xxh3_64_intdigest
 
+from rowferry.core.context import JobContext
+from rowferry.job.sources import ChildSpec, SqlSourceSpec
 from rowferry.model.schema import Field, Kind
 from rowferry.sources.base import Page
 from rowferry.util.json_text import to_json
@@ -21,9 +23,15 @@ _pack = msgspec.msgpack.Encoder().encode
 class RowHasher:
     """Hashes each row with its id, the job's definition and Rowferry's code."""
 
-    def __init__(self, definition: str, schema: Field) -> None:
-        self._seed = xxh3_64_intdigest(_code_digest() + definition.encode())
-        self._with_json = [name for name, field in schema.fields.items() if _holds_json(field)]
+    def __init__(self, ctx: JobContext) -> None:
+        self._seed = xxh3_64_intdigest(_code_digest() + ctx.definition.digest.encode())
+        children = ctx.job.source.children if isinstance(ctx.job.source, SqlSourceSpec) else {}
+        # MessagePack confuses a decimal with its text, so the fields that may have both go as JSON too.
+        self._with_json = [
+            name
+            for name, field in ctx.source.schema.fields.items()
+            if _holds_json(field) or (name in children and _may_default_to_text(children[name]))
+        ]
 
     def of(self, ids: list[str], page: Page) -> dict[str, int]:
         """Return the hashes by id, or none if a value can't be packed, such as a number of over 64 bits."""
@@ -42,7 +50,6 @@ class RowHasher:
             records = page.columns.records() if page.columns else page.records
             parts = [records]
             if self._with_json:
-                # MessagePack confuses a decimal with its text, and only JSON has both in one field.
                 parts.append(map(to_json, map(itemgetter(*self._with_json), records)))
         if page.dependency_tags:
             parts.append(page.dependency_tags)
@@ -56,6 +63,11 @@ def of_documents(fingerprints: Mapping[str, int]) -> dict[str, int]:
 
 def _holds_json(field: Field) -> bool:
     return field.kind is Kind.JSON or field.open or any(map(_holds_json, field.fields.values()))
+
+
+def _may_default_to_text(child: ChildSpec) -> bool:
+    is_plain = isinstance(child.default, int | float | None)
+    return not is_plain or any(map(_may_default_to_text, child.children.values()))
 
 
 @cache
