@@ -22,11 +22,13 @@ from rowferry.job.model import Job
 CYCLE_SECONDS = 10.0
 LADDER = (0.6, 0.9, 1.35, 2.0, 3.0, 4.0)
 # A slope is 1 if an answer's time grows in proportion to the size, and 0 if it stays as it is.
-FULL_SLOPE, FREE_SLOPE = 0.75, 0.45
+FULL_SLOPE, FREE_SLOPE = 0.85, 0.6
+# A smaller size needs a steeper slope. All splits see the same one, so this draws their sizes together.
+FAIRNESS = 0.5
 # By so many standard errors a slope must differ from that of the other case.
-CONFIDENCE = 3.0
-# Each time that a step down is taken back, the next one needs so many times as many verdicts for it.
-CAUTION = 4
+CONFIDENCE = 2.0
+# Quicker answers show a short queue at most, so trying less than the usual size is not worth the risk.
+QUEUE_SECONDS = 1.25
 # What the splits of a run keep in flight together at least. It fills two cores.
 MIN_TOTAL_ON_SOLR = 2.6
 _MIN_PAIRS, _MAX_ANSWERS = 6, 60
@@ -40,10 +42,9 @@ class Window:
     def __init__(self, usual: float, ladder: Sequence[float] = ()) -> None:
         """It starts at `usual`, which is on the ladder. Without a ladder it stays there."""
         self._ladder = ladder or (usual, usual)
+        self._usual = usual
         self._step = self._ladder.index(usual)
         self._cycle: float | None = None
-        self._has_gone_down = False
-        self._full_verdicts, self._verdicts_needed = 0, 1
         # For each answer, the share of its time that lay in a second half, and the log of its time for a row.
         self._answers: deque[tuple[float, float]] = deque(maxlen=_MAX_ANSWERS)
         self._seconds: deque[float] = deque(maxlen=5)
@@ -54,7 +55,8 @@ class Window:
         # With `embed`, a page's time is mostly the model's.
         if usual not in LADDER or any(step.embed for step in job.transform):
             return cls(usual)
-        # Elasticsearch queues what its cores can't take. Solr works on all at once, which costs it more.
+        # Elasticsearch queues what its cores can't take. Solr takes all at once, each with a share of
+        # its buffer, and so writes smaller segments.
         share = MIN_TOTAL_ON_SOLR / min(max(1, splits), job.parallel_splits)
         least = min(share, usual) if job.target.type == "solr" else usual
         return cls(usual, [size for size in LADDER if size >= least])
@@ -94,16 +96,14 @@ class Window:
         if not (fitted := _fit(self._answers)):
             return
         slope, error = (each / math.log(larger / size) for each in fitted)
+        slope -= FAIRNESS * math.log(self._usual / size)
         if slope > FULL_SLOPE and slope - CONFIDENCE * error > 0:
-            self._full_verdicts += 1
-            if self._step and self._full_verdicts >= self._verdicts_needed:
-                self._step, self._has_gone_down, self._full_verdicts = self._step - 1, True, 0
+            if self._step and (size != self._usual or median(self._seconds) > QUEUE_SECONDS):
+                self._step -= 1
             self._answers.clear()
         elif slope < FREE_SLOPE and slope + CONFIDENCE * error < 1:
-            self._full_verdicts = 0
             if larger < self._ladder[-1]:
-                self._verdicts_needed *= CAUTION if self._has_gone_down else 1
-                self._step, self._has_gone_down = self._step + 1, False
+                self._step += 1
             self._answers.clear()
 
 
