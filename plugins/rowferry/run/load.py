@@ -25,6 +25,7 @@ from rowferry.run.loading.fingerprint_search import FingerprintSearch
 from rowferry.run.loading.page_loop import mend_pages, read
 from rowferry.run.loading.progress import Progress
 from rowferry.run.loading.row_hash_cache import RowHashCache
+from rowferry.run.loading.window import Window
 from rowferry.sources.base import GapError, Split, TablesChangedError
 from rowferry.state.records import Generation
 
@@ -128,7 +129,9 @@ def _load_pages(
 
     try:
         if isinstance(worker, Mender):
-            mend_pages(worker, pages, acknowledge)
+            mend_pages(
+                worker, pages, acknowledge, Window.of_split(ctx.job, plan.splits, worker.writer.concurrency)
+            )
         else:
             for built in pages:
                 acknowledge(built.cursor, MendResult(worker.audit(built), Pending()))
