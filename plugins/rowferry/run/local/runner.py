@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from rowferry.core.context import JobContext
 from rowferry.core.task_messages import Plan, Run, SplitResult
 from rowferry.errors import RowferryError
+from rowferry.job.model import Job
 from rowferry.job.params import RunParams
+from rowferry.model.scopes import Changes
 from rowferry.model.stats import Stats
 from rowferry.run.generations.abandoned import prune
 from rowferry.run.load import load
@@ -19,6 +21,8 @@ from rowferry.run.publish import publish
 from rowferry.run.verify import verify
 from rowferry.sources.base import Split
 from rowferry.state.records import Outcome
+
+_FEW_ROWS = 2000
 
 
 @dataclass
@@ -53,7 +57,7 @@ def _one_split_at_a_time(ctx: JobContext) -> None:
 def _run(ctx: JobContext, params: RunParams, run: Run, watcher: Watcher | None, steps: Steps) -> Outcome:
     planned, splits = plan(ctx, params, run)
     steps.plan = planned
-    load_all = load_side_by_side if min(len(splits), ctx.job.parallel_splits) > 1 else _load_in_turn
+    load_all = load_side_by_side if _repays_processes(ctx.job, planned, splits) else _load_in_turn
     try:
         steps.results = results = load_all(ctx, planned, splits, watcher)
         return publish(ctx, planned, verify(ctx, planned, results), run)
@@ -63,6 +67,16 @@ def _run(ctx: JobContext, params: RunParams, run: Run, watcher: Watcher | None, 
             with contextlib.suppress(RowferryError):
                 prune(ctx, run)
         raise
+
+
+def _repays_processes(job: Job, planned: Plan, splits: Sequence[Split]) -> bool:
+    """Tell whether to load side by side. Each process, and then this one, must describe the source anew."""
+    if min(len(splits), job.parallel_splits) < 2:
+        return False
+    # A sync has a split for the log and one for polling, however few their rows. A limit on the rate is
+    # shared out among them.
+    is_automatic = isinstance(planned.scope, Changes) and job.splits == "auto" and not job.max_rows_per_second
+    return not (is_automatic and all(0 < split.rows <= _FEW_ROWS for split in splits) and len(splits) == 2)
 
 
 def _load_in_turn(

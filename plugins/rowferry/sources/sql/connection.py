@@ -37,6 +37,7 @@ from rowferry.sources.sql.time_zones.offsets import is_utc
 from rowferry.sources.sql.time_zones.relations import in_zone, refuse_unconverted
 from rowferry.util.extras import import_extra
 from rowferry.util.session_pool import SessionPool
+from rowferry.util.sql_names import TableName
 
 if TYPE_CHECKING:
     from rowferry.sources.sql.changes.binlog.feed import BinlogFeed
@@ -94,7 +95,7 @@ class SourceConnection:
         self.connections = connections
         self._lookback = job.lookback
         self._watches = cache(self._find_watches)
-        self._is_preloaded = False
+        self._preloaded: set[Tree] = set()
 
     @cached_property
     def binlog_feed(self) -> "BinlogFeed | None":
@@ -103,7 +104,7 @@ class SourceConnection:
 
     def begin(self, schema: Field) -> ReadPlan:
         """Start a read plan: take the position and gather advice. It has no splits yet."""
-        self._preload()
+        self.preload(self.trees)
         # A row that a replica has yet to get will bear a time that has passed by then.
         time, lag = self.db.now(), self.db.replica_lag()
         watermark = time - timedelta(seconds=lag or 0)
@@ -114,6 +115,24 @@ class SourceConnection:
             read_plan.unseen = unseen_by_clocks(self._spec)
         read_plan.unseen = read_plan.unseen + [line for uses in self._time_uses for line in uses.unseen()]
         return read_plan
+
+    def preload(self, trees: Sequence[Tree]) -> None:
+        """Ask the catalog about the tables of these shards at once, before each is described."""
+        if not (new := [tree for tree in trees if tree not in self._preloaded]):
+            return
+        self._find_alike_tables(new)
+        # Before version 8, MySQL opens every table of the database for this, which only shards repay.
+        names = self._table_names(new) if self._spec.binlog else []
+        if len(names) > 1 and (len(new) > 1 or self.db.has_windows):
+            self._catalog.preload(names)
+        self._preloaded.update(new)
+
+    def recheck(self, trees: Sequence[Tree]) -> None:
+        """Describe the shards again, and raise TablesChangedError if the tables of one have changed."""
+        self.db.forget_tables()
+        self._find_alike_tables(trees)
+        for tree in trees:
+            tree.refuse_changed_tables()
 
     def verify(self, read_plan: ReadPlan, scope: AllKeys | KeyRange) -> None:
         """Run the checks that may read whole tables, and list the field names that come from the data."""
@@ -228,29 +247,24 @@ class SourceConnection:
         advice += [line for uses in self._time_uses for line in uses.advice()]
         return advice + (self.binlog_feed.advice() if self.binlog_feed else [])
 
-    def _preload(self) -> None:
-        """Ask the catalog about all shards at once, before each is described."""
-        if self._is_preloaded or self.kind != "mysql" or len(self.trees) == 1:
-            return
-        from rowferry.sources.sql.shards.alike_tables import ShardedMySql
+    def _find_alike_tables(self, trees: Sequence[Tree]) -> None:
+        if self.kind == "mysql" and len(trees) > 1:
+            from rowferry.sources.sql.shards.alike_tables import ShardedMySql
 
-        assert isinstance(self.db, ShardedMySql)
-        tables = dict.fromkeys(
-            str(spec.table) for tree in self.trees for spec in tree.spec.family() if spec.table
-        )
-        names = list(map(self.db.table_name, tables))
-        self.db.find_alike_tables(names)
-        if self._spec.binlog:
-            self._catalog.preload(names)
-        self._is_preloaded = True
+            assert isinstance(self.db, ShardedMySql)
+            self.db.find_alike_tables(self._table_names(trees))
+
+    def _table_names(self, trees: Sequence[Tree]) -> list[TableName]:
+        tables = (str(spec.table) for tree in trees for spec in tree.spec.family() if spec.table)
+        return list(map(self.db.table_name, dict.fromkeys(tables)))
 
     def _open_binlog_feed(self, trees: Sequence[Tree]) -> "BinlogFeed":
         from rowferry.sources.sql.changes.binlog.feed import BinlogFeed
 
-        if trees is self.trees:
-            self._preload()
+        self.preload(trees)
         watches = list(map(self._watches, trees))
         return BinlogFeed(self.connections, self.conn_id, watches, self.find_tagged)
 
     def _find_watches(self, tree: Tree) -> Watches:
+        self.preload([tree])
         return Watches(tree.root, self._catalog, tree.prefix, can_tag=self.find_tagged is not None)

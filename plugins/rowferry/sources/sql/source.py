@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import groupby
 from typing import Any, TypeVar
 
 from rowferry.job.include import Include
@@ -193,6 +194,8 @@ class SqlSource:
 
     def sample(self, size: int) -> dict[Key, float]:
         share = max(size // len(self._shards), _SMALLEST_SAMPLE)
+        for connection in self._connections:
+            connection.preload(connection.trees)
         return {
             shard.prefix + key: rows
             for shard in self._shards
@@ -276,9 +279,9 @@ class SqlSource:
             connection.find_tagged = partial(_find_for_the_caller, connection, find)
 
     def recheck(self) -> None:
-        for shard in self._shards:
-            if shard.was_read or shard is self._first:
-                shard.recheck()
+        read = [shard for shard in self._shards if shard.was_read or shard is self._first]
+        for connection, shards in groupby(read, lambda shard: shard.connection):
+            connection.recheck(list(shards))
 
     def borrow_from(self, pool: SessionPool) -> None:
         self._goes_on_without_servers = len(self._connections) > 1

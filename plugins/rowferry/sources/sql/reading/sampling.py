@@ -1,6 +1,7 @@
 """Picks keys so that each row is as likely as any other. The same rows give the same sample."""
 
 import math
+from dataclasses import replace
 from itertools import count, pairwise
 from random import Random
 
@@ -9,6 +10,7 @@ from rowferry.sources.sql.dialects.columns import Family
 from rowferry.sources.sql.reading.keyset import KeySet
 
 _GUESSES_PER_KEY = 10
+_LONG_SKIP = 1000
 _SHORT_CYCLES = 2 * 3 * 5 * 7
 
 
@@ -38,5 +40,7 @@ def _by_skipping(keys: KeySet, size: int) -> dict[Key, float]:
     rows = keys.count()
     # With a step of 10, a key such as (product, language) might always give the same language.
     step = next(n for n in count(max(1, rows // size)) if math.gcd(n, _SHORT_CYCLES) == 1)
+    # Skipping along an index takes a round trip for each key, which only a long skip repays.
+    keys = replace(keys, is_indexed=keys.is_indexed and step >= _LONG_SKIP)
     chosen = keys.page_bounds(step) if rows else []
     return {key: rows / len(chosen) for key in chosen}

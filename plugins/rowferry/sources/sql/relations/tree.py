@@ -53,8 +53,12 @@ class Tree:
 
     def recheck(self) -> None:
         """Describe the tables again, and raise TablesChangedError if they have changed."""
-        described = definition.read_signature(self.root)
         self._db.forget_tables()
+        self.refuse_changed_tables()
+
+    def refuse_changed_tables(self) -> None:
+        """Do the work of `recheck`, once the session has forgotten the tables."""
+        described = definition.read_signature(self.root)
         now = definition.read_signature(Root(self.context, self.spec))
         self._db.take_type_change()
         if changed := [spec_path for spec_path in described if described[spec_path] != now[spec_path]]:

@@ -9,6 +9,7 @@ from rowferry.sources.base import ReadPlan
 from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.reading import key_ranges
 from rowferry.sources.sql.reading.splits import range_splits
+from rowferry.sources.sql.shards.counting import counts
 from rowferry.sources.sql.shards.packing import Piece, packed, piece_count
 from rowferry.sources.sql.shards.positions import for_connection, joint_position
 from rowferry.sources.sql.shards.shard import Shard
@@ -75,7 +76,7 @@ def _range_pieces(
     shards: Sequence[Shard], scope: AllKeys | KeyRange, count: SplitCount, *, is_packed: bool
 ) -> list[Piece]:
     key_sets = [shard.keys(scope) for shard in shards]
-    rows = [keys.count() for keys in key_sets]
+    rows = counts(key_sets)
     if isinstance(scope, KeyRange) and not any(rows):
         key_ranges.refuse_reversed(shards[0].root, scope)
     cut = piece_count(sum(rows), count) if is_packed else count

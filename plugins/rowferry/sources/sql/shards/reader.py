@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from rowferry.model.keys import Key
@@ -62,7 +63,11 @@ class CrossShardReader:
     def _range_pages(
         self, scope: AllKeys | KeyRange, split: Split, cursor: Any, size: int
     ) -> Iterator[tuple[Shard, Page]]:
-        for index, number, bounds, own in remaining_pieces(split, cursor):
+        pieces = list(remaining_pieces(split, cursor))
+        shards = (self._shards[number] for _, number, _, _ in pieces)
+        for connection, its_shards in groupby(shards, lambda shard: shard.connection):
+            connection.preload(list(its_shards))
+        for index, number, bounds, own in pieces:
             shard = self._shards[number]
             for page in shard.read_range(scope, Split("", 0, bounds), own, size, in_columns=False):
                 page.cursor = [index, page.cursor]

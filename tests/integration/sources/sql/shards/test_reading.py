@@ -6,6 +6,8 @@ import pytest
 
 from rowferry.cli.statements import page_statements
 from rowferry.errors import PermanentError, RowferryError
+from rowferry.model.scopes import AllKeys
+from rowferry.sources.base import TablesChangedError
 from rowferry.sources.sql.dialects.mysql.session import MySql
 from tests.integration.sources.sql.shards.conftest import create, sharded
 from tests.support.database import Database
@@ -165,11 +167,38 @@ def test_a_task_opens_one_connection_and_describes_only_what_it_reads(db, ferry,
     )
     monkeypatch.setattr(MySql, "_open", lambda self: opened.append(1) or connect(self))
     run.load(2)
-    assert (described, len(opened)) == ({"o_0", "l_0", "o_4", "l_4", "o_5", "l_5"}, 1)
+    assert (described, len(opened)) == ({"o_0", "l_0", "o_4", "l_4"}, 1)
     run.load(0, 1, 3)
     described.clear()
     run.verify().publish()
     assert described == {"o_0", "l_0"}
+
+
+@opensearch
+def test_each_further_shard_costs_only_the_statements_that_read_it(db, ferry, monkeypatch):
+    create(db, range(12))
+    sent, send = [], MySql._send
+    monkeypatch.setattr(MySql, "_send", lambda self, *query: sent.append(1) or send(self, *query))
+
+    def statements(last):
+        sent.clear()
+        assert ferry.define(sharded(last)).run(mode="rebuild").total.written == 3 * (last + 1)
+        return len(sent)
+
+    # Its keys are listed twice, and its page takes a snapshot, two queries and their size.
+    assert statements(11) - statements(1) <= 10 * 7
+
+
+@opensearch
+def test_a_shard_that_changes_its_type_under_a_split_is_noticed(db, ferry):
+    create(db, range(3))
+    with ferry.define(sharded()).open() as ctx:
+        (split,) = ctx.source.read_plan(AllKeys(), lambda _: 1).splits
+        assert sum(page.size for page in ctx.source.pages(AllKeys(), split, None, 100)) == split.rows == 9
+        ctx.source.recheck()
+        db.run("ALTER TABLE l_2 MODIFY id DECIMAL(5,1)")
+        with pytest.raises(TablesChangedError, match=r"source\.children\.lines"):
+            ctx.source.recheck()
 
 
 @opensearch

@@ -28,6 +28,7 @@ from rowferry.sources.sql.dialects.base import (
     Row,
 )
 from rowferry.sources.sql.dialects.columns import TIMES, Column, Family
+from rowferry.sources.sql.dialects.mysql.descriptions import Descriptions
 from rowferry.sources.sql.dialects.mysql.surrogates import SurrogateText, bindable, with_stand_ins
 from rowferry.sources.sql.dialects.mysql.types import ResultColumn, converted, to_column
 from rowferry.sources.sql.dialects.mysql.warnings import refuse_changed_values
@@ -172,16 +173,11 @@ class MySql(PooledSession):
     def describe(
         self, origin: Origin, expressions: Sequence[tuple[str, str]], zone: ZoneInfo
     ) -> list[Column]:
-        listed = ", ".join(f"{expression} AS c{at}" for at, (_, expression) in enumerate(expressions))
-        no_rows = f"SELECT {listed} FROM {origin.sql} LIMIT 0"
-        result = self._run(sql(no_rows))
-        # The outer join makes one row of NULLs, which still have their columns' collations.
-        asked = ", ".join(f"COLLATION(c{at})" for at in range(len(expressions)))
-        collations = self.rows(sql(f"SELECT {asked} FROM (SELECT 1) a LEFT JOIN ({no_rows}) b ON TRUE"))[0]
         declared = {f"{origin.alias}.{self.quote(name)}": type for name, type in origin.declared.items()}
         columns = []
-        for (name, expression), (_, type, _, length, _, scale, _), flags, collation in zip(
-            expressions, result.description, result.flags, collations, strict=True
+        found = self._descriptions.of(origin, [expression for _, expression in expressions], list(declared))
+        for (name, expression), (type, length, scale, flags, collation) in zip(
+            expressions, found, strict=True
         ):
             declaration = declared.get(expression, "")
             is_known = declaration == "point" or (declaration and origin.is_table)
@@ -193,6 +189,14 @@ class MySql(PooledSession):
             )
             columns.append(to_column(name, expression, about, zone))
         return columns
+
+    def forget_tables(self) -> None:
+        super().forget_tables()
+        vars(self).pop("_descriptions", None)
+
+    @cached_property
+    def _descriptions(self) -> Descriptions:
+        return Descriptions(self._run, self.quote(self._to.schema or ""))
 
     def _is_projected(self, srid: int) -> bool:
         return srid in self._projected_srids
