@@ -1,11 +1,22 @@
 """The `rowferry` command."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
 
+from rowferry.run.local.gc_tuning import seldom_collecting
+
 
 def main() -> None:
+    # Collecting the garbage of a process that is about to end takes a tenth of a short command's time.
+    atexit.register(gc.freeze)
+    with seldom_collecting():
+        _run()
+
+
+def _run() -> None:
     from rowferry.cli.app import app
 
     # JSON is UTF-8, whatever the locale of a cron job.
