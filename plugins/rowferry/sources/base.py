@@ -213,7 +213,10 @@ class Tracing(Protocol):
 
 @runtime_checkable
 class Sampled(Protocol):
-    """A source that can pick keys from all over its range, without sending the others."""
+    """A source that `diff` can read: whole, or keys from all over its range without sending the others."""
+
+    def every_page(self, page_size: int) -> Iterator[Page]:
+        """Read all rows in the order of their keys, without a plan."""
 
     def sample(self, size: int) -> dict[Key, float]:
         """Return about `size` keys, each with the number of rows that it stands for."""

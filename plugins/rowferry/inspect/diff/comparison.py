@@ -36,10 +36,7 @@ class Comparison:
         """Compare rows, given by id with how many each stands for. Return the ids that are accounted for."""
         counted: list[str] = []
         for built in build_ids(self._ctx, list(weights)):
-            batch = replace(built.batch.only(weights), absent=[])
-            self._add_batch(batch, weights)
-            counted += batch.visited
-        self._report.rows.compared += len(weights)
+            counted += self.add_batch(built.batch.only(weights), weights)
         return counted
 
     def add_documents(self, ids: Sequence[str], weight: float) -> None:
@@ -49,7 +46,9 @@ class Comparison:
         for id in self._diffs(Batch([], [], absent=[id for id in ids if id not in kept])):
             self._report.removed.add(Example(id), weight)
 
-    def _add_batch(self, batch: Batch, weights: Mapping[str, float]) -> None:
+    def add_batch(self, batch: Batch, weights: Mapping[str, float]) -> list[str]:
+        """Do the work of `add_rows` for rows that are built."""
+        batch = replace(batch, absent=[])
         report, diffs = self._report, self._diffs(batch)
         differing = {id for id in batch.visited if id not in diffs or diffs[id].fields}
         differing |= {id for id, _ in batch.rejects}
@@ -67,6 +66,7 @@ class Comparison:
                 self._add_fields(id, diffs[id].fields, weights[id])
             else:
                 report.added.add(Example(id), weights[id])
+        return list(batch.visited)
 
     def _diffs(self, batch: Batch) -> dict[str, Diff]:
         if not (self._generation and batch.visited):

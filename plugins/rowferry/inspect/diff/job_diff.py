@@ -2,7 +2,7 @@
 
 from rowferry.core.code_versions import why_code_is_new
 from rowferry.core.context import JobContext
-from rowferry.core.documents import every_id
+from rowferry.core.documents import build, every_id
 from rowferry.errors import PermanentError, with_retries
 from rowferry.inspect.diff.comparison import Comparison
 from rowferry.inspect.diff.report import Report, Side
@@ -46,10 +46,10 @@ def diff(ctx: JobContext, *, compares_all: bool) -> Report:
     sample = {} if compares_all else source.sample(SAMPLE_SIZE)
     rows = round(sum(sample.values()))
     if compares_all or max(rows, documents) <= SMALL_JOB:
-        _compare_all(ctx, index, comparison, report)
+        _compare_all(ctx, source, index, comparison, report)
     else:
-        report.is_sample, report.rows.total = True, rows
         weights = {ctx.ids.encode(key): weight for key, weight in sample.items()}
+        report.is_sample, report.rows = True, Side(len(weights), rows)
         for ids in IdSet([weights]).chunks(_IDS_AT_ONCE):
             comparison.add_rows({id: weights[id] for id in ids})
         if report.generation and (ids := index.sample_ids(report.generation, SAMPLE_SIZE)):
@@ -97,9 +97,17 @@ def _add_next_run(ctx: JobContext, live: Generation | None, report: Report) -> N
         report.next_mode_reason = str(refusal)
 
 
-def _compare_all(ctx: JobContext, index: Searchable, comparison: Comparison, report: Report) -> None:
-    counted = IdSet(comparison.add_rows(dict.fromkeys(ids, 1)) for ids in every_id(ctx).chunks(_IDS_AT_ONCE))
-    report.rows.total = report.rows.compared
+def _compare_all(
+    ctx: JobContext, source: Sampled, index: Searchable, comparison: Comparison, report: Report
+) -> None:
+    rows, paged, counted = every_id(ctx), IdSet(), IdSet()
+    # Both servers find neighbouring rows sooner than scattered ones. But no page shows a repeated id.
+    for built in () if any(True for _ in rows.repeated()) else build(ctx, source.every_page(_IDS_AT_ONCE)):
+        paged.add(ids := built.batch.visited)
+        counted.add(comparison.add_batch(built.batch, dict.fromkeys(ids, 1)))
+    rest = rows - paged
+    counted.update(comparison.add_rows(dict.fromkeys(ids, 1)) for ids in rest.chunks(_IDS_AT_ONCE))
+    report.rows.total = report.rows.compared = len(paged) + len(rest)
     if generation := report.generation:
         held = with_retries(lambda: IdSet(index.own_ids(generation)))
         report.documents.compared = report.documents.total = len(held)

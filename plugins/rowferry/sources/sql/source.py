@@ -143,6 +143,9 @@ class SqlSource:
         for shard in self._shards:
             yield from shard.first_pages(first_size, page_size)
 
+    def every_page(self, page_size: int) -> Iterator[Page]:
+        return self._reader.every_page(page_size)
+
     def fetch(self, keys: Sequence[Key]) -> Iterator[Page]:
         self._describe_first()
         return self._reader.fetch(keys)

@@ -46,6 +46,10 @@ class CrossShardReader:
         batches = merge_batches(self._changed_keys(scope, split, cursor, size), size)
         return pages_of_batches(batches, cursor, partial(self.fetch, size=size))
 
+    def every_page(self, size: int) -> Iterator[Page]:
+        whole = Split("", 0, [[number, [None, None]] for number in range(len(self._shards))])
+        return self.read_range(AllKeys(), whole, None, size, in_columns=False)
+
     def fetch(self, keys: Sequence[Key], size: int = LOOKUP_PAGE_SIZE) -> Iterator[Page]:
         return self._merged(self.finder.pages(keys, size), size)
 

@@ -72,6 +72,9 @@ class Shard(Tree):
         pager = self._pager(size, in_columns)
         return self.type_checked(self._changed_pages(scope, split.bounds, cursor, pager))
 
+    def every_page(self, size: int) -> Iterator[Page]:
+        return self.read_range(AllKeys(), Split("", 0, [None, None]), None, size, in_columns=False)
+
     def first_pages(self, first_size: int, size: int) -> Iterator[Page]:
         return self.type_checked(self.connection.pager(self, size).from_the_start(first_size))
 
