@@ -59,7 +59,7 @@ def test_a_task_describes_only_the_shards_that_its_stretch_touched(db, ferry, va
             MySql, "_read_catalog", lambda self, name: described.add(name.name[-1]) or read(self, name)
         )
         assert run.finish().total.written == 2
-    assert (described, values()["302"]) == ({"0", "2", "3"}, 1)
+    assert (described, values()["302"]) == ({"0", "2"}, 1)
 
 
 @slow
