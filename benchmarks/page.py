@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
-from benchmarks import table
+from benchmarks import gentle, table
 from benchmarks.following import table as following
 from benchmarks.results import BenchmarkError
 from benchmarks.shapes import table as shapes
@@ -16,6 +16,7 @@ SECTIONS: dict[str, Callable[[Saved], str]] = {
     "reconciles": partial(table.pairs, "A reconcile of", table.RECONCILES),
     "profiles": table.profiles,
     "changes": partial(table.times, table.CHANGES),
+    "gentle": gentle.table,
     "costs": partial(table.times, table.COSTS),
     "shapes": shapes.times,
     "following": following.delays,

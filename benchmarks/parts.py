@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from benchmarks import changes, data, embedding, planning, reconciles, startup
+from benchmarks import changes, data, embedding, gentle, planning, reconciles, startup
 from benchmarks.baselines import debezium, dih, pgsync
 from benchmarks.baselines.ceiling import Ceiling
 from benchmarks.bench import Bench, Part
@@ -151,6 +151,7 @@ PARTS: dict[str, Part] = {
     **{f"rollback.{engine}": partial(changes.roll_back_without_the_log, engine) for engine in ENGINES},
     **{f"shapes.{name}": partial(shapes.measure, name) for name in SHAPES},
     "replicas": replicas,
+    "gentle": gentle.measure,
     "planning": split_planning,
     "startup": start_up,
     "scale": scale,
