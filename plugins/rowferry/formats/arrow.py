@@ -1,10 +1,11 @@
 """Converts schemas and records into Arrow's schemas and tables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -34,6 +35,8 @@ _SCALARS: dict[Kind, tuple[pa.DataType, set[type]]] = {
     Kind.BINARY: (pa.binary(), {bytes}),
     Kind.POINT: (pa.struct({"lat": pa.float64(), "lon": pa.float64()}), {dict}),
 }
+_Fit = Callable[[Any], Any]
+_AS_NUMBER: dict[Kind, _Fit] = {Kind.LONG: int, Kind.UNSIGNED: int, Kind.DOUBLE: float, Kind.DECIMAL: Decimal}
 
 
 class InvalidValueError(PermanentError):
@@ -129,7 +132,7 @@ def _are_plain(field: Field, values: list[Any]) -> bool:
 def _column(name: str, field: Field, values: list[Any]) -> pa.Array:
     type = _arrow_field(name, field).type
     try:
-        return pa.array(values if _are_plain(field, values) else [_fitted(field, v) for v in values], type)
+        return pa.array(values if _are_plain(field, values) else _fitted_list(_fitter(field), values), type)
     except _ARROW_ERRORS as error:
         raise InvalidValueError(
             f"'{name}' has a value that is no {type} ({str(error)[:120]}). "
@@ -147,26 +150,37 @@ def _free_column(name: str, listed: Field | None, records: Sequence[Record]) -> 
     return _column(name, field_of(values), values)
 
 
-def _fitted(field: Field, value: Any) -> Any:
-    """Convert a value for Arrow, or raise. Arrow would cut 1.5 to 1, and drop a struct's unknown names."""
-    if value is None:
-        return None
+def _fitter(field: Field) -> _Fit:
+    """Return the function that converts a value other than NULL for Arrow, or raises.
+
+    Arrow would cut 1.5 to 1, and drop a struct's unknown names.
+    """
     if _is_json(field):
-        return to_plain_json(value).decode()
+        return lambda value: to_plain_json(value).decode()
     if field.many:
-        one = replace(field, many=False)
-        return [_fitted(one, item) for item in (value if isinstance(value, list) else [value])]
+        return partial(_fitted_list, _fitter(replace(field, many=False)))
     if field.kind in TEXT_KINDS:
-        return to_text(value)
+        return to_text
     if field.kind is Kind.OBJECT:
-        if isinstance(value, dict) and value.keys() <= field.fields.keys():
-            return {name: _fitted(field.fields[name], item) for name, item in value.items()}
-    elif type(value) in _SCALARS[field.kind][1]:
+        return partial(_fitted_object, {name: _fitter(child) for name, child in field.fields.items()})
+    return partial(_fitted_scalar, _SCALARS[field.kind][1], _AS_NUMBER.get(field.kind))
+
+
+def _fitted_list(fit: _Fit, value: Any) -> list[Any]:
+    return [None if item is None else fit(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _fitted_object(fitters: dict[str, _Fit], value: Any) -> Record:
+    if not (isinstance(value, dict) and value.keys() <= fitters.keys()):
+        raise ValueError(repr(value))
+    return {name: None if item is None else fitters[name](item) for name, item in value.items()}
+
+
+def _fitted_scalar(ready: set[type], as_number: _Fit | None, value: Any) -> Any:
+    if type(value) in ready:
         return value
-    elif isinstance(value, float | Decimal):
-        as_number = {Kind.LONG: int, Kind.UNSIGNED: int, Kind.DOUBLE: float, Kind.DECIMAL: Decimal}
-        if convert := as_number.get(field.kind):
-            exact = Decimal(str(value))
-            if Decimal(str(number := convert(exact))) == exact:
-                return number
+    if as_number and isinstance(value, float | Decimal):
+        exact = Decimal(str(value))
+        if Decimal(str(number := as_number(exact))) == exact:
+            return number
     raise ValueError(repr(value))

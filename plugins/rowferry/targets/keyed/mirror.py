@@ -83,7 +83,7 @@ class Mirror(Export):
         seed = xxh3_64_intdigest(self._identity().definition.encode())
         vectors = [name for name, field in schema.fields.items() if field.embedding]
         return {
-            id: _hashed(document | {name: _digest(document.get(name)) for name in vectors}, seed)
+            id: _hashed(_with_digests(document, vectors) if vectors else document, seed)
             for id, document in zip(batch.ids, batch.documents, strict=True)
         }
 
@@ -162,6 +162,10 @@ def _without_dependency_tags(document: Record) -> Record:
         if DEPENDENCY_TAGS in document
         else document
     )
+
+
+def _with_digests(document: Record, vectors: Sequence[str]) -> Record:
+    return document | {name: _digest(document.get(name)) for name in vectors}
 
 
 def _digest(value: Any) -> Any:

@@ -1,10 +1,10 @@
 """The table `rowferry_keys`: a row for each key that a job has delivered, and one per dependency tag."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-from sqlalchemy import Column, ColumnElement, Connection, String, UniqueConstraint, delete, func, select
+from sqlalchemy import Column, Connection, String, UniqueConstraint, delete, func, select
 from xxhash import xxh3_64_hexdigest, xxh3_128_hexdigest
 
 from rowferry.targets.keyed.sink import KEY_RECORD, SAMPLE_SIZE, Entry
@@ -42,15 +42,15 @@ class Entries:
 
     def of_ids(self, connection: Connection, ids: Sequence[str], *, locks: bool = False) -> list[Entry]:
         """Return this job's entries. After a race, an id may have two."""
-        return self._select(connection, self._ours, self._c.id, list(map(_stored_id, ids)), locks=locks)
+        return self._select(connection, "id", list(map(_stored_id, ids)), locks=locks)
 
     def at(self, connection: Connection, anchors: Sequence[str]) -> list[Entry]:
         """Return any job's entries for the rows with these anchors."""
-        return self._select(connection, self._anyones, self._c.address, list(map(_short, anchors)))
+        return self._select(connection, "address", list(map(_short, anchors)))
 
     def own_ids_at(self, connection: Connection, stored_anchors: Sequence[str]) -> list[str]:
         """Return this job's ids for anchors as `anchors` lists them."""
-        entries = self._select(connection, self._anyones, self._c.address, stored_anchors)
+        entries = self._select(connection, "address", stored_anchors)
         return [entry.id for entry in entries if entry.job == self._job]
 
     def put(self, connection: Connection, entries: Sequence[Entry], before: Sequence[Entry]) -> None:
@@ -101,7 +101,7 @@ class Entries:
                 hashed.add(text for text in texts if text.startswith(_HASHED))
                 ids.add(msgspec.json.decode(f"[{','.join(t for t in texts if not t.startswith(_HASHED))}]"))
         for texts in hashed.chunks():
-            ids.add(entry.id for entry in self._select(connection, self._ours, c.id, texts))
+            ids.add(entry.id for entry in self._select(connection, "id", texts))
         return ids
 
     def anchors(self, connection: Connection) -> IdSet:
@@ -111,16 +111,20 @@ class Entries:
     def _select(
         self,
         connection: Connection,
-        whose: Sequence[ColumnElement[bool]],
-        by: Column[str],
+        by: Literal["id", "address"],
         texts: Sequence[str],
         *,
         locks: bool = False,
     ) -> list[Entry]:
+        """Return this job's entries by their ids, or any job's by their addresses."""
+        table = self._server.engine.dialect.identifier_preparer.format_table(self.own_table.table)
+        whose, name = ("owner", self._owner) if by == "id" else ("target", self._target)
         found: list[Entry] = []
         for some in _chunks(texts):
-            query = select(self._c.entry).where(*whose, by.in_(some))
-            found += map(_decode, connection.execute(query.with_for_update() if locks else query).scalars())
+            among, values = self._server.among(by, some)
+            query = f"SELECT entry FROM {table} WHERE {whose} = %s AND mark = '' AND {among}"
+            rows = connection.exec_driver_sql(query + " FOR UPDATE" * locks, (name, *values)).all()
+            found += [_decode(text) for (text,) in rows]
         return found
 
 

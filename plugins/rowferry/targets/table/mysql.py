@@ -1,11 +1,13 @@
 """Writing to MySQL: multi-row inserts, in a session that refuses what it would have to change."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from datetime import date, datetime
+from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import MySQLdb
-from sqlalchemy import ColumnElement, Connection, String, and_, cast, func, literal_column
+from sqlalchemy import ColumnElement, Connection, String, and_, cast, column, func, literal_column, table
 from sqlalchemy.dialects import mysql
 from sqlalchemy.dialects.mysql.mysqldb import MySQLDialect_mysqldb
 
@@ -29,6 +31,7 @@ _SESSION = """SET time_zone = '+00:00', sql_notes = ON,
 _COLLATIONS = """SELECT COLUMN_NAME, COLLATION_NAME FROM information_schema.COLUMNS
     WHERE TABLE_SCHEMA = COALESCE(%s, DATABASE()) AND TABLE_NAME = %s"""
 _STATEMENT_BYTES = 250_000
+_NEW_ROW = "rowferry_new"
 _CUT = 1265
 # NULL, duplicate, range, length, type, encoding, foreign key, CHECK, JSON, partition, or a trigger's SIGNAL.
 _REFUSALS = {
@@ -42,6 +45,13 @@ _CURES = dict.fromkeys((1044, 1142, 1143), GRANT)
 _OTHER_ROW, _OTHER_VALUES = "18446744073709551615", "9223372036854775807"
 # The same number as _OTHER_ROW, spelt differently, so that the error's text tells the two apart.
 _OTHER_SPELLING = "~(0)"
+# What the driver would write for these, in a third of its time. Times come without a zone.
+_LITERALS: dict[type, Callable[[Any], bytes]] = {
+    NoneType: lambda _: b"NULL",
+    int: b"%d".__mod__,
+    Decimal: lambda number: f"{number:f}".encode(),
+    **dict.fromkeys((date, datetime), lambda moment: f"'{moment!s}'".encode()),
+}
 _DIALECT = MySQLDialect_mysqldb(paramstyle="qmark")
 
 
@@ -54,11 +64,10 @@ class MySql(Server):
         self, connection: Connection, to: Destination, columns: Sequence[str], rows: Sequence[Row]
     ) -> None:
         driver: Any = connection.connection.driver_connection
-        statement = str(_statement(to, columns).compile(dialect=_DIALECT)).encode()
-        head, _, tail = statement.partition(b"(" + b", ".join([b"?"] * len(columns)) + b")")
+        head, tail = self._compiled(to, columns, self._around_values)
         # The driver's executemany does the same, but escapes more slowly.
-        listed = map(partial(_as_literals, driver.string_literal, driver.literal), rows)
-        room = self._largest_packet - len(statement) - 16
+        listed = _as_literals(driver, rows)
+        room = self._largest_packet - len(head) - len(tail) - 16
         chunks = _chunks(listed, min(room, _STATEMENT_BYTES))
         some = next(chunks)
         while some:
@@ -71,7 +80,7 @@ class MySql(Server):
             finally:
                 driver.read_query_result()
             # Even a strict session only warns that it cut trailing spaces.
-            for _, code, text in driver.show_warnings():
+            for _, code, text in driver.show_warnings() if driver.warning_count() else ():
                 if int(code) == _CUT:
                     raise RefusedError(text)
 
@@ -87,6 +96,15 @@ class MySql(Server):
             if isinstance(about["type"], String):
                 about["type"].collation = collations.get(about["name"])
         return found
+
+    def _around_values(self, to: Destination, columns: Sequence[str]) -> tuple[bytes, bytes]:
+        """Return the upsert's text before its rows, and after them."""
+        # Newer servers warn of each VALUES(), and fetching the warnings doubles the round trips.
+        dialect: Any = self.engine.dialect
+        has_alias = not dialect.is_mariadb and dialect.server_version_info >= (8, 0, 20)
+        statement = str(_statement(to, columns, has_alias=has_alias).compile(dialect=_DIALECT))
+        head, _, tail = statement.partition(f"({', '.join('?' * len(columns))})")
+        return head.encode(), (f" AS {_NEW_ROW}" * has_alias + tail).encode()
 
     def _open(self) -> Any:
         connection = self._connections.open(
@@ -118,11 +136,11 @@ class MySql(Server):
         return explain(error, self._conn_id, _CURES, "Check the table.")
 
 
-def _statement(to: Destination, columns: Sequence[str]) -> mysql.Insert:
+def _statement(to: Destination, columns: Sequence[str], *, has_alias: bool) -> mysql.Insert:
     """Build the upsert. Its first assignment checks the key, since MySQL updates on any unique index."""
-    table = to.table(columns)
-    insert = mysql.insert(table)
-    old, new = table.c, insert.inserted
+    target = to.table(columns)
+    insert = mysql.insert(target)
+    old, new = target.c, table(_NEW_ROW, *map(column, columns)).c if has_alias else insert.inserted
     same_key = and_(*(old[name].is_not_distinct_from(new[name]) for name in to.key))
     check = _overflows_unless(same_key, _OTHER_ROW)
     if spelt := [(name, to.spellings[name]) for name in to.key if name in to.spellings]:
@@ -141,10 +159,10 @@ def _spelt(text: ColumnElement[Any], spelling: Spelling) -> ColumnElement[Any]:
     return cast(func.lower(unicode) if spelling is Spelling.LETTERS else unicode, mysql.BINARY)
 
 
-def _as_literals(quote: Callable[[bytes], bytes], literal: Callable[[Any], bytes], row: Row) -> bytes:
-    return b",".join(
-        [quote(v.encode()) if type(v) is str else b"%d" % v if type(v) is int else literal(v) for v in row]
-    )
+def _as_literals(driver: Any, rows: Iterable[Row]) -> Iterator[bytes]:
+    quote, other, literal_of = driver.string_literal, driver.literal, _LITERALS.get
+    for row in rows:
+        yield b",".join([quote(v.encode()) if type(v) is str else literal_of(type(v), other)(v) for v in row])
 
 
 def _chunks(rows: Iterable[bytes], most: int) -> Iterator[list[bytes]]:

@@ -26,6 +26,8 @@ from rowferry.targets.table.server import (
 from rowferry.targets.table.spelling import Spelling
 
 _STAGE = "rowferry_batch"
+# By default the server reads the whole of a table of 100,000 rows to find 1,000 keys, for each page anew.
+_BY_INDEX = "SET LOCAL random_page_cost = 0.1"
 # By SQLSTATE or its class: one key twice, a value, a constraint, too large for an index, a trigger's RAISE.
 _REFUSALS = ("21000", "22", "23", "54000", "54001", "P0001")
 # A duplicate, a row that an exclusion constraint keeps out, and a parent row that is not there yet.
@@ -51,23 +53,30 @@ class Postgres(Server):
         self, connection: Connection, to: Destination, columns: Sequence[str], rows: Sequence[Row]
     ) -> None:
         driver: Any = connection.connection.driver_connection
-        shape = select(to.table(columns)).compile(dialect=_DIALECT)
+        stage, insert = self._compiled(to, columns, _statements)
         with driver.cursor() as cursor:
-            cursor.execute(f"CREATE TEMPORARY TABLE {_STAGE} ON COMMIT DROP AS {shape} WITH NO DATA")
+            cursor.execute(stage)
             with cursor.copy(f"COPY {_STAGE} FROM STDIN") as copy:
                 for row in rows:
                     copy.write_row(row)
             if to.spellings.keys() & set(to.key):
                 _refuse_if(partial(self._is_respelt, to), ConflictError(RESPELT), cursor, to, columns)
-            cursor.execute(str(_statement(to, columns).compile(dialect=_DIALECT)))
-            if not to.updates and cursor.rowcount < len(rows):
+            # The transaction may stage other rows.
+            drop = f"DROP TABLE {_STAGE}"
+            if to.updates:
+                cursor.execute(f"{insert}; {drop}")
+                return
+            if cursor.execute(insert).rowcount < len(rows):
                 differs = RefusedError(DIFFERS)
                 _refuse_if(lambda old, new: _as_text(old) != _as_text(new), differs, cursor, to, columns)
-            # The transaction may stage other rows.
-            cursor.execute(f"DROP TABLE {_STAGE}")
+            cursor.execute(drop)
 
     def digest(self, columns: str) -> str:
         return f"left(encode(sha256(convert_to(CAST(ROW({columns}) AS text), 'UTF8')), 'hex'), 16)"
+
+    def among(self, column: str, values: Sequence[int] | Sequence[str]) -> tuple[str, Row]:
+        # One array, since the driver takes longer over a parameter than the server over its row.
+        return f"{column} = ANY(%s)", (list(values),)
 
     def reflect(self, connection: Connection, name: str) -> Definition:
         found = super().reflect(connection, name)
@@ -90,7 +99,7 @@ class Postgres(Server):
 
     def run(self, work: Callable[[Connection], T], patience: float | None = None) -> T:
         def with_settings(connection: Connection) -> T:
-            connection.exec_driver_sql(postgres.settings(STATEMENT_SECONDS))
+            connection.exec_driver_sql(f"{postgres.settings(STATEMENT_SECONDS)}; {_BY_INDEX}")
             return work(connection)
 
         return super().run(with_settings, patience)
@@ -123,7 +132,16 @@ def _refuse_if(
         raise refusal
 
 
-def _statement(to: Destination, columns: Sequence[str]) -> postgresql.Insert:
+def _statements(to: Destination, columns: Sequence[str]) -> tuple[str, str]:
+    """Return the SQL that creates the temporary table, and the SQL that inserts its rows."""
+    shape = select(to.table(columns)).compile(dialect=_DIALECT)
+    return (
+        f"CREATE TEMPORARY TABLE {_STAGE} ON COMMIT DROP AS {shape} WITH NO DATA",
+        str(_insert(to, columns).compile(dialect=_DIALECT)),
+    )
+
+
+def _insert(to: Destination, columns: Sequence[str]) -> postgresql.Insert:
     target = to.table(columns)
     insert = postgresql.insert(target).from_select(columns, select(table(_STAGE, *map(column, columns))))
     if not to.updates:

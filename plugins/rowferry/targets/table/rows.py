@@ -16,6 +16,7 @@ from rowferry.util.json_text import to_json
 
 KEYS_AT_ONCE = 1000
 STREAMED_ROWS = 10_000
+_SIMPLE_TYPES = (types.Integer, types.String, types.Uuid)
 
 
 class Stored(NamedTuple):
@@ -29,10 +30,12 @@ class Rows:
     def __init__(
         self, server: Server, table: Definition, key: Sequence[str], filled: Sequence[str] = ()
     ) -> None:
+        self._server = server
         self.definition = table
         # Sorted, so that all jobs give a row the same address.
         self.key = sorted(key)
         self._types = list(map(self.type_of, self.key))
+        self._is_simple = len(self.key) == 1 and isinstance(self._types[0], _SIMPLE_TYPES)
         self._prefix = xxh32_hexdigest(to_json(self.key))[:4]
         self.quote = server.engine.dialect.identifier_preparer.quote_identifier
         self.table = ".".join(map(self.quote, filter(None, (table.schema, table.name))))
@@ -51,7 +54,10 @@ class Rows:
         return type
 
     def address(self, values: Sequence[Any]) -> str:
-        """Return the same text for a key as it is sent, and as the driver gives it back."""
+        """Return the same text for a key as it is sent, and as the driver gives it back.
+
+        Values after the key's are ignored.
+        """
         return self._prefix + to_json(list(map(plain, values, self._types))).decode()
 
     def values(self, address: str) -> Row | None:
@@ -75,7 +81,7 @@ class Rows:
 
         for some, condition, values in self.conditions(addresses):
             query = f"{select} WHERE {condition}{' FOR UPDATE' * locks}"
-            rows = {self.address(row[:size]): row for row in connection.exec_driver_sql(query, values)}
+            rows = {self.address(row): row for row in connection.exec_driver_sql(query, values).all()}
             found |= {address: stored(address, rows.pop(address)) for address in some if address in rows}
             # The driver gives some types back in another form, and a collation finds other spellings.
             for address in [address for address in some if address not in found] if rows else ():
@@ -129,8 +135,10 @@ class Rows:
             keys = {
                 address: key for address in addresses[at : at + KEYS_AT_ONCE] if (key := self.values(address))
             }
-            if keys:
-                values = tuple(value for key in keys.values() for value in key)
+            values = tuple(value for key in keys.values() for value in key)
+            if self._is_simple and set(map(type, values)) in ({int}, {str}):
+                yield list(keys), *self._server.among(self.key_list, values)
+            elif keys:
                 yield list(keys), f"({self.key_list}) IN ({', '.join([one] * len(keys))})", values
 
     def _is_spelt_alike(self, wanted: Row, row: Sequence[Any]) -> bool:

@@ -18,6 +18,8 @@ T = TypeVar("T")
 Row = tuple[Any, ...]
 
 STATEMENT_SECONDS = 300
+# Documents may have any mix of fields, and each mix has its own statement.
+_MAX_STATEMENTS = 100
 GRANT = "Grant SELECT, INSERT, UPDATE and DELETE on the table, on rowferry_state and on rowferry_keys."
 DIFFERS = "the table has a row with this key and other values. `write: upsert` would update it"
 RESPELT = (
@@ -54,6 +56,7 @@ class Server(ABC):
     def __init__(self, connections: Connections, conn_id: str) -> None:
         self._connections = connections
         self._conn_id = conn_id
+        self._statements: dict[tuple[str, ...], Any] = {}
 
     @abstractmethod
     def put(
@@ -74,6 +77,10 @@ class Server(ABC):
 
     @abstractmethod
     def _explain(self, error: Any) -> RowferryError: ...
+
+    def among(self, column: str, values: Sequence[int] | Sequence[str]) -> tuple[str, Row]:
+        """Return the SQL that finds any of these numbers or texts in a column, and its parameters."""
+        return f"{column} IN ({', '.join(['%s'] * len(values))})", tuple(values)
 
     def reflect(self, connection: Connection, name: str) -> Definition:
         found = reflect(connection, name, self._conn_id)
@@ -103,6 +110,16 @@ class Server(ABC):
     @cached_property
     def engine(self) -> Engine:
         return create_engine(self.url, creator=self._open, pool_size=1)
+
+    def _compiled(
+        self, to: Destination, columns: Sequence[str], compile: Callable[[Destination, Sequence[str]], T]
+    ) -> T:
+        """Compile a write's SQL once. For a few rows, compiling takes longer than writing."""
+        if (statement := self._statements.get(key := (repr(to), *columns))) is None:
+            if len(self._statements) >= _MAX_STATEMENTS:
+                self._statements.clear()
+            statement = self._statements[key] = compile(to, columns)
+        return statement
 
     def _attempt(self, work: Callable[[Connection], T]) -> T:
         try:

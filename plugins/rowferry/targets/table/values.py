@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -14,6 +15,7 @@ import msgspec
 from rowferry.util.json_text import from_json, to_finite_json
 
 _NUMBER = re.compile(r"\s*[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?|nan|inf|infinity)\s*", re.I | re.A)
+_NUMBERS = (Decimal, int, float)
 _FRACTION = re.compile(r":\d\d[.,](\d+)")
 _TIME_OF_DAY = re.compile(r"-?\d{1,3}:\d\d(:\d\d(\.\d+)?)?(?P<zone>Z|[-+]\d\d(:\d\d)?)?", re.A)
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -21,16 +23,19 @@ _CALENDAR_ENDS = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(microse
 
 
 def as_number(value: Any, scale: int | None = None) -> Decimal:
-    if not (
-        isinstance(value, int | float | Decimal) or (isinstance(value, str) and _NUMBER.fullmatch(value))
-    ):
+    if not (isinstance(value, _NUMBERS) or (isinstance(value, str) and _NUMBER.fullmatch(value))):
         raise ValueError("is not a number")
     number = Decimal(repr(value) if isinstance(value, float) else value)
-    if scale is not None and number.is_finite():
+    if scale is not None and number.is_finite() and not number.same_quantum(_unit(scale)):
         _, digits, exponent = number.as_tuple()
         if (excess := -int(exponent) - scale) > 0 and any(digits[-excess:]):
             raise ValueError(f"has more than {scale} decimal places" if scale else "is not a whole number")
     return number
+
+
+@cache
+def _unit(scale: int) -> Decimal:
+    return Decimal(f"1e{-scale}")
 
 
 def as_finite(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -55,6 +60,8 @@ def as_year(value: Any) -> int:
 
 
 def as_float(value: Any, scale: int | None = None) -> float:
+    if type(value) is float and scale is None:
+        return value
     number = as_number(value, scale)
     near = float(number)
     if number.is_finite() and (math.isinf(near) or (number and not near) or _loses_units(number, near)):
@@ -122,17 +129,19 @@ def as_bytes(value: Any, is_base64: bool, width: int | None = None) -> bytes:
 
 def as_datetime(value: Any, zone: ZoneInfo, is_instant: bool, digits: int) -> datetime:
     """Convert a value to a naive datetime: in UTC for a column of instants, else in the zone's local time."""
-    moment = _as_moment(value, digits)
-    if moment.microsecond % 10 ** (6 - digits):
+    moment = value if type(value) is datetime else _as_moment(value, digits)
+    if moment.microsecond and moment.microsecond % 10 ** (6 - digits):
         raise _too_exact(digits)
     if not (is_instant or moment.tzinfo):
         return moment
-    if moment.tzinfo is UTC and moment.replace(microsecond=0) in _CALENDAR_ENDS:
-        # These mean "always" and "never" in every zone.
-        return moment.replace(tzinfo=None)
+    # The calendar's ends mean "always" and "never" in every zone.
+    if moment.tzinfo is UTC and (
+        is_instant or zone.key == "UTC" or moment.replace(microsecond=0) in _CALENDAR_ENDS
+    ):
+        return _without_zone(moment)
     try:
         instant = moment if moment.tzinfo else moment.replace(tzinfo=zone)
-        return instant.astimezone(UTC if is_instant else zone).replace(tzinfo=None)
+        return _without_zone(instant.astimezone(UTC if is_instant else zone))
     except OverflowError:
         raise ValueError("falls outside the years 1 to 9999 in the column's zone") from None
 
@@ -161,6 +170,11 @@ def as_array(value: Any, convert: Callable[[Any], Any]) -> list[Any]:
         as_array(item, convert) if isinstance(item, list) else None if item is None else convert(item)
         for item in _as_list(value)
     ]
+
+
+def _without_zone(moment: datetime) -> datetime:
+    # Several times as fast as `replace`.
+    return datetime.combine(moment.date(), moment.time())
 
 
 def _as_list(value: Any) -> list[Any]:
