@@ -58,8 +58,9 @@ def topic_digest(rows: int) -> int:
     """Of every key and value, in any order."""
     count = digest = 0
     with closing(_kafka()) as kafka:
-        for partition, offsets in enumerate(kafka.offsets(kafka.ensure_topic(TOPIC, {}))):
-            for messages in kafka.read(TOPIC, partition, offsets):
+        topic = kafka.ensure_topic(TOPIC, {})
+        for partition, offsets in enumerate(kafka.offsets(topic)):
+            for messages in kafka.read(topic, partition, offsets):
                 count += len(messages)
                 digest += sum(xxh3_64_intdigest(each.key() + each.value()) for each in messages)
     if count != rows:

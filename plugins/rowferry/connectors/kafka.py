@@ -90,6 +90,8 @@ class Kafka:
         self._conn_id = connection.conn_id
         self._settings = _settings_of(connection.of_type("kafka"))
         self._last_error: KafkaError | None = None
+        # By topic id, the consumer of the last finished read. A new one has to connect and log in.
+        self._idle: dict[str, Any] = {}
 
     def topic_names(self) -> list[str]:
         """List the topics. Fail within seconds if the cluster can't be reached."""
@@ -163,14 +165,15 @@ class Kafka:
 
         return self._call(describe, _Request("DescribeConfigs", topic, f"reading the settings of '{topic}'"))
 
-    def read(self, topic: str, partition: int, offsets: range) -> Iterator[list[Any]]:
+    def read(self, topic: Topic, partition: int, offsets: range) -> Iterator[list[Any]]:
         """Yield the messages in order, a few at a time. Transactions and compaction leave offsets unused."""
         if not offsets:
             return
-        context = _Request("Read", topic, f"reading {topic}[{partition}]")
-        consumer = self._open(Consumer, _READING, _ALWAYS_READING)
+        label = f"{topic.name}[{partition}]"
+        context = _Request("Read", topic.name, f"reading {label}")
+        consumer = self._idle.pop(topic.id, None) or self._open(Consumer, _READING, _ALWAYS_READING)
         try:
-            consumer.assign([TopicPartition(topic, partition, offsets.start)])
+            consumer.assign([TopicPartition(topic.name, partition, offsets.start)])
             reached, heard_at = offsets.start, time.monotonic()
             while reached < offsets.stop:
                 with self._explained(context):
@@ -184,7 +187,7 @@ class Kafka:
                     elif error.code() == KafkaError._PARTITION_EOF:
                         reached = max(reached, event.offset())
                     elif error.code() == KafkaError._AUTO_OFFSET_RESET and reached < offsets.stop:
-                        raise _expired(f"{topic}[{partition}]", reached)
+                        raise _expired(label, reached)
                     # The client looks for its group, which is never joined.
                     elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED and reached < offsets.stop:
                         raise self._failure(error, context)
@@ -194,7 +197,11 @@ class Kafka:
                     heard_at = time.monotonic()
                 elif time.monotonic() - heard_at > errors.RETRY_SECONDS:
                     raise self._failure(KafkaError(KafkaError._TIMED_OUT), context)
-        finally:
+            consumer.unassign()
+        except BaseException:
+            consumer.close()
+            raise
+        if self._idle.setdefault(topic.id, consumer) is not consumer:
             consumer.close()
 
     def send(self, topic: str, entries: Sequence[Entry]) -> list[Entry]:
@@ -233,6 +240,8 @@ class Kafka:
     def close(self) -> None:
         for client in ("_admin", "_producer"):
             vars(self).pop(client, None)
+        while self._idle:
+            self._idle.popitem()[1].close()
 
     @cached_property
     def _admin(self) -> Any:

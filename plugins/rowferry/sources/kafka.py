@@ -91,11 +91,13 @@ class KafkaSource:
 
     def pages(self, scope: Scope, split: Split, cursor: Any, page_size: int) -> Iterator[Page]:
         topic_id, partition, start, stop = split.bounds
-        self._topic(topic_id)
+        topic = self._topic(topic_id)
         messages: list[Any] = []
         size, expected = 0, cursor or start
-        deleted_at = self._tombstones(partition, range(expected, stop)) if stop - expected > page_size else {}
-        for some in self._kafka.read(self._name, partition, range(expected, stop)):
+        deleted_at = (
+            self._tombstones(topic, partition, range(expected, stop)) if stop - expected > page_size else {}
+        )
+        for some in self._kafka.read(topic, partition, range(expected, stop)):
             for message in some:
                 if message.offset() > expected:
                     self._refuse_missed_deletions(scope, topic_id, partition, expected)
@@ -162,14 +164,14 @@ class KafkaSource:
         advice.append(f"The topic '{topic.name}' was made again, so it is read from its start.")
         return [0] * topic.partitions
 
-    def _tombstones(self, partition: int, offsets: range) -> dict[Key, int]:
+    def _tombstones(self, topic: Topic, partition: int, offsets: range) -> dict[Key, int]:
         """Return the offset of each key's last tombstone.
 
         A record that comes and goes is then never written, so the guard does not take its deletion for a
         loss.
         """
         found: dict[Key, int] = {}
-        for messages in () if self._by_offset else self._kafka.read(self._name, partition, offsets):
+        for messages in () if self._by_offset else self._kafka.read(topic, partition, offsets):
             for message in messages:
                 if message.value() is None and len(found) < MAX_TOMBSTONES_AHEAD:
                     with suppress(ValueError):

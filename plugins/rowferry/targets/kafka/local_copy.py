@@ -8,7 +8,7 @@ import os
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -22,6 +22,7 @@ from rowferry.connectors.kafka import Kafka, Topic
 MAX_IDLE_SECONDS = 12 * 3600
 # Another process may be reading the whole topic.
 LOCK_SECONDS = 3600
+_KEYS_AT_ONCE, _BYTES_AT_ONCE = 20_000, 8_000_000
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS newest (id TEXT PRIMARY KEY, job TEXT, value BLOB) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS marks (id TEXT, mark TEXT, PRIMARY KEY (id, mark)) WITHOUT ROWID;
@@ -54,8 +55,8 @@ def local_copy(
         if _unread(db, held):
             db.execute("BEGIN IMMEDIATE")
             for partition, offsets in _unread(db, held).items():
-                for messages in kafka.read(topic.name, partition, offsets):
-                    _apply(db, messages, prefix.encode(), keep)
+                for newest in _newest(kafka.read(topic, partition, offsets), prefix.encode()):
+                    _apply(db, newest, keep)
                 db.execute("REPLACE INTO read_to VALUES (?, ?)", (partition, offsets.stop))
             db.execute("COMMIT")
         path.touch()
@@ -70,16 +71,27 @@ def _unread(db: sqlite3.Connection, held: Sequence[range]) -> dict[int, range]:
     return {partition: offsets for partition, offsets in enumerate(rest) if offsets}
 
 
-def _apply(
-    db: sqlite3.Connection, messages: Sequence[Any], prefix: bytes, keep: Callable[[bytes], Kept]
-) -> None:
-    newest = {
-        key.removeprefix(prefix).decode(errors="replace"): message.value()
-        for message in messages
-        if (key := message.key()) is not None and key.startswith(prefix)
-    }
+def _newest(reading: Iterable[Sequence[Any]], prefix: bytes) -> Iterator[dict[str, bytes | None]]:
+    """Yield the last value of each key, for so many messages at a time that most pending entries drop out."""
+    newest: dict[str, bytes | None] = {}
+    size = 0
+    for messages in reading:
+        newest |= {
+            key.removeprefix(prefix).decode(errors="replace"): message.value()
+            for message in messages
+            if (key := message.key()) is not None and key.startswith(prefix)
+        }
+        size += sum(map(len, messages))
+        if len(newest) >= _KEYS_AT_ONCE or size >= _BYTES_AT_ONCE:
+            yield newest
+            newest, size = {}, 0
+    yield newest
+
+
+def _apply(db: sqlite3.Connection, newest: Mapping[str, bytes | None], keep: Callable[[bytes], Kept]) -> None:
     kept = {id: keep(value) for id, value in newest.items() if value is not None}
-    db.executemany("DELETE FROM marks WHERE id = ?", [(id,) for id in newest])
+    if db.execute("SELECT 1 FROM marks LIMIT 1").fetchall():
+        db.executemany("DELETE FROM marks WHERE id = ?", [(id,) for id in newest])
     db.executemany("DELETE FROM newest WHERE id = ?", [(id,) for id in newest if id not in kept])
     db.executemany(
         "REPLACE INTO newest VALUES (?, ?, ?)", [(id, each.job, each.value) for id, each in kept.items()]

@@ -28,7 +28,7 @@ class KafkaStore:
             return {}
         for partition, held in enumerate(self._kafka.offsets(store)):
             start = max(held.start, self._read_to.get((store.id, partition), 0))
-            for messages in self._kafka.read(STATE_STORE, partition, range(start, held.stop)):
+            for messages in self._kafka.read(store, partition, range(start, held.stop)):
                 for message in messages:
                     key = (message.key() or b"").decode(errors="replace")
                     if message.value() and key.startswith(f"{self._job}/"):
