@@ -91,13 +91,21 @@ class HBase:
         """Add to a counter. If the answer is lost, the amount may be added twice."""
         self._call(lambda client: client.table(table).counter_inc(key, column, amount))
 
-    def scan(self, table: str, columns: Sequence[bytes], start: bytes, stop: bytes, limit: int) -> list[Row]:
+    def scan(
+        self,
+        table: str,
+        columns: Sequence[bytes],
+        start: bytes,
+        stop: bytes,
+        limit: int,
+        at_once: int = ROWS_AT_ONCE,
+    ) -> list[Row]:
         """Return up to `limit` rows from `start`, and before `stop` if given; fewer if they are large."""
 
         def read(client: Any) -> list[Row]:
             rows, size = [], 0
             scanner = client.table(table).scan(
-                start, stop, columns=list(columns), limit=limit, batch_size=ROWS_AT_ONCE
+                start, stop, columns=list(columns), limit=limit, batch_size=at_once
             )
             with closing(scanner):
                 for row in scanner:

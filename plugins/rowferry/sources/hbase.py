@@ -4,7 +4,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from string import Formatter
 from typing import Any
@@ -211,6 +211,7 @@ def _limits(spec: HBaseSourceSpec) -> tuple[bytes, bytes]:
     return start, stop
 
 
+@lru_cache(10_000)
 def _qualifier(column: bytes) -> str:
     return _as_text(column.partition(b":")[2])
 

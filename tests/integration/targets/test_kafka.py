@@ -2,8 +2,10 @@
 
 import os
 from decimal import Decimal
+from unittest.mock import patch
 
 import pytest
+from confluent_kafka import Consumer
 
 from dev import stack
 from rowferry.errors import PermanentError, TransientError
@@ -131,3 +133,11 @@ def test_nan_is_a_reject_and_never_null(ferry, topic):
     assert ferry.rejects().keys() == {"1", "2"}
     assert ferry.rejects()["1"].startswith("'x' is nan")
     assert len(topic.newest()) == 48
+
+
+def test_more_pages_open_no_more_consumers(ferry):
+    ferry.job["target"]["deletes"] = True
+    ferry.job["page_size"] = 5
+    with patch("rowferry.connectors.kafka.Consumer", side_effect=Consumer) as opened:
+        assert ferry.run().total.written == 50
+    assert 0 < opened.call_count < 10

@@ -7,6 +7,7 @@ from rowferry.model.table_identity import Written
 from rowferry.state.store import JOB, MAX_REJECTS
 from rowferry.targets.base import WriteResult
 from rowferry.targets.keyed.side_record import ReleasingWriter, SideRecord
+from rowferry.util.id_set import IdSet
 from tests.support.memory.engine import REFUSED
 from tests.support.memory.server import Server, changes, reads
 
@@ -141,6 +142,9 @@ class _Rows:
     @reads
     def stored(self, ids):
         return {id: repr(row) for id, row in self.server.rows.items() if id in ids}
+
+    def unlisted(self, recorded):
+        return IdSet(recorded())
 
     def present(self, ids):
         return set(self.stored(ids))

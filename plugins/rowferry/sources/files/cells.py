@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow.csv
 
 from rowferry.job.files import FilesSourceSpec
 from rowferry.model.columns import Columns
-from rowferry.model.schema import Field
+from rowferry.model.schema import Field, Kind
 from rowferry.sources.files.dialect import Splitter
 from rowferry.sources.files.reader import MalformedError
 
@@ -28,11 +29,17 @@ class Cells:
     is_export: bool
 
     def columns(self, text: str) -> Columns:
-        values = [
-            convert(texts.to_pylist()) if (convert := self.converters.get(name)) else texts
-            for name, texts in self._texts(text).items()
-        ]
-        return Columns(self.schema, by_field=values)
+        return Columns(self.schema, by_field=[self._typed(*column) for column in self._texts(text).items()])
+
+    def _typed(self, name: str, texts: pa.ChunkedArray) -> pa.ChunkedArray | list[Any]:
+        if not (convert := self.converters.get(name)):
+            return texts
+        if (field := self.schema.fields[name]).kind is Kind.LONG and not field.many:
+            # Arrow also reads 0x10, so it is trusted only with numbers that it writes back the same.
+            with suppress(pa.ArrowInvalid):
+                if (numbers := texts.cast(pa.int64())).cast(pa.string()).equals(texts):
+                    return numbers
+        return convert(texts.to_pylist())
 
     def _texts(self, text: str) -> dict[str, pa.ChunkedArray]:
         """Return the column of texts for each of the schema's fields."""

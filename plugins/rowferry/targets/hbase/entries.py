@@ -97,7 +97,7 @@ class HBaseEntries:
     def _scan(self, prefix: bytes, column: bytes, size: int = _ROWS_AT_ONCE) -> Iterator[list[bytes]]:
         # "0" follows the slash that ends a prefix.
         start, stop = prefix, prefix[:-1] + b"0"
-        while rows := self._hbase.scan(self._table, [column], start, stop, size):
+        while rows := self._hbase.scan(self._table, [column], start, stop, size, at_once=size):
             yield [cells[column] for _, cells in rows]
             start = rows[-1][0] + b"\0"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -27,10 +27,12 @@ from rowferry.targets.keyed.export import Export
 from rowferry.targets.keyed.mirror import open_keyed
 from rowferry.targets.keyed.side_record import ReleasingWriter, SideRecord
 from rowferry.util.halving import halving
+from rowferry.util.id_set import IdSet
 from rowferry.util.json_text import to_finite_json, to_plain_json
 
 MAX_ROW_KEY_BYTES = 32_767
 REQUEST_BYTES = 2_000_000
+_CACHED_NAMES = 10_000
 
 
 def open_target(name: str, job: Job, connections: Connections, include: Include) -> Export:
@@ -101,6 +103,7 @@ class FamilyRows:
         self._table = spec.name
         self._family = spec.family.encode()
         self._schema = schema
+        self._column = lru_cache(_CACHED_NAMES)(partial(_column, self._family))
 
     def write(self, load: Load, batch: Batch) -> tuple[WriteResult, Mapping[str, str]]:
         changes: dict[bytes, Mapping[bytes, bytes | None]] = {}
@@ -126,6 +129,9 @@ class FamilyRows:
 
     def present(self, ids: Sequence[str]) -> set[str]:
         return {key.decode() for key, _ in self._get(ids)}
+
+    def unlisted(self, recorded: Callable[[], Iterator[list[str]]]) -> IdSet:
+        return IdSet(recorded()) - IdSet(self.ids())
 
     def delete(self, ids: Sequence[str]) -> list[Rejection]:
         for request in _requests({id.encode(): {self._family: None} for id in ids}):
@@ -156,13 +162,9 @@ class FamilyRows:
     def _columns(self) -> list[bytes]:
         return [self._column(name) for name in self._schema().fields if name != ANY_NAME]
 
-    def _column(self, name: str) -> bytes:
-        return b"%b:%b" % (self._family, name.encode())
-
     def _cells(self, document: Record, json_fields: set[str]) -> Mapping[bytes, bytes | None]:
         cells = {
-            self._column(name): _as_bytes(value, is_json=name in json_fields)
-            for name, value in document.items()
+            self._column(name): _as_bytes(value, name in json_fields) for name, value in document.items()
         }
         if all(value is None for value in cells.values()):
             raise ValueError("every field is NULL, and HBase holds no row without a cell; add a key column")
@@ -174,6 +176,10 @@ class FamilyRows:
             for some, error in halving(changes, partial(self._hbase.change, self._table), TooLargeError)
             if error
         ]
+
+
+def _column(family: bytes, name: str) -> bytes:
+    return b"%b:%b" % (family, name.encode())
 
 
 def _digest(columns: Sequence[bytes], cells: Mapping[bytes, bytes | None]) -> str:

@@ -108,6 +108,9 @@ class Messages:
     def present(self, ids: Sequence[str]) -> set[str]:
         return set(self._keys(f"SELECT id FROM newest WHERE id IN {LISTED}", as_list(ids))) if ids else set()
 
+    def unlisted(self, recorded: Callable[[], Iterator[list[str]]]) -> IdSet:
+        return IdSet()
+
     def delete(self, ids: Sequence[str]) -> list[Rejection]:
         return self._send([(id.encode(), None) for id in ids])
 

@@ -8,7 +8,7 @@ So after a crash at any point, each row that the job wrote is known as its own, 
 up to date.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -54,6 +54,9 @@ class Rows(Protocol):
 
     def present(self, ids: Sequence[str]) -> set[str]:
         """Return the ids that certainly have a row, even if finding out is slow."""
+
+    def unlisted(self, recorded: Callable[[], Iterator[list[str]]]) -> IdSet:
+        """Return the recorded ids that `stored` may not find, without reading any row's values."""
 
     def delete(self, ids: Sequence[str]) -> list[Rejection]: ...
 
@@ -130,7 +133,9 @@ class SideRecord:
         return self._entries.tagged_ids(self._job, tags)
 
     def vanished_ids(self) -> Iterator[list[str]]:
-        return (list({*ids} - self._rows.stored(ids).keys()) for ids in IdSet(self.ids()).chunks())
+        return (
+            list({*ids} - self._rows.stored(ids).keys()) for ids in self._rows.unlisted(self.ids).chunks()
+        )
 
     def unowned_ids(self) -> Iterator[list[str]]:
         # List the rows first, since a row's entry is stored before the row is.

@@ -48,7 +48,8 @@ def database() -> Iterator[DuckDBPyConnection]:
         except duckdb.OutOfMemoryException as error:
             raise PermanentError(
                 f"Grouping ran out of memory or disk ({_first_line(error)}). Free some space in TMPDIR; if "
-                "an aggregate keeps every value, as list and median do, use `reduce` in its place."
+                "an aggregate keeps every value, as list and median do, use `reduce` in its place. "
+                "Leave very long fields out of a report with `reduce`."
             ) from None
         except duckdb.Error as error:
             raise PermanentError(

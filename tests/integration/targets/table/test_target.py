@@ -2,8 +2,10 @@
 
 import secrets
 from datetime import datetime
+from unittest.mock import patch
 
 import pytest
+from MySQLdb.connections import Connection
 
 from rowferry.errors import PermanentError, TransientError
 from rowferry.targets.table.server import Server
@@ -337,3 +339,13 @@ def test_the_end_of_time_is_the_same_in_every_zone(ferry, db, out):
     for zone in ("America/Chicago", "Asia/Tokyo"):
         ferry.define({"table": "item", "timezone": "America/Chicago"}, {"timezone": zone}).run("rebuild")
         assert rows(out) == [(1, datetime(9999, 12, 31, 23, 59, 59))]
+
+
+def test_a_write_to_mysql_draws_no_warning_that_would_have_to_be_fetched(ferry, db, out):
+    if out.kind != "mysql":
+        pytest.skip("Only MySQL is asked for warnings.")
+    db.run(f"{ITEM}; INSERT INTO item VALUES (1, 'a')")
+    out.run(ITEM)
+    with patch.object(Connection, "show_warnings", autospec=True, return_value=()) as asked:
+        assert ferry.define("item").run().total.written == 1
+    assert not asked.called
