@@ -341,9 +341,8 @@ def test_the_end_of_time_is_the_same_in_every_zone(ferry, db, out):
         assert rows(out) == [(1, datetime(9999, 12, 31, 23, 59, 59))]
 
 
+@pytest.mark.parametrize("out", ["mysql"], indirect=True)
 def test_a_write_to_mysql_draws_no_warning_that_would_have_to_be_fetched(ferry, db, out):
-    if out.kind != "mysql":
-        pytest.skip("Only MySQL is asked for warnings.")
     db.run(f"{ITEM}; INSERT INTO item VALUES (1, 'a')")
     out.run(ITEM)
     with patch.object(Connection, "show_warnings", autospec=True, return_value=()) as asked:
