@@ -219,6 +219,18 @@ def test_no_model_is_called(rowferry, diff, db, name, monkeypatch):
     assert "~ e: the embedded text or the model differs in 2\n" in rowferry("diff", name, exits=3).stdout
 
 
+@pytest.mark.slow
+@pytest.mark.engines("opensearch")
+def test_an_id_that_two_shards_have_is_a_reject(rowferry, diff, db, name):
+    db.run(
+        "CREATE TABLE s_0 (id INT PRIMARY KEY); CREATE TABLE s_1 LIKE s_0; INSERT INTO s_0 VALUES (1), (2)"
+    )
+    rowferry.define({"table": "s_{0..1}"})
+    rowferry("run", name)
+    db.run("INSERT INTO s_1 VALUES (2), (3)")
+    assert diff("--all") == {"added": ["3"], "rejected": ["2"]}
+
+
 def test_a_target_that_cannot_be_compared(offline, db, name, tmp_path):
     offline.connections.fields["source"] = db.connection
     offline.write(

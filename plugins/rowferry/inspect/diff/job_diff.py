@@ -2,12 +2,13 @@
 
 from rowferry.core.code_versions import why_code_is_new
 from rowferry.core.context import JobContext
-from rowferry.core.documents import build, every_id
+from rowferry.core.documents import BuiltPage, build, every_id
 from rowferry.errors import PermanentError, with_retries
 from rowferry.inspect.diff.comparison import Comparison
 from rowferry.inspect.diff.report import Report, Side
 from rowferry.inspect.health import fresh_as_of
 from rowferry.job.params import RunParams
+from rowferry.run.loading.brake import gently
 from rowferry.run.planning.mode_choice import choose
 from rowferry.run.planning.source_check import admit_source
 from rowferry.sources.base import ReadPlan, Sampled
@@ -101,12 +102,17 @@ def _compare_all(
     ctx: JobContext, source: Sampled, index: Searchable, comparison: Comparison, report: Report
 ) -> None:
     rows, paged, counted = every_id(ctx), IdSet(), IdSet()
-    # Both servers find neighbouring rows sooner than scattered ones. But no page shows a repeated id.
-    for built in () if any(True for _ in rows.repeated()) else build(ctx, source.every_page(_IDS_AT_ONCE)):
-        paged.add(ids := built.batch.visited)
-        counted.add(comparison.add_batch(built.batch, dict.fromkeys(ids, 1)))
+
+    def compare(built: BuiltPage) -> list[str]:
+        counted.add(comparison.add_batch(built.batch, dict.fromkeys(built.batch.visited, 1)))
+        return built.batch.visited
+
+    # Pages cost the database less than scattered keys, but none shows that two shards have one id.
+    if next(rows.repeated(), None) is None:
+        paged.update(gently(ctx, map(compare, build(ctx, source.every_page(_IDS_AT_ONCE)))))
     rest = rows - paged
-    counted.update(comparison.add_rows(dict.fromkeys(ids, 1)) for ids in rest.chunks(_IDS_AT_ONCE))
+    for ids in gently(ctx, rest.chunks(_IDS_AT_ONCE)):
+        counted.add(comparison.add_rows(dict.fromkeys(ids, 1)))
     report.rows.total = report.rows.compared = len(paged) + len(rest)
     if generation := report.generation:
         held = with_retries(lambda: IdSet(index.own_ids(generation)))
