@@ -105,5 +105,7 @@ class _Bar(progress.Progress):
 def _show(name: str, outcome: Outcome) -> None:
     counted = "" if outcome.stale else f": {counts(outcome.total)}"
     output.say(f"{name}: {outcome.mode} done in {outcome.seconds:.1f} s{counted}.", "bold green")
+    if paused := outcome.total.throttled_seconds:
+        output.say(f"  Its splits paused for {paused:.1f} s in all, to spare the database.", "yellow")
     for sample in outcome.total.samples.get("rejected", ()):
         output.say(f"  Rejected {sample}", "yellow")

@@ -56,9 +56,11 @@ def _key(key: GivenKey) -> str:
 
 
 def summary(stats: Stats) -> str:
+    paused = f", pausing for the database {stats.throttled_seconds:.1f}" if stats.throttled_seconds else ""
     return (
         f"{counts(stats)} in {stats.seconds:.1f} s (reading {stats.read_seconds:.1f}, "
-        f"transforming {stats.transform_seconds:.1f}, waiting for the target {stats.target_seconds:.1f})"
+        f"transforming {stats.transform_seconds:.1f}, waiting for the target {stats.target_seconds:.1f}"
+        f"{paused})"
     )
 
 

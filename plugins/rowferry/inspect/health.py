@@ -167,9 +167,10 @@ def _state_of(
     if reasons := list(filter(None, [heartbeat.blocked, heartbeat.held, gap, heartbeat.outdated])):
         return FollowerState.WAITING, " ".join(reasons)
     if lag is None:
-        return FollowerState.BEHIND, UNKNOWN_LAG
+        return FollowerState.BEHIND, " ".join(filter(None, [UNKNOWN_LAG, heartbeat.throttled]))
     allowed = BEHIND_AFTER + (job.follow if isinstance(job.follow, timedelta) else timedelta())
-    return FollowerState.BEHIND if lag > allowed.total_seconds() else FollowerState.FOLLOWING, None
+    state = FollowerState.BEHIND if lag > allowed.total_seconds() else FollowerState.FOLLOWING
+    return state, heartbeat.throttled
 
 
 def _has_run_since(position: Position | None, time: datetime) -> bool:

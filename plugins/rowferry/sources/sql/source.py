@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
+from rowferry.job.throttle import ThrottleSpec
 from rowferry.model.connections import Connections
 from rowferry.model.keys import Key, KeyPart
 from rowferry.model.modes import Mode
@@ -19,6 +20,7 @@ from rowferry.sources.base import FindTagged, GapError, Page, ReadPlan, Split
 from rowferry.sources.sql import tail, target_overlap
 from rowferry.sources.sql.connection import SourceConnection, modes_of
 from rowferry.sources.sql.dialects.columns import Column
+from rowferry.sources.sql.overload import Overloads
 from rowferry.sources.sql.reading import key_ranges
 from rowferry.sources.sql.reading.sampling import sample
 from rowferry.sources.sql.reading.splits import list_splits
@@ -60,6 +62,7 @@ class SqlSource:
         # What `describe` has found on the servers that were up, for the next tail.
         self._described: dict[SourceConnection, ReadPlan] = {}
         self._goes_on_without_servers = False
+        self._overloads = Overloads()
 
     @cached_property
     def root(self) -> Root:
@@ -155,6 +158,10 @@ class SqlSource:
 
     def is_empty(self, child: str) -> bool:
         return self._reader.is_empty(child)
+
+    def overload(self, limits: ThrottleSpec) -> str | None:
+        shards = self._reader.last_read if isinstance(self._reader, CrossShardReader) else self._shards
+        return self._overloads.first((shard.connection for shard in shards), limits)
 
     def has_row(self, key: Key) -> bool:
         size = self._prefix_size

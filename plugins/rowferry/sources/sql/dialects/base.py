@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Protocol, TypeVar
 from zoneinfo import ZoneInfo
 
+from rowferry.connectors.sql.load import Gauge
 from rowferry.errors import PermanentError
 from rowferry.model import source_identity
 from rowferry.sources.sql.dialects.columns import Column
@@ -93,6 +94,9 @@ class Database(Protocol):
 
         It is 0 on a primary, and None on a replica that can't tell.
         """
+
+    def gauge(self) -> Gauge | None:
+        """Return a new gauge of the server's load, which asks through this session. None if it has none."""
 
     def origin(self) -> source_identity.Origin:
         """Ask for the identity of the database that the connection leads to."""

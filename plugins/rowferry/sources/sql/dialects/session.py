@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from rowferry.connectors.sql.load import Gauge
 from rowferry.errors import FIRST_CONTACT_SECONDS, RowferryError, TransientError, with_retries
 from rowferry.job.sql_text import with_variables
 from rowferry.model import source_identity
@@ -150,6 +151,9 @@ class Session(ABC):
 
     def replica_lag(self) -> float | None:
         return with_retries(self._ask_lag)
+
+    def gauge(self) -> Gauge | None:
+        return None
 
     def origin(self) -> source_identity.Origin:
         return with_retries(self._ask_origin)

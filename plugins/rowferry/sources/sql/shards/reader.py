@@ -24,7 +24,7 @@ class CrossShardReader:
         self._connections = list(dict.fromkeys(shard.connection for shard in shards))
         self.finder = ShardFinder(shards)
         # The shards that the last page came from.
-        self._last_read: list[Shard] = []
+        self.last_read: list[Shard] = []
 
     def read_range(
         self, scope: AllKeys | KeyRange, split: Split, cursor: Any, size: int, *, in_columns: bool
@@ -57,11 +57,11 @@ class CrossShardReader:
         return set(self.finder.holders(keys))
 
     def is_empty(self, child: str) -> bool:
-        return any(shard.connection.gate.call(partial(shard.is_empty, child)) for shard in self._last_read)
+        return any(shard.connection.gate.call(partial(shard.is_empty, child)) for shard in self.last_read)
 
     def _merged(self, parts: Iterable[tuple[Shard | None, Page]], size: int) -> Iterator[Page]:
         for shards, page in merge_pages(parts, size):
-            self._last_read = shards
+            self.last_read = shards
             yield page
 
     def _range_pages(

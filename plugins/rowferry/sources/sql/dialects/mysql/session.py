@@ -12,6 +12,7 @@ import MySQLdb
 from MySQLdb.constants import FIELD_TYPE, FLAG
 from MySQLdb.cursors import SSCursor
 
+from rowferry.connectors.sql.load import Gauge, MySqlGauge
 from rowferry.connectors.sql.mysql import code_and_text, explain
 from rowferry.connectors.sql.replica_lag import mysql_lag
 from rowferry.connectors.sql.source_identity import mysql_origin
@@ -131,7 +132,13 @@ class MySql(PooledSession):
         return mysql_origin(self._ask, to)
 
     def _ask_lag(self) -> float | None:
-        return mysql_lag(self._ask, lambda statement: _named(self._execute(sql(statement))))
+        return mysql_lag(self._ask, self._ask_by_name)
+
+    def gauge(self) -> Gauge:
+        return MySqlGauge(self._ask, self._ask_by_name)
+
+    def _ask_by_name(self, statement: str) -> list[dict[str, Any]]:
+        return _named(self._execute(sql(statement)))
 
     def table_name(self, text: str) -> TableName:
         """Parse a table's name. Of several dots, the first that gives a table ends the database's name."""

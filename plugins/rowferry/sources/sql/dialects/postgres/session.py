@@ -12,6 +12,7 @@ from psycopg.pq import Format
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from rowferry.connectors.sql import postgres
+from rowferry.connectors.sql.load import Gauge, PostgresGauge
 from rowferry.connectors.sql.replica_lag import postgres_lag
 from rowferry.connectors.sql.source_identity import postgres_origin
 from rowferry.errors import PermanentError, RowferryError
@@ -121,6 +122,9 @@ class Postgres(StandardSession):
 
     def _ask_lag(self) -> float | None:
         return postgres_lag(self._ask)
+
+    def gauge(self) -> Gauge:
+        return PostgresGauge(self._ask)
 
     def _type(self, oid: int) -> ServerType:
         if oid not in self._types:
