@@ -89,7 +89,9 @@ class SlowLane(Lane):
         """Mend the work's next keys, or finish it."""
         ctx, delivery = self._ctx, self._delivery
         keys = self._keys = self._keys or self._keys_of(work)
-        if some := keys.after(self._last_key, PAGES_IN_A_TURN * self._page_size):
+        # Rejects and held deletions wait for the turn's end, and so for all of its pauses.
+        pages = 1 if self._brake.reason else PAGES_IN_A_TURN
+        if some := keys.after(self._last_key, pages * self._page_size):
             delivery.overlap.begin()
             try:
                 self._mend_keys(some, self._leftover, delivery.overlap.among, self._on_page(work))

@@ -24,6 +24,8 @@ logging.getLogger("elastic_transport").setLevel(logging.ERROR)
 
 _LONG_PREVIEW = re.compile(r"(Preview of field's value: '.{60}).{4,}", re.DOTALL)
 
+_PRIMARY, _SAME_COPY = "&preference=_primary", "&preference=rowferry"
+
 
 class _Bytes(elastic_transport.Serializer):
     def dumps(self, data: Any) -> bytes:
@@ -36,7 +38,7 @@ class _Bytes(elastic_transport.Serializer):
 class Client:
     def __init__(self, cluster: Cluster[ElasticsearchExtras]) -> None:
         self.cluster = cluster
-        self._preference = "&preference=_primary"
+        self._preference = _PRIMARY
         self._decode = msgspec.json.Decoder(dict).decode
         untouched = dict.fromkeys(("application/json", "application/x-ndjson", "text/*", "*/*"), _Bytes())
         self._transport = elastic_transport.Transport(
@@ -93,15 +95,15 @@ class Client:
         """Read from primary shards. `ask` must append the parameter that it is given to its URL.
 
         With OpenSearch's segment replication, replicas lag. Elasticsearch has no such lag, and refuses the
-        parameter.
+        parameter. There, all reads go to the same copy, since each copy refreshes in its own time.
         """
         preference = self._preference
         try:
             return with_retries(lambda: ask(preference))
         except RefusedError as error:
-            if not (preference and "_primary" in error.reason):
+            if not (preference == _PRIMARY and "_primary" in error.reason):
                 raise
-        self._preference = ""
+        self._preference = _SAME_COPY
         return self.read(ask)
 
     def failure(self, status: int, reason: str) -> RowferryError:
