@@ -73,6 +73,7 @@ NAMES = (
     "solr-tls-zookeeper",
     "kafka-tls",
     "kafka-tls-controller",
+    "mariadb",
 )
 
 

@@ -27,7 +27,7 @@ class Database:
             **to["extra"],
             client_flag=CLIENT.MULTI_STATEMENTS,
             init_command="SET sql_mode = '', time_zone = '+00:00'"
-            " /*!80000 , cte_max_recursion_depth = 10000000 */",
+            " /*!80000 , cte_max_recursion_depth = 10000000 */ /*M! , max_recursive_iterations = 10000000 */",
         )
 
     def run(self, script, values=None):

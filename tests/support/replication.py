@@ -20,6 +20,7 @@ from dev.stack import lifecycle, services
 from dev.stack.commands import run, tail
 from dev.stack.ports import HOST, spare_port
 from dev.stack.service import prefix
+from dev.stack.services import mariadb
 from dev.stack.services.mysql import FIRST_RUN, LOGIN, PASSWORD, allow_native_passwords, own_folders
 from tests.support.database import Database
 
@@ -36,8 +37,10 @@ SMALL = {
     "innodb_doublewrite": "OFF",
     "loose_innodb_redo_log_capacity": "32M",
 }
-# MySQL 5.7 needs these to log as later versions do.
-LOGGING = {"log_bin": "binlog", "log_slave_updates": True}
+# MySQL 5.7 and MariaDB need these to log as MySQL 8 does.
+LOGGING = {"log_bin": "binlog", "log_slave_updates": True, "binlog_format": "ROW"}
+SMALL_MARIADB = {"innodb_log_file_size": "8M"}
+WITH_OLD_WORDS = ("mysql57", "mariadb")
 GTID_MODES = ["OFF", "OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"]
 
 
@@ -58,7 +61,9 @@ class PrivateServer:
             _empty_data(programs, options.get("lower_case_table_names", 0)), self._folder / "data"
         )
         port = spare_port()
-        self._options = SMALL | {"port": port, "server_id": port} | (LOGGING if programs == "mysql57" else {})
+        self._options = SMALL | {"port": port, "server_id": port} | (LOGGING if programs in WITH_OLD_WORDS else {})
+        self.is_mariadb = programs == "mariadb"
+        self._options |= SMALL_MARIADB if self.is_mariadb else {}
         self._process, self._originals = None, {}
         atexit.register(self.close)
         self.start(**options)
@@ -92,6 +97,9 @@ class PrivateServer:
             self.run(f"SET GLOBAL {name} = %s", (value,))
 
     def use_gtids(self, is_on=True):
+        """MariaDB always has them."""
+        if self.is_mariadb:
+            return
         at = GTID_MODES.index(self.run("SELECT @@gtid_mode")[0][0])
         if steps := GTID_MODES[at + 1 :] if is_on else GTID_MODES[:at][::-1]:
             changes = ["enforce_gtid_consistency = ON", *(f"gtid_mode = {mode}" for mode in steps)]
@@ -100,7 +108,7 @@ class PrivateServer:
 
     def reset_log(self):
         self.run(
-            "RESET MASTER" if self._programs in ("mysql57", "mysql80") else "RESET BINARY LOGS AND GTIDS"
+            "RESET MASTER" if self._programs in (*WITH_OLD_WORDS, "mysql80") else "RESET BINARY LOGS AND GTIDS"
         )
 
     def purge_log(self):
@@ -110,7 +118,7 @@ class PrivateServer:
 
     def replicate(self, primary):
         """Apply what the primary logs from now on, so call this before `primary.database()`."""
-        self.use_gtids(primary.run("SELECT @@gtid_mode") == [("ON",)])
+        self.use_gtids(primary.run("SHOW VARIABLES LIKE 'gtid_mode'") == [("gtid_mode", "ON")])
         self._steer(
             """CHANGE REPLICATION SOURCE TO SOURCE_HOST = %s, SOURCE_PORT = %s, SOURCE_USER = %s,
                 SOURCE_PASSWORD = %s, SOURCE_SSL = 1, SOURCE_LOG_FILE = %s, SOURCE_LOG_POS = %s;
@@ -179,6 +187,8 @@ class PrivateServer:
         self._originals = {}
         self.use_gtids(gtids)
         self.reset_log()
+        if self.is_mariadb:
+            self.run("SET GLOBAL gtid_slave_pos = ''")
 
     def close(self):
         self.stop(kill=True)
@@ -191,8 +201,8 @@ class PrivateServer:
         self.close()
 
     def _steer(self, script, values=None):
-        """Statements about replication, which MySQL 5.7 words otherwise."""
-        if self._programs == "mysql57":
+        """Statements about replication, which MySQL 5.7 and MariaDB word otherwise."""
+        if self._programs in WITH_OLD_WORDS:
             script = script.replace("REPLICATION ", "").replace("SOURCE_SSL = 1,", "")
             script = script.replace("SOURCE", "MASTER").replace("REPLICA", "SLAVE")
         return self.run(script, values)
@@ -241,10 +251,14 @@ def _empty_data(programs, folds_names):
     lifecycle.install(service)
     if programs == "mysql57":
         allow_native_passwords()
-    data = CACHE / f"empty-{service.packages[0]}-{folds_names}"
+    data = CACHE / f"empty-{next(iter(service.packages), programs)}-{folds_names}"
     with FileLock(f"{data}.lock"), tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        if not data.exists():
-            draft, script = Path(folder, "data"), Path(folder, "first-run.sql")
+        draft, script = Path(folder, "data"), Path(folder, "first-run.sql")
+        if not data.exists() and programs == "mariadb":
+            options = SMALL_MARIADB | {"lower_case_table_names": folds_names}
+            mariadb.create_data_folder(draft, [f"--{name}={value}" for name, value in options.items()])
+            draft.rename(data)
+        elif not data.exists():
             script.write_text(FIRST_RUN)
             first = {"initialize": True, "skip_log_bin": True, "datadir": draft, "init_file": script}
             run(_mysqld(programs, SMALL | first | {"lower_case_table_names": folds_names}))

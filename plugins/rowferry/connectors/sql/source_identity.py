@@ -7,12 +7,14 @@ from rowferry.model.connections import Connection
 from rowferry.model.source_identity import Origin, address_of, hashed
 
 _MYSQL = """SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'hostname', 'datadir', 'read_only',
-    'innodb_read_only', 'gtid_mode', 'wsrep_on')"""
+    'innodb_read_only', 'gtid_mode', 'wsrep_on', 'gtid_current_pos')"""
 _GALERA = "SHOW GLOBAL STATUS LIKE 'wsrep_cluster_state_uuid'"
 # The column number of Replica_IO_Running, whose name differs by version.
 _IS_RECEIVING = 10
 # A UUID, and the end of its last interval without a tag.
 _LAST_GTID = re.compile(r"([0-9a-f-]{36})(?:[:-](\d+))+")
+# MariaDB's domain and last number, in the server's `0-1-17` and in a position's `0-1:1-17`.
+_LAST_IN_DOMAIN = re.compile(r"(?:^|,)(\d+)-\d+(?::1)?-(\d+)(?=,|$)")
 
 _POSTGRES = """SELECT current_database()::text, current_schema()::text,
     extract(epoch FROM pg_postmaster_start_time())::text,
@@ -42,7 +44,7 @@ def mysql_origin(ask: Ask, to: Connection) -> Origin:
         machine=hashed(facts.get("hostname"), facts.get("datadir"), to.schema),
         peers=[hashed(uuid, to.schema) for uuid in sorted(peers)],
         is_read_only="ON" in (facts.get("read_only"), facts.get("innodb_read_only")),
-        progress=_progress(executed, to),
+        progress=_progress(executed or _last_gtids(facts.get("gtid_current_pos", "")), to),
         replayed=[hashed(uuid, to.schema) for uuid, last in executed.items() if last > purged.get(uuid, 0)],
     )
 
@@ -75,4 +77,6 @@ def _progress(last_gtids: dict[str, int], to: Connection) -> dict[str, int]:
 
 
 def _last_gtids(gtids: str) -> dict[str, int]:
-    return {uuid: int(last) for uuid, last in _LAST_GTID.findall(gtids)}
+    """Return the last number of each of MySQL's servers, or of MariaDB's domains."""
+    found = _LAST_GTID.findall(gtids) or _LAST_IN_DOMAIN.findall(gtids)
+    return {writer: int(last) for writer, last in sorted(found, key=lambda pair: int(pair[1]))}

@@ -27,7 +27,7 @@ class ChangeDecoder:
     """Serves one pass over one server's log, in which it must see every statement. It caches schemas."""
 
     def __init__(self, server: Server, wanted: Wanted, checked: FileOffset | None = None) -> None:
-        self.wanted = wanted
+        self.wanted, self._is_mariadb = wanted, server.info.is_mariadb
         self._names = WatchedTables(wanted, server.cased)
         self._texts = TextDecoder(server.db)
         self._schemas = TableSchemas(server, wanted, self._names, self._texts, checked)
@@ -46,7 +46,7 @@ class ChangeDecoder:
             elif kind == events.TABLE_MAP:
                 table_maps[body[:6]] = body
             elif kind in (events.QUERY, events.LOAD_QUERY):
-                statement = QueryEvent(kind, body, self._texts)
+                statement = QueryEvent(kind, body, self._texts, is_mariadb=self._is_mariadb)
                 if gap_reason := statement.gap_reason(self._names):
                     raise LogGapError(gap_reason)
                 if wants_any:

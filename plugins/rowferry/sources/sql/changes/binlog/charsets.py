@@ -3,7 +3,9 @@
 import codecs
 import re
 import unicodedata
-from collections.abc import Iterable
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rowferry.sources.sql.changes.binlog.statements.tokens import UTF8, Charset
 from rowferry.sources.sql.changes.binlog.types import LogGapError
@@ -17,7 +19,10 @@ _UNLIKE_ASCII = ("ucs2", "utf16", "utf16le", "utf32", "swe7")
 _LATIN1 = "".join(bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(256))
 _PRINTABLE = re.compile(rb"[ -~]*")
 _AT_ONCE = 500
-_CHARSET = """SELECT CHARACTER_SET_NAME, MAXLEN FROM information_schema.COLLATIONS
+# From version 10.10 on, MariaDB has the ids of its newer collations only in the second table.
+_CHARSET = """SELECT CHARACTER_SET_NAME, MAXLEN FROM (
+        SELECT CHARACTER_SET_NAME, ID FROM information_schema.COLLATIONS /*M!101001 UNION
+        SELECT CHARACTER_SET_NAME, ID FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY */) known
     JOIN information_schema.CHARACTER_SETS USING (CHARACTER_SET_NAME) WHERE ID = %s"""
 
 
@@ -44,12 +49,18 @@ class TextDecoder:
         plain = () if charset in _UNLIKE_ASCII else filter(_PRINTABLE.fullmatch, distinct)
         texts = {value: value.decode() for value in plain}
         others = list(distinct - texts.keys())
-        for at in range(0, len(others), _AT_ONCE):
-            some = others[at : at + _AT_ONCE]
-            if None in (converted := self._converted(some, charset)):
-                raise _invalid(charset)
-            texts.update(zip(some, converted, strict=True))
-        return texts
+        if None in (converted := self._converted(others, charset)):
+            raise _invalid(charset)
+        return texts | dict(zip(others, converted, strict=True))
+
+    def spell_all(self, values: Iterable[bytes], type_name: str, width: int) -> dict[bytes, str]:
+        """Return the text of each of MariaDB's UUIDs or addresses, whose last zeros the log leaves out."""
+        whole = {value: value.ljust(width, b"\0") for value in values}
+        if type_name == "uuid":
+            return {value: str(uuid.UUID(bytes=filled)) for value, filled in whole.items()}
+        # The server shortens an address in a way of its own.
+        casts = [f"CAST(x'{filled.hex()}' AS {type_name})" for filled in whole.values()]
+        return dict(zip(whole, self._evaluated(casts), strict=True))
 
     def decode_name(self, name: bytes, charset: str) -> str | None:
         try:
@@ -74,6 +85,12 @@ class TextDecoder:
         pairs = zip(codes, self._converted(codes, charset), strict=True)
         return b"".join(code for code, text in pairs if text and unicodedata.category(text) in ("Zs", "Cc"))
 
-    def _converted(self, values: Iterable[bytes], charset: str) -> Row:
-        listed = ", ".join(f"CONVERT(x'{value.hex()}' USING {charset}) AS c" for value in values)
-        return self._db.rows(sql(f"SELECT {listed}"), planning=True)[0]
+    def _converted(self, values: Iterable[bytes], charset: str) -> list[Any]:
+        return self._evaluated([f"CONVERT(x'{value.hex()}' USING {charset})" for value in values])
+
+    def _evaluated(self, expressions: Sequence[str]) -> list[Any]:
+        results: list[Any] = []
+        for at in range(0, len(expressions), _AT_ONCE):
+            listed = ", ".join(f"{one} AS c" for one in expressions[at : at + _AT_ONCE])
+            results += self._db.rows(sql(f"SELECT {listed}"), planning=True)[0]
+        return results

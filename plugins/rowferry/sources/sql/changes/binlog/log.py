@@ -21,7 +21,7 @@ from rowferry.sources.sql.changes.binlog.types import (
     RowChanges,
     Wanted,
 )
-from rowferry.sources.sql.changes.binlog.visible_end import VisibleEnd
+from rowferry.sources.sql.changes.binlog.visibility.end import VisibleEnd
 from rowferry.sources.sql.dialects.mysql.session import MySql
 from rowferry.sources.sql.dialects.mysql.table import Table
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rowferry.errors import PermanentError, TransientError, with_retries
 from rowferry.model.connections import Connections
-from rowferry.sources.sql.changes.binlog.protocol import events
+from rowferry.sources.sql.changes.binlog.protocol import events, mariadb
 from rowferry.sources.sql.changes.binlog.protocol.client import NO_PRIVILEGE, BinlogClient
 from rowferry.sources.sql.changes.binlog.protocol.gtids import GtidSet
 from rowferry.sources.sql.changes.binlog.protocol.stream import FIRST_OFFSET, EventStream, is_complete_file_id
@@ -18,7 +18,12 @@ from rowferry.sources.sql.statements.fragments import sql
 from rowferry.util.sql_names import fold
 from rowferry.util.versions import version_of
 
-_SERVER_INFO = """SELECT @@server_uuid, CONNECTION_ID(), @@version, @@gtid_mode, @@binlog_order_commits,
+# MariaDB skips the comments with a version from 5.7 on, and MySQL those with an M. MariaDB has no UUID, always
+# has GTIDs, and commits in order. Two of its servers may share an id, as in Galera.
+_UUID = "/*!50700 @@server_uuid */ /*M! CONCAT('mariadb-', @@server_id) */"
+_INSTANCE = "/*!50700 @@server_uuid */ /*M! CONCAT_WS(' ', @@server_id, @@hostname, @@port) */"
+_SERVER_INFO = f"""SELECT {_UUID}, {_INSTANCE}, CONNECTION_ID(), @@version,
+    /*!50700 @@gtid_mode, @@binlog_order_commits */ /*M! 'ON', 1 */,
     @@lower_case_table_names, @@socket, @@datadir"""
 _CANNOT_LIST = 1220
 _LISTING_RETRY_SECONDS = 5.0
@@ -26,6 +31,8 @@ _LISTING_RETRY_SECONDS = 5.0
 
 class ServerInfo(NamedTuple):
     uuid: str
+    # Tells it from any other server that is running.
+    instance: str
     session_id: int
     version: str
     gtid_mode: str
@@ -34,6 +41,10 @@ class ServerInfo(NamedTuple):
     socket: str
     data_folder: str
 
+    @property
+    def is_mariadb(self) -> bool:
+        return "MariaDB" in self.version
+
 
 class BinlogStatus(NamedTuple):
     """A row of SHOW BINARY LOG STATUS."""
@@ -41,8 +52,8 @@ class BinlogStatus(NamedTuple):
     file_offset: FileOffset
     only_schemas: str
     ignored_schemas: str
-    # The executed GTIDs. MySQL reads them before the file offset.
-    executed: str
+    # The executed GTIDs. MySQL reads them before the file offset, and MariaDB gives none.
+    executed: str = ""
 
 
 class ListedEvent(NamedTuple):
@@ -87,7 +98,8 @@ class Server:
         return info
 
     def status(self) -> BinlogStatus:
-        words = "BINARY LOG" if version_of(self.info.version) >= (8, 2) else "MASTER"
+        has_new_words = not self.info.is_mariadb and version_of(self.info.version) >= (8, 2)
+        words = "BINARY LOG" if has_new_words else "MASTER"
         try:
             rows = self.db.rows(sql(f"SHOW {words} STATUS"))
         except PermanentError:
@@ -99,7 +111,8 @@ class Server:
                 f"The server of connection '{self.conn_id}' keeps no binary log. Start it with log_bin."
             )
         file, offset, *others = rows[0]
-        return BinlogStatus(FileOffset(file, int(offset)), *others)
+        # Newer versions of MariaDB add GTIDs of another form.
+        return BinlogStatus(FileOffset(file, int(offset)), *others[: 2 if self.info.is_mariadb else 3])
 
     def excludes(self, status: BinlogStatus, schema: str) -> bool:
         """Tell whether the log leaves a database out."""
@@ -132,11 +145,23 @@ class Server:
 
     def check_access(self) -> None:
         """Raise unless the login has the connection and the privilege that reading the log needs."""
-        self._run_listing("SHOW BINLOG EVENTS LIMIT %s", (1,))
+        if not self.info.is_mariadb:
+            self._run_listing("SHOW BINLOG EVENTS LIMIT %s", (1,))
+            return
+        # There, a listing needs another privilege. An empty name stands for the first file.
+        with self.reading(FileOffset("", FIRST_OFFSET)) as stream:
+            stream.wait()
+
+    def prepared_xids(self) -> set[bytes]:
+        """Return the XA transactions that are prepared and not finished, spelt as in the log."""
+        rows = self._run_listing("XA RECOVER", ())
+        return {mariadb.xid_text(format_id, data[:size], data[size:]) for format_id, size, _, data in rows}
 
     def gtids_before(self, file: str) -> GtidSet:
         """Return the transactions that were logged before this file."""
-        listed = self.list_events(FileOffset(file, FIRST_OFFSET), 2)
+        listed = self.list_events(FileOffset(file, FIRST_OFFSET), 3)
+        if self.info.is_mariadb:
+            return GtidSet.of_mariadb("".join(one.info.decode() for one in listed if one.kind == b"Gtid_list"))
         return GtidSet(",".join(one.info.decode() for one in listed if one.kind == b"Previous_gtids"))
 
     def file_id(self, file_offset: FileOffset) -> str:
@@ -183,7 +208,7 @@ class Server:
         info = self.info
         socket = os.environ.get("MYSQL_UNIX_PORT") or str(Path(info.data_folder, info.socket))
         client = BinlogClient(self._connections.get(self.conn_id), socket, self.db.read_timeout)
-        if client.rows("SELECT @@server_uuid")[0][0].decode() != info.uuid:
+        if client.rows(f"SELECT {_INSTANCE}")[0][0].decode() != info.instance:
             client.close()
             # After a switch, the next try finds both on the new server.
             self.db.disconnect()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rowferry.connectors.sql.table_identity import ask_if_allowed
 from rowferry.errors import PermanentError
 from rowferry.sources.sql.changes.binlog.server import Server, is_access_denied
 from rowferry.sources.sql.statements.fragments import sql
@@ -11,7 +12,7 @@ _DAY = 86_400
 _VARIABLES = """SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'log_bin', 'binlog_format',
     'binlog_row_image', 'log_replica_updates', 'log_slave_updates', 'binlog_expire_logs_seconds',
     'binlog_expire_logs_auto_purge', 'binlog_order_commits', 'gtid_mode', 'wsrep_on', 'basedir',
-    'aurora_version', 'innodb_read_only')"""
+    'aurora_version', 'innodb_read_only', 'binlog_storage_engine')"""
 _RDS_RETENTION = "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'"
 # Seven days, the most that RDS allows.
 _KEEP_ON_RDS = "Run CALL mysql.rds_set_configuration('binlog retention hours', 168);"
@@ -65,9 +66,9 @@ def advice(server: Server) -> Iterator[str]:
     elif 0 < seconds < _DAY and variables.get("binlog_expire_logs_auto_purge") != "OFF":
         yield (
             f"The server keeps its log for only {seconds} s, so a longer pause costs a reconcile. "
-            f"Run SET PERSIST binlog_expire_logs_seconds = {7 * _DAY};"
+            + _setting(variables, "binlog_expire_logs_seconds", str(7 * _DAY))
         )
-    if variables["binlog_order_commits"] != "ON" and variables["gtid_mode"] != "ON":
+    if variables.get("binlog_order_commits", "ON") != "ON" and variables["gtid_mode"] != "ON":
         yield (
             "The server commits in another order than it logs, so Rowferry must wait for a moment without "
             f"commits. {_setting(variables, 'binlog_order_commits', 'ON')}"
@@ -87,6 +88,10 @@ def advice(server: Server) -> Iterator[str]:
 
 def _variables(server: Server) -> dict[str, str]:
     return {name: value for name, value in server.db.rows(sql(_VARIABLES))}  # noqa: C416
+
+
+def _is_mariadb(variables: dict[str, str]) -> bool:
+    return "MariaDB" in variables["version"]
 
 
 def _is_rds(variables: dict[str, str]) -> bool:
@@ -125,7 +130,7 @@ def _setting(variables: dict[str, str], name: str, value: str) -> str:
     """Return a sentence that says how to change a setting on this kind of server."""
     if _is_rds(variables):
         return f"Set {name} to {value} {_restart(variables)}"
-    if version_of(variables["version"]) < (8,):
+    if _is_mariadb(variables) or version_of(variables["version"]) < (8,):
         return f"Put {name} = {value} in its option file, run SET GLOBAL {name} = {value};"
     return f"Run SET PERSIST {name} = {value};"
 
@@ -133,8 +138,11 @@ def _setting(variables: dict[str, str], name: str, value: str) -> str:
 def _why_unsupported(variables: dict[str, str]) -> str | None:
     """Say why the server has no log that Rowferry can read, or return None."""
     version = variables["version"]
-    if "mariadb" in version.lower():
-        return "The server is MariaDB, whose binary log Rowferry can't read. Sync by updated_at instead."
+    if variables.get("binlog_storage_engine"):
+        return (
+            "The server keeps its log in a storage engine, where Rowferry can't read it. Remove "
+            f"binlog_storage_engine {_restart(variables)}"
+        )
     if (8,) <= version_of(version) < (8, 0, 14):
         return f"The server is MySQL {version}. Upgrade it to 8.0.14 or later, or sync by updated_at instead."
     is_aurora = "aurora_version" in variables
@@ -148,6 +156,7 @@ def _why_unsupported(variables: dict[str, str]) -> str | None:
         remedy = "Turn its automated backups on, by a backup retention period of a day or more."
     else:
         also = "a server_id" if version_of(version) < (8,) else "remove any skip-log-bin"
+        also = "binlog_format = ROW" if _is_mariadb(variables) else also
         remedy = f"Set log_bin, and {also}, {_restart(variables)}"
     return f"The server keeps no binary log. {remedy}"
 
@@ -159,5 +168,10 @@ def _applying_role(server: Server, variables: dict[str, str]) -> str | None:
     """
     if variables.get("wsrep_on") == "ON":
         return "a node of Galera"
+    if _is_mariadb(variables):
+        # Its list of channels needs one more privilege, so without that only a running replica shows.
+        [(_, running)] = server.db.rows(sql("SHOW GLOBAL STATUS LIKE 'Slaves_running'"))
+        channels = ask_if_allowed(lambda text: server.db.rows(sql(text), planning=True), "SHOW ALL SLAVES STATUS")
+        return "a replica" if int(running) or channels else None
     word = "REPLICA" if version_of(server.info.version) >= (8, 0, 22) else "SLAVE"
     return "a replica" if server.db.rows(sql(f"SHOW {word} STATUS"), planning=True) else None

@@ -25,6 +25,7 @@ from rowferry.sources.sql.changes.binlog.types import (
 
 # A larger transaction is not held in memory. Whoever wants it reads it from the log again.
 MAX_HELD_BYTES = 4_000_000
+_UNLOGGED = "the server has committed transactions that are not in its log"
 
 
 class TransactionReader:
@@ -51,21 +52,23 @@ class TransactionReader:
                     raise (
                         LogGapError(INCIDENT_REASON) if kind == events.INCIDENT else stream.corruption_error()
                     )
-                source, number, committed_at = events.parse_gtid(kind, body)
-                committed_at = committed_at or stream.second
+                gtid = events.parse_gtid(kind, body)
+                committed_at = gtid.committed_at or stream.second
                 transaction, has_changed = events.rest_of_transaction(logged), False
-                if is_switch and gtids and gtids.has(source, number):
+                if is_switch and gtids and gtids.has(gtid.source, gtid.number):
                     for _ in transaction:
                         pass
                     continue
+                if is_switch and gtids is not None and _skips_numbers(gtid, gtids):
+                    raise LogGapError(_UNLOGGED)
                 start = FileOffset(stream.file, stream.began)
                 for changed in self._decode(self._visible(transaction, start), start):
                     has_changed = True
                     yield changed
-                if not source:
+                if not gtid.source:
                     gtids = None
                 elif gtids is not None:
-                    gtids.add(source, number, number)
+                    gtids.add(gtid.source, gtid.first, gtid.number)
                 if has_changed and stream.file_offset != end:
                     held = None if gtids is None else str(gtids)
                     position = LogPosition(
@@ -77,7 +80,7 @@ class TransactionReader:
         if stream.file_id != until.file_id:
             raise LogGapError("the log was reset")
         if gtids is not None and until.gtids and GtidSet(until.gtids) - gtids:
-            raise LogGapError("the server has committed transactions that are not in its log")
+            raise LogGapError(_UNLOGGED)
         yield Committed(until, committed_at or time.time())
 
     def _visible(self, transaction: Iterator[Event], start: FileOffset) -> Iterator[Event]:
@@ -87,6 +90,11 @@ class TransactionReader:
         if xa.step_of(first)[0]:
             return self._xa.committed(first, transaction, start)
         return itertools.chain([first], transaction)
+
+
+def _skips_numbers(gtid: events.GtidEvent, known: GtidSet) -> bool:
+    """Tell whether MariaDB's log lacks transactions before this one, as on a replica made from a dump."""
+    return gtid.is_mariadbs and gtid.number > known.last_in_domain(gtid.source) + 1
 
 
 def _undecoded(transaction: Iterable[Event], _: FileOffset) -> Iterator[RawTransaction]:

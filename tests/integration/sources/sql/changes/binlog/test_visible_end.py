@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rowferry.errors import TransientError
-from rowferry.sources.sql.changes.binlog import visible_end
+from rowferry.sources.sql.changes.binlog.visibility import end, mysql
 from rowferry.sources.sql.changes.binlog.log import Committed
 from rowferry.sources.sql.changes.binlog.protocol.client import BinlogClient
 from tests.integration.sources.sql.changes.binlog.watcher import insert, inserted, pairs
@@ -23,11 +23,11 @@ XA = f"XA START '{{id}}'; {PLAIN}; XA END '{{id}}'; XA PREPARE '{{id}}'"
 @contextlib.contextmanager
 def stalled(server, statement):
     """The statement's commit is in the log, and waits for a semi-synchronous replica that never comes."""
-    role = "master" if server.run("SELECT @@version LIKE '5.7%'") == [(1,)] else "source"
+    role = "master" if server.is_mariadb or server.run("SELECT @@version LIKE '5.7%'") == [(1,)] else "source"
     plugin = f"rpl_semi_sync_{role}"
     if not server.run(f"SHOW VARIABLES LIKE '{plugin}_enabled'"):
         server.run(f"SET sql_log_bin = 0; INSTALL PLUGIN {plugin} SONAME 'semisync_{role}.so'")
-    server.set(**{f"{plugin}_timeout": 600_000, f"{plugin}_enabled": 1})
+    server.set(**{f"{plugin}_timeout": 600_000, f"{plugin}_wait_point": "AFTER_SYNC", f"{plugin}_enabled": 1})
     with ThreadPoolExecutor() as pool:
         writer = pool.submit(server.run, statement)
         try:
@@ -65,8 +65,8 @@ def test_no_end_is_given_while_a_logged_commit_cannot_be_seen(db, server, watche
     with stalled(server, "XA COMMIT '1'" if is_xa else f"INSERT INTO {db.name}.item VALUES (1, 1, 0)"):
         assert db.run("SELECT * FROM item") == []
         with monkeypatch.context() as patch, pytest.raises(TransientError, match="semi-synchronous replica"):
-            patch.setattr(visible_end, "WAIT_SECONDS", 0.1)
-            patch.setattr(visible_end, "OWNED_SECONDS", 0.02)
+            patch.setattr(end, "WAIT_SECONDS", 0.1)
+            patch.setattr(mysql, "OWNED_SECONDS", 0.02)
             watcher.log.end()
     assert watcher.changes() == inserted(1)
 
@@ -125,7 +125,7 @@ def test_an_idle_server_is_asked_one_question(db, watcher):
 
 
 def test_an_open_transaction_does_not_hold_up_the_end(db, server, watcher, gtids, monkeypatch):
-    monkeypatch.setattr(visible_end, "OWNED_SECONDS", 0.02)
+    monkeypatch.setattr(mysql, "OWNED_SECONDS", 0.02)
     with contextlib.closing(db.connect()) as other:
         # As a replica's applier does, it owns its GTID from the start.
         if gtids:

@@ -28,10 +28,13 @@ _UNREADABLE_LOG = 1236
 _MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 _REMEDIES = {NO_PRIVILEGE: "Grant REPLICATION SLAVE and REPLICATION CLIENT on *.* to the connection's login."}
 # Each variable has an old name and a new one. A server ends the older of two readers with one uuid. The
-# long write timeout lets the consumer of the rows be slow.
+# long write timeout lets the consumer of the rows be slow. The capability asks MariaDB for its own events.
 _REPLICA_SETTINGS = """SET @master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32',
     @master_heartbeat_period = %(beat)s, @source_heartbeat_period = %(beat)s,
-    @slave_uuid = %(uuid)s, @replica_uuid = %(uuid)s, net_write_timeout = 3600"""
+    @slave_uuid = %(uuid)s, @replica_uuid = %(uuid)s, net_write_timeout = 3600,
+    @mariadb_slave_capability = 4"""
+# Without it, MariaDB leaves out the events that quote a statement, and offsets could not be checked.
+_SEND_STATEMENTS = 2
 
 
 class _Driver(pymysql.Connection):  # type: ignore[misc]
@@ -86,6 +89,7 @@ class BinlogClient:
             raise self._explain(error) from None
         except (PermanentError, OSError, ValueError) as error:
             raise self._without_tls(error) from None
+        self.is_mariadb = "MariaDB" in self._driver.get_server_info()
 
     def rows(self, statement: str, values: Any = None) -> Sequence[Sequence[Any]]:
         with self._explaining(), self._driver.cursor() as cursor:
@@ -95,7 +99,8 @@ class BinlogClient:
     def request_dump(self, start: FileOffset) -> None:
         """Ask the server to stream its log from `start`, with heartbeats while it is idle."""
         self.rows(_REPLICA_SETTINGS, {"beat": int(HEARTBEAT_SECONDS * 1e9), "uuid": str(uuid.uuid4())})
-        request = struct.pack("<IHI", start.offset, 0, 1 << 31 | secrets.randbits(31)) + start.file.encode()
+        flags, replica_id = _SEND_STATEMENTS if self.is_mariadb else 0, 1 << 31 | secrets.randbits(31)
+        request = struct.pack("<IHI", start.offset, flags, replica_id) + start.file.encode()
         with self._explaining():
             self._driver._execute_command(COMMAND.COM_BINLOG_DUMP, request)
         self._driver._sock.settimeout(self._read_timeout)
@@ -119,7 +124,7 @@ class BinlogClient:
             return self._lost("the server ended the stream")
         code, text = int.from_bytes(packet[1:3], "little"), packet[9:].decode(errors="replace")
         if code == _UNREADABLE_LOG:
-            return LogGapError(f"MySQL can't read its log from the stored position ({text})")
+            return LogGapError(f"the server can't read its log from the stored position ({text})")
         return self._explain(pymysql.OperationalError(code, text))
 
     def close(self) -> None:

@@ -11,7 +11,8 @@ from rowferry.sources.sql.changes.binlog.types import CorruptEventError
 QUERY, STOP, ROTATE, FORMAT, XID, LOAD_QUERY, TABLE_MAP, INCIDENT = 2, 3, 4, 15, 16, 18, 19, 26
 GTID, ANONYMOUS_GTID, PREVIOUS_GTIDS, XA_PREPARE, PARTIAL_UPDATE, PAYLOAD = 33, 34, 35, 38, 39, 40
 TAGGED_GTID = 42
-GTID_EVENTS = frozenset({GTID, ANONYMOUS_GTID, TAGGED_GTID})
+CHECKPOINT, MARIADB_GTID, GTID_LIST, START_ENCRYPTION = 161, 162, 163, 164
+GTID_EVENTS = frozenset({GTID, ANONYMOUS_GTID, TAGGED_GTID, MARIADB_GTID})
 HEARTBEATS = frozenset({27, 41})
 # The lower numbers are those of log_bin_use_v1_row_events.
 INSERTS, UPDATES, DELETES, OLD_ROWS = {23, 30}, {24, 31, PARTIAL_UPDATE}, {25, 32}, {23, 24, 25}
@@ -37,6 +38,8 @@ IGNORABLE = 0x80
 
 # Time, kind, server id, size, the offset of its end, flags.
 HEADER = struct.Struct("<IBIIIH")
+# The domain, the server's id and the number, as `mariadb.translated` puts them.
+MARIADB_GTID_BODY = struct.Struct("<IIQ")
 # What parsing raises for bytes that are cut short, or that make no sense.
 MALFORMED = (IndexError, KeyError, ValueError, OverflowError, struct.error)
 
@@ -51,8 +54,14 @@ class GtidEvent(NamedTuple):
     # Empty for a transaction without a GTID.
     source: str
     number: int
-    # 0 on MySQL 5.7, whose events have only the second in their headers.
+    # 0 on MySQL 5.7 and MariaDB, whose events have only the second in their headers.
     committed_at: float
+    is_mariadbs: bool = False
+
+    @property
+    def first(self) -> int:
+        """The lowest number that it stands for. MariaDB keeps only each source's last GTID."""
+        return 1 if self.is_mariadbs else self.number
 
 
 def is_ignorable(kind: int, flags: int) -> bool:
@@ -70,6 +79,9 @@ def packed_integer(data: bytes, at: int) -> tuple[int, int]:
 def parse_gtid(kind: int, body: bytes) -> GtidEvent:
     if kind == TAGGED_GTID:
         return _parse_tagged_gtid(body)
+    if kind == MARIADB_GTID:
+        domain, server_id, number = MARIADB_GTID_BODY.unpack(body)
+        return GtidEvent(f"{domain}-{server_id}", number, 0.0, is_mariadbs=True)
     microseconds = int.from_bytes(body[42:49], "little")
     # On a replica, the time of the commit on the first server follows, if that server told it.
     if len(body) != _WITHOUT_TIMES and body[48] & 0x80:

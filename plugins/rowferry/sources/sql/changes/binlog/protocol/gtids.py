@@ -1,6 +1,13 @@
-"""Sets of global transaction ids."""
+"""Sets of global transaction ids.
+
+A source of MariaDB's is `domain-server`. The servers of a domain share one series of numbers, and a set holds
+every number of a source up to its last.
+"""
 
 import bisect
+import re
+
+_MARIADB_GTID = re.compile(r"(\d+-\d+)-(\d+)")
 
 
 class GtidSet:
@@ -16,6 +23,17 @@ class GtidSet:
                     self.add(source, int(first), int(last or first))
                 else:
                     source = f"{uuid}:{item}"
+
+    @classmethod
+    def of_mariadb(cls, text: str) -> "GtidSet":
+        """Make a set of all GTIDs in a text such as `0-1-17,0-2-20`."""
+        return cls(",".join(f"{source}:1-{last}" for source, last in _MARIADB_GTID.findall(text)))
+
+    def last_in_domain(self, source: str) -> int:
+        """Return the highest number in the domain of one of MariaDB's sources, or 0."""
+        domain = source.partition("-")[0]
+        ends = (bounds[-1] for one, bounds in self._bounds.items() if bounds and one.startswith(f"{domain}-"))
+        return max(ends, default=1) - 1
 
     def add(self, source: str, first: int, last: int) -> None:
         self._set_interval(source, first, last + 1, is_held=True)

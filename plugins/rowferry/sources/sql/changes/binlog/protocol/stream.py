@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from zlib import crc32
 
 from rowferry.errors import TransientError
-from rowferry.sources.sql.changes.binlog.protocol import events
+from rowferry.sources.sql.changes.binlog.protocol import events, mariadb
 from rowferry.sources.sql.changes.binlog.protocol.client import FULL_PACKET, BinlogClient
 from rowferry.sources.sql.changes.binlog.protocol.compression import unpacked
 from rowferry.sources.sql.changes.binlog.protocol.events import HEADER, Event
@@ -21,7 +21,10 @@ _BODY = 1 + HEADER.size
 _OFFSETS = 1 << 32
 # The CRC-32 of any bytes that end with their own CRC-32.
 _INTACT = 0x2144DF1C
-_ABOUT_FILES = frozenset({events.ROTATE, events.FORMAT, events.STOP, events.PREVIOUS_GTIDS})
+_ABOUT_FILES = frozenset(
+    {events.ROTATE, events.FORMAT, events.STOP, events.PREVIOUS_GTIDS}
+    | {events.CHECKPOINT, events.GTID_LIST, events.START_ENCRYPTION}
+)
 
 
 def is_complete_file_id(file_id: str) -> bool:
@@ -63,7 +66,7 @@ class EventStream:
             packet, self._next = self._next or next_packet(), b""
             if packet[:1] != b"\0":
                 raise self._client.error_from(packet)
-            second, kind, _, size, end, flags = HEADER.unpack_from(packet, 1)
+            second, kind, server_id, size, end, flags = HEADER.unpack_from(packet, 1)
             if kind in _ABOUT_FILES:
                 self._handle_file_event(kind, packet, second, size, end)
                 if until.is_before(self.file_offset):
@@ -73,7 +76,7 @@ class EventStream:
                 self._body(packet, size)
                 idle_since = idle_since or time.monotonic()
                 if time.monotonic() - idle_since > STALL_SECONDS:
-                    raise TransientError(f"MySQL sends none of its log after {self.file}:{self.offset}.")
+                    raise TransientError(f"The server sends none of its log after {self.file}:{self.offset}.")
                 continue
             idle_since = 0.0
             if flags and events.is_ignorable(kind, flags):
@@ -87,7 +90,9 @@ class EventStream:
                 if not is_complete_file_id(self.file_id):
                     self.file_id += f"-{crc32(packet[_BODY : -self._checksum_size or None]):08x}"
             self._advance(size, end)
-            if kind != events.PAYLOAD:
+            if kind in mariadb.OWN_EVENTS:
+                yield from mariadb.translated(kind, self._body(packet, size), server_id, unpack=unpack)
+            elif kind != events.PAYLOAD:
                 yield kind, self._body(packet, size)
             elif unpack:
                 yield from unpacked(self._pieces(packet, size))
@@ -119,7 +124,8 @@ class EventStream:
 
     def _advance(self, size: int, end: int) -> None:
         self.offset += size
-        if self.offset % _OFFSETS != end:
+        # From version 11.4 on, MariaDB gives no offset inside a transaction.
+        if self.offset % _OFFSETS != end and (end or not self._client.is_mariadb):
             raise self.corruption_error()
 
     def _handle_file_event(self, kind: int, packet: bytes, second: int, size: int, end: int) -> None:

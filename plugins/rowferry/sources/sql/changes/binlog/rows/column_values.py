@@ -20,6 +20,10 @@ TINY, SHORT, LONG, FLOAT, DOUBLE, LONGLONG, INT24, DATE, YEAR, VARCHAR, BIT = (
 )
 TIMESTAMP, DATETIME, TIME, VECTOR, JSON, DECIMAL, ENUM, SET = 17, 18, 19, 242, 245, 246, 247, 248
 BLOB, STRING, GEOMETRY = 252, 254, 255
+# MariaDB's compressed columns, and the types that are laid out alike.
+_COMPRESSED = {140: BLOB, 141: VARCHAR}
+# MariaDB's types that the log holds as BINARY, and SELECT gives as text.
+SPELT_TYPES = ("uuid", "inet4", "inet6")
 
 # By the catalog's name. Any other name is a geometry type.
 TYPES = {
@@ -28,6 +32,7 @@ TYPES = {
     **{"date": DATE, "year": YEAR, "timestamp": TIMESTAMP, "datetime": DATETIME, "time": TIME},
     **{"char": STRING, "binary": STRING, "varchar": VARCHAR, "varbinary": VARCHAR, "enum": ENUM, "set": SET},
     **{size + kind: BLOB for size in ("tiny", "", "medium", "long") for kind in ("blob", "text")},
+    **dict.fromkeys(SPELT_TYPES, STRING),
 }
 
 _INTEGERS = {TINY: 1, SHORT: 2, INT24: 3, LONG: 4, LONGLONG: 8}
@@ -54,7 +59,7 @@ class ColumnFormat(NamedTuple):
 def formats_of(types: bytes, metadata: bytes) -> list[ColumnFormat]:
     """Parse a table map's lists of column types and metadata."""
     forms, at = [], 0
-    for type in types:
+    for type in (_COMPRESSED.get(code, code) for code in types):
         if type in _PLAIN:
             forms.append(ColumnFormat(type, _PLAIN[type]))
         elif type in (VARCHAR, BIT, DECIMAL, STRING):

@@ -229,7 +229,10 @@ class RowDecoder:
         return list(zip(*columns, strict=True)) if columns else [()] * len(rows)
 
     def _text_decoder(self, column: DeclaredColumn, values: list[bytes | None]) -> Decode:
-        texts = self._texts.decode_all((one for one in values if one is not None), column.charset or "")
+        present = (one for one in values if one is not None)
+        if column.spelt_as:
+            return self._texts.spell_all(present, column.spelt_as, self._logged[column.at].width).__getitem__
+        texts = self._texts.decode_all(present, column.charset or "")
         if column.type == column_values.STRING:
             return lambda data: texts[data].rstrip(" ").ljust(column.padded_to)
         return texts.__getitem__
@@ -248,7 +251,7 @@ class RowDecoder:
             return partial(self._label, column)
         if form.type in (column_values.STRING, column_values.VARCHAR, column_values.BLOB):
             # The log leaves out the zeros that fill a BINARY.
-            return None if column.charset else lambda data: data.ljust(form.width, b"\0")
+            return None if column.charset or column.spelt_as else lambda data: data.ljust(form.width, b"\0")
         if decode := column_values.decoder(form, column.is_unsigned):
             return decode
         raise LogGapError(f"the column {self._table}.{column.name} has a type that can't serve as a key")

@@ -39,6 +39,8 @@ _LABEL = re.compile(r"(x?)'((?:[^']|'')*)'")
 _BEYOND_THE_CATALOG = ("utf8mb4", "utf16", "utf16le", "utf32", "gb18030")
 _PLAIN_NAME = re.compile(r"\w+", re.ASCII)
 _ALL = -1
+_ROW_END = b"ROW END".hex().upper()
+_HIDDEN_TYPES = (column_values.TIMESTAMP, column_values.LONGLONG)
 
 
 class DeclaredColumn(NamedTuple):
@@ -54,6 +56,8 @@ class DeclaredColumn(NamedTuple):
     padded_to: int
     # Of an ENUM, by number; None for one that is unknown.
     labels: Sequence[str | bytes | None] = ()
+    # One of SPELT_TYPES, or empty.
+    spelt_as: str = ""
 
 
 class TableSchema(NamedTuple):
@@ -63,6 +67,8 @@ class TableSchema(NamedTuple):
     is_complete: bool
     # A bit for each position whose change matters. Negative if that goes for positions of unknown columns.
     read: int
+    # MariaDB ends a row with the times of system versioning and the hashes of long unique keys.
+    may_hide_last_columns: bool = False
 
     def fits(self, logged: Sequence[column_values.ColumnFormat]) -> bool:
         """Tell whether a table map's column types agree with this schema."""
@@ -70,6 +76,9 @@ class TableSchema(NamedTuple):
         if 0 not in self.types and types[0] == column_values.LONGLONG:
             # A primary key that the server generated, and may hide in its catalog.
             del types[0]
+        if self.may_hide_last_columns:
+            last = max(self.types)
+            types = {at: type for at, type in types.items() if at <= last or type not in _HIDDEN_TYPES}
         return self.types == types if self.is_complete else self.types.items() <= types.items()
 
 
@@ -111,19 +120,23 @@ class TableSchemas:
             start = checked
         if start.is_before(end):
             with self._server.reading(start) as stream:
-                # MySQL does not compress DDL.
+                # DDL is never inside what `unpack` would open.
                 for kind, body in stream.events(end, unpack=False):
                     if kind == events.QUERY and events.query_text(body) != b"BEGIN":
-                        found = (QueryEvent(kind, body, self._texts).redefined(self._names) or {}) | found
+                        statement = QueryEvent(kind, body, self._texts, is_mariadb=self._server.info.is_mariadb)
+                        found = (statement.redefined(self._names) or {}) | found
         return found
 
     def _schema(self, table: Table, rows: Sequence[Row], is_complete: bool) -> TableSchema | str:
-        columns, types = {}, {}
+        columns, types, is_mariadb = {}, {}, self._server.info.is_mariadb
         for name, position, *described, charset, padded_to, _, _ in rows:
             type_name, full = (text.decode() if isinstance(text, bytes) else text for text in described)
-            types[position - 1] = type = column_values.TYPES.get(type_name, column_values.GEOMETRY)
+            logged_as = "varbinary" if is_mariadb and type_name == "vector" else type_name
+            types[position - 1] = type = column_values.TYPES.get(logged_as, column_values.GEOMETRY)
             charset = None if charset == "binary" else charset
             declared = DeclaredColumn(name, position - 1, type, "unsigned" in full, charset, int(padded_to))
+            if type_name in column_values.SPELT_TYPES:
+                declared = declared._replace(spelt_as=type_name)
             columns[fold(name)] = declared, full
         if not columns:
             return f"the table {table} is gone, or the login may not read it"
@@ -132,10 +145,16 @@ class TableSchemas:
             if fold(name) not in columns:
                 return f"the table {table} has no column {name} that the login may read"
             declared, full = columns[fold(name)]
+            if full.endswith("COMPRESSED*/"):
+                return f"the column {table}.{name} is compressed, and so can't serve as a key"
             if declared.type == column_values.ENUM:
                 declared = declared._replace(labels=list(self._labels(quoted, declared, full)))
             wanted.append(declared)
-        return TableSchema(wanted, types, is_complete, _read_bits(self._wanted[table], rows, is_complete))
+        read = _read_bits(self._wanted[table], rows, is_complete)
+        if is_mariadb:
+            # Under system versioning, a DELETE is logged as an update of the row's end, which may be hidden.
+            read |= ~sum(1 << position - 1 for _, position, *_, made_of in rows if made_of != _ROW_END)
+        return TableSchema(wanted, types, is_complete, read, may_hide_last_columns=is_mariadb)
 
     def _labels(self, table: str, column: DeclaredColumn, full_type: str) -> Iterator[str | bytes | None]:
         """Yield an ENUM's labels in the order of their numbers."""

@@ -20,7 +20,7 @@ VERBS = {
 _NOUNS = {"TABLE": "table", "TABLES": "table", "VIEW": "view", "DATABASE": "database", "SCHEMA": "database"}
 _WITHOUT_ROWS = {
     *("INDEX", "TRIGGER", "PROCEDURE", "FUNCTION", "EVENT", "USER", "ROLE", "TABLESPACE", "INSTANCE"),
-    *("SERVER", "REFERENCE", "RESOURCE", "LOGFILE", "LIBRARY", "TEMPORARY"),
+    *("SERVER", "REFERENCE", "RESOURCE", "LOGFILE", "LIBRARY", "TEMPORARY", "SEQUENCE", "PACKAGE"),
 }
 _ENGINES_WITH_ROWS = {b"INNODB", b"MYISAM"}
 _OPTION = r"""(
@@ -63,22 +63,24 @@ class Effect(NamedTuple):
 def effect_of(tokens: Sequence[Token]) -> Effect | None:
     """Find what a statement that begins with one of VERBS may change; None if it is of no known kind."""
     verb, (thing, rest) = tokens[0].word, _object_of(tokens)
-    if not thing:
+    # A bracket quotes a name in MariaDB's mode MSSQL.
+    if not thing or any(token.word == "[" for token in tokens):
         return None
+    modifiers = {token.word for token in tokens[: len(tokens) - len(rest)]}
     noun = _NOUNS.get(thing, "")
     is_conditional = rest[0].word == "IF" if rest else False
     if is_conditional:
         rest = rest[3 if verb == "CREATE" else 2 :]
     starts: Iterable[int]
     if noun == "database":
-        return Effect(noun, [Name(rest[0].name, None)] if verb == "DROP" else [])
+        return Effect(noun, [Name(rest[0].name, None)] if verb == "DROP" or "REPLACE" in modifiers else [])
     if not noun:
         starts = []
     elif verb == "CREATE":
         # IF NOT EXISTS is logged even if the table was there. One that was not has been dropped in the log.
         starts = [] if is_conditional and all(token.word != "SELECT" for token in rest) else [0]
     elif verb == "ALTER":
-        starts = _altered(rest) if noun == "table" and tokens[1].word != "IGNORE" else [0]
+        starts = _altered(rest) if noun == "table" and "IGNORE" not in modifiers else [0]
     else:
         starts = [0, *(at + 1 for at, token in enumerate(rest[:-1]) if token.word in (",", "TO"))]
     return Effect(noun, [_name_at(rest, at)[0] for at in starts])

@@ -1,5 +1,6 @@
 """Parses a query event, and decides what its statement may have done to the wanted tables."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 
 from rowferry.sources.sql.changes.binlog.charsets import TextDecoder
@@ -13,7 +14,7 @@ _SQL_MODE, _CHARSETS, _INVOKER, _SCHEMAS = 1, 4, 11, 12
 # The sizes of the other variables that MySQL writes before the schemas. None: a byte gives the size.
 _SIZES = {0: 4, 1: 8, 3: 4, 4: 6, 5: None, 6: None, 7: 2, 8: 2, 9: 8, 10: 4}
 _MAX_SCHEMAS = 16
-# SET is logged only for passwords and roles.
+# SET is logged only for passwords and roles, but for the prefix that `_without_settings` takes off.
 _HARMLESS = {
     "ANALYZE",
     "OPTIMIZE",
@@ -50,8 +51,8 @@ class WatchedTables:
 
 
 class QueryEvent:
-    def __init__(self, kind: int, body: bytes, texts: TextDecoder) -> None:
-        self._text = events.query_text(body, kind)
+    def __init__(self, kind: int, body: bytes, texts: TextDecoder, *, is_mariadb: bool) -> None:
+        self._text, self._is_mariadb = events.query_text(body, kind), is_mariadb
         end_of_schema = len(body) - len(self._text) - 1
         self._schema = body[end_of_schema - body[8] : end_of_schema].decode()
         self._texts = texts
@@ -102,7 +103,7 @@ class QueryEvent:
         }
 
     def _tokens(self, charset: Charset) -> Iterator[Token]:
-        return tokens_of(self._text, charset, self._sql_mode)
+        return _without_settings(tokens_of(self._text, charset, self._sql_mode, is_mariadb=self._is_mariadb))
 
     def _effect(self, charset: Charset) -> ddl.Effect | None:
         return ddl.effect_of(list(self._tokens(charset)))
@@ -133,3 +134,16 @@ class QueryEvent:
             elif code not in _SIZES:
                 return
             at += _SIZES.get(code) or 1 + data[at]
+
+
+def _without_settings(tokens: Iterator[Token]) -> Iterator[Token]:
+    """Take off MariaDB's SET STATEMENT ... FOR, which may stand before any statement."""
+    first = list(itertools.islice(tokens, 2))
+    while [token.word for token in first] == ["SET", "STATEMENT"]:
+        depth = 0
+        for word, _ in tokens:
+            if word == "FOR" and not depth:
+                break
+            depth += (word == "(") - (word == ")")
+        first = list(itertools.islice(tokens, 2))
+    return itertools.chain(first, tokens)

@@ -19,7 +19,7 @@ _WIDE = {
 # A comment with a version is code. The server logs those that it passed over with a space for their `!`, and
 # MySQL 5.7 leaves the comments inside them as they are.
 _TOKEN = rb"""(?sx) [\s%(blanks)b]+ | (?:\#|--(?![^\x00-\x20\x7f%(blanks)b]))[^\n]*
-    | (?P<opens> /\*!(?:\d{6}(?=\s)|\d{5})? ) | %(closes)b
+    | (?P<opens> /\*%(mariadb)b!(?:\d{6}(?=\s)|\d{5})? ) | %(closes)b
     | /\*\ \d{5}(?:/\*.*?\*/|(?!\*/).)*+\*/ | /\*.*?\*/
     | (?P<quoted> `(?:%(wide)b|[^`]|``)*+` | "(?:%(wide)b|%(double)b|"")*+" | '(?:%(wide)b|%(single)b|'')*+' )
     | (?P<plain> (?:%(wide)b|(?![\s%(blanks)b])[\w$\x80-\xff])++ | . )"""
@@ -40,13 +40,13 @@ class Token(NamedTuple):
     name: bytes
 
 
-def lex(text: bytes, charset: Charset = UTF8, sql_mode: int = 0) -> Iterator[re.Match[bytes]]:
+def lex(text: bytes, charset: Charset = UTF8, sql_mode: int = 0, *, is_mariadb: bool = False) -> Iterator[re.Match[bytes]]:
     """Yield a match for every piece of the text, with its kind in `lastgroup`.
 
     The kinds are "plain", "quoted", and "opens" and "closes" around a versioned comment. White space and
     other comments have None.
     """
-    outside, inside = _patterns(charset, sql_mode & (_ANSI_QUOTES | _NO_BACKSLASH_ESCAPES))
+    outside, inside = _patterns(charset, sql_mode & (_ANSI_QUOTES | _NO_BACKSLASH_ESCAPES), is_mariadb)
     pattern, at = outside, 0
     while found := pattern.match(text, at):
         yield found
@@ -57,10 +57,10 @@ def lex(text: bytes, charset: Charset = UTF8, sql_mode: int = 0) -> Iterator[re.
             pattern = outside
 
 
-def tokens_of(text: bytes, charset: Charset, sql_mode: int) -> Iterator[Token]:
+def tokens_of(text: bytes, charset: Charset, sql_mode: int, *, is_mariadb: bool = False) -> Iterator[Token]:
     """Yield the words and names. A quote that nothing closes is a word of its own."""
     last = b""
-    for found in lex(text, charset, sql_mode):
+    for found in lex(text, charset, sql_mode, is_mariadb=is_mariadb):
         token = found[0]
         if found.lastgroup == "quoted":
             yield Token("?", unquote(token))
@@ -77,11 +77,12 @@ def unquote(token: bytes) -> bytes:
 
 
 @functools.cache
-def _patterns(charset: Charset, sql_mode: int) -> list[re.Pattern[bytes]]:
+def _patterns(charset: Charset, sql_mode: int, is_mariadb: bool) -> list[re.Pattern[bytes]]:
     """Compile one pattern for outside a versioned comment, and one for inside."""
     escapes = not sql_mode & _NO_BACKSLASH_ESCAPES
     parts = {
         b"blanks": charset.blanks,
+        b"mariadb": b"M?" if is_mariadb else b"",
         b"wide": _WIDE.get(charset.name, b"(?!)"),
         b"single": rb"[^'\\]|\\." if escapes else b"[^']",
         b"double": rb'[^"\\]|\\.' if escapes and not sql_mode & _ANSI_QUOTES else b'[^"]',

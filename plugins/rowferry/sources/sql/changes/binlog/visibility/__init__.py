@@ -1,0 +1,1 @@
+"""Waits until the transactions in the log are visible to SELECT."""
