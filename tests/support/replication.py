@@ -61,7 +61,9 @@ class PrivateServer:
             _empty_data(programs, options.get("lower_case_table_names", 0)), self._folder / "data"
         )
         port = spare_port()
-        self._options = SMALL | {"port": port, "server_id": port} | (LOGGING if programs in WITH_OLD_WORDS else {})
+        self._options = (
+            SMALL | {"port": port, "server_id": port} | (LOGGING if programs in WITH_OLD_WORDS else {})
+        )
         self.is_mariadb = programs == "mariadb"
         self._options |= SMALL_MARIADB if self.is_mariadb else {}
         self._process, self._originals = None, {}
@@ -108,7 +110,9 @@ class PrivateServer:
 
     def reset_log(self):
         self.run(
-            "RESET MASTER" if self._programs in (*WITH_OLD_WORDS, "mysql80") else "RESET BINARY LOGS AND GTIDS"
+            "RESET MASTER"
+            if self._programs in (*WITH_OLD_WORDS, "mysql80")
+            else "RESET BINARY LOGS AND GTIDS"
         )
 
     def purge_log(self):

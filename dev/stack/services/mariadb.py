@@ -15,7 +15,15 @@ from dev.stack.services import mysql
 
 NAME = "mariadb"
 # The libraries' names differ between Debian's releases.
-PACKAGES = ["mariadb-server-core", "mariadb-client-core", "mariadb-server", "liburing2", "libnuma1", "libaio1", "libaio1t64"]
+PACKAGES = [
+    "mariadb-server-core",
+    "mariadb-client-core",
+    "mariadb-server",
+    "liburing2",
+    "libnuma1",
+    "libaio1",
+    "libaio1t64",
+]
 LOGGING = "log-bin = binlog\nbinlog-format = ROW\nlog-slave-updates\nexpire-logs-days = 1\n"
 
 

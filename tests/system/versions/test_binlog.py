@@ -20,7 +20,18 @@ CHANGES = "tests/integration/sources/sql/changes"
     ],
 )
 def test_the_quick_tests_pass(service, marks, folder):
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-m", marks, "-k", "not test_mariadb", folder]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-m",
+        marks,
+        "-k",
+        "not test_mariadb",
+        folder,
+    ]
     environment = os.environ | {"ROWFERRY_TEST_MYSQL": service, "PYTEST_ADDOPTS": ""}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

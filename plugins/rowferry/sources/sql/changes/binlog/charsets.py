@@ -9,7 +9,6 @@ from typing import Any
 
 from rowferry.sources.sql.changes.binlog.statements.tokens import UTF8, Charset
 from rowferry.sources.sql.changes.binlog.types import LogGapError
-from rowferry.sources.sql.dialects.base import Row
 from rowferry.sources.sql.dialects.mysql.session import MySql
 from rowferry.sources.sql.statements.fragments import Sql, sql
 

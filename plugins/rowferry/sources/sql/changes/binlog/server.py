@@ -18,8 +18,8 @@ from rowferry.sources.sql.statements.fragments import sql
 from rowferry.util.sql_names import fold
 from rowferry.util.versions import version_of
 
-# MariaDB skips the comments with a version from 5.7 on, and MySQL those with an M. MariaDB has no UUID, always
-# has GTIDs, and commits in order. Two of its servers may share an id, as in Galera.
+# MariaDB skips the comments with a version from 5.7 on, and MySQL those with an M. MariaDB has no UUID,
+# always has GTIDs, and commits in order. Two of its servers may share an id, as in Galera.
 _UUID = "/*!50700 @@server_uuid */ /*M! CONCAT('mariadb-', @@server_id) */"
 _INSTANCE = "/*!50700 @@server_uuid */ /*M! CONCAT_WS(' ', @@server_id, @@hostname, @@port) */"
 _SERVER_INFO = f"""SELECT {_UUID}, {_INSTANCE}, CONNECTION_ID(), @@version,
@@ -161,7 +161,9 @@ class Server:
         """Return the transactions that were logged before this file."""
         listed = self.list_events(FileOffset(file, FIRST_OFFSET), 3)
         if self.info.is_mariadb:
-            return GtidSet.of_mariadb("".join(one.info.decode() for one in listed if one.kind == b"Gtid_list"))
+            return GtidSet.of_mariadb(
+                "".join(one.info.decode() for one in listed if one.kind == b"Gtid_list")
+            )
         return GtidSet(",".join(one.info.decode() for one in listed if one.kind == b"Previous_gtids"))
 
     def file_id(self, file_offset: FileOffset) -> str:

@@ -171,7 +171,9 @@ def _applying_role(server: Server, variables: dict[str, str]) -> str | None:
     if _is_mariadb(variables):
         # Its list of channels needs one more privilege, so without that only a running replica shows.
         [(_, running)] = server.db.rows(sql("SHOW GLOBAL STATUS LIKE 'Slaves_running'"))
-        channels = ask_if_allowed(lambda text: server.db.rows(sql(text), planning=True), "SHOW ALL SLAVES STATUS")
+        channels = ask_if_allowed(
+            lambda text: server.db.rows(sql(text), planning=True), "SHOW ALL SLAVES STATUS"
+        )
         return "a replica" if int(running) or channels else None
     word = "REPLICA" if version_of(server.info.version) >= (8, 0, 22) else "SLAVE"
     return "a replica" if server.db.rows(sql(f"SHOW {word} STATUS"), planning=True) else None

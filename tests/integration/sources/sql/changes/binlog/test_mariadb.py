@@ -1,4 +1,4 @@
-"""What MariaDB's log has that MySQL's lacks. `tests/system/versions` runs the other tests of the log on it."""
+"""What MariaDB's log has that MySQL's lacks. `tests/system/versions` runs the log's other tests on it."""
 
 import contextlib
 import re
@@ -44,8 +44,8 @@ def test_compressed_rows_and_statements(db, server, watcher):
 
 
 def test_its_own_types_are_spelt_as_select_spells_them(db, watcher):
-    db.run("""CREATE TABLE t (text TEXT COMPRESSED, short VARCHAR(300) COMPRESSED, j JSON, long_key TEXT UNIQUE,
-        u UUID, six INET6, four INET4, id INT PRIMARY KEY)""")
+    db.run("""CREATE TABLE t (text TEXT COMPRESSED, short VARCHAR(300) COMPRESSED, j JSON,
+        long_key TEXT UNIQUE, u UUID, six INET6, four INET4, id INT PRIMARY KEY)""")
     watcher.mark()
     watcher.want(t=["u", "six", "four", "id"])
     db.run("""INSERT INTO t VALUES
@@ -114,7 +114,9 @@ def test_a_position_holds_the_last_gtid_of_each_domain_and_server(db, server, wa
     assert [item.position.gtids for item in watcher.read() if isinstance(item, Committed)] == states
 
 
-def test_no_end_is_given_while_a_commit_that_began_a_new_file_cannot_be_seen(db, server, watcher, monkeypatch):
+def test_no_end_is_given_while_a_commit_that_began_a_new_file_cannot_be_seen(
+    db, server, watcher, monkeypatch
+):
     db.run("CREATE TABLE big (text TEXT)")
     server.set(max_binlog_size=4096)
     monkeypatch.setattr(end, "WAIT_SECONDS", 0.1)

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rowferry.errors import TransientError
-from rowferry.sources.sql.changes.binlog.visibility import end, mysql
 from rowferry.sources.sql.changes.binlog.log import Committed
 from rowferry.sources.sql.changes.binlog.protocol.client import BinlogClient
+from rowferry.sources.sql.changes.binlog.visibility import end, mysql
 from tests.integration.sources.sql.changes.binlog.watcher import insert, inserted, pairs
 from tests.support.replication import wait_until
 

@@ -123,7 +123,9 @@ class TableSchemas:
                 # DDL is never inside what `unpack` would open.
                 for kind, body in stream.events(end, unpack=False):
                     if kind == events.QUERY and events.query_text(body) != b"BEGIN":
-                        statement = QueryEvent(kind, body, self._texts, is_mariadb=self._server.info.is_mariadb)
+                        statement = QueryEvent(
+                            kind, body, self._texts, is_mariadb=self._server.info.is_mariadb
+                        )
                         found = (statement.redefined(self._names) or {}) | found
         return found
 

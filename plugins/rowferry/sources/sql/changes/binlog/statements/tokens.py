@@ -40,7 +40,9 @@ class Token(NamedTuple):
     name: bytes
 
 
-def lex(text: bytes, charset: Charset = UTF8, sql_mode: int = 0, *, is_mariadb: bool = False) -> Iterator[re.Match[bytes]]:
+def lex(
+    text: bytes, charset: Charset = UTF8, sql_mode: int = 0, *, is_mariadb: bool = False
+) -> Iterator[re.Match[bytes]]:
     """Yield a match for every piece of the text, with its kind in `lastgroup`.
 
     The kinds are "plain", "quoted", and "opens" and "closes" around a versioned comment. White space and

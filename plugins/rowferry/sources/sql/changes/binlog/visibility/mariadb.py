@@ -56,7 +56,9 @@ class MariaDbCommits:
         listed = self._server.list_events(earlier, LISTED_EVENTS)
         if not listed or listed[-1].end < end.offset:
             return None
-        since = [one.info.partition(b"GTID ")[2] for one in listed if one.kind == b"Gtid" and one.end < end.offset]
+        since = [
+            one.info.partition(b"GTID ")[2] for one in listed if one.kind == b"Gtid" and one.end < end.offset
+        ]
         return Visible(end, gtids | GtidSet.of_mariadb(b",".join(since).decode()))
 
     def _await_group(self, end: FileOffset, is_file_in_use: bool, deadline: float) -> bool:

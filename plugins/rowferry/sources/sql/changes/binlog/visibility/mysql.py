@@ -106,4 +106,3 @@ class MySqlCommits:
                 return True
             time.sleep(pause)
         return False
-
