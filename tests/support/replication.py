@@ -243,6 +243,14 @@ class _PrivateDatabase(Database):
         self.connection = server.connection | {"schema": self.name}
         self._session = self.connect()
 
+    def detach_xa(self):
+        """Let any session finish this one's prepared transaction. MariaDB allows that once it has left."""
+        if "MariaDB" in self._session.get_server_info():
+            old = self._session.thread_id()
+            self._session.close()
+            self._session = self.connect()
+            wait_until(lambda: old not in [row[0] for row in self.run("SHOW PROCESSLIST")])
+
 
 def _mysqld(programs, options):
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]

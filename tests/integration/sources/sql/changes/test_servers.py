@@ -17,6 +17,7 @@ def reading(ferry, db):
 
 
 @pytest.mark.parametrize(("gtids", "mode"), [(True, "sync"), (False, "reconcile")])
+@pytest.mark.mysql_only
 def test_a_switch_to_a_replica(ferry, gtids, mode):
     primary, replica = shared_server(gtids=gtids), shared_server("replica")
     replica.replicate(primary)

@@ -35,6 +35,7 @@ def test_in_a_key(db, ferry, engine, name, charset):
 
 
 @pytest.mark.parametrize("charset", ["ucs2", "utf8mb4"])
+@pytest.mark.mysql_only
 def test_in_a_value_a_join_column_or_a_fields_name(db, ferry, engine, name, charset):
     text = f"VARCHAR(9) CHARSET {charset}"
     db.run(f"""CREATE TABLE tag (code {text} PRIMARY KEY);

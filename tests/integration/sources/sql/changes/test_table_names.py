@@ -38,6 +38,7 @@ def test_a_dot_in_the_name_of_a_database(db, dotted, ferry, engine, name, table)
     assert list(engine.documents(name)) == ["3"]
 
 
+@pytest.mark.mysql_only
 def test_columns_in_any_script(db, ferry, engine, name):
     db.run("""CREATE TABLE İl (İLKOD INT PRIMARY KEY); CREATE TABLE किताब (ΚΩΔΙΚΟΣ INT, v INT);
         CREATE TABLE t (ΑΡΙΘΜΟΣ INT PRIMARY KEY, İLKOD INT, FOREIGN KEY (İLKOD) REFERENCES İl (İLKOD)

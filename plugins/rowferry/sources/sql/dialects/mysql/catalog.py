@@ -11,6 +11,7 @@ from rowferry.errors import PermanentError, suggest
 from rowferry.sources.sql.dialects.base import Database, Origin, Row
 from rowferry.sources.sql.dialects.columns import Column
 from rowferry.sources.sql.dialects.mysql.information_schema import rows_by_table
+from rowferry.sources.sql.dialects.mysql.mariadb_rules import foreign_key_rules
 from rowferry.sources.sql.dialects.mysql.table import Table
 from rowferry.sources.sql.statements.fragments import Sql, sql
 from rowferry.util.sql_names import TableName, fold
@@ -161,7 +162,7 @@ class Catalog:
 
     @cached_property
     def _session(self) -> Row:
-        return self._ask("SELECT DATABASE(), @@lower_case_table_names")[0]
+        return self._ask("SELECT DATABASE(), @@lower_case_table_names, @@version")[0]
 
     def _engine(self, table: Table) -> str | None:
         return next((row[2] for row in self._of(_TABLE, table)), None)
@@ -169,7 +170,7 @@ class Catalog:
     def _foreign_keys(self, table: Table) -> list[ForeignKey]:
         """List the foreign keys by which MySQL changes this table's rows without logging them."""
         found = {}
-        for name, schema, parent, *both in self._of(_RULES, table):
+        for name, schema, parent, *both in self._rules(table):
             if any(rules := [rule if rule in (CASCADE, SET_NULL) else None for rule in both]):
                 # This view leaves out the columns that the login may not read.
                 parts = [map(fold, row[1:]) for row in self._rows(_REFERENCES, *table) if row[0] == name]
@@ -179,6 +180,11 @@ class Catalog:
         # Stored positions hash the watches in this order.
         order = [row[0] for row in self._rows(_REFERENCES, *table)] if found else []
         return [found[name] for name in dict.fromkeys([*order, *found]) if name in found]
+
+    def _rules(self, table: Table) -> Iterable[Row]:
+        if "MariaDB" not in self._session[2]:
+            return self._of(_RULES, table)
+        return foreign_key_rules(self.db, table) if self._engine(table) == "INNODB" else ()
 
     def _is_whole(self, key: ForeignKey) -> bool:
         """Return whether the login can see all columns of a foreign key."""

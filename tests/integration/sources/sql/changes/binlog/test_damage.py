@@ -65,6 +65,7 @@ def stretch(db, server, watch, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.mysql_only
 def test_any_changed_byte_is_an_error(stretch, seed):
     random = Random(seed)
     for start, end in stretch.spans:
@@ -74,6 +75,7 @@ def test_any_changed_byte_is_an_error(stretch, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.mysql_only
 def test_nonsense_under_a_good_checksum_raises_nothing_else(stretch, seed):
     """A changed value is just another value, so only some of these can be noticed."""
     random, noticed = Random(seed), 0
@@ -88,6 +90,7 @@ def test_nonsense_under_a_good_checksum_raises_nothing_else(stretch, seed):
     assert noticed > len(stretch.spans) / 4
 
 
+@pytest.mark.mysql_only
 def test_an_event_of_an_unknown_kind_is_an_error(stretch):
     random = Random(0)
     for start, _ in stretch.spans:
@@ -95,6 +98,7 @@ def test_an_event_of_an_unknown_kind_is_an_error(stretch):
             stretch.read_with({start + 4: random.choice([0, 1, 20, 43, 160, 255])}, mend_checksums=True)
 
 
+@pytest.mark.mysql_only
 def test_an_unknown_event_with_the_flag_for_it_is_skipped(db, server, watch):
     server.set(binlog_rows_query_log_events="ON")
     db.reconnect(server)
@@ -110,6 +114,7 @@ def test_an_unknown_event_with_the_flag_for_it_is_skipped(db, server, watch):
     assert stretch.read_with(inside | between | flags, mend_checksums=True) == stretch.truth
 
 
+@pytest.mark.mysql_only
 def test_an_incident_is_an_error(stretch):
     with pytest.raises(LogGapError, match="its log lacks some changes"):
         stretch.read_with({stretch.spans[1][0] + 4: events.INCIDENT}, mend_checksums=True)

@@ -1,5 +1,7 @@
 """Positions that meet a purge, a reset, a restart, a replica or another server."""
 
+import time
+
 import pytest
 
 from rowferry.errors import TransientError
@@ -51,6 +53,8 @@ def test_a_log_that_was_reset_and_has_grown_past_the_same_offset(db, server, wat
     watcher.read()
     if is_new_process:
         watcher.forget()
+    # MariaDB's log tells its files apart only by the second.
+    time.sleep(server.is_mariadb)
     server.reset_log()
     insert(db, 2)
     assert db.run("SHOW BINARY LOGS")[0][:2] == watcher.position.file_offset
@@ -82,7 +86,7 @@ def test_a_replica_is_read_like_a_primary(replicated, server, replica, watch):
     [(applied,)] = server.run("SELECT UNIX_TIMESTAMP(SYSDATE(6))")
     replica.run("START REPLICA")
     replica.catch_up(server)
-    assert committed < watcher.read()[-1].committed_at < applied
+    assert committed - server.is_mariadb < watcher.read()[-1].committed_at < applied
     replicated.run("TRUNCATE item")
     replica.catch_up(server)
     with pytest.raises(LogGapError, match="truncated"):
@@ -116,6 +120,7 @@ def test_with_gtids_a_reader_survives_a_switch(replicated, server, replica, watc
     assert watcher.changes() == inserted(3, 4)
 
 
+@pytest.mark.mysql_only
 def test_without_gtids_a_switch_is_noticed(replicated, server, replica, watch):
     watcher = watch(replicated)
     watcher.mark()

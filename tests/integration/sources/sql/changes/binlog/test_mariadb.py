@@ -45,10 +45,11 @@ def test_compressed_rows_and_statements(db, server, watcher):
 
 def test_its_own_types_are_spelt_as_select_spells_them(db, watcher):
     db.run("""CREATE TABLE t (text TEXT COMPRESSED, short VARCHAR(300) COMPRESSED, j JSON,
-        long_key TEXT UNIQUE, u UUID, six INET6, four INET4, id INT PRIMARY KEY)""")
+        long_key TEXT UNIQUE, v INT AS (LENGTH(j)) VIRTUAL, h INT INVISIBLE,
+        u UUID, six INET6, four INET4, id INT PRIMARY KEY)""")
     watcher.mark()
     watcher.want(t=["u", "six", "four", "id"])
-    db.run("""INSERT INTO t VALUES
+    db.run("""INSERT INTO t (text, short, j, long_key, u, six, four, id) VALUES
         (REPEAT('a', 999), 'b', '{}', 'x', '123e4567-e89b-12d3-a456-426614174000', '1::', '1.2.3.0', 1),
         ('', REPEAT('b', 300), NULL, 'y', '018e4567-e89b-72d3-a456-426614174001', '::ffff:1.2.3.4', NULL, 2),
         (NULL, NULL, '1', NULL, '00000000-0000-0000-0000-000000000000', '1:0:2:3:4:5:6:7', '0.0.0.0', 3)""")

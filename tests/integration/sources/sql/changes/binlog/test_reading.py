@@ -37,7 +37,7 @@ def test_a_read_resumes_from_any_position_that_it_passed(db, server, watcher, gt
     server.run("FLUSH BINARY LOGS; FLUSH BINARY LOGS")
     insert(db, 3, 4)
     positions = [item.position for item in watcher.read() if isinstance(item, Committed)]
-    assert [position.gtids is not None for position in positions] == [gtids] * 4
+    assert [position.gtids is not None for position in positions] == [gtids or server.is_mariadb] * 4
     for done, position in enumerate(positions, 1):
         watcher.forget()
         watcher.position = msgspec.json.decode(msgspec.json.encode(position), type=LogPosition)
@@ -119,6 +119,7 @@ def test_two_readers_do_not_end_each_other(db, watcher, watch):
     assert len(known[-1]) >= 2 and known[-1] <= known[0]
 
 
+@pytest.mark.mysql_only
 def test_the_time_of_a_commit_is_the_servers(db, watcher):
     now = "SELECT UNIX_TIMESTAMP(SYSDATE(6))"
     [(before,)], _, [(after,)] = db.run(now), insert(db, 1), db.run(now)
@@ -167,7 +168,7 @@ def test_triggers_are_logged_and_cascades_and_unlogged_sessions_are_not(db, watc
     [
         {"binlog_checksum": "NONE"},
         {"binlog_row_metadata": "FULL"},
-        {"binlog_rows_query_log_events": "ON"},
+        pytest.param({"binlog_rows_query_log_events": "ON"}, marks=pytest.mark.mysql_only),
         {"binlog_row_image": "NOBLOB"},
     ],
     ids=str,
@@ -187,6 +188,7 @@ def test_settings_that_change_the_events(db, server, watcher, variables):
 
 
 @on_and_off
+@pytest.mark.mysql_only
 def test_turning_gtids_on_or_off_ends_what_can_be_read(db, server, watcher, gtids):
     insert(db, 1)
     server.use_gtids(not gtids)
@@ -198,6 +200,7 @@ def test_turning_gtids_on_or_off_ends_what_can_be_read(db, server, watcher, gtid
 
 
 @pytest.mark.parametrize("gtids", [True])
+@pytest.mark.mysql_only
 def test_chosen_and_tagged_gtids_are_in_the_positions(db, watcher):
     has_tags = db.run("SELECT @@version")[0][0] >= "8.3"
     other = "aaaaaaaa-ffff-0000-8080-0123456789ab"
@@ -230,6 +233,7 @@ def test_a_minimal_image_serves_only_if_it_has_the_wanted_columns(db, watcher):
 
 
 @compressed_or_not
+@pytest.mark.mysql_only
 def test_a_row_larger_than_a_packet(db, watcher, compression):
     db.run("CREATE TABLE big (data LONGBLOB, id INT PRIMARY KEY); CREATE TABLE noise (data BLOB)")
     db.fill("noise", 3000, "RANDOM_BYTES(1024)")
@@ -246,7 +250,9 @@ def test_a_row_larger_than_a_packet(db, watcher, compression):
     "begin, commit",
     [
         ("BEGIN", "COMMIT"),
-        ("SET binlog_transaction_compression = ON; BEGIN", "COMMIT"),
+        pytest.param(
+            "SET binlog_transaction_compression = ON; BEGIN", "COMMIT", marks=pytest.mark.mysql_only
+        ),
         ("XA START 'x'", "XA END 'x'; XA PREPARE 'x'; XA COMMIT 'x'"),
     ],
     ids=["plain", "compressed", "xa"],

@@ -83,6 +83,7 @@ def test_a_column_that_the_login_may_not_read(db, watch_as):
         ("advice", "binlog_order_commits", 0),
     ],
 )
+@pytest.mark.mysql_only
 def test_a_wrong_setting_comes_with_its_statement(db, server, watcher, kind, name, value):
     server.set(**{name: value})
     [message] = getattr(watcher.log, kind)()
@@ -131,10 +132,12 @@ def test_amazon_is_asked_how_long_it_keeps_the_log(db, watch_as, pose):
 
 
 @pytest.mark.parametrize("extra", [{}, {"ssl_mode": "REQUIRED"}, {"ssl": '{"cipher": "HIGH"}'}], ids=str)
+@pytest.mark.mysql_only
 def test_tls_is_used_where_the_server_offers_it(db, watch_as, extra):
     assert_reads(db, watch_as(requires="SSL", extra=extra))
 
 
+@pytest.mark.mysql_only
 def test_a_first_login_without_tls(db, server, watch_as):
     watcher = watch_as()
     watcher.session.check()
@@ -155,6 +158,7 @@ def test_a_unix_socket(db, server, watch_as):
     assert "localhost" in [row[2] for row in db.run("SHOW PROCESSLIST") if row[4] == "Binlog Dump"]
 
 
+@pytest.mark.mysql_only
 def test_the_servers_certificate_is_checked_as_asked(db, server, watch_as, tmp_path):
     own, other = {"ca": str(server.data / "ca.pem")}, {"ca": str(tmp_path / "ca.pem")}
     trustme.CA().cert_pem.write_to_path(other["ca"])

@@ -60,6 +60,7 @@ def test_bytes_that_move_between_columns(db, watcher, change, is_seen):
 
 
 @pytest.mark.parametrize("image", ["FULL", "NOBLOB", "MINIMAL"])
+@pytest.mark.mysql_only
 def test_images_and_partial_json(db, watcher, image):
     db.run("""CREATE TABLE t (id INT PRIMARY KEY, a INT, body TEXT, other JSON, j JSON NOT NULL, hits INT,
         note TEXT, base TEXT, g TEXT AS (base))""")

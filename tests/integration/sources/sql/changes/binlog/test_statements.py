@@ -69,13 +69,14 @@ HARMLESS = """CREATE TABLE items (item INT COMMENT 'DROP TABLE item'); TRUNCATE 
     CREATE TABLE twin LIKE item;
     ALTER TABLE twin ADD item INT, ADD FOREIGN KEY (n) REFERENCES item (id); RENAME TABLE twin TO `item``s`;
     CREATE TABLE copy AS SELECT * FROM item; DROP TABLE copy, items;
-    CREATE INDEX a ON item (n); ALTER TABLE item DROP INDEX a, ADD UNIQUE b (n, id), ADD INDEX ((n + 1));
+    CREATE INDEX a ON item (n); ALTER TABLE item DROP INDEX a, ADD UNIQUE b (n, id)
+        /*!80013 , ADD INDEX ((n + 1)) */;
     CREATE TABLE IF NOT EXISTS item (id INT); ALTER TABLE item ADD CONSTRAINT u UNIQUE (id, n), COMMENT 'x';
     ALTER TABLE item DROP CONSTRAINT u, ALTER n SET DEFAULT 1, ENGINE = InnoDB;
     SET binlog_format = STATEMENT; CREATE TABLE counted SELECT COUNT(*) n FROM item; SET binlog_format = ROW;
     ANALYZE TABLE item; OPTIMIZE TABLE item; FLUSH TABLES; CREATE VIEW v AS SELECT * FROM item; DROP VIEW v;
     CREATE PROCEDURE p() TRUNCATE item; CREATE TRIGGER t BEFORE DELETE ON item FOR EACH ROW SET @a = 1;
-    CREATE USER {db}; GRANT SELECT ON item TO {db}; SET PASSWORD FOR {db} = 'x'; DROP USER {db};
+    CREATE USER {db}; GRANT SELECT ON item TO {db}; SET PASSWORD FOR {db} = ''; DROP USER {db};
     CREATE TEMPORARY TABLE item (n INT); DROP TABLE item;
     CREATE DATABASE {db}_2; USE {db}_2; CREATE TABLE item (n INT); TRUNCATE item;
     SET binlog_format = STATEMENT; INSERT INTO item VALUES (RAND() + @a); SET binlog_format = ROW;
@@ -135,6 +136,7 @@ def test_a_view_is_known_although_the_server_writes_its_name_in_utf_8(db, watche
         watcher.read()
 
 
+@pytest.mark.mysql_only
 def test_a_generated_primary_key_that_the_catalog_hides(db, server, watch):
     server.set(show_gipk_in_create_table_and_information_schema="OFF")
     db.run("SET sql_generate_invisible_primary_key = ON; CREATE TABLE bare (a BIGINT, b INT)")

@@ -138,6 +138,7 @@ def test_chars_are_padded_where_select_pads_them(db, server, watch):
         "(a INT, v INT DEFAULT 8, id INT)",
     ],
 )
+@pytest.mark.mysql_only
 def test_columns_that_are_generated_hidden_or_moved(db, watcher, table):
     db.run(f"SET sql_generate_invisible_primary_key = ON; CREATE TABLE t {table}")
     watcher.mark()
@@ -147,6 +148,7 @@ def test_columns_that_are_generated_hidden_or_moved(db, watcher, table):
 
 
 @pytest.mark.parametrize("image", ["FULL", "MINIMAL"])
+@pytest.mark.mysql_only
 def test_partial_updates_of_json_are_stepped_over(db, watcher, image):
     documents = ", ".join(f"j{n} JSON" for n in range(9))
     db.run(f"CREATE TABLE t ({documents}, id INT PRIMARY KEY)")
@@ -160,6 +162,7 @@ def test_partial_updates_of_json_are_stepped_over(db, watcher, image):
 
 
 @pytest.mark.parametrize("declared", ["DOUBLE", "JSON", "SET('a')", "POINT"])
+@pytest.mark.mysql_only
 def test_a_type_that_is_no_key_is_refused(db, watcher, declared):
     db.run(f"CREATE TABLE t (c {declared})")
     watcher.mark()

@@ -62,6 +62,7 @@ def writing(db, writers, script):
 def test_no_end_is_given_while_a_logged_commit_cannot_be_seen(db, server, watcher, monkeypatch, is_xa):
     if is_xa:
         db.run(XA.format(id=1))
+        db.detach_xa()
     with stalled(server, "XA COMMIT '1'" if is_xa else f"INSERT INTO {db.name}.item VALUES (1, 1, 0)"):
         assert db.run("SELECT * FROM item") == []
         with monkeypatch.context() as patch, pytest.raises(TransientError, match="semi-synchronous replica"):
@@ -74,7 +75,8 @@ def test_no_end_is_given_while_a_logged_commit_cannot_be_seen(db, server, watche
 @pytest.mark.parametrize("script", [PLAIN, f"{XA}; XA COMMIT '{{id}}'"], ids=["plain", "xa"])
 def test_on_a_server_that_always_has_a_commit_under_way(db, server, watcher, gtids, script):
     # Each group of commits waits between the log and the tables, while the next group gathers.
-    server.set(sync_binlog=1, binlog_group_commit_sync_delay=3000)
+    delay = {"binlog_commit_wait_count": 99, "binlog_commit_wait_usec": 3000}
+    server.set(sync_binlog=1, **delay if server.is_mariadb else {"binlog_group_commit_sync_delay": 3000})
     seen, ends = [], []
     with writing(db, 6, script):
         while len(ends) < 40:
@@ -87,7 +89,11 @@ def test_on_a_server_that_always_has_a_commit_under_way(db, server, watcher, gti
             ends += [position] * bool(ids)
     seen += [after[0] for _, after in watcher.changes()]
     assert sorted(seen) == [id for (id,) in db.run("SELECT id FROM item ORDER BY id")]
-    for position in ends[::8] if gtids else ():
+    for position in ends if server.is_mariadb else ():
+        assert db.run("SELECT BINLOG_GTID_POS(%s, %s)", position.file_offset) == [
+            (position.gtids.replace(":1-", "-"),)
+        ]
+    for position in ends[::8] if gtids and not server.is_mariadb else ():
         logged = [
             row[5].split("'")[1]
             for row in db.run("SHOW BINLOG EVENTS")
@@ -124,6 +130,7 @@ def test_an_idle_server_is_asked_one_question(db, watcher):
     assert questions() - before == 10 + 1
 
 
+@pytest.mark.mysql_only
 def test_an_open_transaction_does_not_hold_up_the_end(db, server, watcher, gtids, monkeypatch):
     monkeypatch.setattr(mysql, "OWNED_SECONDS", 0.02)
     with contextlib.closing(db.connect()) as other:

@@ -4,17 +4,19 @@ import pytest
 
 from rowferry.sources.sql.changes.binlog import xa
 from rowferry.sources.sql.changes.binlog.log import LogGapError
+from tests.integration.sources.sql.changes.binlog.test_histories import purge
 from tests.integration.sources.sql.changes.binlog.watcher import insert, inserted
 
 
 def prepare(db, xid, id):
     db.run(f"XA START '{xid}'; INSERT INTO item VALUES ({id}, {id}, 0); XA END '{xid}'; XA PREPARE '{xid}'")
+    db.detach_xa()
 
 
 @pytest.mark.parametrize("gtids", [False, True])
 @pytest.mark.parametrize("is_new_process", [False, True])
 def test_rows_come_with_their_commit(db, server, watcher, is_new_process):
-    db.run(f"SET binlog_transaction_compression = {int(is_new_process)}")
+    db.run(f"/*!80020 SET binlog_transaction_compression = {int(is_new_process)} */")
     prepare(db, "a", 1)
     server.run("FLUSH BINARY LOGS")
     prepare(db, "b", 2)
@@ -51,7 +53,7 @@ def test_more_prepared_transactions_than_are_held(db, watcher, monkeypatch):
 
 def test_a_commit_whose_rows_were_purged(db, server, watch):
     prepare(db, "a", 1)
-    server.purge_log()
+    purge(server)
     watcher = watch(db)
     watcher.mark()
     db.run("XA COMMIT 'a'")

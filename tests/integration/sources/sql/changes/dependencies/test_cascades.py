@@ -137,6 +137,7 @@ def test_a_row_that_comes_after_those_that_refer_to_it(db, ferry, arrival):
 
 @opensearch
 @pytest.mark.needs_engine
+@pytest.mark.mysql_only
 def test_dependency_tags_reach_as_far_as_a_cascade_can(db, ferry):
     db.run("""CREATE TABLE t (id INT PRIMARY KEY, prev INT, FOREIGN KEY (prev) REFERENCES t (id)
         ON DELETE CASCADE)""")

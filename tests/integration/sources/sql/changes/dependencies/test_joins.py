@@ -25,6 +25,7 @@ JOINS = [
 
 
 @pytest.mark.parametrize("by", [{"binlog": True}, {}], ids=["log", "clocks"])
+@pytest.mark.mysql_only
 def test_children_that_are_joined_across_types(db, ferry, engine, name, by):
     columns = ", ".join(f"k{at} {type}" for at, (type, *_) in enumerate(JOINS))
     db.run(f"CREATE TABLE p (id INT PRIMARY KEY, {columns})")

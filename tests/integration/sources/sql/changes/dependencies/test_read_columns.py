@@ -73,7 +73,7 @@ JOBS = {
     "generated and unread": (job(), "ALTER TABLE p ADD g INT AS (b) STORED, ADD h INT AS (c)", "a"),
     "invisible": (
         job(columns=None, where="c > 0"),
-        "ALTER TABLE p ALTER c SET INVISIBLE, ALTER d SET INVISIBLE",
+        "ALTER TABLE p MODIFY c INT INVISIBLE, MODIFY d INT INVISIBLE",
         "a b c",
     ),
     "view": (

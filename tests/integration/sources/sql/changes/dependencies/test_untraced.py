@@ -76,7 +76,7 @@ def test_only_a_change_that_cannot_be_traced_costs_a_reconcile(db, shop, ferry):
         "(SELECT MAX(n) FROM rate)",
         "`Best.One`(id)",
         "(SELECT MAX(n) FROM through)",
-        "(SELECT COUNT(*) FROM (TABLE rate) r)",
+        pytest.param("(SELECT COUNT(*) FROM (TABLE rate) r)", marks=pytest.mark.mysql_only),
         "(SELECT MAX(n) /*!80020 + 1 */ FROM rate)",
         "(SELECT MAX(n) FROM unparsed)",
     ],
@@ -154,7 +154,8 @@ def test_a_cascade_that_the_login_cannot_see_whole(db, ferry, grant, engine, nam
         CREATE TABLE review (id INT PRIMARY KEY, body TEXT, u INT, k INT,
         FOREIGN KEY (u, k) REFERENCES users (id, k) ON DELETE CASCADE);
         INSERT INTO review VALUES (1, 'a', 1, 1), (2, 'b', 1, 2)""")
-    grant(*privileges)
+    is_mariadb = "MariaDB" in db.run("SELECT @@version")[0][0]
+    grant(*privileges, *["SHOW VIEW ON review", "SHOW VIEW ON users"] * is_mariadb)
     ferry.define({"table": "review", "columns": ["body"], "binlog": True}).run()
     assert "can't see the whole foreign key" in ferry.status().untraced[0]
     db.run("DELETE FROM org WHERE id = 1")

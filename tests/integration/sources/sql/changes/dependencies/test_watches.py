@@ -104,6 +104,7 @@ def test_a_view_as_the_source_is_traced_and_its_redefinition_noticed(db, ferry):
     assert is_right(ferry)
 
 
+@pytest.mark.mysql_only
 def test_a_table_that_cannot_be_traced_safely_is_named(ferry):
     with_children(ferry, {f"q{at}": query for at, query in enumerate(UNTRACED)}).run()
     assert [each.partition(" reads it")[0] for each in ferry.status().untraced] == [

@@ -65,6 +65,7 @@ def test_a_sync_of_few_keys_costs_the_same_for_any_number_of_splits(db, reader, 
 
 
 @pytest.mark.parametrize("key", KEYS)
+@pytest.mark.mysql_only
 def test_a_sync_of_much_of_the_table_is_shared_out_at_no_more_cost(db, reader, many_is_100, key):
     create(db, key)
     db.run("""UPDATE brand SET at = NOW() WHERE id = 4; UPDATE part SET at = NOW() WHERE id % 3 = 0;

@@ -98,12 +98,13 @@ def _of_two_bytes(type: int, first: int, second: int) -> ColumnFormat:
     return ColumnFormat(first | 0x30, 0, 2 if width > 255 else 1, width)
 
 
-def decoder(form: ColumnFormat, is_unsigned: bool) -> Decode | None:
+def decoder(form: ColumnFormat, is_unsigned: bool, *, is_mariadbs: bool = False) -> Decode | None:
     """Return the decoding function for a number or a time, or None for any other type."""
     if form.type in _INTEGERS:
         return lambda data: int.from_bytes(data, "little", signed=not is_unsigned)
     if form.type in _WHOLE_SECONDS:
-        as_text = {TIMESTAMP: _timestamp, DATETIME: _datetime, TIME: _time}[form.type]
+        timestamp = _mariadb_timestamp if is_mariadbs else _timestamp
+        as_text = {TIMESTAMP: timestamp, DATETIME: _datetime, TIME: _time}[form.type]
         return lambda data: as_text(data, form.scale)
     if form.type == DECIMAL:
         groups = _digit_groups(form.width, form.scale)
@@ -147,6 +148,11 @@ def _timestamp(data: bytes, scale: int) -> str:
     seconds = int.from_bytes(data[:4])
     whole = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds)) if seconds else "0000-00-00 00:00:00"
     return whole + _fraction(int.from_bytes(data[4:]), scale)
+
+
+def _mariadb_timestamp(data: bytes, scale: int) -> str:
+    # There, a fraction after second 0 is no zero date.
+    return _timestamp(data, scale).replace("0000-00-00", "1970-01-01" if any(data) else "0000-00-00")
 
 
 def _datetime(data: bytes, scale: int) -> str:

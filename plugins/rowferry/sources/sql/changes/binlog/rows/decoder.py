@@ -136,7 +136,7 @@ class RowDecoder:
     """Decodes the row events that follow one table map event."""
 
     def __init__(self, table: Table, table_map: bytes, schema: TableSchema, texts: TextDecoder) -> None:
-        self._table, self._texts = table, texts
+        self._table, self._texts, self._is_mariadbs = table, texts, schema.is_mariadbs
         self._logged = _mapped_formats(table_map)
         if not schema.fits(self._logged):
             raise LogGapError(f"the table {table} has other columns than its rows in the log")
@@ -252,6 +252,6 @@ class RowDecoder:
         if form.type in (column_values.STRING, column_values.VARCHAR, column_values.BLOB):
             # The log leaves out the zeros that fill a BINARY.
             return None if column.charset or column.spelt_as else lambda data: data.ljust(form.width, b"\0")
-        if decode := column_values.decoder(form, column.is_unsigned):
+        if decode := column_values.decoder(form, column.is_unsigned, is_mariadbs=self._is_mariadbs):
             return decode
         raise LogGapError(f"the column {self._table}.{column.name} has a type that can't serve as a key")

@@ -67,8 +67,7 @@ class TableSchema(NamedTuple):
     is_complete: bool
     # A bit for each position whose change matters. Negative if that goes for positions of unknown columns.
     read: int
-    # MariaDB ends a row with the times of system versioning and the hashes of long unique keys.
-    may_hide_last_columns: bool = False
+    is_mariadbs: bool = False
 
     def fits(self, logged: Sequence[column_values.ColumnFormat]) -> bool:
         """Tell whether a table map's column types agree with this schema."""
@@ -76,7 +75,8 @@ class TableSchema(NamedTuple):
         if 0 not in self.types and types[0] == column_values.LONGLONG:
             # A primary key that the server generated, and may hide in its catalog.
             del types[0]
-        if self.may_hide_last_columns:
+        if self.is_mariadbs:
+            # Its rows may end with the hidden times of system versioning, and hashes of long unique keys.
             last = max(self.types)
             types = {at: type for at, type in types.items() if at <= last or type not in _HIDDEN_TYPES}
         return self.types == types if self.is_complete else self.types.items() <= types.items()
@@ -156,7 +156,7 @@ class TableSchemas:
         if is_mariadb:
             # Under system versioning, a DELETE is logged as an update of the row's end, which may be hidden.
             read |= ~sum(1 << position - 1 for _, position, *_, made_of in rows if made_of != _ROW_END)
-        return TableSchema(wanted, types, is_complete, read, may_hide_last_columns=is_mariadb)
+        return TableSchema(wanted, types, is_complete, read, is_mariadb)
 
     def _labels(self, table: str, column: DeclaredColumn, full_type: str) -> Iterator[str | bytes | None]:
         """Yield an ENUM's labels in the order of their numbers."""
