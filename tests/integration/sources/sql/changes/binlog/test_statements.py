@@ -65,6 +65,7 @@ DOUBTFUL = [
         "logged as a statement",
     ),
 ]
+# MariaDB does not log which databases a statement used, so there every change that is logged so is a gap.
 HARMLESS = """CREATE TABLE items (item INT COMMENT 'DROP TABLE item'); TRUNCATE items;
     CREATE TABLE twin LIKE item;
     ALTER TABLE twin ADD item INT, ADD FOREIGN KEY (n) REFERENCES item (id); RENAME TABLE twin TO `item``s`;
@@ -79,7 +80,7 @@ HARMLESS = """CREATE TABLE items (item INT COMMENT 'DROP TABLE item'); TRUNCATE 
     CREATE USER {db}; GRANT SELECT ON item TO {db}; SET PASSWORD FOR {db} = ''; DROP USER {db};
     CREATE TEMPORARY TABLE item (n INT); DROP TABLE item;
     CREATE DATABASE {db}_2; USE {db}_2; CREATE TABLE item (n INT); TRUNCATE item;
-    SET binlog_format = STATEMENT; INSERT INTO item VALUES (RAND() + @a); SET binlog_format = ROW;
+    /*!50700 SET binlog_format = STATEMENT */; INSERT INTO item VALUES (RAND() + @a); SET binlog_format = ROW;
     DROP DATABASE {db}_2; USE {db}"""
 
 
