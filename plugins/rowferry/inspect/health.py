@@ -16,7 +16,8 @@ from rowferry.state.records import FailedRun, Follower, Position
 BEHIND_AFTER = timedelta(seconds=5)
 UNKNOWN_LAG = (
     "Freshness is unknown, since a replica can't tell how far it is behind its primary. Start its "
-    "replication, or grant the login REPLICATION CLIENT (on PostgreSQL, pg_read_all_stats)."
+    "replication, or grant the login REPLICATION CLIENT (on MariaDB, SLAVE MONITOR; on PostgreSQL, "
+    "pg_read_all_stats)."
 )
 
 

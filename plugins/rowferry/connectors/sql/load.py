@@ -15,6 +15,7 @@ MIN_SESSIONS = 4
 MAX_UNSEEN_STREAMS = 8
 
 _RUNNING = "SHOW GLOBAL STATUS LIKE 'Threads_running'"
+_MARIADB_STREAMS = "SHOW GLOBAL STATUS LIKE 'Slaves_connected'"
 _SESSIONS = """SELECT USER = LEFT(USER(), CHAR_LENGTH(USER()) - LOCATE('@', REVERSE(USER()))), USER, COMMAND,
     COUNT(*) FROM information_schema.PROCESSLIST GROUP BY USER, COMMAND"""
 _NO_CLIENTS = ("system user", "event_scheduler", "unauthenticated user")
@@ -65,6 +66,7 @@ class MySqlGauge:
         # Counted again, since this login's statements may have ended before they were listed.
         running = min(running, self._running())
         standing = max(streams, min(self._fewest_running, streams + MAX_UNSEEN_STREAMS))
+        standing = next((int(count) for _, count in ask_if_allowed(self._ask, _MARIADB_STREAMS)), standing)
         return max(0, int(running - max(0, own - 1) - standing))
 
     def backlog(self) -> float | None:

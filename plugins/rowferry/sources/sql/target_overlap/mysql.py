@@ -93,7 +93,7 @@ class _Walk:
             if body:
                 self.add(spec_path, home, in_routine(body), calls_in(body))
             else:
-                grant = "SHOW_ROUTINE ON *.* (before MySQL 8.0.20, SELECT ON *.*)"
+                grant = "SHOW_ROUTINE ON *.* (on MariaDB, or before MySQL 8.0.20, SELECT ON *.*)"
                 yield Overlap(spec_path, f"through {db.quote(home)}.{db.quote(routine)}", grant)
 
     def _look_up(

@@ -55,3 +55,25 @@ def test_a_replica_takes_the_address_of_its_primary(ferry, is_behind):
             db.run("INSERT INTO c VALUES (1, 2); DELETE FROM p WHERE id = 3")
             follower.until(lambda: ferry.status().documents == 1)
         assert is_right(ferry)
+
+
+def test_text_is_joined_to_its_own_types_by_value_and_bytes_are_refused(ferry, engine, name):
+    db = shared_server(programs="mariadb").database()
+    db.run("""CREATE TABLE c (id UUID PRIMARY KEY, ip INET6, n INT, KEY (ip));
+        CREATE TABLE p (id INT PRIMARY KEY, u VARCHAR(40), ip VARCHAR(50), same UUID, bytes BINARY(16));
+        INSERT INTO c VALUES ('123e4567-e89b-12d3-a456-426614174000', '2001:db8::1', 1);
+        INSERT INTO p SELECT 1, REPLACE(UPPER(id), '-', ''), '2001:0db8:0:0:0:0:0:1', id, NULL FROM c""")
+    ferry.connections.fields["source"] = db.connection
+
+    def define(**joins):
+        children = {key: {"table": "c", "join": join, "value": "n"} for key, join in joins.items()}
+        return ferry.define({"table": "p", "columns": ["id"], "binlog": True, "children": children})
+
+    for joins in ({"a": {"id": "u"}}, {"a": {"ip": "ip"}}, {"a": {"id": "same"}}):
+        define(**joins).run()
+        for n in (2, 3):
+            db.run(f"UPDATE c SET n = {n}")
+            synced(ferry)
+            assert engine.documents(name)["1"]["a"] == [n]
+    with pytest.raises(PermanentError, match="only one is of the type uuid"):
+        define(a={"id": "bytes"}).run()

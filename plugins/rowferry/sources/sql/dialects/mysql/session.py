@@ -251,6 +251,15 @@ class MySql(PooledSession):
     def comparable(self, expression: str, like: Column) -> str:
         return converted(expression, like.collation) if like.collation else expression
 
+    def as_joined(self, column: Column, parents: Column) -> Column:
+        for one, other in ((column, parents), (parents, column)):
+            if one.type_name and other.family is not Family.TEXT:
+                raise PermanentError(
+                    f"'{column.name}' and '{parents.name}' can't be joined: only one is of the type "
+                    f"{one.type_name}. Join a computed column that CASTs the other to that type."
+                )
+        return column
+
     def as_bytes(self, text_expression: str) -> str:
         return f"CAST({text_expression} AS BINARY)"
 
@@ -259,6 +268,8 @@ class MySql(PooledSession):
             return f"CAST({expression} AS DATETIME(6))"
         if like.family is Family.DURATION:
             return f"CAST({expression} AS TIME(6))"
+        if like.type_name:
+            return f"CAST({expression} AS {like.type_name})"
         if not like.collation:
             return None
         # Bytes are read as UTF-8, whatever the column's character set.

@@ -35,6 +35,8 @@ _SMALL_VECTOR_BYTES = 4000
 # The scale of a FLOAT that declares none.
 _ANY_SCALE = 31
 _AS_TEXT = "CONCAT({})"
+# MariaDB stores these as bytes, gives them as text, and reads several spellings of each value.
+MARIADB_TYPES = ("uuid", "inet4", "inet6")
 # In these, ORDER BY puts some texts in another order than `>` does, so paging would pass over rows.
 _MISSORTED = {
     *("big5_chinese_ci", "cp1250_czech_cs", "gb18030_chinese_ci", "tis620_thai_ci"),
@@ -179,6 +181,8 @@ def _typed(name: str, expression: str, about: ResultColumn, zone: ZoneInfo) -> C
         keyword = replace(text, field=replace(text.field, kind=Kind.KEYWORD), labels=_labels(about.declared))
         # The catalog is in utf8mb3, and has a question mark for each character that this lacks.
         return replace(keyword, ordered_as=_AS_TEXT) if "?" in about.declared else keyword
+    if about.declared in MARIADB_TYPES:
+        return replace(text, type_name=about.declared)
     if about.collation in _MISSORTED:
         return replace(text, ordered_as="CAST({} AS BINARY)", index_keeps_order=True)
     return text

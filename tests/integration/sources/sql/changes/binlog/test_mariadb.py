@@ -60,6 +60,16 @@ def test_its_own_types_are_spelt_as_select_spells_them(db, watcher):
         watcher.read()
 
 
+def test_times_in_the_old_format_are_named(db, server, watcher):
+    server.set(mysql56_temporal_format=0)
+    db.run("CREATE TABLE t (id INT, at DATETIME(3))")
+    watcher.mark()
+    watcher.want(t=["id"])
+    db.run("INSERT INTO t VALUES (1, NOW())")
+    with pytest.raises(LogGapError, match=r"\.t stores times in an old format"):
+        watcher.read()
+
+
 PERIOD = """, s TIMESTAMP(6) AS ROW START, e TIMESTAMP(6) AS ROW END, PERIOD FOR SYSTEM_TIME (s, e)"""
 
 

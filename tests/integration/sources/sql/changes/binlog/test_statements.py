@@ -80,8 +80,8 @@ HARMLESS = """CREATE TABLE items (item INT COMMENT 'DROP TABLE item'); TRUNCATE 
     CREATE USER {db}; GRANT SELECT ON item TO {db}; SET PASSWORD FOR {db} = ''; DROP USER {db};
     CREATE TEMPORARY TABLE item (n INT); DROP TABLE item;
     CREATE DATABASE {db}_2; USE {db}_2; CREATE TABLE item (n INT); TRUNCATE item;
-    /*!50700 SET binlog_format = STATEMENT */; INSERT INTO item VALUES (RAND() + @a); SET binlog_format = ROW;
-    DROP DATABASE {db}_2; USE {db}"""
+    SET @a = NULL /*!50700 , binlog_format = STATEMENT */; INSERT INTO item VALUES (RAND() + @a);
+    SET binlog_format = ROW; DROP DATABASE {db}_2; USE {db}"""
 
 
 @pytest.mark.parametrize("setup, statement, reason", DOUBTFUL, ids=[case[1] for case in DOUBTFUL])

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from rowferry.sources.sql.dialects.mysql.types import MARIADB_TYPES
+
 TINY, SHORT, LONG, FLOAT, DOUBLE, LONGLONG, INT24, DATE, YEAR, VARCHAR, BIT = (
     1,
     2,
@@ -22,8 +24,8 @@ TIMESTAMP, DATETIME, TIME, VECTOR, JSON, DECIMAL, ENUM, SET = 17, 18, 19, 242, 2
 BLOB, STRING, GEOMETRY = 252, 254, 255
 # MariaDB's compressed columns, and the types that are laid out alike.
 _COMPRESSED = {140: BLOB, 141: VARCHAR}
-# MariaDB's types that the log holds as BINARY, and SELECT gives as text.
-SPELT_TYPES = ("uuid", "inet4", "inet6")
+# TIMESTAMP, TIME and DATETIME as before MySQL 5.6. In MariaDB, only the catalog tells their sizes.
+OLD_TIMES = frozenset({7, 11, 12})
 
 # By the catalog's name. Any other name is a geometry type.
 TYPES = {
@@ -32,7 +34,7 @@ TYPES = {
     **{"date": DATE, "year": YEAR, "timestamp": TIMESTAMP, "datetime": DATETIME, "time": TIME},
     **{"char": STRING, "binary": STRING, "varchar": VARCHAR, "varbinary": VARCHAR, "enum": ENUM, "set": SET},
     **{size + kind: BLOB for size in ("tiny", "", "medium", "long") for kind in ("blob", "text")},
-    **dict.fromkeys(SPELT_TYPES, STRING),
+    **dict.fromkeys(MARIADB_TYPES, STRING),
 }
 
 _INTEGERS = {TINY: 1, SHORT: 2, INT24: 3, LONG: 4, LONGLONG: 8}

@@ -45,6 +45,9 @@ def _mapped_formats(table_map: bytes) -> list[ColumnFormat]:
     schema_end = 9 + table_map[8]
     count, types_at = packed_integer(table_map, schema_end + 3 + table_map[schema_end + 1])
     size, at = packed_integer(table_map, types_at + count)
+    if not column_values.OLD_TIMES.isdisjoint(table_map[types_at : types_at + count]):
+        table = Table(*mapped_name(table_map))
+        raise LogGapError(f"{table} stores times in an old format, which ALTER TABLE ... FORCE converts")
     return column_values.formats_of(table_map[types_at : types_at + count], table_map[at : at + size])
 
 

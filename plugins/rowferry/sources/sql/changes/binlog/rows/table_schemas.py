@@ -26,6 +26,7 @@ from rowferry.sources.sql.dialects.base import Row
 from rowferry.sources.sql.dialects.decoding import enum_label
 from rowferry.sources.sql.dialects.mysql.information_schema import rows_by_table
 from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.mysql.types import MARIADB_TYPES
 from rowferry.sources.sql.statements.fragments import sql
 from rowferry.util.halving import halving
 from rowferry.util.sql_names import fold
@@ -56,7 +57,7 @@ class DeclaredColumn(NamedTuple):
     padded_to: int
     # Of an ENUM, by number; None for one that is unknown.
     labels: Sequence[str | bytes | None] = ()
-    # One of SPELT_TYPES, or empty.
+    # One of MARIADB_TYPES, or empty.
     spelt_as: str = ""
 
 
@@ -137,7 +138,7 @@ class TableSchemas:
             types[position - 1] = type = column_values.TYPES.get(logged_as, column_values.GEOMETRY)
             charset = None if charset == "binary" else charset
             declared = DeclaredColumn(name, position - 1, type, "unsigned" in full, charset, int(padded_to))
-            if type_name in column_values.SPELT_TYPES:
+            if type_name in MARIADB_TYPES:
                 declared = declared._replace(spelt_as=type_name)
             columns[fold(name)] = declared, full
         if not columns:
