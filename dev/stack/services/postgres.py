@@ -22,6 +22,12 @@ max_connections = 200
 shared_buffers = 256MB
 max_wal_size = 2GB
 synchronous_commit = off
+# For `wal: true`. A commit that does not wait for its flush is streamed only after this delay.
+wal_writer_delay = 10ms
+wal_level = logical
+max_slot_wal_keep_size = 8GB
+max_replication_slots = 40
+max_wal_senders = 40
 """
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 from rich.cells import cell_len
+from rich.filesize import decimal
 
 from rowferry.cli import output
 from rowferry.cli.jobs import connections_for, job_names, open_job, valid_jobs
@@ -13,7 +14,7 @@ from rowferry.core.context import opened
 from rowferry.core.wording import about_leftovers, about_unseen, counts, time_in_words
 from rowferry.errors import RowferryError
 from rowferry.inspect.health import UNKNOWN_LAG
-from rowferry.inspect.status import Status, after_a_rollback, status
+from rowferry.inspect.status import Status, after_a_rollback, status, with_retention
 from rowferry.job.include import Include
 from rowferry.job.salvage import SalvagedJob
 
@@ -34,7 +35,7 @@ def show_status(
     for name in names:
         try:
             with open_job(include, name, runs_steps=False) as ctx:
-                found[name] = status(ctx)
+                found[name] = with_retention(ctx, status(ctx))
             if problems := found[name].faults + _staleness(found[name], max_age):
                 errors[name] = f"Job '{name}': {' '.join(problems)}"
         except RowferryError as error:
@@ -51,6 +52,7 @@ def show_status(
             "unseen": list[str](),
             "untraced": list[str](),
             "failed_checks": list[str](),
+            "slots": list[str](),
         }
         known = {
             name: msgspec.to_builtins(one) | {"report": one.outcome and one.outcome.in_full()}
@@ -62,12 +64,17 @@ def show_status(
         for one in found.values():
             for advice in filter(None, [_advice(one), _new_code(one), _about_hold(one)]):
                 output.say(f"{one.job}: {advice}", "yellow")
+            for line in _about_slots(one):
+                output.say(f"{one.job}: {line}")
             if one.leftovers:
                 output.say(f"{one.job}: {about_leftovers(one.job, one.leftovers)}", "yellow")
             if one.unseen:
                 output.say(f"{one.job}: {about_unseen(one.unseen)}", "yellow")
     elif found:
-        _show_details(*found.values())
+        (one,) = found.values()
+        _show_details(one)
+        for line in _about_slots(one):
+            output.say(f"  {line}")
     for message in errors.values():
         output.error(message)
     return not errors
@@ -133,6 +140,26 @@ def _advice(one: Status) -> str | None:
 def _about_hold(one: Status) -> str | None:
     """Tell of the held generation, unless an error is going to."""
     return None if any(f"{one.about_hold}" in fault for fault in one.faults) else one.about_hold
+
+
+def _about_slots(one: Status) -> list[str]:
+    """Say how much WAL each slot holds."""
+    lines = [f"It is not known how much WAL the job holds. {one.slots_error}"] if one.slots_error else []
+    for held in one.slots:
+        slot = f"The slot {held.slot} (connection '{held.conn_id}')"
+        if held.bytes is None:
+            lines.append(f"{slot} is lost, or not made yet. The next run creates it, and visits every row.")
+            continue
+        limit = (
+            "with no limit. Set max_slot_wal_keep_size"
+            if held.max_bytes is None
+            else f"of at most {decimal(held.max_bytes)}"
+        )
+        other = (
+            "" if held.is_own else " It is of another target. Drop it if no deployment writes there any more."
+        )
+        lines.append(f"{slot} holds {decimal(held.bytes)} of WAL, {limit}.{other}")
+    return lines
 
 
 def _show_table(rows: list[list[str]]) -> None:

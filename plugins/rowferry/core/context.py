@@ -18,9 +18,16 @@ from rowferry.model.keys import Ids, Key
 from rowferry.model.modes import Mode
 from rowferry.model.schema import Field
 from rowferry.model.scopes import Scope
-from rowferry.model.source_identity import AnotherDatabaseError, HasOrigins, Origins, Reconnects
+from rowferry.model.source_identity import (
+    AnotherDatabaseError,
+    HasOrigins,
+    Origins,
+    Reconnects,
+    address_of,
+    hashed,
+)
 from rowferry.sources import open_source
-from rowferry.sources.base import Borrows, Lookup, OffersColumns, Page, Source, Split
+from rowferry.sources.base import Borrows, Lookup, OffersColumns, Page, RetainsLog, Source, Split
 from rowferry.sources.tail import OnSeveralServers, Postpone
 from rowferry.state.records import Generation, Position
 from rowferry.state.rejects import Rejects
@@ -74,6 +81,8 @@ class JobContext:
             source.postpone_with(self.postpone)
         if isinstance(source, Lookup) and (self.job.target.is_searched or self.job.deletes):
             source.find_tagged_with(self._tagged_keys)
+        if self.job.retains_log and isinstance(source, RetainsLog):
+            source.retain_for(self.name, self._deployment)
         self._pin_origins(source, self.origins)
         return source
 
@@ -108,6 +117,11 @@ class JobContext:
     @cached_property
     def lookup(self) -> Lookup | None:
         return self.source if isinstance(self.source, Lookup) else None
+
+    @property
+    def log_retainer(self) -> RetainsLog | None:
+        """The source, if its servers keep their log for this job. Other jobs' sources stay unopened."""
+        return self.source if self.job.retains_log and isinstance(self.source, RetainsLog) else None
 
     @cached_property
     def generational(self) -> Generational | None:
@@ -210,6 +224,15 @@ class JobContext:
     @property
     def _job_of_target(self) -> Job:
         return self.job
+
+    def _deployment(self) -> str:
+        """Hash where the target is. Slots are named by this, so it must be the same in every release."""
+        target = self.job.target
+        conn_id = getattr(target, "conn_id", None)
+        address = conn_id and address_of(self.connections.get(conn_id), ("hosts", "bootstrap.servers"))
+        return hashed(
+            target.type, address, *(getattr(target, key, None) for key in ("name", "topic", "path"))
+        )
 
     def _identity(self) -> JobIdentity:
         pipeline = self.pipeline

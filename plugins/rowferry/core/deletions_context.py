@@ -51,8 +51,8 @@ def narrowed_jobs(job: Job, key: list[str] | None, *, syncs: bool) -> list[Job]:
         "key": key,
         "columns": [{name: text} for name, text in source.computed() if fold(name) in names],
         "children": {},
-    } | ({"updated_at": None, "changed": None} if source.binlog or not syncs else {})
-    only_key |= {} if syncs else {"binlog": False, "watch": {}}
+    } | ({"updated_at": None, "changed": None} if source.reads_log or not syncs else {})
+    only_key |= {} if syncs else {"binlog": False, "wal": False, "watch": {}}
     choices: list[dict[str, Any]] = [{}, {"where": None}, {"watch": {}}, {"where": None, "watch": {}}]
     sources = [source.model_copy(update=only_key | choice) for choice in choices]
     return [

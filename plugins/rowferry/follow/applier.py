@@ -18,6 +18,7 @@ from rowferry.errors import (
     TransientError,
     max_retry_seconds,
 )
+from rowferry.follow.acknowledger import Acknowledger
 from rowferry.follow.attachment import Attachment
 from rowferry.follow.choice import Choice, choose, first_rebuild
 from rowferry.follow.code_edits import refuse_old_code
@@ -52,6 +53,7 @@ class Applier:
         self._choice = Choice()
         self.attachment: Attachment | None = None
         self._heartbeats = Heartbeats(name, host)
+        self._acknowledger = Acknowledger(name)
         self._repairs = Repairs(name, host, self._woken.set)
         self._attaching = Backoff(MIN_ATTACH_INTERVAL, MAX_ATTACH_INTERVAL)
         self._checked_at = -IDLE_CHECK_INTERVAL
@@ -89,6 +91,8 @@ class Applier:
         """Check the target and store the heartbeat, as far as either is due."""
         try:
             self._watch()
+            if self._job.ctx:
+                self._acknowledger.turn(self._job.ctx, self.attachment)
         except USERS_FAILURES as error:
             self._take_error(error)
         self._beat()

@@ -1,4 +1,4 @@
-"""How a job's target stands, for the command line and the UI. Nothing here opens the source."""
+"""How a job's target stands, for the command line and the UI. Only `with_retention` opens the source."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -10,12 +10,13 @@ from rowferry.core.code_versions import why_code_is_new
 from rowferry.core.context import JobContext
 from rowferry.core.stored_job import record_of
 from rowferry.core.wording import about_hold
-from rowferry.errors import PermanentError, RefusedError
+from rowferry.errors import PermanentError, RefusedError, RowferryError
 from rowferry.inspect.health import Health, judge, watermark
 from rowferry.job import resolved
 from rowferry.model.modes import Mode
 from rowferry.run.failures import failed_runs
 from rowferry.run.positions import describe_losses
+from rowferry.sources.base import Retention
 from rowferry.state.records import Follower, Generation, Leftovers, Outcome, Position
 from rowferry.targets.base import HandedBackError
 
@@ -58,6 +59,9 @@ class Status(Struct, kw_only=True):
     outcome: Outcome | None = field(default=None, name="report")
     # What is not as Rowferry left it, each with its way out.
     problems: list[str] = []
+    # The WAL that each server keeps for a job with `wal`, or why that is not known.
+    slots: list[Retention] = []
+    slots_error: str | None = None
     health: Health = field(default_factory=Health)
 
     @property
@@ -108,6 +112,15 @@ def status(ctx: JobContext) -> Status:
             found.problems = [
                 f"Something else has changed the {'index' if index else 'target'}: {lost}. {run} mends that."
             ]
+    return found
+
+
+def with_retention(ctx: JobContext, found: Status) -> Status:
+    """Add how much of their log the source's servers keep for the job."""
+    try:
+        found.slots = source.retention() if (source := ctx.log_retainer) else []
+    except RowferryError as error:
+        found.slots_error = str(error)
     return found
 
 

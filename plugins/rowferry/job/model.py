@@ -79,8 +79,8 @@ class Job(Spec):
     """A cron expression in Airflow's default time zone, or `{after: another_job}` to run whenever that job
     has succeeded. Without it the DAG runs when triggered."""
     follow: StrictBool | Duration = False
-    """Adds the DAG `JOB.follow`, which delivers changes all the time. `true` needs `binlog`. A duration from
-    `1s` to `7d` polls at that interval."""
+    """Adds the DAG `JOB.follow`, which delivers changes all the time. `true` needs `binlog` or `wal`. A
+    duration from `1s` to `7d` polls at that interval."""
     follower: FollowerName | None = None
     """Jobs that name one follower share the DAG `NAME.follow`, and so one process and one stream of each
     server's log. By default it is the job's own name."""
@@ -174,7 +174,8 @@ class Job(Spec):
     def _can_follow(self) -> Self:
         if self.follow is True and not self.reads_log:
             raise ValueError(
-                "`follow: true` needs `binlog: true` on a MySQL source. To poll instead, write `follow: 10s`."
+                "`follow: true` needs `binlog: true` on a MySQL source, or `wal: true` on PostgreSQL. To "
+                "poll instead, write `follow: 10s`."
             )
         if self.follower and not self.follow:
             raise ValueError("`follower` needs `follow`. Add `follow: true` or `follow: 10s`, or remove it.")
@@ -241,7 +242,12 @@ class Job(Spec):
 
     @property
     def reads_log(self) -> bool:
-        return isinstance(self.source, SqlSourceSpec) and self.source.binlog
+        return isinstance(self.source, SqlSourceSpec) and self.source.reads_log
+
+    @property
+    def retains_log(self) -> bool:
+        """Whether the source's server keeps its log for this job, until the job acknowledges it."""
+        return isinstance(self.source, SqlSourceSpec) and self.source.wal
 
     @property
     def deletes(self) -> bool:

@@ -57,8 +57,8 @@ class RelationSpec(Spec):
     """The column that says when a row last changed: a DATETIME, a TIMESTAMP, or seconds or milliseconds since
     1970, but no counter. With a list, a row has changed when the clock passes any of them."""
     watch: dict[Text, Literal[False] | Names] = Field(default_factory=dict)
-    """With `binlog`, for each table whose changes can't be traced to documents: its columns that hold the
-    join's values or the key, or `false` to leave it to the daily reconcile."""
+    """With `binlog` or `wal`, for each table whose changes can't be traced to documents: its columns that
+    hold the join's values or the key, or `false` to leave it to the daily reconcile."""
     children: dict[Text, "ChildSpec"] = Field(default_factory=dict)
     """Field names, and the related rows that fill them."""
     _pinned: list[str] | None = PrivateAttr(None)
@@ -71,8 +71,8 @@ class RelationSpec(Spec):
 
     def record_shape(self) -> dict[str, Any]:
         """Return the keys that shape a record, except SQL files and children, which are hashed apart."""
-        apart = ("children", "sql", "type", "conn_id", "spread", "updated_at", "changed", "binlog", "watch")
-        return self.shape(*apart)
+        of_changes = ("updated_at", "changed", "binlog", "wal", "publication", "watch")
+        return self.shape("children", "sql", "type", "conn_id", "spread", *of_changes)
 
     @property
     def label(self) -> str:
@@ -186,6 +186,10 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
     """Files under `include/sql/` whose queries return changed keys, given `@since` and `@until`."""
     binlog: bool = False
     """A sync learns from MySQL's binary log which rows changed, deleted ones included."""
+    wal: bool = False
+    """The same from PostgreSQL's write-ahead log, through a replication slot that the job creates."""
+    publication: Text = "rowferry"
+    """With `wal`, the publication that holds the job's tables."""
     timezone: ZoneName = "UTC"
     """The zone that DATETIME columns are written in, and that the job's SQL is evaluated in."""
 
@@ -196,9 +200,15 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
         return self
 
     @model_validator(mode="after")
-    def _log_is_mysqls(self) -> Self:
+    def _log_fits_the_server(self) -> Self:
         if self.binlog and self.type != "mysql":
-            raise ValueError("only MySQL has a binary log. Remove 'binlog', and set 'updated_at'.")
+            raise ValueError(
+                "only MySQL has a binary log. Remove 'binlog', and set 'updated_at', or 'wal' on PostgreSQL."
+            )
+        if self.wal and self.type != "sql":
+            raise ValueError("'wal' is for PostgreSQL. Set 'type: sql', or on MySQL write 'binlog' instead.")
+        if "publication" in self.model_fields_set and not self.wal:
+            raise ValueError("'publication' needs 'wal: true'. Add that, or remove it.")
         return self
 
     @model_validator(mode="after")
@@ -208,6 +218,15 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
         if self.is_sharded:
             self.shards()
         return self
+
+    @property
+    def reads_log(self) -> bool:
+        return self.binlog or self.wal
+
+    @property
+    def log_key(self) -> str:
+        """The key that turns this type of source's log on."""
+        return "binlog" if self.type == "mysql" else "wal"
 
     @property
     def is_sharded(self) -> bool:

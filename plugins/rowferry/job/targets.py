@@ -61,7 +61,8 @@ class BaseTargetSpec(Spec):
 
 class KeyedTargetSpec(BaseTargetSpec):
     deletes: bool | None = None
-    """Deletes what this job delivered once its row is gone. On by default with `binlog` or a Kafka source."""
+    """Deletes what this job delivered once its row is gone. On by default with `binlog`, `wal` or a Kafka
+    source."""
 
 
 class SearchTargetSpec(BaseTargetSpec):

@@ -14,8 +14,8 @@ from rowferry.job.params import RunParams
 from rowferry.model.modes import SWITCHES, Mode
 from rowferry.model.scopes import AllKeys
 from rowferry.state.records import FailedRun
-from rowferry.state.store import FAILED_AUDIT, FAILED_RUN
-from rowferry.targets.base import KeepsFailures
+from rowferry.state.store import FAILED_AUDIT, FAILED_RUN, FAILURES
+from rowferry.targets.base import KeepsRunRecords
 from rowferry.util.json_text import to_json
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,8 @@ def failure_stands(mode: Mode, *, has_plan: bool) -> bool:
 def failed_runs(ctx: JobContext) -> list[FailedRun]:
     """Read the failures that stand, the newest first."""
     found = []
-    for text in ctx.target.failures().values() if isinstance(ctx.target, KeepsFailures) else ():
+    records = ctx.target.run_records() if isinstance(ctx.target, KeepsRunRecords) else {}
+    for text in filter(None, map(records.get, FAILURES)):
         with suppress(msgspec.MsgspecError):
             found.append(msgspec.json.decode(text, type=FailedRun))
     return sorted(found, key=lambda run: run.failed_at, reverse=True)
@@ -64,9 +65,9 @@ def store_failure(
     try:
         # The run's own connections may be broken, or set to take over what is someone else's.
         with closing(ctx.copy()) as own:
-            if isinstance(target := own.target, KeepsFailures):
+            if isinstance(target := own.target, KeepsRunRecords):
                 target.check(None)
-                target.store_failure(slot_of(params.mode), to_json(failure))
+                target.store_run_record(slot_of(params.mode), to_json(failure))
     except Exception as refusal:
         log.info("The target does not take the record of this failure (%s).", type(refusal).__name__)
 
@@ -75,10 +76,10 @@ def clear_failure(ctx: JobContext, plan: Plan) -> None:
     """Forget the failure that this successful run has made good."""
     target, slot = ctx.target, slot_of(plan.mode)
     # A run of a generation's stored job says nothing of the job on disk.
-    if plan.is_backfill or ctx.include.stored or not isinstance(target, KeepsFailures):
+    if plan.is_backfill or ctx.include.stored or not isinstance(target, KeepsRunRecords):
         return
     try:
-        if slot in target.failures():
-            target.store_failure(slot, None)
+        if slot in target.run_records():
+            target.store_run_record(slot, None)
     except RowferryError as error:
         log.warning("`status` may go on showing an earlier failure, which can't be cleared: %s", error)

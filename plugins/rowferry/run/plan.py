@@ -23,6 +23,7 @@ from rowferry.errors import PermanentError, with_retries
 from rowferry.job.params import RunParams
 from rowferry.model.modes import SWITCHES, Mode
 from rowferry.model.scopes import AllKeys, KeyList
+from rowferry.run import retention
 from rowferry.run.checks.proof import repeated_ids
 from rowferry.run.generations.abandoned import prune
 from rowferry.run.loading import row_hash_cache
@@ -61,6 +62,8 @@ def plan(ctx: JobContext, params: RunParams, run: Run) -> tuple[Plan, list[Split
     origins = check_source_and_target(ctx, source_moved=params.source_moved)
     if ctx.index and params.mode is not Mode.AUDIT:
         ctx.index.restore(partial(_may_restore, ctx))
+    if params.scope == AllKeys():
+        retention.lease_from_live(ctx, run)
     live = ctx.target.live()
     state = new_state(ctx, token, run.id, started_at)
     if not (built := as_built(ctx, params, live)):
@@ -78,6 +81,7 @@ def _plan(
     ctx: JobContext, params: RunParams, run: Run, draft: partial[Plan], state: State, live: Generation | None
 ) -> tuple[Plan, list[Split]]:
     before = live or last_live(ctx)
+    retention.reserve(ctx, params)
     mode, reason, scope, read_plan = choose(
         ctx, params, live, partial(read_plan_of, ctx, limit=run.max_splits)
     )
@@ -126,6 +130,8 @@ def _plan(
     )
     if live and planned.visits_all and not builds_anew and mode is not Mode.AUDIT:
         _prepare_for_another_database(ctx, planned, live, read_plan.rows)
+    if planned.visits_all and mode is not Mode.AUDIT:
+        retention.take_lease(ctx, run, planned.position)
     if live and not builds_anew and mode is not Mode.AUDIT:
         note_code(ctx, live)
     if planned.visits_all and read_plan.rows >= row_hash_cache.MIN_ROWS:

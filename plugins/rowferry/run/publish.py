@@ -12,6 +12,7 @@ from rowferry.core.stored_job import ensure_stored
 from rowferry.core.task_messages import Plan, Run, VerifyResult
 from rowferry.errors import PermanentError
 from rowferry.model.modes import Mode
+from rowferry.run import retention
 from rowferry.run.checks.verifier import verify_run
 from rowferry.run.failures import clear_failure
 from rowferry.run.generations.abandoned import prune
@@ -42,6 +43,8 @@ def publish(ctx: JobContext, plan: Plan, verified: VerifyResult, run: Run) -> Ou
             erase(ctx, own, plan)
     if plan.mode is not Mode.AUDIT and not plan.is_backfill:
         prune(ctx, run)
+    if not plan.is_backfill:
+        retention.release(ctx, run, acknowledges=plan.mode is not Mode.AUDIT and not verified.stale)
     if message := too_many_rejects(ctx, outcome.total):
         rest = (
             f"{outcome.generation} is {'held' if outcome.is_held else 'live'} with all other rows"

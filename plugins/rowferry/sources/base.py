@@ -189,6 +189,38 @@ class MayLag(Protocol):
         """Return what a stored position says of a connection's transactions, as `Origin.progress` does."""
 
 
+class Retention(Struct, kw_only=True):
+    """How much of its log a server keeps in one replication slot."""
+
+    conn_id: str
+    slot: str
+    # False for a slot of the same job's name, with another target.
+    is_own: bool = True
+    # None if the slot is lost, or is not there.
+    bytes: int | None = None
+    # Past this the server gives the slot up. None if it has no limit.
+    max_bytes: int | None = None
+
+
+@runtime_checkable
+class RetainsLog(Protocol):
+    """A source whose servers may keep their log for the job, until that acknowledges it."""
+
+    def retain_for(self, job: str, deployment: Callable[[], str]) -> None:
+        """Say for whom. `deployment` tells this job from one of the same name with another target."""
+
+    def reserve(self) -> None:
+        """Have the log kept from now on, unless it is."""
+
+    def acknowledge(self, position: Any, others: Sequence[Any]) -> None:
+        """Let the log go up to this position, but not past the others while there is room. None keeps all.
+
+        It uses connections of its own, so any thread may call it.
+        """
+
+    def retention(self) -> list[Retention]: ...
+
+
 @runtime_checkable
 class Pinnable(Protocol):
     """A source of tables, which a job can pin to the columns that they have today."""

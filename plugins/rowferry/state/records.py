@@ -51,6 +51,14 @@ class FailedRun(Struct, kw_only=True):
     error: str
 
 
+class Lease(Struct):
+    """A run's claim on the source's log, which its server then keeps."""
+
+    taken_at: datetime
+    # The source's position from which the run may read. None for all that is still there.
+    after: Any = None
+
+
 class RolledBack(Struct):
     """The generation that a rollback left."""
 

@@ -19,6 +19,9 @@ STATE_STORE = "rowferry_state"
 STATE, POSITION, JOB = "live", "position", "job"
 # A failed run and a failed audit have slots of their own, which nothing reads and writes back.
 FAILURES = FAILED_RUN, FAILED_AUDIT = "failed_run", "failed_audit"
+# The runs that still need the source's log. No heartbeat writes this slot either.
+LEASES = "leases"
+RUN_RECORDS = (*FAILURES, LEASES)
 # Each task holds the list of rejects in memory, and a Variable is written whole.
 MAX_REJECTS, MAX_REJECTS_IN_PLACE = 100_000, 5000
 # A follower's two lanes have no `verify` after them.
@@ -34,8 +37,8 @@ class StateStore(Protocol):
     def read(self) -> Mapping[str, bytes]:
         """Return the values by slot; none if the target that they describe is gone."""
 
-    def read_failures(self) -> Mapping[str, bytes]:
-        """Return values by slot, with those of `FAILURES` among them."""
+    def read_run_records(self) -> Mapping[str, bytes]:
+        """Return values by slot, with those of `RUN_RECORDS` among them."""
 
     def write(self, slots: Mapping[str, bytes | None]) -> None: ...
 
@@ -58,7 +61,7 @@ class VariableStore:
         # One job file may serve several indexes, through its variables.
         prefix = f"rowferry.{job}.{xxh32_hexdigest(to_json([conn_id, index]))}"
         self._keys = {STATE: f"{prefix}.state", POSITION: f"{prefix}.position", JOB: f"{prefix}.job"}
-        self._keys |= {slot: f"{prefix}.{slot}" for slot in FAILURES}
+        self._keys |= {slot: f"{prefix}.{slot}" for slot in RUN_RECORDS}
         self._rejects_key = f"{prefix}.rejects"
 
     def read(self) -> Mapping[str, bytes]:
@@ -66,8 +69,8 @@ class VariableStore:
             return {}
         return {STATE: state, POSITION: unwrapped_position(self._variables.get(self._keys[POSITION]))}
 
-    def read_failures(self) -> Mapping[str, bytes]:
-        texts = {slot: self._variables.get(self._keys[slot]) for slot in FAILURES}
+    def read_run_records(self) -> Mapping[str, bytes]:
+        texts = {slot: self._variables.get(self._keys[slot]) for slot in RUN_RECORDS}
         return {slot: text.encode() for slot, text in texts.items() if text and text != "null"}
 
     def write(self, slots: Mapping[str, bytes | None]) -> None:

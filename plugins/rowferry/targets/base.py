@@ -154,13 +154,13 @@ class Updatable(Protocol):
 
 
 @runtime_checkable
-class KeepsFailures(Protocol):
-    """A target that keeps the job's failed runs, each in a slot of `state.store.FAILURES`."""
+class KeepsRunRecords(Protocol):
+    """A target that keeps the job's failed runs and leases, in the slots of `state.store.RUN_RECORDS`."""
 
-    def failures(self) -> Mapping[str, bytes]:
+    def run_records(self) -> Mapping[str, bytes]:
         """Return the slots that are filled."""
 
-    def store_failure(self, slot: str, text: bytes | None) -> None:
+    def store_run_record(self, slot: str, text: bytes | None) -> None:
         """Fill or empty a slot, and touch no other record. Do nothing if the job has stored nothing yet."""
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rowferry.state.migrations import read_generation
 from rowferry.state.records import Generation, Position, State
 from rowferry.state.rejects import StoredRejects
-from rowferry.state.store import FAILURES, JOB, POSITION, STATE, STATE_STORE, StateStore
+from rowferry.state.store import JOB, POSITION, RUN_RECORDS, STATE, STATE_STORE, StateStore
 
 
 class InPlaceTarget:
@@ -52,9 +52,9 @@ class InPlaceTarget:
     def rejects(self, generation: str) -> StoredRejects:
         return self._rejects
 
-    def failures(self) -> Mapping[str, bytes]:
-        return {slot: text for slot, text in self._store.read_failures().items() if slot in FAILURES}
+    def run_records(self) -> Mapping[str, bytes]:
+        return {slot: text for slot, text in self._store.read_run_records().items() if slot in RUN_RECORDS}
 
-    def store_failure(self, slot: str, text: bytes | None) -> None:
+    def store_run_record(self, slot: str, text: bytes | None) -> None:
         if self._store.read().get(STATE):
             self._store.write({slot: text})

@@ -13,9 +13,9 @@ from tests.support.connections import started
 
 
 class PostgresDatabase:
-    def __init__(self):
+    def __init__(self, server=None):
         self.name = f"test_{secrets.token_hex(5)}"
-        self.connection = started("postgres") | {"schema": self.name}
+        self.connection = (server or started("postgres")) | {"schema": self.name}
         with self.connect("postgres") as session:
             session.execute(f"CREATE DATABASE {self.name}")
         self._session = self.connect()

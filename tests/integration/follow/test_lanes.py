@@ -7,7 +7,8 @@ from unittest.mock import patch
 import pytest
 
 from rowferry.follow import queue
-from rowferry.sources.sql.changes.binlog import reader, transactions
+from rowferry.sources.sql.changes.binlog import transactions
+from rowferry.sources.sql.changes.log import reader
 from tests.support.following import Following, has, is_right
 from tests.support.proxy import during
 

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from rowferry.sources.sql.changes.binlog import reader
+from rowferry.sources.sql.changes.binlog import change_log
+from rowferry.sources.sql.changes.log import reader
 from tests.support.connections import LocalConnections
 from tests.support.following import FAMILY, Following, has, is_right
 from tests.support.replication import PrivateServer, shared_server, wait_until
@@ -39,9 +40,10 @@ def test_an_xa_commit_arrives_from_an_earlier_file_and_a_reset_is_a_gap(ferry, v
 
 
 def test_a_silent_connection_is_given_up(monkeypatch):
-    monkeypatch.setattr(reader, "MAX_SILENT_SECONDS", 1)
+    monkeypatch.setattr(change_log, "MAX_SILENT_SECONDS", 1)
     server = shared_server()
-    inbox = reader.Inbox(LocalConnections(source=server.connection), "source", None, bool, lambda: None)
+    connections = LocalConnections(source=server.connection)
+    inbox = reader.Inbox(lambda: change_log.BinlogStream(connections, "source"), None, bool, lambda: None)
     with closing(reader.LogReader()) as log:
         log.subscribe(inbox)
         wait_until(lambda: log.take(inbox)[1])

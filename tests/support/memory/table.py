@@ -68,7 +68,7 @@ class _Store:
     def read(self):
         return dict(self.server.states[self._job])
 
-    read_failures = read
+    read_run_records = read
 
     @changes
     def write(self, slots):

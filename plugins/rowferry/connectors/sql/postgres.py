@@ -10,8 +10,12 @@ from rowferry.errors import PermanentError, RowferryError, TransientError
 from rowferry.model.connections import Connections
 
 # Values travel as text, whose form must not depend on the server's settings.
-_SETTINGS = """SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'postgres';
-    SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = 'hex'"""
+_SETTINGS = (
+    "DateStyle = 'ISO'",
+    "IntervalStyle = 'postgres'",
+    "extra_float_digits = 3",
+    "bytea_output = 'hex'",
+)
 # By SQLSTATE or its class: the connection, a deadlock, too many clients, a lock, a shutdown.
 _TRANSIENT = ("08", "40", "53300", "55P03", "57P01", "57P02", "57P03", "57P05")
 # An error while connecting has no SQLSTATE.
@@ -26,8 +30,8 @@ _CONNECTION_CURES = {
 }
 
 
-def connect(connections: Connections, conn_id: str) -> Any:
-    connection = connections.open(conn_id, connect_timeout=10, keepalives_idle=60)
+def connect(connections: Connections, conn_id: str, **options: Any) -> Any:
+    connection = connections.open(conn_id, connect_timeout=10, keepalives_idle=60, **options)
     # Rows are read as tuples, whatever other DAGs want of this connection.
     connection.row_factory = tuple_row
     connection.prepare_threshold = None
@@ -38,13 +42,13 @@ def connect(connections: Connections, conn_id: str) -> Any:
     return connection
 
 
-def settings(statement_seconds: int, zone: str = "UTC") -> str:
-    """Return the SET LOCAL statements for one transaction.
+def settings(statement_seconds: int, zone: str = "UTC", scope: str = "LOCAL") -> str:
+    """Return the SET statements for one transaction, or with the scope SESSION for all.
 
     Behind a pool such as PgBouncer, the next transaction may run in another client's session.
     """
-    timeout = statement_seconds * 1000
-    return f"{_SETTINGS}; SET LOCAL TimeZone = '{zone}'; SET LOCAL statement_timeout = {timeout}"
+    own = f"TimeZone = '{zone}'", f"statement_timeout = {statement_seconds * 1000}"
+    return "; ".join(f"SET {scope} {setting}" for setting in (*_SETTINGS, *own))
 
 
 def message(error: psycopg.Error) -> str:

@@ -13,7 +13,7 @@ from rowferry.core.key_contexts import has_same_keys
 from rowferry.errors import PermanentError
 from rowferry.model.stats import Stats
 from rowferry.state.records import FailedRun, Generation, Position
-from rowferry.targets.base import KeepsFailures
+from rowferry.targets.base import KeepsRunRecords
 from rowferry.util.json_text import to_json
 
 # How a failed run's message names ids: at the start of a reject's line, and as an audit's examples.
@@ -51,9 +51,9 @@ def ids_on_disk(disk: JobContext, ctx: JobContext, ids: set[str]) -> set[str]:
 
 def erase_failures(ctx: JobContext, gone: set[str] | None) -> None:
     """Replace the message of each failed run that names one of these ids, or with None any without a row."""
-    if not isinstance(target := ctx.target, KeepsFailures):
+    if not isinstance(target := ctx.target, KeepsRunRecords):
         return
-    for slot, text in target.failures().items():
+    for slot, text in target.run_records().items():
         with suppress(msgspec.MsgspecError):
             failure = msgspec.json.decode(text, type=FailedRun)
             examples = (id for ids in _EXAMPLE_IDS.findall(failure.error) for id in ids.split(", "))
@@ -63,7 +63,7 @@ def erase_failures(ctx: JobContext, gone: set[str] | None) -> None:
                 if gone is None
                 else any(id in named or repr(id) in failure.error for id in gone)
             ):
-                target.store_failure(slot, to_json(replace(failure, error=_ERASED_MESSAGE)))
+                target.store_run_record(slot, to_json(replace(failure, error=_ERASED_MESSAGE)))
 
 
 def _standing(total: Stats, among: Callable[[Sequence[str]], set[str]]) -> dict[str, list[str]]:

@@ -19,7 +19,7 @@ from rowferry.state.records import UNKNOWN, Generation
 _TO_COMPARE = "It needs a SQL source, and a search target or one with `deletes: true`."
 NEEDS_GENERATIONS = "It needs a search target that is not written in place."
 _NEEDS = {
-    Mode.SYNC: "Set `binlog`, `updated_at` or `changed` on the source, or use another mode.",
+    Mode.SYNC: "Set `binlog`, `wal`, `updated_at` or `changed` on the source, or use another mode.",
     Mode.RECONCILE: _TO_COMPARE,
     Mode.AUDIT: _TO_COMPARE,
     Mode.PROMOTE: NEEDS_GENERATIONS,

@@ -15,6 +15,7 @@ from rowferry.errors import PermanentError, RowferryError
 from rowferry.job.params import RunParams
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import AllKeys
+from rowferry.run import retention
 from rowferry.run.generations.current import name_of
 from rowferry.run.generations.stale import MAY_BE_BACK, about_staleness, remove_gone_rows
 from rowferry.run.planning.mode_choice import choose, refuse_unsupported
@@ -115,6 +116,7 @@ def _plan_catching_up(
     if not (modes := ctx.modes & {Mode.SYNC, Mode.RECONCILE}):
         raise PermanentError(_CANT_SYNC)
     origins = check_source_and_target(ctx, generation, source_moved=params.source_moved)
+    retention.take_lease(ctx, run, None)
     # A reconcile may have shown readers changes that no sync sees.
     misses_changes = Mode.RECONCILE in modes and generation.position and generation.position.unseen
     asked = RunParams(mode=Mode.SYNC if Mode.SYNC in modes and not misses_changes else Mode.RECONCILE)

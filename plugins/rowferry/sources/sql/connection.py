@@ -1,6 +1,6 @@
 """One connection, and what the trees of tables on it share: a session, a clock, a log and a position."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -20,10 +20,14 @@ from rowferry.model.schema import Field
 from rowferry.model.scopes import AllKeys, Changes, KeyRange, TimeWindow
 from rowferry.sources.base import NEEDS_CLOCKS, FindTagged, GapError, KeyBatch, ReadPlan
 from rowferry.sources.sql.changes.dependencies.watches import Watches
+from rowferry.sources.sql.changes.log.base import ChangeLog
+from rowferry.sources.sql.changes.log.feed import LogFeed, Offset
+from rowferry.sources.sql.changes.log.types import Wanted
 from rowferry.sources.sql.changes.polling.feed import TimestampFeed, unseen_by_clocks
 from rowferry.sources.sql.dialects.base import Database
-from rowferry.sources.sql.dialects.mysql.catalog import Catalog
+from rowferry.sources.sql.dialects.mysql.catalog import MySqlCatalog
 from rowferry.sources.sql.dialects.pooled_session import PooledSession
+from rowferry.sources.sql.dialects.postgres.catalog import PostgresCatalog
 from rowferry.sources.sql.reading.pages import Pager
 from rowferry.sources.sql.relations.field_names import list_names
 from rowferry.sources.sql.relations.index_advice import advise
@@ -40,7 +44,7 @@ from rowferry.util.session_pool import SessionPool
 from rowferry.util.sql_names import TableName
 
 if TYPE_CHECKING:
-    from rowferry.sources.sql.changes.binlog.feed import BinlogFeed
+    from rowferry.sources.sql.changes.wal.slot import Slot
 
 # By connection type, which is also the module's name: the class, and the extra that brings its driver.
 _DATABASES = {"postgres": ("Postgres", "sql"), "oracle": ("Oracle", "oracle"), "mysql": ("MySql", "mysql")}
@@ -48,7 +52,7 @@ _DATABASES = {"postgres": ("Postgres", "sql"), "oracle": ("Oracle", "oracle"), "
 
 def modes_of(spec: SqlSourceSpec) -> frozenset[Mode]:
     """Return the modes that the source supports. A sync needs a change feed."""
-    return frozenset(Mode) - (set() if spec.binlog or spec.has_clocks else {Mode.SYNC})
+    return frozenset(Mode) - (set() if spec.reads_log or spec.has_clocks else {Mode.SYNC})
 
 
 def _kind_of(spec: SqlSourceSpec, connections: Connections, conn_id: str) -> str:
@@ -75,22 +79,29 @@ class SourceConnection:
         assert isinstance(job.source, SqlSourceSpec)
         self.conn_id = conn_id
         self.kind = _kind_of(job.source, connections, conn_id)
+        if job.source.wal and self.kind != "postgres":
+            raise PermanentError(
+                f"`wal` needs PostgreSQL, and connection '{conn_id}' is of another type. Remove it, or set "
+                "`binlog` on a source of the type mysql."
+            )
         zone = ZoneInfo(job.source.timezone)
         self._open = partial(_open_database, self.kind, connections, conn_id, zone, is_sharded=job.is_sharded)
         self.db = self._open()
         # Whatever a follower calls goes through it.
         self.gate = Gate()
-        self.reads_log, self.has_clocks = job.source.binlog, job.source.has_clocks
-        self._catalog = Catalog(self.db, zone)
+        self.reads_log, self.has_clocks = job.source.reads_log, job.source.has_clocks
+        self._catalog = (PostgresCatalog if self.kind == "postgres" else MySqlCatalog)(self.db, zone)
         has_now = now.is_ours(job.source, include)
         self.db.zone_of_now = zone if has_now else None
         self.context = RelationContext(self.db, include, zone, job.target.type == "table", has_now)
         if self.kind == "mysql":
             refuse_variables(job.source, include)
-            if not is_utc(zone):
+            if isinstance(self._catalog, MySqlCatalog) and not is_utc(zone):
                 self.context = replace(self.context, in_zone=partial(in_zone, zone, self._catalog))
         self.trees: list[Tree] = []
         self.find_tagged: FindTagged | None = None
+        # The job's replication slot, if it has `wal`.
+        self.slot: Slot | None = None
         self._spec = job.source
         self.connections = connections
         self._lookback = job.lookback
@@ -98,9 +109,9 @@ class SourceConnection:
         self._preloaded: set[Tree] = set()
 
     @cached_property
-    def binlog_feed(self) -> "BinlogFeed | None":
-        """The feed of all trees, or None if the job has no `binlog`."""
-        return self._open_binlog_feed(self.trees) if self._spec.binlog else None
+    def log_feed(self) -> LogFeed | None:
+        """The feed of all trees, or None if the job reads no log."""
+        return self._open_log_feed(self.trees) if self.reads_log else None
 
     def begin(self, schema: Field) -> ReadPlan:
         """Start a read plan: take the position and gather advice. It has no splits yet."""
@@ -109,8 +120,8 @@ class SourceConnection:
         time, lag = self.db.now(), self.db.replica_lag()
         watermark = time - timedelta(seconds=lag or 0)
         read_plan = ReadPlan([], watermark.isoformat(), schema, list(self._advice), replica_lag=lag)
-        if self.binlog_feed:
-            self.binlog_feed.begin(read_plan)
+        if self.log_feed:
+            self.log_feed.begin(read_plan)
         else:
             read_plan.unseen = unseen_by_clocks(self._spec)
         read_plan.unseen = read_plan.unseen + [line for uses in self._time_uses for line in uses.unseen()]
@@ -122,7 +133,7 @@ class SourceConnection:
             return
         self._find_alike_tables(new)
         # Before version 8, MySQL opens every table of the database for this, which only shards repay.
-        names = self._table_names(new) if self._spec.binlog else []
+        names = self._table_names(new) if self.reads_log else []
         if len(names) > 1 and (len(new) > 1 or self.db.has_windows):
             self._catalog.preload(names)
         self._preloaded.update(new)
@@ -149,7 +160,7 @@ class SourceConnection:
                     self.timestamp_feed(tree, Changes(read_plan.position)).keys()
 
     def pager(self, tree: Tree, page_size: int) -> Pager:
-        return Pager(tree.root, page_size, self._watches(tree).tag_page if self._spec.binlog else None)
+        return Pager(tree.root, page_size, self._watches(tree).tag_page if self.reads_log else None)
 
     def polled_trees(self, scope: Changes | TimeWindow) -> list[Tree]:
         """Return the trees whose timestamps must be polled for this scope."""
@@ -168,29 +179,38 @@ class SourceConnection:
 
     def watermark(self, scope: Changes) -> datetime:
         """Return the time from which this connection's position polls."""
-        if self._spec.binlog:
-            from rowferry.sources.sql.changes.binlog.feed import Offset
-
-            return Offset.of(scope).time
+        if self.reads_log:
+            return self.offset(scope).time
         if not isinstance(scope.after, str):
-            raise GapError("`binlog` was turned off")
+            raise GapError(f"`{self._spec.log_key}` was turned off")
         return datetime.fromisoformat(scope.after)
 
-    def binlog_batches(self, bounds: Any, cursor: Any) -> Iterator[KeyBatch]:
-        """Yield the changed keys of a split of the binlog. If it names trees, only those are described."""
-        if "trees" in bounds and "binlog_feed" not in vars(self) and self._spec.binlog:
-            with closing(self._open_binlog_feed([self.trees[at] for at in bounds["trees"]])) as binlog_feed:
-                yield from binlog_feed.batches(bounds, cursor)
-        elif self.binlog_feed:
-            yield from self.binlog_feed.batches(bounds, cursor)
+    def offset(self, scope: Changes) -> Offset:
+        return Offset.of(scope, self._spec.log_key)
+
+    def name_slot(self, job: str, deployment: Callable[[], str]) -> None:
+        from rowferry.sources.sql.changes.wal.slot import Slot
+
+        self.slot = Slot(self.connections, self.conn_id, job, deployment)
+
+    def reserve_log(self) -> None:
+        """Create the slot if it is missing or lost, unless the server is not set up for it."""
+        if self.slot and self.log_feed:
+            self.slot.reserve(self.db, self.log_feed.advice)
+
+    def log_batches(self, bounds: Any, cursor: Any) -> Iterator[KeyBatch]:
+        """Yield the changed keys of a split of the log. If it names trees, only those are described."""
+        if "trees" in bounds and "log_feed" not in vars(self) and self.reads_log:
+            with closing(self._open_log_feed([self.trees[at] for at in bounds["trees"]])) as log_feed:
+                yield from log_feed.batches(bounds, cursor)
+        elif self.log_feed:
+            yield from self.log_feed.batches(bounds, cursor)
         else:
-            raise GapError("`binlog` was turned off")
+            raise GapError(f"`{self._spec.log_key}` was turned off")
 
     def changed_among(self, scope: Changes | TimeWindow, keys: Sequence[Key]) -> set[Key]:
         """Return those of the keys that a run of this scope visits."""
-        found = (
-            self.binlog_feed.among(scope, keys) if self.binlog_feed and isinstance(scope, Changes) else set()
-        )
+        found = self.log_feed.among(scope, keys) if self.log_feed and isinstance(scope, Changes) else set()
         for tree in self.polled_trees(scope):
             size = len(tree.prefix)
             if own := [key[size:] for key in keys if key[:size] == tree.prefix]:
@@ -198,8 +218,8 @@ class SourceConnection:
         return found & set(keys)
 
     def take_untraced(self, *, has_dropped: bool) -> str | None:
-        binlog_feed: BinlogFeed | None = vars(self).get("binlog_feed")
-        return binlog_feed.untraced_changes.take(has_dropped=has_dropped) if binlog_feed else None
+        log_feed: LogFeed | None = vars(self).get("log_feed")
+        return log_feed.untraced_changes.take(has_dropped=has_dropped) if log_feed else None
 
     def progress_at(self, scope: Changes) -> dict[str, int]:
         """Return the GTIDs of the scope's position, if it has any, as an origin's progress."""
@@ -208,7 +228,7 @@ class SourceConnection:
 
     def borrow_from(self, pool: SessionPool) -> None:
         if isinstance(self.db, PooledSession):
-            self.db.borrow_from(pool, is_pinned=bool(self._spec.binlog))
+            self.db.borrow_from(pool, is_pinned=self.reads_log)
 
     def stop_waiting_when_down(self, pool: SessionPool) -> None:
         to = self.connections.get(self.conn_id)
@@ -218,8 +238,8 @@ class SourceConnection:
 
     def release(self) -> None:
         if self.gate.is_free:
-            if binlog_feed := vars(self).get("binlog_feed"):
-                binlog_feed.release()
+            if log_feed := vars(self).get("log_feed"):
+                log_feed.release()
             self._release_session()
 
     def close(self) -> None:
@@ -230,8 +250,8 @@ class SourceConnection:
             self.db.release()
 
     def _close(self) -> None:
-        if binlog_feed := vars(self).get("binlog_feed"):
-            binlog_feed.close()
+        if log_feed := vars(self).get("log_feed"):
+            log_feed.close()
         self.db.close()
 
     @cached_property
@@ -245,7 +265,7 @@ class SourceConnection:
     def _advice(self) -> list[str]:
         advice = [line for tree in self.trees for line in advise(tree.root)]
         advice += [line for uses in self._time_uses for line in uses.advice()]
-        return advice + (self.binlog_feed.advice() if self.binlog_feed else [])
+        return advice + (self.log_feed.advice() if self.log_feed else [])
 
     def _find_alike_tables(self, trees: Sequence[Tree]) -> None:
         if self.kind == "mysql" and len(trees) > 1:
@@ -258,12 +278,22 @@ class SourceConnection:
         tables = (str(spec.table) for tree in trees for spec in tree.spec.family() if spec.table)
         return list(map(self.db.table_name, dict.fromkeys(tables)))
 
-    def _open_binlog_feed(self, trees: Sequence[Tree]) -> "BinlogFeed":
-        from rowferry.sources.sql.changes.binlog.feed import BinlogFeed
-
+    def _open_log_feed(self, trees: Sequence[Tree]) -> LogFeed:
         self.preload(trees)
-        watches = list(map(self._watches, trees))
-        return BinlogFeed(self.connections, self.conn_id, watches, self.find_tagged)
+        return LogFeed(self._open_log, list(map(self._watches, trees)), self.find_tagged)
+
+    def _open_log(self, wanted: Wanted) -> ChangeLog:
+        """Each log is imported late, with its driver."""
+        if self._spec.wal:
+            from rowferry.sources.sql.changes.wal.change_log import WalChangeLog
+
+            assert self.slot
+            return WalChangeLog(self.slot, self._spec.publication, self._catalog, wanted)
+        from rowferry.sources.sql.changes.binlog.change_log import BinlogChangeLog
+        from rowferry.sources.sql.dialects.mysql.session import MySql
+
+        assert isinstance(self.db, MySql)
+        return BinlogChangeLog(self.connections, self.conn_id, self.db)
 
     def _find_watches(self, tree: Tree) -> Watches:
         self.preload([tree])

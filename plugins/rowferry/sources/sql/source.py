@@ -1,10 +1,12 @@
 """The SQL source: it cuts a scope into splits, and reads them. A plain table is the case of one shard."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, TypeVar
 
+from rowferry.errors import RowferryError
 from rowferry.job.include import Include
 from rowferry.job.model import Job
 from rowferry.job.sources import SqlSourceSpec
@@ -16,7 +18,7 @@ from rowferry.model.schema import Field
 from rowferry.model.scopes import AllKeys, Changes, GivenKey, KeyList, KeyRange, Scope
 from rowferry.model.source_identity import Origin
 from rowferry.model.table_identity import Overlap, Written
-from rowferry.sources.base import FindTagged, GapError, Page, ReadPlan, Split
+from rowferry.sources.base import FindTagged, GapError, Page, ReadPlan, Retention, Split
 from rowferry.sources.sql import tail, target_overlap
 from rowferry.sources.sql.connection import SourceConnection, modes_of
 from rowferry.sources.sql.dialects.columns import Column
@@ -311,9 +313,43 @@ class SqlSource:
         except GapError:
             return {}
 
+    def retain_for(self, job: str, deployment: Callable[[], str]) -> None:
+        for connection in self._connections:
+            # Two connections of shards may lead to one database.
+            shard = connection.conn_id if self._digest else ""
+            connection.name_slot(job, partial(lambda shard: deployment() + shard, shard))
+
+    def reserve(self) -> None:
+        for connection in self._connections:
+            connection.reserve_log()
+
+    def acknowledge(self, position: Any, others: Sequence[Any]) -> None:
+        errors = []
+        for connection in self._connections:
+            if connection.slot and (own := self._log_position(connection, position)):
+                held = [other and self._log_position(connection, other) for other in others]
+                try:
+                    connection.slot.acknowledge(own, held)
+                except RowferryError as error:
+                    errors.append(error)
+        if errors:
+            raise errors[0]
+
+    def retention(self) -> list[Retention]:
+        self.check()
+        return [held for each in self._connections if each.slot for held in each.slot.retention(each.db)]
+
     def close(self) -> None:
         for connection in self._connections:
             connection.close()
+
+    def _log_position(self, connection: SourceConnection, position: Any) -> dict[str, Any]:
+        """Return a connection's place in its log, as it is stored. Empty if the position holds none."""
+        with suppress(GapError):
+            return dict(
+                connection.offset(for_connection(Changes(position), self._digest, connection.conn_id)).log
+            )
+        return {}
 
     def _describe_first(self) -> None:
         """Describing any shard needs the first, whose session only its own gate may reach."""

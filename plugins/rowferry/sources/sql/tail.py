@@ -13,6 +13,7 @@ from rowferry.model.keys import Key
 from rowferry.model.scopes import Changes
 from rowferry.sources.base import GapError, OnTags, ReadPlan, TablesChangedError
 from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled, PolledKeys
+from rowferry.sources.sql.changes.log import tail as log_tail
 from rowferry.sources.sql.changes.polling.tail import PollingTail, polled_keys
 from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.shards.positions import for_connection, joint_position
@@ -119,11 +120,9 @@ class SqlTail:
 def _tail_of(
     connection: SourceConnection, after: Point, pool: SessionPool, wake: Callable[[], None]
 ) -> _ConnectionTail:
-    if not connection.binlog_feed:
+    if not connection.log_feed:
         return PollingTail(connection, after)
-    from rowferry.sources.sql.changes.binlog.tail import BinlogTail
-
-    return BinlogTail(connection.binlog_feed, connection.connections, after, pool, wake)
+    return log_tail.LogTail(connection.log_feed, connection.conn_id, after, pool, wake)
 
 
 def bulk_between(connection: SourceConnection, digest: str, after: Any, until: Any) -> Sequence[Any]:
@@ -131,9 +130,8 @@ def bulk_between(connection: SourceConnection, digest: str, after: Any, until: A
     first, last = (for_connection(Changes(at), digest, connection.conn_id) for at in (after, until))
     if not connection.reads_log:
         return [Polled(connection.conn_id, connection.watermark(first))]
-    from rowferry.sources.sql.changes.binlog import tail
-
-    return tail.bulk_between(connection.conn_id, first.after, last.after, has_clocks=connection.has_clocks)
+    offsets = map(connection.offset, (first, last))
+    return log_tail.bulk_between(connection.conn_id, *offsets, has_clocks=connection.has_clocks)
 
 
 def bulk_keys(
@@ -144,8 +142,8 @@ def bulk_keys(
         return polled_keys(connection, connection.polled_trees(scope), scope)
     if isinstance(part, PolledKeys):
         return iter([part.keys])
-    assert connection.binlog_feed
+    assert connection.log_feed
     if isinstance(part, LogValues):
-        return connection.binlog_feed.resolver.keys_of(part.values)
+        return connection.log_feed.resolver.keys_of(part.values)
     bounds = msgspec.to_builtins({"after": part.after, "until": part.until})
-    return (keys for keys, _ in connection.binlog_feed.batches(bounds, None))
+    return (keys for keys, _ in connection.log_feed.batches(bounds, None))

@@ -19,9 +19,9 @@ from rowferry.model.stats import Stats
 from rowferry.state.migrations import read_generation
 from rowferry.state.records import Generation, State
 from rowferry.targets.base import Load, Writer
-from rowferry.targets.failure_files import FailureFiles
 from rowferry.targets.files.encoders import open_encoder, suffix_of
 from rowferry.targets.files.writer import PartWriter, count_file
+from rowferry.targets.run_record_files import RunRecordFiles
 from rowferry.targets.staged import require_every_part
 
 _STATE = "_state.json"
@@ -36,7 +36,7 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     return FilesTarget(name, spec, locate(spec.path, include.folder, connection))
 
 
-class FilesTarget(FailureFiles):
+class FilesTarget(RunRecordFiles):
     modes = frozenset({Mode.REBUILD})
     has_ids = False
 

@@ -27,7 +27,7 @@ class HBaseStore:
     def read(self) -> Mapping[str, bytes]:
         return self._read(self._row)
 
-    def read_failures(self) -> Mapping[str, bytes]:
+    def read_run_records(self) -> Mapping[str, bytes]:
         return self.read()
 
     def write(self, slots: Mapping[str, bytes | None]) -> None:

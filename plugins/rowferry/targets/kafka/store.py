@@ -38,7 +38,7 @@ class KafkaStore:
             self._read_to[store.id, partition] = held.stop
         return {key.removeprefix(prefix): text for key, text in self._texts.items() if key.startswith(prefix)}
 
-    def read_failures(self) -> Mapping[str, bytes]:
+    def read_run_records(self) -> Mapping[str, bytes]:
         return self.read()
 
     def write(self, slots: Mapping[str, bytes | None]) -> None:

@@ -26,9 +26,9 @@ from rowferry.model.stats import Stats
 from rowferry.state.migrations import read_generation
 from rowferry.state.records import Generation, State
 from rowferry.targets.base import Load, Target, Writer
-from rowferry.targets.failure_files import FailureFiles
 from rowferry.targets.report import grouping, spill
 from rowferry.targets.report.render import render
+from rowferry.targets.run_record_files import RunRecordFiles
 from rowferry.targets.staged import require_every_part
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def open_target(name: str, job: Job, connections: Connections, include: Include)
     return ReportTarget(name, job.target, connections, include)
 
 
-class ReportTarget(FailureFiles):
+class ReportTarget(RunRecordFiles):
     modes = frozenset({Mode.REBUILD})
     has_ids = False
 

@@ -6,7 +6,7 @@ from sqlalchemy import Column, ColumnElement, Connection, String, delete, select
 from xxhash import xxh3_128_hexdigest
 
 from rowferry.errors import PermanentError, RefusedError
-from rowferry.state.store import FAILURES, JOB, MAX_REJECTS, POSITION, STATE, STATE_STORE
+from rowferry.state.store import JOB, MAX_REJECTS, POSITION, RUN_RECORDS, STATE, STATE_STORE
 from rowferry.targets.table.own_tables import DOCUMENT, OwnTable
 from rowferry.targets.table.server import Destination, Server
 from rowferry.util.json_text import from_json, to_json
@@ -24,7 +24,7 @@ class TableStore:
         self._server = server
         self._job = job
         self._rows = {STATE: target, POSITION: f"{target} (position)", JOB: f"{target} (job)"}
-        self._rows |= {slot: f"{target} ({slot})" for slot in FAILURES}
+        self._rows |= {slot: f"{target} ({slot})" for slot in RUN_RECORDS}
         self._reject_prefix = f"{target} (reject) "
         key = [Column(name, String(250), primary_key=True) for name in _KEY]
         self._own = OwnTable(
@@ -41,8 +41,8 @@ class TableStore:
     def read_job(self) -> bytes | None:
         return self._read(JOB).get(JOB)
 
-    def read_failures(self) -> Mapping[str, bytes]:
-        return self._read(*FAILURES)
+    def read_run_records(self) -> Mapping[str, bytes]:
+        return self._read(*RUN_RECORDS)
 
     def write(self, slots: Mapping[str, bytes | None]) -> None:
         self._write({self._rows[slot]: text and (text.decode(), None) for slot, text in slots.items()})

@@ -1,10 +1,9 @@
 """The parts of a follower's bulk work on a SQL source."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rowferry.model.keys import Key
-from rowferry.sources.sql.changes.binlog.types import LogPosition
 from rowferry.sources.sql.changes.dependencies.affected_keys import ValuesByPath
 
 
@@ -12,8 +11,9 @@ class LogRange(NamedTuple):
     """Transactions that must be read from the log again."""
 
     conn_id: str
-    after: LogPosition
-    until: LogPosition
+    # The log's positions, or their stored forms.
+    after: Any
+    until: Any
 
 
 class LogValues(NamedTuple):

@@ -14,7 +14,7 @@ from rowferry.model.schema import ANY_NAME, Field, Kind
 from rowferry.sources.sql.dialects.base import AGGREGATE_CURE, BadValueError, Database, Origin
 from rowferry.sources.sql.dialects.columns import NUMBERS, TIMES, Column, Family
 from rowferry.sources.sql.dialects.decoding import json_or_its_null, utc_time
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.statements.fragments import Sql, enclosed, sql, where
 from rowferry.sources.sql.statements.page_dependent import refuse_page_dependent
 from rowferry.sources.sql.time_zones.offsets import is_utc

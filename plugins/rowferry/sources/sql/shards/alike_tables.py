@@ -9,7 +9,7 @@ from rowferry.sources.sql.dialects.base import Origin, Row
 from rowferry.sources.sql.dialects.columns import Column
 from rowferry.sources.sql.dialects.mysql.information_schema import rows_by_table
 from rowferry.sources.sql.dialects.mysql.session import MySql
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.util.sql_names import TableName
 
 _COLUMNS = "ORDINAL_POSITION, COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME, IS_NULLABLE, EXTRA, PRIVILEGES"

@@ -18,7 +18,7 @@ GRAIN = 1 / 8
 
 
 class Piece(NamedTuple):
-    """A split of one shard or of one connection's binlog. `number` is that shard's or connection's index."""
+    """A split of one shard or of one connection's log. `number` is that shard's or connection's index."""
 
     number: int
     name: str

@@ -49,8 +49,8 @@ def plan_shards(
             for number, connection in enumerate(connections):
                 own = scopes[connection]
                 assert isinstance(own, Changes | TimeWindow)
-                if connection.binlog_feed and isinstance(own, Changes):
-                    splits = connection.binlog_feed.splits(parts[connection], own, count)
+                if connection.log_feed and isinstance(own, Changes):
+                    splits = connection.log_feed.splits(parts[connection], own, count)
                     pieces += [Piece(number, connection.conn_id, split) for split in splits]
                 pieces += _polled_pieces(shards, connection, own, count)
     whole.splits = packed(pieces, count) if digest else [piece.split for piece in pieces]

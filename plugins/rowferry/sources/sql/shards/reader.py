@@ -88,5 +88,5 @@ class CrossShardReader:
                     for some in (keys[at : at + size] for at in range(0, len(keys), size)):
                         yield [shard.prefix + key for key in some], [index, some[-1]]
             else:
-                for keys, passed in self._connections[number].binlog_batches(bounds, own):
+                for keys, passed in self._connections[number].log_batches(bounds, own):
                     yield keys, [index, passed]

@@ -107,7 +107,7 @@ class Shard(Tree):
             for keys in self.connection.timestamp_feed(self, scope).batches(bounds, cursor):
                 yield from pager.of_keys(keys)
         else:
-            batches = self.connection.binlog_batches(bounds, cursor)
+            batches = self.connection.log_batches(bounds, cursor)
             yield from pages_of_batches(batches, cursor or bounds["after"], pager.of_keys)
 
     @cached_property

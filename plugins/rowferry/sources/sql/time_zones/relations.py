@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from rowferry.errors import PermanentError
 from rowferry.sources.sql.dialects.base import BadValueError, Row
 from rowferry.sources.sql.dialects.columns import Family
-from rowferry.sources.sql.dialects.mysql.catalog import Catalog
+from rowferry.sources.sql.dialects.mysql.catalog import MySqlCatalog
 from rowferry.sources.sql.relations.relation import Relation, RelationSql
 from rowferry.sources.sql.statements.fragments import Sql, sql, where
 from rowferry.util.sql_names import fold
@@ -17,7 +17,7 @@ from rowferry.util.sql_names import fold
 _EAST, _WEST = "+13:00", "-12:00"
 
 
-def in_zone(zone: ZoneInfo, catalog: Catalog, given: RelationSql) -> RelationSql:
+def in_zone(zone: ZoneInfo, catalog: MySqlCatalog, given: RelationSql) -> RelationSql:
     origin, quote = given.origin, catalog.db.quote
     if origin.is_table and not (given.computed or given.where or given.order_by):
         return replace(given, is_opaque=origin.has_virtual_columns)
@@ -93,7 +93,7 @@ def refuse_unconverted(relation: Relation, zone: ZoneInfo) -> None:
             )
 
 
-def _has_names(catalog: Catalog, source: str, names: Sequence[str]) -> bool:
+def _has_names(catalog: MySqlCatalog, source: str, names: Sequence[str]) -> bool:
     with suppress(PermanentError):
         return list(catalog.origin(f"SELECT * FROM {source}").names) == list(names)
     return False

@@ -12,8 +12,8 @@ from sqlglot import exp
 
 from rowferry.errors import PermanentError
 from rowferry.job.sql_text import SQL_TOKEN, with_versioned_code
-from rowferry.sources.sql.dialects.mysql.catalog import Catalog
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.mysql.catalog import MySqlCatalog
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.statements.parsing import Node, UnclearError, parse
 from rowferry.sources.sql.statements.volatile import CLOCK_CALLS, CLOCK_WORDS
 from rowferry.sources.sql.time_zones.instants import GIVES, TAKES, WITH_OFFSET, Instants, Outputs
@@ -36,7 +36,7 @@ class Rewritten(NamedTuple):
     views: Sequence[Table] = ()
 
 
-def rewritten(parts: Sequence[str], zone: ZoneInfo, catalog: Catalog) -> Rewritten:
+def rewritten(parts: Sequence[str], zone: ZoneInfo, catalog: MySqlCatalog) -> Rewritten:
     """Rewrite a SELECT that is given in parts. No token may lie in two."""
     statement = _Statement(list(map(with_versioned_code, parts)), zone, catalog)
     try:
@@ -52,7 +52,7 @@ def rewritten(parts: Sequence[str], zone: ZoneInfo, catalog: Catalog) -> Rewritt
 
 
 class _Statement:
-    def __init__(self, parts: Sequence[str], zone: ZoneInfo, catalog: Catalog) -> None:
+    def __init__(self, parts: Sequence[str], zone: ZoneInfo, catalog: MySqlCatalog) -> None:
         self._zone, self._catalog = zone, catalog
         # Tokens, and the space between them.
         self._pieces: list[str] = []

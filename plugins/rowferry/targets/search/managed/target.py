@@ -14,7 +14,7 @@ from rowferry.model.modes import Mode
 from rowferry.model.schema import DEPENDENCY_TAGS, Field
 from rowferry.model.stats import Stats
 from rowferry.state.records import Generation, Position, State
-from rowferry.state.store import FAILURES
+from rowferry.state.store import RUN_RECORDS
 from rowferry.targets.base import Load, Matches
 from rowferry.targets.search.engine import HELD_BACK, Filters, Fingerprints, KeepsJobs, MetaKey
 from rowferry.targets.search.engine_factory import Engine
@@ -122,11 +122,11 @@ class SearchTarget(SearchIndex):
         else:
             self._ledger(generation).store_job(text)
 
-    def failures(self) -> Mapping[str, bytes]:
-        entries = self._ledger(_FAILURE).get(_FAILURE, FAILURES)
+    def run_records(self) -> Mapping[str, bytes]:
+        entries = self._ledger(_FAILURE).get(_FAILURE, RUN_RECORDS)
         return {entry["document"]: entry["reason"].encode() for entry in entries}
 
-    def store_failure(self, slot: str, text: bytes | None) -> None:
+    def store_run_record(self, slot: str, text: bytes | None) -> None:
         ledger = self._ledger(_FAILURE)
         if text is None:
             ledger.discard(_FAILURE, slot)

@@ -3,9 +3,9 @@
 import pytest
 
 from rowferry.errors import PermanentError
-from rowferry.sources.sql.changes.binlog import feed
 from rowferry.sources.sql.changes.binlog.protocol.stream import FIRST_OFFSET
 from rowferry.sources.sql.changes.binlog.server import Server
+from rowferry.sources.sql.changes.log import feed
 from tests.support.following import FAMILY, KIDS, is_right, synced
 
 pytestmark = pytest.mark.quick_in_memory

@@ -141,7 +141,7 @@ def test_contexts_give_their_connections_back(db, pool, name, tmp_path):
         assert [page.size for page in ctx.lookup.fetch([("1",), ("2",)])] == [2]
         numbers |= set(ctx.source.root.db.rows(sql("SELECT CONNECTION_ID()")))
         ctx.release()
-        assert ctx.source._connections[0].binlog_feed.log.server._lister is None
+        assert ctx.source._connections[0].log_feed.log.server._lister is None
     assert len(numbers) == 1
     for ctx in contexts:
         ctx.close()

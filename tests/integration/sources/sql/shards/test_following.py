@@ -3,8 +3,8 @@
 import pytest
 
 from rowferry.follow.fast_lane import FastLane
-from rowferry.sources.sql.changes.binlog import feed
 from rowferry.sources.sql.changes.binlog.log import Binlog
+from rowferry.sources.sql.changes.log import feed
 from rowferry.sources.sql.dialects.mysql.session import MySql
 from rowferry.util.json_text import to_json
 from tests.integration.sources.sql.shards.conftest import create, sharded

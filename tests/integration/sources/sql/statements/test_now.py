@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from rowferry.model.scopes import Changes
-from rowferry.sources.sql.changes.binlog import tail
+from rowferry.sources.sql.changes.log import tail
 from tests.contract.kits.postgres import opened
 from tests.support.following import Following
 

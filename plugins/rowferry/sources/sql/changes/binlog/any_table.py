@@ -6,7 +6,7 @@ from rowferry.sources.sql.changes.binlog.protocol import events
 from rowferry.sources.sql.changes.binlog.rows.decoder import mapped_name
 from rowferry.sources.sql.changes.binlog.statements.query_event import QueryEvent, WatchedTables
 from rowferry.sources.sql.changes.binlog.types import ANY_TABLE, RowChanges
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 
 
 class _AllTables(WatchedTables):

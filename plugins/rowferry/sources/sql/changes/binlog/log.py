@@ -23,7 +23,7 @@ from rowferry.sources.sql.changes.binlog.types import (
 )
 from rowferry.sources.sql.changes.binlog.visible_end import VisibleEnd
 from rowferry.sources.sql.dialects.mysql.session import MySql
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 
 __all__ = ["Binlog", "Committed", "LogGapError", "LogPosition", "RowChanges", "Table"]
 
@@ -97,7 +97,7 @@ class Binlog:
 
     def bytes_between(self, after: LogPosition, until: LogPosition) -> int | None:
         """Return the size of a log range, or None if it does not lie in one server's present files."""
-        if after != until and not _is_ahead(until, after):
+        if after != until and not until.is_ahead_of(after):
             return None
         if after.file == until.file:
             return until.offset - after.offset
@@ -135,7 +135,7 @@ class Binlog:
         try:
             if after == until:
                 yield Committed(until, time.time())
-            elif self._stream and self._reader and _is_ahead(until, after):
+            elif self._stream and self._reader and until.is_ahead_of(after):
                 yield from self._resume(self._stream, self._reader, after, until)
             else:
                 yield from self._start(after, until, wanted, checked)
@@ -253,10 +253,6 @@ class Binlog:
         stream, self._stream = self._stream, None
         if stream:
             stream.close()
-
-
-def _is_ahead(position: LogPosition, of: LogPosition) -> bool:
-    return position.server_uuid == of.server_uuid and of.file_offset.is_before(position.file_offset)
 
 
 def _require_history(foreign: LogPosition, end: LogPosition) -> GtidSet:

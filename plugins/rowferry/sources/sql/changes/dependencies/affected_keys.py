@@ -9,7 +9,6 @@ from typing import IO, TypeVar
 from rowferry.errors import with_retries
 from rowferry.model.keys import Key
 from rowferry.sources.base import FindTagged, OnTags
-from rowferry.sources.sql.changes.binlog.types import ANY_TABLE, RowChanges
 from rowferry.sources.sql.changes.dependencies.connection_watches import ConnectionWatches
 from rowferry.sources.sql.changes.dependencies.joins import is_usual
 from rowferry.sources.sql.changes.dependencies.key_paths import (
@@ -21,9 +20,10 @@ from rowferry.sources.sql.changes.dependencies.key_paths import (
     Watch,
 )
 from rowferry.sources.sql.changes.dependencies.tags import Tagger, coerced
+from rowferry.sources.sql.changes.log.types import ANY_TABLE, RowChanges
 from rowferry.sources.sql.dialects.base import Row
 from rowferry.sources.sql.dialects.columns import among
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.relations.root import Root
 from rowferry.sources.sql.statements.fragments import Sql, sql, where
 

@@ -10,7 +10,6 @@ There are three ways from that row to the documents, the cheapest first:
 from collections.abc import Iterable
 from dataclasses import replace
 
-from rowferry.sources.sql.changes.binlog.types import ANY_TABLE
 from rowferry.sources.sql.changes.dependencies.key_paths import (
     JoinStep,
     KeyPath,
@@ -24,8 +23,9 @@ from rowferry.sources.sql.changes.dependencies.key_paths import (
     Watch,
     are_integers,
 )
-from rowferry.sources.sql.dialects.mysql.catalog import CASCADE, SET_NULL, Catalog, ForeignKey
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.changes.log.types import ANY_TABLE
+from rowferry.sources.sql.dialects.catalog import CASCADE, SET_NULL, Catalog, ForeignKey
+from rowferry.sources.sql.dialects.table import Table
 
 
 class Cascades:

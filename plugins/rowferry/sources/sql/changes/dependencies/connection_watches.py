@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_64_hexdigest
 
-from rowferry.sources.sql.changes.binlog.types import merge_wanted
 from rowferry.sources.sql.changes.dependencies.watches import Watches
+from rowferry.sources.sql.changes.log.types import merge_wanted
 
 
 class ConnectionWatches:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from rowferry.errors import PermanentError
+from rowferry.model.schema import Kind
 from rowferry.sources.sql.dialects.base import Database
 from rowferry.sources.sql.dialects.columns import NUMBERS, TIMES, Column, Family
 
@@ -14,6 +16,28 @@ def as_bound(db: Database, childs: Column) -> Column:
     if childs.family is Family.DURATION:
         return replace(childs, placeholder=str(db.match_form("%s", childs)))
     return childs
+
+
+def parent_matches(db: Database, parents: Column, childs: Column) -> tuple[Column, Column]:
+    """Return the parent's column in the forms for a child's usual values, and for all others."""
+    if db.sql_dialect == "postgres":
+        return (typed := _typed_match(db, parents, childs)), typed
+    return indexable_match(db, parents, childs), exact_match(db, parents, childs)
+
+
+def _typed_match(db: Database, parents: Column, childs: Column) -> Column:
+    """Return the form for a server that converts nothing by itself, and fails a query for one bad cast."""
+    families = {parents.family, childs.family}
+    if parents.type_name == childs.type_name or families <= {*NUMBERS} or families <= {*TIMES}:
+        return parents
+    # A page would spell the other types otherwise than a cast does.
+    is_plain = parents.family in (Family.INTEGER, Family.TEXT) and parents.field.kind is not Kind.BOOLEAN
+    if is_plain and childs.field.kind is Kind.TEXT:
+        return replace(parents, sql=db.comparable(parents.sql, childs))
+    raise PermanentError(
+        f"a change in '{childs.name}' ({childs.type_name}) can't be traced to the parent's '{parents.name}' "
+        f"({parents.type_name}). Join a computed column of the parent that CASTs it to the child's type."
+    )
 
 
 def indexable_match(db: Database, parents: Column, childs: Column) -> Column:

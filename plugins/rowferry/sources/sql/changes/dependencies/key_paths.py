@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rowferry.model.keys import Key
+from rowferry.sources.sql.dialects.catalog import ForeignKey
 from rowferry.sources.sql.dialects.columns import Column, Family
-from rowferry.sources.sql.dialects.mysql.catalog import ForeignKey
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from sqlglot import exp
+from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
 from rowferry.job.sql_text import code_of
-from rowferry.sources.sql.dialects.mysql.catalog import Catalog
-from rowferry.sources.sql.dialects.mysql.table import Table
-from rowferry.sources.sql.statements.parsing import Node, UnclearError, parse
+from rowferry.sources.sql.dialects.catalog import Catalog
+from rowferry.sources.sql.dialects.table import Table
+from rowferry.sources.sql.statements.parsing import Node, UnclearError, parse, parse_verbatim
 from rowferry.util.sql_names import TableName, fold
 
-_RECURSIVE = "rowferry_recursive"
+_RECURSIVE, _AS_TEXT = "rowferry_recursive", "rowferry_as_text"
 
 
 @dataclass(eq=False)
@@ -34,7 +35,7 @@ class Source:
     def is_lateral(self) -> bool:
         return isinstance(self.node, exp.Lateral)
 
-    def origin(self) -> Table | str:
+    def origin(self, dialect: str) -> Table | str:
         """Return the table, or the SQL of a derived table that can be queried on its own."""
         if self.table:
             return self.table
@@ -43,7 +44,7 @@ class Source:
         named = exp.select("*").from_(
             exp.Subquery(this=self.query.copy(), alias=self.node.args["alias"].copy())
         )
-        return str(named.sql("mysql"))
+        return str(named.sql(dialect))
 
 
 class ColumnRef(NamedTuple):
@@ -88,7 +89,7 @@ class Block:
 
     def find(self, node: Node) -> ColumnRef | None:
         """Resolve a column of this block's own sources. Return None for any other expression."""
-        if not isinstance(node := node.unnest(), exp.Column):
+        if not isinstance(node := (node.this if node.meta.get(_AS_TEXT) else node).unnest(), exp.Column):
             return None
         alias, name = self._catalog.cased(node.table), fold(node.name)
         fitting = [s for s in self.sources if alias in ("", s.alias) and name in s.names]
@@ -110,6 +111,8 @@ class Block:
     def _add(self, node: Node) -> None:
         first = len(self.sources)
         if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
+            if node.alias_column_names:
+                raise UnclearError
             table = self._catalog.table(TableName(node.db or None, node.name))
             names = [fold(name) for name in self._catalog.origin(table).names]
             self.sources.append(Source(self._catalog.cased(node.alias_or_name), names, node, table))
@@ -157,11 +160,11 @@ class Block:
         return [fold(item.alias_or_name) for item in query.expressions]
 
 
-def parse_inlining_ctes(text: str) -> Node:
+def parse_inlining_ctes(text: str, dialect: str = "mysql") -> Node:
     """Parse a query, and replace each name from a WITH clause by its query."""
     if _has_table_query(text):
         raise UnclearError
-    tree = parse(text)
+    tree = _parse_postgres(text) if dialect == "postgres" else parse(text)
     for clause in reversed(list(tree.find_all(exp.With))):
         holder: Node = clause.parent
         clause.pop()
@@ -185,6 +188,22 @@ def conjuncts(condition: Node) -> list[Node]:
     if isinstance(condition, exp.And):
         return conjuncts(condition.left) + conjuncts(condition.right)
     return [condition] if condition else []
+
+
+def _parse_postgres(text: str) -> Node:
+    """Parse a query with its names as the server spells them, and mark the casts to text in its equalities.
+
+    A view's stored query has such casts around every varchar. Within a type, equal texts are equal values.
+    """
+    tree = normalize_identifiers(parse_verbatim(text, "postgres"), dialect="postgres")
+    for cast in list(tree.find_all(exp.Cast)):
+        if (
+            isinstance(cast.parent, exp.EQ)
+            and cast.is_type("text")
+            and isinstance(cast.this.unnest(), exp.Column)
+        ):
+            cast.meta[_AS_TEXT] = True
+    return tree
 
 
 def _has_table_query(text: str) -> bool:

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from rowferry.errors import PermanentError
 from rowferry.sources.sql.changes.dependencies.key_paths import Watch
 from rowferry.sources.sql.changes.dependencies.references import References, references
-from rowferry.sources.sql.dialects.mysql.catalog import Catalog
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.catalog import Catalog
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.util.sql_names import fold
 
 # Their results may depend on the order in which an index gives the rows.
@@ -25,8 +25,8 @@ class ReadColumns:
         # Each with whether it is a view's or a routine's, which may read columns that the login can't see.
         self._texts: list[tuple[References, bool]] = []
         self._read_whole: set[Table] = set()
-        # The job calls or selects from something whose SQL is unknown.
-        self.is_opaque = False
+        # The job calls or selects from something whose SQL is unknown, or may read columns unnamed.
+        self.is_opaque = not catalog.names_read_columns
 
     def add_sql(self, texts: Iterable[tuple[str, str | None]]) -> None:
         """Add pieces of SQL, each with its default database, which is None for the job's own."""

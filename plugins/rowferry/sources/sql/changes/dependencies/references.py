@@ -1,4 +1,4 @@
-"""Lists the tables and routines that MySQL's SQL names, by tokens alone, so that it can read routines too."""
+"""Lists the tables and routines that SQL names, by tokens alone, so that it can read routines too."""
 
 import re
 from collections.abc import Iterator
@@ -14,6 +14,14 @@ _AFTER_THE_TABLES = {
     *("SELECT", "WITH", "VALUES"),
 }
 _NO_TABLES = {"DUAL", "LATERAL", "JSON_TABLE"}
+
+_POSTGRES_NAME = r""""(?:[^"]|"")++"|[^\W\d][\w$]*+"""
+_POSTGRES_TOKEN = re.compile(
+    rf"""\s+ | --[^\n]* | /\*(?:/\*.*?\*/|.)*?\*/
+    | [eE]'(?:[^'\\]|\\.|'')*+' | '[^']*+' | \$(?P<tag>(?!\d)\w*)\$.*?\$(?P=tag)\$
+    | (?P<name> (?:{_POSTGRES_NAME}) (?:\s*\.\s*(?:{_POSTGRES_NAME}))* ) | (?P<sign> . )""",
+    re.VERBOSE | re.DOTALL,
+)
 
 
 class Call(NamedTuple):
@@ -50,8 +58,14 @@ class _Level:
     is_in_with: bool = False
 
 
-def references(text: str) -> References:
-    found, tokens, levels = References(), list(_tokens(text)), [_Level()]
+def references(text: str, dialect: str = "mysql") -> References:
+    """For PostgreSQL, the tables and calls may include names that are neither. Its catalog tells which."""
+    is_postgres = dialect == "postgres"
+    found, tokens, levels = (
+        References(),
+        list(_postgres_tokens(text) if is_postgres else _tokens(text)),
+        [_Level()],
+    )
     named_queries: set[TableName] = set()
     before, wants_table = "", False
     for token, after in zip(tokens, [*(token.word for token in tokens[1:]), ""], strict=False):
@@ -73,9 +87,9 @@ def references(text: str) -> References:
             level.is_query |= word == "SELECT"
         elif word in _BEFORE_A_TABLE or word in (",", "{"):
             wants_table = level.is_in_from and before != "FOR"
-        elif name and expects_table:
+        elif name and expects_table and not (is_postgres and after == "(" and word != "LATERAL"):
             found.tables += [] if word in _NO_TABLES else [name]
-        elif name and level.is_in_with and before in ("WITH", "RECURSIVE", ","):
+        elif name and level.is_in_with and not is_postgres and before in ("WITH", "RECURSIVE", ","):
             named_queries.add(name)
         elif name and (after == "(" or before == "CALL"):
             is_surely_stored = before == "CALL" or (not word and token.precedes_a_bracket)
@@ -114,6 +128,23 @@ def _tokens(text: str) -> Iterator[_Token]:
         word = name.upper() if first.lastgroup == "plain" and not qualifiers else ""
         whole = TableName(qualifiers[-1] if qualifiers else None, name)
         yield _Token(word, whole, data.startswith(b"(", parts[-1].end()))
+
+
+def _postgres_tokens(text: str) -> Iterator[_Token]:
+    """Yield the same tokens for PostgreSQL's SQL and PL/pgSQL."""
+    for match in _POSTGRES_TOKEN.finditer(text):
+        if match["sign"]:
+            yield _Token(match[0], None)
+        elif match["name"]:
+            parts = re.findall(_POSTGRES_NAME, match[0])
+            *qualifiers, name = (
+                part[1:-1].replace('""', '"') if part[0] == '"' else part.encode().lower().decode()
+                for part in parts
+            )
+            word = "" if qualifiers or parts[0][0] == '"' else name.upper()
+            if word != "ONLY":
+                whole = TableName(qualifiers[-1] if qualifiers else None, name)
+                yield _Token("SELECT" if word == "PERFORM" else word, whole)
 
 
 def _is_name(match: re.Match[bytes]) -> bool:

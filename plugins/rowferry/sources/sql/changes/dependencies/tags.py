@@ -16,10 +16,10 @@ from rowferry.model.keys import Key
 from rowferry.sources.sql.changes.dependencies.cascades import upstream
 from rowferry.sources.sql.changes.dependencies.key_paths import JoinStep, KeyPath, TagRule, ToTagged
 from rowferry.sources.sql.dialects.base import Row
+from rowferry.sources.sql.dialects.catalog import Catalog, ForeignKey
 from rowferry.sources.sql.dialects.columns import Column, among
-from rowferry.sources.sql.dialects.mysql.catalog import Catalog, ForeignKey
 from rowferry.sources.sql.dialects.mysql.surrogates import has_stand_ins
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.reading.bad_rows import BadRowError
 from rowferry.sources.sql.reading.page_rows import PageRows, by_column
 from rowferry.sources.sql.relations.relation import Relation

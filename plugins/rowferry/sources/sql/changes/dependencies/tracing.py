@@ -22,8 +22,8 @@ from rowferry.sources.sql.changes.dependencies.query_blocks import (
     parse_inlining_ctes,
 )
 from rowferry.sources.sql.changes.dependencies.untraced import tables_in
-from rowferry.sources.sql.dialects.mysql.catalog import Catalog
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.catalog import Catalog
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.statements.parsing import Node, UnclearError
 from rowferry.util.sql_names import TableName, fold
 
@@ -67,14 +67,14 @@ class _Tracer:
         self._settled: set[int] = set()
 
     def parsed(self, text: str, schema: str | None) -> Node:
-        tree = parse_inlining_ctes(text)
+        tree = parse_inlining_ctes(text, self._catalog.db.sql_dialect)
         self._mentions += [node for node in tree.find_all(exp.Table) if isinstance(node.this, exp.Identifier)]
         self.found.texts.append((text, schema))
         return tree
 
     def lineages(self, query: Node, anchors: Sequence[int]) -> list[Lineage]:
         """Return the lineages that lead to the query's columns at these positions."""
-        if query.args.get("limit") or _has_running_variable(query):
+        if query.args.get("limit") or query.args.get("offset") or _has_running_variable(query):
             return []
         if isinstance(query, exp.Subquery):
             return self.lineages(query.this, anchors)
@@ -136,9 +136,15 @@ class _Tracer:
                 pairs = {one.name: two.name for one, two in block.edges if (one[0], two[0]) == (lower, upper)}
                 if pairs and (not indexed or self._has_index(upper, pairs.values())):
                     with contextlib.suppress(UnclearError):
-                        paths[lower] = _Path(tuple(pairs), _through(upper, tuple(pairs.values()), paths))
+                        paths[lower] = _Path(tuple(pairs), self._through(upper, tuple(pairs.values()), paths))
                         return True
         return False
+
+    def _through(
+        self, source: Source, names: tuple[str, ...], paths: dict[Source, _Path]
+    ) -> tuple[LineageStep, ...]:
+        path = paths[source]
+        return LineageStep(source.origin(self._catalog.db.sql_dialect), names, path.columns), *path.steps
 
     def _has_index(self, source: Source, names: Sequence[str] | Node) -> bool:
         origin = source.table and self._catalog.origin(source.table)
@@ -160,7 +166,7 @@ class _Tracer:
         # Not under NOT, where one NULL changes every row.
         is_listed = isinstance(test, exp.In) and any(test is condition for condition in outer.conditions)
         if test and is_listed and (ref := outer.find(test.this)) and ref.source in paths:
-            steps = _through(ref.source, (ref.name,), paths)
+            steps = self._through(ref.source, (ref.name,), paths)
             return [lineage._replace(steps=lineage.steps + steps) for lineage in self.lineages(query, [0])]
         lineages = self._of_select(query, outer, paths) if isinstance(query, exp.Select) else []
         # A SELECT deeper down is tied to the outer rows too, unless a name in it may mean a table in between.
@@ -197,7 +203,7 @@ class _Tracer:
         pairs = [
             pair for pair in pairs if (pair[0].source, pair[1].source) == (pairs[0][0][0], pairs[0][1][0])
         ]
-        steps = _through(pairs[0][1].source, tuple(theirs.name for _, theirs in pairs), paths)
+        steps = self._through(pairs[0][1].source, tuple(theirs.name for _, theirs in pairs), paths)
         return [
             t._replace(steps=t.steps + steps)
             for t in self._lineages_of_block(block, [own for own, _ in pairs])
@@ -218,11 +224,6 @@ class _Tracer:
                 # No NULL passes an equality.
                 if not isinstance(condition.unnest(), exp.EQ) or condition.find(exp.Func):
                     self.found.filtered.add(ref.name)
-
-
-def _through(source: Source, names: tuple[str, ...], paths: dict[Source, _Path]) -> tuple[LineageStep, ...]:
-    path = paths[source]
-    return LineageStep(source.origin(), names, path.columns), *path.steps
 
 
 def _positions(source: Source, names: tuple[str, ...]) -> list[int]:
@@ -252,7 +253,7 @@ def _correlations(
 
 
 def _groups_by_anchors(block: Block, anchors: list[ColumnRef]) -> bool:
-    """Tell whether rows with different anchors never meet in one group or window."""
+    """Tell whether rows with different anchors never meet in one group, window or DISTINCT ON."""
     select, outputs = block.select, block.outputs()
 
     def covers(nodes: list[Node]) -> bool:
@@ -265,6 +266,9 @@ def _groups_by_anchors(block: Block, anchors: list[ColumnRef]) -> bool:
         ]
         return all(anchor in refs for anchor in anchors)
 
+    distinct = select.args.get("distinct")
+    if (on := distinct and distinct.args.get("on")) and not covers(on.expressions):
+        return False
     if group := select.args.get("group"):
         if group.find(exp.Rollup) or not covers(group.expressions):
             return False

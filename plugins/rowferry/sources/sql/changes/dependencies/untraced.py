@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from rowferry.sources.sql.changes.binlog.types import ANY_TABLE
 from rowferry.sources.sql.changes.dependencies.key_paths import QueryLineage, Untraceable, Watch
 from rowferry.sources.sql.changes.dependencies.references import references
-from rowferry.sources.sql.dialects.mysql.catalog import Catalog
-from rowferry.sources.sql.dialects.mysql.table import Table
-from rowferry.util.sql_names import TableName, fold
+from rowferry.sources.sql.changes.log.types import ANY_TABLE
+from rowferry.sources.sql.dialects.catalog import Catalog
+from rowferry.sources.sql.dialects.table import Table
+from rowferry.util.sql_names import fold
 
 
 class UntracedWatches:
@@ -68,10 +68,10 @@ class UntracedWatches:
             self._add_any(table, reason, f"SHOW VIEW on {table}")
 
     def _add_parts(self, whole: Table) -> None:
-        """Add the tables behind a MERGE table, or report a FEDERATED one as unseen."""
+        """Add the tables behind a MERGE table, or report one whose changes are in no log as unseen."""
         name = self._catalog.spelt(whole)
-        if self._catalog.is_remote(whole):
-            self.unseen.append(f"changes that the other server makes in the FEDERATED table {name}")
+        if unlogged := self._catalog.unlogged(whole):
+            self.unseen.append(unlogged)
         elif parts := self._catalog.merged_parts(whole):
             self._add_text(f"TABLE {parts}", whole.schema, f"the MERGE table {name}")
 
@@ -84,10 +84,11 @@ class UntracedWatches:
     def _add_calls(self, text: str, schema: str | None) -> None:
         """Add the tables that are read by the stored routines that the SQL calls."""
         catalog = self._catalog
-        for called, is_surely_stored in references(text).calls:
-            own = catalog.whole(TableName(called.schema or schema, called.name))
+        for called, is_surely_stored in references(text, catalog.db.sql_dialect).calls:
+            if not (own := catalog.mentioned_routine(called, schema)):
+                continue
             routines = catalog.routines(own)
-            if own in self.routines or own.schema == "sys" or not (routines or is_surely_stored):
+            if own in self.routines or not (routines or is_surely_stored):
                 continue
             self.routines[own] = " ".join(each.body or each.made_at for each in routines)
             reader = f"the routine {catalog.spelt(own)} of {self._place}"
@@ -99,8 +100,8 @@ class UntracedWatches:
             elif routines and all(each.body for each in routines):
                 for each in routines:
                     self._add_text(each.body, own.schema, reader)
-            elif routines and all(each.says_no_sql for each in routines):
-                self.unseen.append(f"changes in what {reader} reads, if it is wrongly declared NO SQL")
+            elif routines and all(each.caveat for each in routines):
+                self.unseen.append(f"changes in what {reader} reads, {routines[0].caveat}")
                 self.is_opaque = True
             else:
                 self._add_any(own, f"the login can't see which tables {reader} reads", "SHOW_ROUTINE on *.*")
@@ -122,5 +123,6 @@ def ignored_tables(catalog: Catalog, names: Iterable[str]) -> frozenset[Table]:
 
 
 def tables_in(catalog: Catalog, text: str, schema: str | None) -> Iterator[Table]:
-    for name in references(text).tables:
-        yield catalog.named(TableName(name.schema or schema, name.name))
+    for name in references(text, catalog.db.sql_dialect).tables:
+        if table := catalog.mentioned_table(name, schema):
+            yield table

@@ -9,9 +9,8 @@ from xxhash import xxh3_64_hexdigest
 
 from rowferry.errors import PermanentError
 from rowferry.model.keys import Key
-from rowferry.sources.sql.changes.binlog.types import ANY_TABLE, Wanted, WantedColumns
 from rowferry.sources.sql.changes.dependencies.cascades import Cascades
-from rowferry.sources.sql.changes.dependencies.joins import as_bound, exact_match, indexable_match
+from rowferry.sources.sql.changes.dependencies.joins import as_bound, parent_matches
 from rowferry.sources.sql.changes.dependencies.key_paths import (
     JoinStep,
     KeyPath,
@@ -27,9 +26,10 @@ from rowferry.sources.sql.changes.dependencies.read_columns import ReadColumns
 from rowferry.sources.sql.changes.dependencies.references import references
 from rowferry.sources.sql.changes.dependencies.tags import Tagger
 from rowferry.sources.sql.changes.dependencies.untraced import UntracedWatches, ignored_tables
+from rowferry.sources.sql.changes.log.types import ANY_TABLE, Wanted, WantedColumns
+from rowferry.sources.sql.dialects.catalog import SET_NULL, Catalog
 from rowferry.sources.sql.dialects.columns import NUMBERS, TIMES, Column, Family
-from rowferry.sources.sql.dialects.mysql.catalog import SET_NULL, Catalog
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.relations.index_advice import index_if_missing
 from rowferry.sources.sql.relations.relation import Child, Relation
 from rowferry.sources.sql.relations.root import Root
@@ -137,10 +137,9 @@ class Watches:
         self._read.is_opaque |= untraced.is_opaque
         for child in relation.children.values():
             joined = tuple(as_bound(relation.db, link.column) for link in child.links)
-            match, exact = (
-                tuple(form(relation.db, link.parent_column, link.column) for link in child.links)
-                for form in (indexable_match, exact_match)
-            )
+            with child.blamed():
+                forms = [parent_matches(relation.db, link.parent_column, link.column) for link in child.links]
+            match, exact = zip(*forms, strict=True)
             up = join_step(relation.origin.sql, joined, match, anchors, path, exact)
             if up is not path and relation.origin.is_table:
                 parents = [link.parent_column for link in child.links]
@@ -160,7 +159,7 @@ class Watches:
         table = stored and self._catalog.table(stored)
         names = tuple(fold(name) for name in map(relation.stored_name, anchors) if name)
         own = Lineage(table, names, ()) if table and len(names) == len(anchors) else None
-        if own and not references(rest).words & {"select", "table"}:
+        if own and not references(rest, relation.db.sql_dialect).words & {"select", "table"}:
             traced = QueryLineage(
                 [own], texts=[(rest, None)], filtered=references(relation.filter or "").words
             )
@@ -206,7 +205,11 @@ class Watches:
             return None
         for at, step in reversed(list(enumerate(lineage.steps))):
             kinds = [{*map(_kind, pair)} for pair in zip(givens[at], matches[at], strict=True)]
-            if any(len(both) > 1 and (_NUMBER not in both or _TIME in both) for both in kinds):
+            mixed = [both for both in kinds if len(both) > 1]
+            if any(
+                not catalog.compares_text_with_numbers or _NUMBER not in both or _TIME in both
+                for both in mixed
+            ):
                 return None
             # MySQL compares a number with an ENUM's position, and the log gives its label.
             if any(
@@ -214,7 +217,7 @@ class Watches:
             ):
                 return None
             path = join_step(catalog.origin(step.origin).sql, givens[at], matches[at], givens[at + 1], path)
-            if isinstance(path, JoinStep) and any(len(both) > 1 for both in kinds):
+            if isinstance(path, JoinStep) and mixed:
                 path = replace(path, is_loose=True)
         return path
 
@@ -268,7 +271,9 @@ def _kind(column: Column) -> str:
     """Return a column's comparison class: columns of one class compare alike."""
     if column.family in NUMBERS:
         return _NUMBER
-    return _TIME if column.family in (*TIMES, Family.DURATION) else column.collation or "bytes"
+    if column.family in (*TIMES, Family.DURATION):
+        return _TIME
+    return f"{column.type_name} {column.collation or 'bytes'}"
 
 
 # Stored positions hold a hash of these names.

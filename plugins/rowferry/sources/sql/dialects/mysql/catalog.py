@@ -2,20 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cache, cached_property
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from rowferry.errors import PermanentError, suggest
-from rowferry.sources.sql.dialects.base import Database, Origin, Row
-from rowferry.sources.sql.dialects.columns import Column
+from rowferry.sources.sql.dialects.base import Database, Row
+from rowferry.sources.sql.dialects.catalog import CASCADE, SET_NULL, Catalog, ForeignKey, Routine
 from rowferry.sources.sql.dialects.mysql.information_schema import rows_by_table
-from rowferry.sources.sql.dialects.mysql.table import Table
-from rowferry.sources.sql.statements.fragments import Sql, sql
+from rowferry.sources.sql.dialects.table import Table
+from rowferry.sources.sql.statements.fragments import sql
 from rowferry.util.sql_names import TableName, fold
-
-CASCADE, SET_NULL = "CASCADE", "SET NULL"
 
 # Each is a select list, a view of information_schema, and its column for the database.
 _TABLE = "TABLE_SCHEMA, TABLE_NAME, UPPER(ENGINE), TABLE_TYPE", "TABLES", "TABLE_SCHEMA"
@@ -35,38 +31,13 @@ _REFERENCES = """SELECT CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME
     ORDER BY CONSTRAINT_NAME, ORDINAL_POSITION"""
 
 
-class ForeignKey(NamedTuple):
-    """A foreign key whose rules change rows."""
-
-    table: Table
-    # Both lists are empty if the login can't see them whole.
-    columns: tuple[str, ...]
-    parent: Table
-    referenced: tuple[str, ...]
-    # CASCADE or SET_NULL; None where the rule changes no row.
-    on_delete: str | None
-    on_update: str | None
-
-
-class Routine(NamedTuple):
-    """A stored function or procedure."""
-
-    # Empty if the login may not see it.
-    body: str
-    made_at: str
-    says_no_sql: bool
-
-
-class Catalog:
-    """Looks up tables, views, routines and foreign keys, and caches the answers. Column names are folded."""
+class MySqlCatalog(Catalog):
+    compares_text_with_numbers = names_read_columns = True
 
     def __init__(self, db: Database, zone: ZoneInfo) -> None:
-        self.db = db
-        self._zone = zone
-        self._rows = cache(self._ask)
+        super().__init__(db, zone)
         self._about: dict[tuple[tuple[str, ...], Table], Sequence[Row]] = {}
-        self.columns = cache(self._columns)
-        self.foreign_keys = cache(self._foreign_keys)
+        self._cached_foreign_keys = cache(self._foreign_keys)
 
     def preload(self, names: Iterable[TableName]) -> None:
         """Ask about many tables at once."""
@@ -81,10 +52,6 @@ class Catalog:
         """Look a table up, and spell it as the server does. None if the login can't see it."""
         found = self._of(_TABLE, Table(name.schema or self._home, name.name))
         return Table(*found[0][:2]) if found else None
-
-    def named(self, name: TableName | Table) -> Table:
-        """Spell a name as the binlog would, whether or not the login can see such a table."""
-        return self.find(name) or self.whole(name)
 
     def whole(self, name: TableName | Table) -> Table:
         """Qualify a name with its database, without looking it up."""
@@ -102,12 +69,17 @@ class Catalog:
         """Fold the name of a database, a table or an alias, if the server does."""
         return fold(name) if int(self._session[1]) else name
 
-    def spelt(self, table: Table) -> str:
-        """Write a table as the job file would."""
-        return str(TableName(None if table.schema == self._home else table.schema, table.name))
+    def mentioned_table(self, name: TableName, home: str | None) -> Table:
+        return self.named(TableName(name.schema or home, name.name))
 
-    def is_remote(self, table: Table) -> bool:
-        return self._engine(table) == "FEDERATED"
+    def mentioned_routine(self, name: TableName, home: str | None) -> Table | None:
+        own = self.whole(TableName(name.schema or home, name.name))
+        return None if own.schema == "sys" else own
+
+    def unlogged(self, table: Table) -> str | None:
+        if self._engine(table) != "FEDERATED":
+            return None
+        return f"changes that the other server makes in the FEDERATED table {self.spelt(table)}"
 
     def merged_parts(self, table: Table) -> str:
         """List the tables of a MERGE table, as SQL."""
@@ -115,12 +87,6 @@ class Catalog:
             return ""
         created = self.db.rows(sql(f"SHOW CREATE TABLE {self.origin(table).sql}"))[0][1]
         return "".join(re.findall(r" UNION=\(((?:`[^`]*`|[^`)])*)\)", created))
-
-    def origin(self, source: Table | str) -> Origin:
-        """Describe a table, a view or a query's text."""
-        if isinstance(source, Table):
-            return self.db.table(TableName(*source))
-        return self.db.query(source, "query")
 
     def view(self, table: Table) -> str | None:
         """Return a view's query: empty if the login may not see it, and None for a stored table."""
@@ -138,16 +104,19 @@ class Catalog:
                 _, mode, body, *_ = self._rows(show.text)[0]
                 if body and "NO_BACKSLASH_ESCAPES" in mode:
                     body = body.replace("\\", "\\\\")
-                found.append(Routine(body or "", str(made_at), bool(says_no_sql)))
+                found.append(
+                    Routine(
+                        body or "", str(made_at), "if it is wrongly declared NO SQL" if says_no_sql else ""
+                    )
+                )
         return found
 
     def defaults(self, table: Table) -> Sequence[Row]:
         """Return each column's name and default."""
         return self._rows(_DEFAULTS, *table)
 
-    def cascades(self, table: Table) -> list[ForeignKey]:
-        """List those of `foreign_keys` whose columns the login can all see."""
-        return [key for key in self.foreign_keys(table) if key.columns]
+    def foreign_keys(self, table: Table) -> list[ForeignKey]:
+        return self._cached_foreign_keys(table)
 
     def is_missing(self, table: Table) -> bool:
         """Return whether a table is surely not there, as opposed to hidden from the login."""
@@ -167,7 +136,6 @@ class Catalog:
         return next((row[2] for row in self._of(_TABLE, table)), None)
 
     def _foreign_keys(self, table: Table) -> list[ForeignKey]:
-        """List the foreign keys by which MySQL changes this table's rows without logging them."""
         found = {}
         for name, schema, parent, *both in self._of(_RULES, table):
             if any(rules := [rule if rule in (CASCADE, SET_NULL) else None for rule in both]):
@@ -200,23 +168,8 @@ class Catalog:
             return error
         return None
 
-    def _columns(self, source: Table | str, names: tuple[str, ...]) -> tuple[Column, ...]:
-        origin = self.origin(source)
-        own = {fold(name): name for name in (*origin.declared, *origin.names)}
-        if unknown := [name for name in names if name not in own]:
-            raise PermanentError(
-                f"'{source}' has no column '{unknown[0]}'. {suggest(unknown[0], own.values())}"
-            )
-        expressions = [(name, f"{origin.alias}.{self.db.quote(own[name])}") for name in names]
-        columns = self.db.describe(origin, expressions, self._zone)
-        # Stored positions hash the names in this spelling.
-        return tuple(replace(column, name=own[column.name].lower()) for column in columns)
-
     def _of(self, question: tuple[str, str, str], table: Table) -> Sequence[Row]:
         if (question, table) not in self._about:
             found = rows_by_table(self.db, *question, [table])
             self._about[question, table] = [row for rows in found.values() for row in rows]
         return self._about[question, table]
-
-    def _ask(self, query: str, *values: str | None) -> Sequence[Row]:
-        return self.db.rows(Sql(query, values), planning=True)

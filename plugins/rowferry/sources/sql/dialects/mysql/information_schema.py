@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rowferry.sources.sql.dialects.base import Database, Row
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.statements.fragments import bind, joined, sql
 
 

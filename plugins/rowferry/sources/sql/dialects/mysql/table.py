@@ -1,13 +1,5 @@
 """A MySQL table, by its database and name as the server spells them."""
 
-from typing import NamedTuple
+from rowferry.sources.sql.dialects.table import Table
 
-from rowferry.util.sql_names import TableName
-
-
-class Table(NamedTuple):
-    schema: str
-    name: str
-
-    def __str__(self) -> str:
-        return str(TableName(*self))
+__all__ = ["Table"]

@@ -1,1 +1,1 @@
-"""The session and types of PostgreSQL."""
+"""The session, types and catalog of PostgreSQL."""

@@ -57,7 +57,7 @@ def test_a_query_that_joins_an_enum_by_its_position(db, ferry):
 
 
 def test_a_parent_is_built_once_for_all_its_changed_children(db, ferry, monkeypatch):
-    monkeypatch.setattr("rowferry.sources.sql.changes.binlog.feed.VALUES_IN_A_BATCH", 2)
+    monkeypatch.setattr("rowferry.sources.sql.changes.log.feed.VALUES_IN_A_BATCH", 2)
     db.run("""CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (1);
         CREATE TABLE c (id INT PRIMARY KEY, p INT); CREATE TABLE g (id INT PRIMARY KEY, v INT)""")
     db.fill("c", 8, "n, 1")

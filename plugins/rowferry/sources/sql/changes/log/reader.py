@@ -10,10 +10,14 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from rowferry.errors import RowferryError, TransientError, max_retry_seconds
-from rowferry.model.connections import Connections
-from rowferry.sources.sql.changes.binlog.log import Binlog
-from rowferry.sources.sql.changes.binlog.types import Committed, LogGapError, LogPosition, RawTransaction
-from rowferry.sources.sql.dialects.mysql.session import MySql
+from rowferry.sources.sql.changes.log.base import LogStream
+from rowferry.sources.sql.changes.log.types import (
+    Committed,
+    LogGapError,
+    LoggedTables,
+    Position,
+    RawTransaction,
+)
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +25,6 @@ log = logging.getLogger(__name__)
 MIN_READ_INTERVAL = 0.01
 CLOCK_INTERVAL = 1.0
 MIN_RECONNECT_INTERVAL, MAX_RECONNECT_INTERVAL = 0.1, 2.0
-# A primary that dies may close no connection. Every job would then wait, even once another has its address.
-MAX_SILENT_SECONDS = 10
 # A job that starts again finds the latest transactions in memory, and need not open a stream for them.
 RECENT_SECONDS, MAX_RECENT_BYTES = 5.0, 8_000_000
 # What the inboxes hold, each and together. Past that, a job reads its transactions from the log again.
@@ -31,22 +33,21 @@ MAX_INBOX_BYTES, MAX_TOTAL_BYTES = 24_000_000, 96_000_000
 MAX_STREAMED_BYTES = 64_000_000
 _BYTES_OF_AN_ENTRY = 1000
 
-TableNames = frozenset[tuple[str, str]]
 _EMPTY = RawTransaction(frozenset(), [])
 
 
 class Entry(NamedTuple):
     """A range of the log: one transaction, or any number whose events are not held."""
 
-    after: LogPosition
-    until: LogPosition
+    after: Position
+    until: Position
     transaction: RawTransaction
     # By the monotonic clock.
     read_at: float
     gap: str | None = None
 
     @classmethod
-    def unread(cls, after: LogPosition, until: LogPosition, gap: str | None = None) -> "Entry":
+    def unread(cls, after: Position, until: Position, gap: str | None = None) -> "Entry":
         return cls(after, until, RawTransaction(None, None), time.monotonic(), gap)
 
     @property
@@ -57,7 +58,7 @@ class Entry(NamedTuple):
 class Head(NamedTuple):
     """How far the reader has come. Everything before it is visible to SELECT."""
 
-    position: LogPosition
+    position: Position
     as_of: datetime
     replica_lag: float | None
     # The server's own clock, read no later than the position.
@@ -69,13 +70,12 @@ class Inbox:
 
     def __init__(
         self,
-        connections: Connections,
-        conn_id: str,
-        after: LogPosition | None,
-        wants: Callable[[TableNames], bool],
+        open_stream: Callable[[], LogStream],
+        after: Position | None,
+        wants: Callable[[LoggedTables], bool],
         wake: Callable[[], None],
     ) -> None:
-        self.connections, self.conn_id = connections, conn_id
+        self.open_stream = open_stream
         self.after, self.wants, self.wake = after, wants, wake
         self.entries: list[Entry] = []
         self.size = 0
@@ -94,7 +94,7 @@ class LogReader:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._inboxes: list[Inbox] = []
-        self._inboxes_by_tables: dict[TableNames | None, list[Inbox]] = {}
+        self._inboxes_by_tables: dict[LoggedTables | None, list[Inbox]] = {}
         self._recent: deque[Entry] = deque()
         self._recent_size = 0
         self._head: Head | None = None
@@ -143,7 +143,7 @@ class LogReader:
                     # In turn, so that one job's broken login holds no other job.
                     inbox = self._inboxes[tries % len(self._inboxes)] if self._inboxes else None
                 if inbox:
-                    self._stream(inbox.connections, inbox.conn_id)
+                    self._stream(inbox.open_stream)
             except Exception as error:
                 if not isinstance(error, RowferryError):
                     log.exception("The log can't be read.")
@@ -161,35 +161,34 @@ class LogReader:
                 self._recent, self._recent_size = deque(), 0
             return self._thread is threading.current_thread() and not self._closed.is_set()
 
-    def _stream(self, connections: Connections, conn_id: str) -> None:
+    def _stream(self, open_stream: Callable[[], LogStream]) -> None:
         self._must_reconnect, asked_at = False, -CLOCK_INTERVAL
-        with closing(MySql(connections, conn_id)) as db, closing(Binlog(connections, conn_id, db)) as binlog:
-            db.read_timeout = MAX_SILENT_SECONDS
+        with closing(open_stream()) as stream:
             while self._is_wanted() and not self._must_reconnect:
                 began, as_of = time.monotonic(), datetime.now(UTC)
                 if began - asked_at >= CLOCK_INTERVAL:
-                    asked_at, lag, server_time = began, db.replica_lag(), db.now()
-                head = Head(binlog.end(), as_of, lag and lag + began - asked_at, server_time)
-                for entries in _batched(self._entries(binlog, head.position)):
+                    asked_at, lag, server_time = began, stream.db.replica_lag(), stream.db.now()
+                head = Head(stream.end(), as_of, lag and lag + began - asked_at, server_time)
+                for entries in _batched(self._entries(stream, head.position)):
                     self._publish(entries, None)
                 self._publish([], head)
                 try:
-                    binlog.wait(head.position)
+                    stream.wait(head.position)
                 except LogGapError:
                     # The next read tells why.
                     self._closed.wait(MIN_RECONNECT_INTERVAL)
                 self._closed.wait(began + MIN_READ_INTERVAL - time.monotonic())
 
-    def _entries(self, binlog: Binlog, end: LogPosition) -> Iterator[Entry]:
+    def _entries(self, stream: LogStream, end: Position) -> Iterator[Entry]:
         """Yield the entries from the head to the log's end."""
         if not self._head or (after := self._head.position) == end:
             return
         transaction = _EMPTY
-        if (binlog.bytes_between(after, end) or 0) > MAX_STREAMED_BYTES:
+        if (stream.bytes_between(after, end) or 0) > MAX_STREAMED_BYTES:
             yield Entry.unread(after, end)
             return
         try:
-            for item in binlog.read_raw(after, end):
+            for item in stream.read_raw(after, end):
                 if isinstance(item, Committed):
                     yield Entry(after, item.position, transaction, time.monotonic())
                     after, transaction = item.position, _EMPTY
@@ -232,7 +231,7 @@ class LogReader:
     def _max_inbox_size(self) -> int:
         return min(MAX_INBOX_BYTES, MAX_TOTAL_BYTES // len(self._inboxes))
 
-    def _inboxes_for(self, tables: TableNames | None) -> list[Inbox]:
+    def _inboxes_for(self, tables: LoggedTables | None) -> list[Inbox]:
         if (found := self._inboxes_by_tables.get(tables)) is None:
             if len(self._inboxes_by_tables) > 10_000:
                 self._inboxes_by_tables.clear()
@@ -240,7 +239,7 @@ class LogReader:
             self._inboxes_by_tables[tables] = found
         return found
 
-    def _catch_up(self, inbox: Inbox, head: LogPosition) -> None:
+    def _catch_up(self, inbox: Inbox, head: Position) -> None:
         """Give a new inbox what lies between its position and the head."""
         if inbox.after in (None, head):
             return
@@ -249,9 +248,7 @@ class LogReader:
         starts = [entry.after for entry in missed]
         if inbox.after in starts:
             missed = missed[starts.index(inbox.after) :]
-        elif inbox.after.server_uuid == head.server_uuid and head.file_offset.is_before(
-            inbox.after.file_offset
-        ):
+        elif inbox.after.is_ahead_of(head):
             # Another run has been further, or the log was reset. Reading the range tells which.
             missed = [Entry.unread(inbox.after, head)]
         else:

@@ -2,26 +2,20 @@
 
 import time
 from collections.abc import Callable
-from datetime import timedelta
-from typing import Any
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 from rowferry.errors import StartOverError
-from rowferry.model.connections import Connections
 from rowferry.model.scopes import Changes
 from rowferry.sources.base import GapError, OnTags
-from rowferry.sources.sql.changes.binlog.changes import ChangeDecoder
-from rowferry.sources.sql.changes.binlog.feed import BinlogFeed, Offset
-from rowferry.sources.sql.changes.binlog.protocol import events
-from rowferry.sources.sql.changes.binlog.reader import Entry, Head, Inbox, LogReader, TableNames
-from rowferry.sources.sql.changes.binlog.statements.query_event import WatchedTables
-from rowferry.sources.sql.changes.binlog.types import ANY_TABLE, LogGapError, RowChanges
 from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled
 from rowferry.sources.sql.changes.dependencies.affected_keys import ChangedValues
+from rowferry.sources.sql.changes.log.feed import TABLES_CHANGED, LogFeed, Offset
+from rowferry.sources.sql.changes.log.reader import Entry, Head, Inbox, LogReader
+from rowferry.sources.sql.changes.log.types import LogGapError, Position, RowChanges
 from rowferry.sources.tail import Delta, Point
 from rowferry.util.session_pool import SessionPool
-from rowferry.util.sql_names import fold
 
 # A transaction of more rows is left undecoded, and read from the log again.
 MAX_DECODED_ROWS = 5000
@@ -31,46 +25,33 @@ BACKLOG_SECONDS = 3.0
 MAX_UNCOUNTED_ROWS = 10
 # How often rows are polled whose time has come, which writes nothing to the log.
 CLOCK_INTERVAL = timedelta(minutes=1)
+# How often the catalog is asked for DDL that the log does not show.
+TABLES_INTERVAL = timedelta(seconds=1)
 
 
-class BinlogTail:
+class LogTail:
     def __init__(
-        self,
-        feed: BinlogFeed,
-        connections: Connections,
-        after: Point,
-        pool: SessionPool,
-        wake: Callable[[], None],
+        self, feed: LogFeed, conn_id: str, after: Point, pool: SessionPool, wake: Callable[[], None]
     ) -> None:
-        self._feed, self._server, self._point = feed, feed.log.server, after
-        self._conn_id = self._server.conn_id
+        self._feed, self._conn_id, self._point = feed, conn_id, after
         watches, spec = feed.watches, feed.spec
         self._has_clocks = spec.has_clocks
         self._polls = any(relation.defers_future_times for relation in spec.family())
         self._small, self._large = (ChangedValues(watches, feed.untraced_changes) for _ in range(2))
-        self._decoder: ChangeDecoder | None = None
-        self._server_uuid = self._server.info.uuid
+        # Before the subscription looks the tables up, so that it misses no change of theirs.
+        self._tables_seen_at, self._tables = datetime.now(UTC), feed.log.table_versions()
+        own = self._subscription = feed.log.subscription(watches.wanted)
         self._offset: Offset | None = None
         self._gap: str | None = None
-        self._checked_file: str | None = None
         try:
-            self._offset = Offset.of(Changes(after.position)) if after.position else None
+            self._offset = feed.offset_of(Changes(after.position)) if after.position else None
             feed.stored(Changes(after.position))
         except GapError as gap:
             self._gap = str(gap)
-        # The reader's thread calls this, and so it must not ask the server.
-        names = WatchedTables(watches.wanted, fold if self._server.info.folds_names else str)
-
-        def wants(tables: TableNames) -> bool:
-            return any(ANY_TABLE in watches.wanted or names.named(*table) for table in tables)
-
-        to = connections.get(self._conn_id)
-        self._reader = pool.shared(
-            (LogReader, to.host, to.port or 3306, to.extra.get("unix_socket")), LogReader
-        )
-        self._inbox = Inbox(
-            connections, self._conn_id, self._offset.log if self._offset else None, wants, wake
-        )
+        # Where it began. None after a gap, since the log's positions may then have begun anew.
+        self._start: Position | None = self._offset.log if self._offset else None
+        self._reader = pool.shared((LogReader, own.stream_key), LogReader)
+        self._inbox = Inbox(own.open_stream, self._start, own.wants, wake)
         self._reader.subscribe(self._inbox)
         # Entries that were taken from the inbox, and whose decoding has failed.
         self._entries: list[Entry] = []
@@ -86,32 +67,36 @@ class BinlogTail:
         delta = Delta(self._point, errors=[error] if error else [])
         if not head:
             return delta
-        if head.position.server_uuid != self._server_uuid:
+        if head.position.server != self._subscription.server:
             # A reader that is stuck has yet to reach any other server.
             if error:
                 return delta
             raise self._another_server()
-        self._check_filters(head.position.file)
+        self._check_tables(head.position)
         offset = self._offset_at(head)
         self._sort(delta, few, on_tags)
         if self._offset and self._has_clocks and offset.time != self._offset.time:
             delta.bulk.append(Polled(self._conn_id, self._offset.time))
         delta.gap = self._gap or delta.gap
+        delta.is_stale |= delta.gap == TABLES_CHANGED
         self._entries, self._offset, self._gap = [], offset, None
-        self._point = delta.until = Point(msgspec.to_builtins(offset), head.as_of, head.replica_lag)
+        as_of = min(head.as_of, self._tables_seen_at) if self._tables else head.as_of
+        self._point = delta.until = Point(msgspec.to_builtins(offset), as_of, head.replica_lag)
         return delta
 
     def close(self) -> None:
         self._reader.unsubscribe(self._inbox)
 
-    def _check_filters(self, file: str) -> None:
-        """Note a gap if the log leaves a table out. That changes only with a restart, which begins a file."""
-        if file != self._checked_file:
-            try:
-                self._feed.log.refuse_unlogged(self._feed.watches.wanted)
-            except LogGapError as gap:
-                self._gap = self._gap or str(gap)
-            self._checked_file = file
+    def _check_tables(self, position: Position) -> None:
+        """Note a gap if the log leaves a table out, or a table has changed in a way that it does not show."""
+        try:
+            self._subscription.refuse_unlogged(position)
+        except LogGapError as gap:
+            self._gap = self._gap or str(gap)
+        if self._tables and (now := datetime.now(UTC)) - self._tables_seen_at >= TABLES_INTERVAL:
+            if (tables := self._feed.log.table_versions()) != self._tables:
+                self._gap = TABLES_CHANGED
+            self._tables_seen_at, self._tables = now, tables
 
     def _offset_at(self, head: Head) -> Offset:
         """Return the head as an offset. Timestamps are left to scheduled syncs, unless some lie ahead."""
@@ -120,12 +105,12 @@ class BinlogTail:
         if self._offset and self._has_clocks:
             is_due = self._polls and watermark - self._offset.time >= CLOCK_INTERVAL
             watermark = watermark if is_due else self._offset.time
-        return Offset(head.position, watermark, watches.digest, watches.routines)
+        return Offset(head.position, watermark, watches.digest, watches.routines, self._tables)
 
     def _another_server(self) -> StartOverError:
         """Have both ends connect again, since the job's sessions read another server than the reader does."""
         self._reader.reconnect()
-        self._server.db.disconnect()
+        self._subscription.disconnect()
         return StartOverError(
             f"Connection '{self._conn_id}' led to two servers in turn. The log must be read where the "
             "rows are: give the address of one server, not of a load balancer."
@@ -141,12 +126,15 @@ class BinlogTail:
             try:
                 changes = self._decoded(entry)
             except LogGapError as gap:
-                delta.gap = delta.gap or str(gap)
+                delta.gap, self._start = delta.gap or str(gap), None
                 if entry.transaction.tables is None:
-                    delta.is_stale, self._decoder = True, None
+                    delta.is_stale = True
+                    self._subscription.forget_tables()
                 continue
             if changes is None:
-                delta.bulk.append(LogRange(self._conn_id, entry.after, entry.until))
+                # The reader may begin before the job does, and the server need not keep that part for it.
+                after = self._start if self._start and self._start.is_ahead_of(entry.after) else entry.after
+                delta.bulk.append(LogRange(self._conn_id, after, entry.until))
                 continue
             rows = sum(map(_rows_in, changes))
             is_small = rows <= few and not few < backlog > at
@@ -164,26 +152,20 @@ class BinlogTail:
         if entry.gap:
             raise LogGapError(entry.gap)
         tables, held, _ = entry.transaction
-        if held is None or entry.until.server_uuid != self._server_uuid:
-            # A statement in it may have altered a table.
-            self._decoder = self._decoder if tables is not None else None
+        if held is None or entry.until.server != self._subscription.server:
+            if tables is None:
+                self._subscription.forget_tables()
             return None
-        self._decoder = self._decoder or ChangeDecoder(self._server, self._feed.watches.wanted)
         changes, rows = [], 0
-        try:
-            for changed in self._decoder.changes(held, entry.until.file_offset):
-                changes.append(changed)
-                if (rows := rows + _rows_in(changed)) > MAX_DECODED_ROWS and tables is not None:
-                    return None
-        except events.MALFORMED:
-            position = entry.until
-            raise LogGapError(f"the log has a damaged event near {position.file}:{position.offset}") from None
+        for changed in self._subscription.changes(held, entry.until):
+            changes.append(changed)
+            if (rows := rows + _rows_in(changed)) > MAX_DECODED_ROWS and tables is not None:
+                return None
         return changes
 
 
-def bulk_between(conn_id: str, after: Any, until: Any, *, has_clocks: bool) -> list[LogRange | Polled]:
+def bulk_between(conn_id: str, first: Offset, last: Offset, *, has_clocks: bool) -> list[LogRange | Polled]:
     """Return the changes between two positions of a tail."""
-    first, last = (Offset.of(Changes(position)) for position in (after, until))
     polled = [Polled(conn_id, first.time)] if has_clocks and last.time > first.time else []
     return [LogRange(conn_id, first.log, last.log), *polled]
 
