@@ -97,8 +97,8 @@ def shown(engine, name):
 def test_a_sync_delivers_inserts_updates_and_deletes_and_reads_nothing_else(define, ferry, db, shown):
     define().run()
     db.run("""INSERT INTO item VALUES (6, 60, NULL); UPDATE item SET price = 11 WHERE id = 1;
-        DELETE FROM item WHERE id = 2; UPDATE item SET id = 7 WHERE id = 3; INSERT INTO other VALUES (4);
-        BEGIN; DELETE FROM item WHERE id = 4; ROLLBACK""")
+        DELETE FROM item WHERE id = 2; UPDATE item SET id = 7 WHERE id = 3; INSERT INTO other VALUES (4)""")
+    db.run("BEGIN; DELETE FROM item WHERE id = 4; ROLLBACK")
     total = synced(ferry)
     assert (total.read, total.deleted) == (3, 2)
     assert shown("price") == {1: 11, 4: 40, 5: 50, 6: 60, 7: 30}

@@ -21,3 +21,19 @@ from rowferry.sources.sql.changes.dependencies.references import references
 )
 def test_the_tables_that_sql_names(text, tables):
     assert ",".join(map(str, references(text).tables)) == tables
+
+
+@pytest.mark.parametrize(
+    ("text", "tables", "calls"),
+    [
+        ('SELECT 1 FROM ONLY Shop.Item JOIN "Tag" USING (id)', "shop.item,Tag", "using"),
+        ("SELECT doc #> '{a}', '\\' FROM a, E'\\' FROM no' JOIN b", "a,b", ""),
+        ("SELECT $x$ FROM no $x$ /* /* FROM no */ it's */ FROM a --FROM no", "a", ""),
+        ("BEGIN PERFORM 1 FROM a, rows_of(1) r, LATERAL s.f(r); END", "a", "rows_of,s.f"),
+        ("WITH a AS (SELECT 1 FROM a) TABLE a", "a,a", "as"),
+    ],
+)
+def test_postgresqls_sql_gives_every_name_that_may_be_a_table_or_a_call(text, tables, calls):
+    found = references(text, "postgres")
+    assert ",".join(map(str, found.tables)) == tables
+    assert ",".join(str(call.name) for call in found.calls) == calls

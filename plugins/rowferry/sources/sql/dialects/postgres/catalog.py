@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rowferry.errors import PermanentError
+from rowferry.sources.sql.dialects.base import Origin
 from rowferry.sources.sql.dialects.catalog import Catalog, Routine
 from rowferry.sources.sql.dialects.table import Table
 from rowferry.util.sql_names import TableName
@@ -66,6 +67,12 @@ class PostgresCatalog(Catalog):
     def mentioned_routine(self, name: TableName, home: str | None) -> Table | None:
         found = self._rows(_ROUTINES, name.name, name.schema, name.schema)
         return Table(found[0][0], name.name) if found else None
+
+    def origin(self, source: Table | str) -> Origin:
+        # A description takes a connection of its own, and the job has most likely asked by the short name.
+        if isinstance(source, Table) and self.find(short := TableName(None, source.name)) == source:
+            return self.db.table(short)
+        return super().origin(source)
 
     def view(self, table: Table) -> str | None:
         if not ((found := self._relation(table)) and found.kind == "v"):

@@ -22,6 +22,7 @@ def refusal(ferry):
     return str(raised.value)
 
 
+@pytest.mark.needs_engine
 def test_the_statements_that_check_prints_are_all_that_it_takes(rowferry, db, server, name):
     db.run(f"{TABLES}; CREATE ROLE {name} LOGIN; GRANT SELECT ON p, c TO {name}")
     server.set(max_slot_wal_keep_size=-1)
