@@ -9,7 +9,7 @@ from tests.integration.sources.sql.changes.wal.conftest import KIDS, TABLES, wal
 from tests.support.following import synced
 from tests.support.postgres_servers import PrivatePostgres
 
-pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.slow]
 
 
 def statements_of(text):
@@ -22,7 +22,6 @@ def refusal(ferry):
     return str(raised.value)
 
 
-@pytest.mark.needs_engine
 def test_the_statements_that_check_prints_are_all_that_it_takes(rowferry, db, server, name):
     db.run(f"{TABLES}; CREATE ROLE {name} LOGIN; GRANT SELECT ON p, c TO {name}")
     server.set(max_slot_wal_keep_size=-1)
@@ -62,10 +61,10 @@ def test_the_statements_that_check_prints_are_all_that_it_takes(rowferry, db, se
     [
         ("ALTER PUBLICATION rowferry DROP TABLE c", "lacks some tables"),
         ("ALTER PUBLICATION rowferry SET TABLE p, c WHERE (id > 9)", "row filter"),
-        pytest.param("ALTER PUBLICATION rowferry SET TABLE p (id), c", "column list", marks=pytest.mark.slow),
+        ("ALTER PUBLICATION rowferry SET TABLE p (id), c", "column list"),
         ("ALTER PUBLICATION rowferry SET (publish = 'insert')", "kinds of change"),
         ("ALTER TABLE c REPLICA IDENTITY DEFAULT", "the old p_id"),
-        pytest.param("DROP PUBLICATION rowferry", "no publication", marks=pytest.mark.slow),
+        ("DROP PUBLICATION rowferry", "no publication"),
     ],
 )
 def test_what_the_publication_has_missed_is_reconciled_once_it_is_mended(job, db, values, harm, said):
@@ -81,14 +80,12 @@ def test_what_the_publication_has_missed_is_reconciled_once_it_is_mended(job, db
     synced(job)
 
 
-@pytest.mark.slow
 def test_a_generated_key_is_refused(ferry, db):
     db.run("""CREATE TABLE p (n int PRIMARY KEY, id int NOT NULL GENERATED ALWAYS AS (n + 1) STORED UNIQUE);
         CREATE PUBLICATION rowferry FOR TABLE p""")
     assert "it is generated" in refusal(ferry.define(wal(key="id")))
 
 
-@pytest.mark.slow
 def test_a_server_without_logical_decoding_and_a_standby_are_refused(ferry):
     with PrivatePostgres(wal_level="replica", max_replication_slots=1) as primary:
         db = primary.database()

@@ -107,6 +107,7 @@ def test_a_follower_without_a_slot_goes_on_and_asks_for_a_run(job, db, server, v
     synced(job)
 
 
+@pytest.mark.slow
 def test_a_slot_that_another_has_moved_is_a_gap(job, db, server, values):
     job.run()
     db.run("DELETE FROM p WHERE id = 1")
@@ -125,6 +126,24 @@ def test_two_deployments_of_a_job_have_a_slot_each(job, db, server, engine, name
     assert [synced(ferry).deleted for ferry in (job, staging)] == [1, 1]
     with job.open() as ctx:
         assert [held.is_own for held in ctx.source.retention()] == [True, False]
+
+
+@pytest.mark.slow
+def test_shards_in_two_databases_have_a_slot_each(ferry, db, server, values, eager):
+    other = server.database()
+    for each in (db, other):
+        each.run(f"{TABLES}; {PUBLISHED}")
+    other.run("UPDATE p SET id = id + 10")
+    ferry.connections.fields["other"] = other.connection
+    ferry.define(wal(conn_id=["source", "other"]), follow=True).run()
+    db.run("DELETE FROM p WHERE id = 1")
+    other.run("DELETE FROM p WHERE id = 11")
+    assert synced(ferry).deleted == 2
+    with Following(ferry) as follower:
+        other.run("UPDATE p SET v = 1 WHERE id = 12")
+        end = end_of(db)
+        follower.until(lambda: values()[12] == 1 and have_passed(db, end))
+    assert (len(server.slots()), follower.causes) == (2, [])
 
 
 @pytest.mark.slow

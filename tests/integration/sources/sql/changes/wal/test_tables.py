@@ -7,7 +7,7 @@ from tests.integration.sources.sql.changes.wal.conftest import KIDS, wal
 from tests.integration.sources.sql.changes.wal.test_settings import refusal, statements_of
 from tests.support.following import Following, is_right, synced
 
-pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.quick_in_memory]
+pytestmark = [pytest.mark.engines("opensearch"), pytest.mark.slow]
 
 PARTITIONED = """CREATE TABLE p (id int PRIMARY KEY, v int) PARTITION BY RANGE (id);
     CREATE TABLE low PARTITION OF p FOR VALUES FROM (0) TO (10);
@@ -23,7 +23,7 @@ def set_up(ferry, db):
     ferry.run()
 
 
-@pytest.mark.parametrize("via_root", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("via_root", [False, True])
 def test_a_partitioned_table(ferry, db, values, via_root):
     db.run(f"{PARTITIONED}; {VIA_ROOT.format(via_root)}")
     ferry.define(wal()).run()
@@ -38,7 +38,6 @@ def test_a_partitioned_table(ferry, db, values, via_root):
     assert values() == {2: 0, 3: 0, 21: 1}
 
 
-@pytest.mark.slow
 def test_one_partition_that_is_published_through_its_root(ferry, db, values):
     db.run(f"{PARTITIONED}; {VIA_ROOT.format(True)}")
     ferry.define(wal("low")).run()
@@ -47,7 +46,6 @@ def test_one_partition_that_is_published_through_its_root(ferry, db, values):
     assert values() == {2: 0, 3: 0}
 
 
-@pytest.mark.slow
 def test_heirs_are_published_and_no_statement_breaks_a_write(ferry, db, values):
     db.run("""CREATE TABLE p (id int PRIMARY KEY, v int); CREATE TABLE heir () INHERITS (p);
         INSERT INTO p VALUES (1, 0); INSERT INTO heir VALUES (2, 0), (3, 0);
@@ -92,7 +90,6 @@ KEYS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("type", KEYS)
 def test_a_key_or_a_join_of_any_type_is_found_whatever_the_databases_settings(ferry, db, type):
     db.run(f"""CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TABLE "P" ("Id" {type} PRIMARY KEY);
@@ -111,7 +108,6 @@ def test_a_key_or_a_join_of_any_type_is_found_whatever_the_databases_settings(fe
     assert synced(ferry, allow_shrink=True).deleted == 1
 
 
-@pytest.mark.slow
 def test_joins_of_two_types_are_traced_or_refused(job, db, values):
     db.run("ALTER TABLE c ALTER p_id TYPE text")
     job.run()
@@ -137,7 +133,6 @@ def test_joins_of_two_types_are_traced_or_refused(job, db, values):
         ("SELECT * FROM kids() k", "reconcile"),
     ],
 )
-@pytest.mark.slow
 def test_postgresqls_own_sql_is_traced_or_reconciled(job, db, query, mode):
     db.run("""CREATE FUNCTION highest() RETURNS int STABLE LANGUAGE plpgsql AS
             $$ BEGIN RETURN (SELECT max(id) FROM ONLY c WHERE '\\' <> ''); END $$;
@@ -150,7 +145,6 @@ def test_postgresqls_own_sql_is_traced_or_reconciled(job, db, query, mode):
     assert is_right(job)
 
 
-@pytest.mark.slow
 def test_what_the_wal_cannot_show_is_named(job, db):
     db.run("""CREATE MATERIALIZED VIEW m AS TABLE c; CREATE UNLOGGED TABLE u (LIKE c);
         CREATE FUNCTION hidden() RETURNS int LANGUAGE plpgsql
@@ -181,7 +175,6 @@ def test_ddl_is_a_gap_if_it_may_have_changed_rows(job, db, ddl, mode):
     assert is_right(job)
 
 
-@pytest.mark.slow
 def test_the_follower_notices_a_view_that_is_defined_anew(job, db, values):
     db.run("CREATE VIEW shown AS SELECT id, v FROM p")
     job.define(wal("shown", key="id"), follow=True).run()
