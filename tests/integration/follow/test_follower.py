@@ -247,6 +247,6 @@ def test_a_duration_polls_a_source_without_the_log(db, family, ferry, values):
 @pytest.mark.quick_in_memory
 def test_a_job_that_cannot_sync_is_refused(family, ferry):
     with Following(ferry.define("p", follow="1s")) as follower:
-        assert "Set `binlog`, `updated_at` or `changed`" in str(follower.failure())
+        assert "Set `binlog`, `wal`, `updated_at` or `changed`" in str(follower.failure())
     with pytest.raises(PermanentError, match="needs `binlog: true`"):
         ferry.define("p", follow=True).run()

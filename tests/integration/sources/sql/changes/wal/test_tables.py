@@ -184,3 +184,27 @@ def test_the_follower_notices_a_view_that_is_defined_anew(job, db, values):
         follower.until(lambda: values() == {1: 1, 2: 1, 3: 1})
         db.run("DELETE FROM p WHERE id = 1")
         follower.until(lambda: 1 not in values())
+
+
+def test_the_follower_rebuilds_for_a_new_column(job, db, values):
+    job.run()
+    with Following(job) as follower:
+        follower.catch_up()
+        db.run("ALTER TABLE p ADD w int DEFAULT 4")
+        follower.until(lambda: values("w") == {1: 4, 2: 4, 3: 4})
+        db.run("UPDATE p SET w = 5 WHERE id = 1")
+        follower.until(lambda: values("w")[1] == 5)
+        follower.catch_up()
+    synced(job)
+
+
+def test_the_follower_says_that_a_table_has_left_the_publication_and_makes_up_for_it(job, db, values):
+    job.run()
+    with Following(job) as follower:
+        follower.catch_up()
+        db.run("ALTER PUBLICATION rowferry DROP TABLE c")
+        db.run("DELETE FROM c")
+        follower.until(lambda: "ADD TABLE ONLY public.c" in " ".join(job.status().faults))
+        db.run("ALTER PUBLICATION rowferry ADD TABLE c")
+        follower.until(lambda: not values("kids")[1])
+        follower.until(lambda: not job.status().faults)
