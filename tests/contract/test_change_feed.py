@@ -124,6 +124,7 @@ def test_cascades_arrive_also_through_a_view(define, ferry, db, shown):
     assert shown("brand_id") == {1: 1, 2: 1, 3: None, 4: None, 5: None}
 
 
+@pytest.mark.slow
 def test_a_query_is_traced_or_else_reconciled(define, ferry, db, shown):
     ferry.write("sql/count.sql", "SELECT item_id, COUNT(*) AS n FROM note GROUP BY item_id")
     define(
@@ -194,6 +195,7 @@ def test_overlapping_syncs_both_read_their_splits(define, ferry, db, shown, monk
     assert shown("price") == {1: 0, 2: 0, 3: 0, 5: 50}
 
 
+@pytest.mark.slow
 def test_a_rebuild_catches_up_with_the_syncs_that_passed_it(define, ferry, db, shown):
     define().run()
     rebuild = ferry.start("rebuild").load().verify()
@@ -205,6 +207,7 @@ def test_a_rebuild_catches_up_with_the_syncs_that_passed_it(define, ferry, db, s
     synced(ferry)
 
 
+@pytest.mark.slow
 def test_a_held_generation_is_promoted_by_a_sync_and_a_rollback_revives_no_row(define, ferry, db, shown):
     define().run()
     ferry.run("rebuild", hold=True)
@@ -219,6 +222,7 @@ def test_a_held_generation_is_promoted_by_a_sync_and_a_rollback_revives_no_row(d
     synced(ferry)
 
 
+@pytest.mark.slow
 def test_an_audit_excuses_only_what_the_next_sync_will_visit(define, ferry, db, kit):
     define().run()
     db.run("UPDATE item SET price = 0 WHERE id = 1")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rowferry.errors import TransientError
 from rowferry.follow import acknowledger
 from rowferry.sources.sql.changes.wal import following
 from tests.integration.sources.sql.changes.wal.conftest import PUBLISHED, TABLES, wal
@@ -187,3 +188,17 @@ def test_a_restart_is_no_gap_and_a_failover_is_one(ferry, values):
             follower.catch_up()
         assert follower.causes
         synced(ferry)
+
+
+@pytest.mark.slow
+def test_a_read_waits_for_a_free_slot(job, db, impatient):
+    job.run()
+    db.run("DELETE FROM p WHERE id = 1")
+    wait_until(lambda: db.run("SELECT count(*) FROM pg_replication_slots") == [(1,)])
+    with db.connect() as others:
+        others.execute("""SELECT pg_create_physical_replication_slot('taken_' || n, false, true)
+            FROM generate_series(2, current_setting('max_replication_slots')::int) n""")
+        with pytest.raises(TransientError, match="Raise max_replication_slots"):
+            job.run("sync")
+        others.execute("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE temporary")
+    assert synced(job).deleted == 1
