@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rowferry.errors import PermanentError
 from rowferry.sources.sql.dialects.base import Database, Row
-from rowferry.sources.sql.dialects.mysql.table import Table
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.statements.fragments import sql
 
 _SHOW = "SET STATEMENT sql_mode = '', sql_quote_show_create = 1 FOR SHOW CREATE TABLE "

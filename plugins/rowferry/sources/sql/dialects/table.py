@@ -1,4 +1,4 @@
-"""A MySQL table, by its database and name as the server spells them."""
+"""A table, by its schema and name as the server spells them. To MySQL, a schema is a database."""
 
 from typing import NamedTuple
 
