@@ -94,7 +94,7 @@ def _before(
 @app.command()
 def init(
     name: Annotated[str, Argument(metavar="NAME", help="Names the job, its DAG and the alias to query.")],
-    source: Annotated[str, Option(metavar="CONN", help="The Airflow connection to MySQL.")],
+    source: Annotated[str, Option(metavar="CONN", help="The Airflow connection to MySQL or PostgreSQL.")],
     table: Annotated[str, Option("--table", metavar="TABLE", help="Each of its rows becomes a document.")],
     target: Annotated[str, Option(metavar="CONN", help="The connection to Solr or Elasticsearch.")],
     key: Annotated[

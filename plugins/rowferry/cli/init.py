@@ -16,13 +16,13 @@ from rowferry.scaffold import job_files
 from rowferry.scaffold.existing_schema import ExistingSchema, like
 from rowferry.scaffold.init import names, visibility
 from rowferry.scaffold.init.catalog import Catalog
+from rowferry.scaffold.init.dialects import open_dialect
+from rowferry.scaffold.init.dialects.base import Log
 from rowferry.scaffold.init.draft import Draft, draft_of
 from rowferry.scaffold.init.profile import Profile
 from rowferry.scaffold.init.render import JobText, by_reason
 from rowferry.scaffold.init.tree import build_tree
 from rowferry.scaffold.init.variations import add_variations
-from rowferry.sources.sql.changes.binlog.log import Binlog
-from rowferry.sources.sql.dialects.mysql.session import MySql
 from rowferry.targets.search.fields import schema_fit
 from rowferry.util.sql_names import fold
 
@@ -42,27 +42,23 @@ class Request:
 def write_job(include: Include, request: Request) -> None:
     job_files.check_name(include, request.name)
     connections = standalone.connections()
-    if (kind := connections.get(request.source).conn_type) != "mysql":
-        raise PermanentError(
-            f"init reads MySQL, and connection '{request.source}' has the type '{kind}'. Name another as "
-            "--source, or write the job file by hand."
+    with closing(open_dialect(connections, request.source)) as dialect:
+        engine = job_files.engine_of(connections, request.target, request.name)
+        model = (
+            like(connections, request.target, request.like, include, request.name) if request.like else None
         )
-    engine = job_files.engine_of(connections, request.target, request.name)
-    model = like(connections, request.target, request.like, include, request.name) if request.like else None
-    with closing(MySql(connections, request.source)) as db:
-        db.check()
-        catalog = Catalog(db)
-        root = build_tree(catalog, catalog.find(request.table))
+        dialect.db.check()
+        catalog = Catalog(dialect)
+        root = build_tree(catalog, dialect.find(request.table))
         add_variations(catalog, root)
-        key = _key(root.profile, request.key)
+        key = _key(catalog, root.profile, request.key)
         # Solr's uniqueKey is the document id, which only the whole key equals.
         id_field = (model.unique_key if model else "id") if engine == "solr" else None
         draft = draft_of(catalog, root, {id_field} if id_field and key != [id_field] else set())
         if model:
             _respell(draft, model)
         given_key = [] if key == list(root.profile.origin.primary_key) else key
-        with closing(Binlog(connections, request.source, db)) as log:
-            obstacles = log.problems()
+        log = dialect.log()
         job = JobText(
             request.name,
             request.source,
@@ -70,11 +66,11 @@ def write_job(include: Include, request: Request) -> None:
             engine,
             given_key,
             draft,
-            db.quote,
-            not obstacles,
+            dialect,
+            log if log and not log.obstacles else None,
             model,
         )
-        text, warnings = str(job), list(_warnings(catalog, draft, key, obstacles))
+        text, warnings = str(job), list(_warnings(catalog, draft, key, log))
 
     parsed = parse_text(text, "the new job")
     if model:
@@ -93,7 +89,7 @@ def write_job(include: Include, request: Request) -> None:
             f"Copied the schema of {request.like} to "
             f"{job_files.short(include.folder / model.target['schema'])}."
         )
-    _report(include.folder / "jobs" / f"{request.name}.yaml", request.name, draft, job.binlog)
+    _report(include.folder / "jobs" / f"{request.name}.yaml", request.name, draft, job.log)
     for warning in warnings:
         output.warn(warning)
 
@@ -111,14 +107,25 @@ def _respell(root: Draft, model: ExistingSchema) -> None:
     root.children = {spelt(name): child for name, child in root.children.items()}
 
 
-def _key(profile: Profile, given: Sequence[str]) -> list[str]:
+def _key(catalog: Catalog, profile: Profile, given: Sequence[str]) -> list[str]:
     origin, table = profile.origin, profile.table.name
-    known = {fold(name): name for name in origin.declared}
-    if unknown := [name for name in given if fold(name) not in known]:
+    known = {fold(name): name for name in origin.declared} | {name: name for name in origin.declared}
+    if hidden := [name for name in given if name in profile.hidden]:
+        raise PermanentError(f"The login may not read '{hidden[0]}'. Grant it SELECT on that column.")
+    if unknown := [name for name in given if known.keys().isdisjoint((name, fold(name)))]:
         raise PermanentError(f"'{table}' has no column '{unknown[0]}'. {suggest(unknown[0], origin.names)}")
     usable = [list(key) for key in origin.unique_keys if all(key) and origin.nullable.isdisjoint(key)]
     usable.sort(key=lambda key: (any(map(names.is_secret, key)), len(key), key))
-    key = [known[fold(name)] for name in given] or list(origin.primary_key) or next(iter(usable), [])
+    key = (
+        [known.get(name) or known[fold(name)] for name in given]
+        or list(origin.primary_key)
+        or next(iter(usable), [])
+    )
+    if not key and catalog.hides_primary_key(profile.table):
+        raise PermanentError(
+            f"The login may not read the primary key of '{table}'. Grant it SELECT on those columns, or name "
+            "others that identify a row with --key."
+        )
     if not key:
         raise PermanentError(
             f"'{table}' has no primary key. Name the column that identifies a row with --key."
@@ -126,22 +133,25 @@ def _key(profile: Profile, given: Sequence[str]) -> list[str]:
     return key
 
 
-def _warnings(catalog: Catalog, draft: Draft, key: Sequence[str], obstacles: list[str]) -> Iterator[str]:
-    profile = draft.node.profile
-    if obstacles:
-        heading = "With `binlog: true`, runs would see every change, deletions included. That takes this:"
-        yield "\n  ".join([heading, *obstacles])
+def _warnings(catalog: Catalog, draft: Draft, key: Sequence[str], log: Log | None) -> Iterator[str]:
+    profile, dialect = draft.node.profile, catalog.dialect
+    if log and log.obstacles:
+        heading = f"With `{log.key}: true`, runs would see every change, deletions included. That takes this:"
+        yield "\n  ".join([heading, *log.obstacles])
     for column in filter(names.is_secret, key):
         yield f"The key '{column}' looks like a secret, and is part of each document's id. Set another `key`."
     unset = [column.name for column in catalog.columns(profile.table) if column.is_null_by_default]
-    if obstacles and draft.updated_at in unset:
+    if (not log or log.obstacles) and draft.updated_at in unset:
         yield (
             f"'{draft.updated_at}' is NULL by default. A new row that leaves it so is indexed by the next "
             "reconcile, not by the next sync."
         )
-    has_wall_times = any("datetime" in member.node.profile.types.values() for member in draft.family())
-    if has_wall_times and (zone := catalog.server_zone()) not in _UTC:
-        yield f"MySQL's clock is in the zone {zone}. If DATETIME columns are too, set `timezone` in the job."
+    if draft.has_wall_times() and (zone := dialect.server_zone()) not in _UTC:
+        yield (
+            f"{dialect.name}'s clock is in the zone {zone}. If {dialect.wall_time} columns are too, set "
+            "`timezone` in the job."
+        )
+    yield from _table_warnings(catalog, draft)
     if draft.node.where:
         yield f"Only rows that look public are indexed. Check the guess: {draft.node.where}"
     elif flags := visibility.flags(profile):
@@ -153,7 +163,23 @@ def _warnings(catalog: Catalog, draft: Draft, key: Sequence[str], obstacles: lis
         yield "Check the joins that have no foreign key. They are guessed from names and sampled values."
 
 
-def _report(path: Path, name: str, root: Draft, binlog: bool) -> None:
+def _table_warnings(catalog: Catalog, root: Draft) -> Iterator[str]:
+    tables = {draft.table: draft.node.profile.table for draft in root.family()}
+    if guarded := [name for name, table in tables.items() if catalog.dialect.hides_rows(table)]:
+        yield (
+            f"Row-level security applies to {', '.join(guarded)}. Rows that its policies hide from the login "
+            "are not indexed."
+        )
+    indexes = dict.fromkeys(
+        f"CREATE INDEX ON {node.profile.origin.sql} ({', '.join(map(catalog.db.quote, node.key_columns))});"
+        for node in root.node.family()
+        if node.lacks_index
+    )
+    if indexes:
+        yield "\n  ".join(["Some joins have no index. Before their tables grow large, run this:", *indexes])
+
+
+def _report(path: Path, name: str, root: Draft, log: Log | None) -> None:
     output.say(f"Wrote {job_files.short(path)}.", "bold green")
     output.say(f"  Each row of {root.table} becomes a document with {counted(len(root.columns), 'column')}.")
     for field, child in root.children.items():
@@ -165,8 +191,8 @@ def _report(path: Path, name: str, root: Draft, binlog: bool) -> None:
             output.say(f"    {line}")
     if html := root.html_fields():
         output.say(f"  HTML becomes plain text in {', '.join(html)}.")
-    if binlog:
-        output.say("  Runs find changed and deleted rows in the binary log.")
+    if log:
+        output.say(f"  Runs find changed and deleted rows in the {log.name}.")
     elif root.updated_at:
         output.say(f"  Runs find changed rows by {root.updated_at}.")
     else:

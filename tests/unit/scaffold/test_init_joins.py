@@ -1,6 +1,7 @@
 """The joins that `init` guesses from names."""
 
-from rowferry.scaffold.init.joins_by_name import Column, Guesser
+from rowferry.scaffold.init.joins_by_name import Guesser
+from rowferry.scaffold.init.schema import Column, Type
 
 
 def test_which_joins_names_suggest():
@@ -23,7 +24,7 @@ def test_which_joins_names_suggest():
     guesser = Guesser(
         {
             table: [
-                Column(table, name, at == 0, True, True, at == 0, False, False, None)
+                Column(table, name, Type.INTEGER, is_primary=at == 0, is_indexed=True, is_counter=at == 0)
                 for at, name in enumerate(columns.split())
             ]
             for table, columns in tables.items()

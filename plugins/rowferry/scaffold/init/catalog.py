@@ -1,84 +1,44 @@
-"""Reads MySQL's tables, and the declared or guessed foreign keys between them."""
+"""A database's tables, and the declared or guessed foreign keys between them."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum
-from itertools import groupby
+from dataclasses import replace
+from functools import cache
+from zoneinfo import ZoneInfo
 
+from rowferry.errors import PermanentError
 from rowferry.scaffold.init import names
-from rowferry.scaffold.init.joins_by_name import Column, Guesser, Words
+from rowferry.scaffold.init.dialects.base import Dialect
+from rowferry.scaffold.init.joins_by_name import Guesser, Words
 from rowferry.scaffold.init.samples import Samples, as_text
-from rowferry.sources.sql.dialects.base import Database, Origin
-from rowferry.sources.sql.statements.fragments import Sql, sql
-from rowferry.util.sql_names import TableName
-
-_FOREIGN_KEYS = """SELECT TABLE_NAME, CONSTRAINT_NAME, REFERENCED_TABLE_SCHEMA, REFERENCED_TABLE_NAME,
-    COLUMN_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE
-    WHERE TABLE_SCHEMA = %s AND REFERENCED_TABLE_NAME IS NOT NULL ORDER BY 1, 2, ORDINAL_POSITION"""
-_COLUMNS = """SELECT TABLE_NAME, COLUMN_NAME, COLUMN_KEY = 'PRI', COLUMN_KEY <> '',
-    DATA_TYPE LIKE '%%int' AND DATA_TYPE NOT LIKE '%%point', EXTRA LIKE '%%auto_increment%%',
-    EXTRA LIKE '%%on update%%', IS_NULLABLE = 'YES' AND COALESCE(COLUMN_DEFAULT, 'NULL') = 'NULL',
-    COLUMN_DEFAULT FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = %s ORDER BY 1, ORDINAL_POSITION"""
-_STORED_NAME = """SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES
-    WHERE TABLE_SCHEMA = %s AND TABLE_NAME = %s"""
-
-
-@dataclass(frozen=True)
-class Table:
-    schema: str
-    name: str
-
-
-class Guess(Enum):
-    NAMES = "guessed from the names"
-    VALUES = "guessed from the values"
-
-
-@dataclass(frozen=True)
-class ForeignKey:
-    table: Table
-    columns: tuple[str, ...]
-    parent: Table
-    parent_columns: tuple[str, ...]
-    guess: Guess | None = None
-
-    @property
-    def is_part(self) -> bool:
-        """Whether the table is named for its parent, as `product_lang` is for `products`."""
-        return self.table.name.lower().startswith(re.sub("(ie|e)?s$", "", self.parent.name.lower()))
+from rowferry.scaffold.init.schema import IDS, INTEGERS, Column, ForeignKey, Guess, Table
+from rowferry.sources.sql.dialects.base import Origin
+from rowferry.sources.sql.dialects.columns import Family
 
 
 class Catalog:
-    def __init__(self, db: Database) -> None:
-        self.db = db
-        self.samples = Samples(db)
-        self._home = db.rows(sql("SELECT DATABASE()"))[0][0]
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.db = dialect.db
+        self.samples = Samples(dialect)
+        self.spelt = dialect.spelt
+        self.origin = cache(self._readable)
         self._keys: dict[str, list[ForeignKey]] = {}
         self._columns: dict[str, dict[str, list[Column]]] = {}
         self._guessers: dict[str, Guesser] = {}
 
-    def find(self, given: str) -> Table:
-        self.db.table(given)
-        schema, name = self.db.table_name(given)
-        schema = schema or self._home
-        # Some servers take a name in any case, and list it in one.
-        stored = self.db.rows(Sql(_STORED_NAME, (schema, name)))
-        return Table(schema, name) if (schema, name) in stored or not stored else Table(*stored[0])
+    def hidden(self, table: Table) -> list[str]:
+        """Return the columns that the login may not read, where the server lists them."""
+        return [name for name in self._stored(table).names if name not in self.origin(table).declared]
 
-    def spelt(self, table: Table) -> str:
-        """Return the table's name as a job file writes it."""
-        is_plain = table.schema == self._home and "." not in table.name
-        return str(TableName(None if is_plain else table.schema, table.name))
-
-    def origin(self, table: Table) -> Origin:
-        return self.db.table(self.spelt(table))
+    def hides_primary_key(self, table: Table) -> bool:
+        return self.origin(table).primary_key != self._stored(table).primary_key
 
     def keys_from(self, table: Table) -> list[ForeignKey]:
-        """Return the table's foreign keys, in the order of its columns."""
+        """Return the table's foreign keys that the login may read, in the order of its columns."""
         order = {name: at for at, name in enumerate(self.origin(table).declared)}
+        hidden = set(self.hidden(table))
         keys = [key for key in self._foreign_keys(table.schema) if key.table == table]
+        keys = [key for key in keys if hidden.isdisjoint(key.columns)]
         return sorted(keys, key=lambda key: order.get(key.columns[0], 0))
 
     def keys_to(self, table: Table) -> list[ForeignKey]:
@@ -104,6 +64,7 @@ class Catalog:
         tied = {
             (key.table.name, column)
             for key in self._foreign_keys(near.schema)
+            if key.table.schema == near.schema
             for column in key.columns
             if not key.guess or key.parent == near or (key.parent.name, key.parent_columns[0]) in counters
         }
@@ -112,7 +73,7 @@ class Catalog:
             for table, columns in tables.items()
             if table != near.name and guesser.prefix(table)[:1] == guesser.prefix(near.name)[:1]
             for column in columns
-            if column.is_integer and column.is_indexed and (table, column.name) not in tied
+            if column.type in INTEGERS and column.is_indexed and (table, column.name) not in tied
             if not column.is_counter
         ]
 
@@ -135,29 +96,54 @@ class Catalog:
         share = self.samples.share_found(own, key.columns[0], parent, key.parent_columns[0])
         return share is None or share > 0.8
 
-    def server_zone(self) -> str:
-        query = "SELECT IF(@@global.time_zone = 'SYSTEM', @@system_time_zone, @@global.time_zone)"
-        return str(self.db.rows(sql(query))[0][0])
+    def check_join(self, key: ForeignKey) -> None:
+        """Fail if a job could not join by the key."""
+        for table, columns in ((key.table, key.columns), (key.parent, key.parent_columns)):
+            origin = self.origin(table)
+            if unreadable := set(columns) - origin.declared.keys():
+                raise PermanentError(f"The login may not read {table.name}.{min(unreadable)}.")
+            doubtful = [name for name in columns if self.dialect.type_of(origin.declared[name]) not in IDS]
+            wanted = [(name, f"{origin.alias}.{self.db.quote(name)}") for name in doubtful]
+            for column in self.db.describe(origin, wanted, ZoneInfo("UTC")) if wanted else ():
+                if column.family is Family.INEXACT:
+                    raise PermanentError(f"{table.name}.{column.name} can't be compared exactly.")
+                # It refuses a collation that a join can't follow.
+                self.db.match_form(column.sql, column)
+
+    def _stored(self, table: Table) -> Origin:
+        return self.db.table(self.spelt(table))
+
+    def _readable(self, table: Table) -> Origin:
+        """Describe the table as if it had only the columns that the login may read."""
+        if not (declared := self.dialect.declared(table)):
+            raise PermanentError(
+                f"The login may read no column of '{self.spelt(table)}'. Grant it SELECT on the table, and "
+                "USAGE on its schema."
+            )
+        stored = self._stored(table)
+        hidden = set(stored.names) - declared.keys()
+        return replace(
+            stored,
+            names=[name for name in stored.names if name in declared],
+            declared=declared,
+            primary_key=stored.primary_key if hidden.isdisjoint(stored.primary_key) else (),
+            unique_keys=[key for key in stored.unique_keys if hidden.isdisjoint(key)],
+            indexes=[index for index in stored.indexes if index[0] not in hidden],
+        )
 
     def _foreign_keys(self, schema: str) -> list[ForeignKey]:
         if schema not in self._keys:
-            declared = dict.fromkeys(self._declared(schema))
-            covered = {(key.table.name, column) for key in declared for column in key.columns}
+            declared = dict.fromkeys(self.dialect.foreign_keys(schema))
+            covered = {(key.table, column) for key in declared for column in key.columns}
             guesses = [
                 ForeignKey(
                     Table(schema, one.table), (one.name,), Table(schema, to.table), (to.name,), Guess.NAMES
                 )
                 for one, to in self._guesser(schema).joins()
-                if (one.table, one.name) not in covered and one.table != to.table
+                if (Table(schema, one.table), one.name) not in covered and one.table != to.table
             ]
             self._keys[schema] = [*declared, *guesses]
         return self._keys[schema]
-
-    def _declared(self, schema: str) -> Iterator[ForeignKey]:
-        rows = self.db.rows(Sql(_FOREIGN_KEYS, (schema,)))
-        for (table, _, *parent), parts in groupby(rows, lambda row: row[:4]):
-            columns, parent_columns = zip(*(part[4:] for part in parts), strict=True)
-            yield ForeignKey(Table(schema, table), columns, Table(*parent), parent_columns)
 
     def _guesser(self, schema: str) -> Guesser:
         if schema not in self._guessers:
@@ -167,6 +153,6 @@ class Catalog:
     def _tables(self, schema: str) -> dict[str, list[Column]]:
         if schema not in self._columns:
             tables = self._columns[schema] = {}
-            for row in self.db.rows(Sql(_COLUMNS, (schema,))):
-                tables.setdefault(row[0], []).append(Column(*row))
+            for column in self.dialect.columns(schema):
+                tables.setdefault(column.table, []).append(column)
         return self._columns[schema]

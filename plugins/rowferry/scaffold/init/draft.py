@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from rowferry.scaffold.init import names
 from rowferry.scaffold.init.catalog import Catalog
 from rowferry.scaffold.init.named_rows import MAX_NAMES
+from rowferry.scaffold.init.schema import Type
 from rowferry.scaffold.init.tree import Node
 
 
@@ -43,6 +44,9 @@ class Draft:
                 and not profile.is_long(column)
             ):
                 yield path, "sortable"
+
+    def has_wall_times(self) -> bool:
+        return any(Type.WALL_TIME in draft.node.profile.types.values() for draft in self.family())
 
     def html_fields(self) -> list[str]:
         return [path for path, draft, column in self._fields(()) if column in draft.node.html]
@@ -94,19 +98,35 @@ def _draft(catalog: Catalog, node: Node, reserved: set[str], syncs: bool) -> Dra
         draft.columns[name] = column
         if column in profile.decoded:
             draft.computed[name] = profile.decoded[column]
+        elif not is_key and (trimmed := profile.unpadded(column)):
+            draft.computed[name] = trimmed
     for child in node.children:
         below = _draft(catalog, child, set(), syncs)
         taken = [*draft.columns, *draft.children, *reserved]
         draft.children[names.unused(taken, *_field_names(child, below))] = below
     if is_plain:
         (draft.value,) = (*draft.columns, *draft.children)
-    if naming and (sql := naming.lookup or profile.decoded.get(naming.column)):
+    if naming and (
+        sql := naming.lookup or profile.decoded.get(naming.column) or profile.unpadded(naming.column)
+    ):
         draft.by = names.unused(
             [*profile.types, *draft.columns], "language" if naming.is_translation else "attribute"
         )
         draft.columns[draft.by], draft.computed[draft.by] = naming.column, sql
     _group_by_kind(catalog, draft)
+    if node.key and profile.hidden and not profile.origin.primary_key:
+        draft.order_by = _readable_order(catalog, draft)
     return draft
+
+
+def _readable_order(catalog: Catalog, child: Draft) -> str:
+    """Return an `order_by` for a table without a primary key, which by default goes by all of its columns."""
+    origin, naming = child.node.profile.origin, child.node.naming
+    scope = [naming.scope] if naming and naming.scope else []
+    texts = filter(child.node.profile.has_words, child.columns.values())
+    # Rowferry breaks the ties by the other columns.
+    terms = [f"{origin.alias}.{catalog.db.quote(name)}" for name in (*scope, *child.join)]
+    return ", ".join([*terms, *(catalog.dialect.as_text(origin, name) for name in texts)])
 
 
 def _group_by_kind(catalog: Catalog, link: Draft) -> None:
@@ -120,9 +140,8 @@ def _group_by_kind(catalog: Catalog, link: Draft) -> None:
         return
     if len(catalog.samples.distinct(other.origin, kind)) > MAX_NAMES:
         return
-    joined = f"n.{quote(key)} = {link.node.profile.origin.alias}.{quote(own)}"
     link.by, link.many = names.unused([*link.node.profile.types, *link.children], kind), True
-    link.computed[link.by] = f"(SELECT n.{quote(kind)} FROM {other.origin.sql} n WHERE {joined})"
+    link.computed[link.by] = other.lookup(kind, key, f"{link.node.profile.origin.alias}.{quote(own)}")
     link.columns[link.by] = own
     term.columns, (term.value,) = {}, term.children
     link.value = term.value

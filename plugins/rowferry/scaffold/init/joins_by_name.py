@@ -2,28 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from rowferry.scaffold.init import names
+from rowferry.scaffold.init.schema import IDS, INTEGERS, Column, Type
 
 Words = tuple[str, ...]
 
 # Words that say what a row is to another, not what it is: `id_category_default`, `billing_address_id`.
 _ROLES = {"default", "main", "primary", "parent", "billing", "shipping", "delivery", "invoice", "from", "to"}
 _SYNONYMS = dict.fromkeys(("author", "creator", "owner"), "user")
-
-
-@dataclass(frozen=True)
-class Column:
-    table: str
-    name: str
-    is_primary: bool
-    is_indexed: bool
-    is_integer: bool
-    is_counter: bool
-    is_set_on_update: bool
-    is_null_by_default: bool
-    default: str | None
 
 
 class Guesser:
@@ -76,7 +63,7 @@ class Guesser:
         named = self._named(column, subject)
         if any(parent == column for parent in named):
             return
-        if not has_id_suffix and not column.is_integer:
+        if not has_id_suffix and column.type not in IDS:
             yield from (parent for parent in named if parent in same_name)
             return
         if names.words(column.name)[-1:] == ("number",):
@@ -112,11 +99,15 @@ class Guesser:
 
     def _fits(self, column: Column, key: Column) -> bool:
         is_same_application = self.prefix(key.table)[:1] in ((), self._words[column.table][:1])
-        return column.is_integer == key.is_integer and is_same_application
+        return _kind(column) == _kind(key) and is_same_application
 
     def _is(self, words: Words) -> bool:
         """Return whether a table has this name."""
         return any(spelling in self._spellings for spelling in _spellings(words))
+
+
+def _kind(column: Column) -> Type:
+    return Type.INTEGER if column.type in INTEGERS else Type.UUID if column.type is Type.UUID else Type.OTHER
 
 
 def _spellings(words: Words) -> list[str]:

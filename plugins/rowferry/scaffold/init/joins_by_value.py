@@ -5,10 +5,9 @@ from contextlib import suppress
 
 from rowferry.errors import PermanentError
 from rowferry.scaffold.init import names
-from rowferry.scaffold.init.catalog import Catalog, ForeignKey, Guess, Table
-from rowferry.scaffold.init.joins_by_name import Column
+from rowferry.scaffold.init.catalog import Catalog
 from rowferry.scaffold.init.profile import Profile
-from rowferry.scaffold.init.visibility import literal
+from rowferry.scaffold.init.schema import INTEGERS, Column, ForeignKey, Guess, Table
 
 MAX_TRIED = 30
 MAX_OTHER_TABLES = 12
@@ -18,12 +17,12 @@ _ANYTHING = {("object",), ("entity",), ("item",), ("from",)}
 
 
 def keys_by_values(catalog: Catalog, root: Profile) -> Iterator[ForeignKey]:
-    if len(root.origin.primary_key) != 1 or not root.counters or root.holds_people:
+    if [root.types.get(name) in INTEGERS for name in root.origin.primary_key] != [True] or root.holds_people:
         return
-    key = root.counters[0]
+    (key,) = root.origin.primary_key
     # One table for many kinds of rows: where `post_type` may be 'product', `product_id` may lead to it.
     kinds = {
-        names.words(kind): f"p.{catalog.db.quote(column)} = {literal(kind)}"
+        names.words(kind): f"p.{catalog.db.quote(column)} = {catalog.dialect.literal(kind)}"
         for column, values in root.kinds.items()
         for kind in values
     }

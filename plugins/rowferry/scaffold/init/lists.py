@@ -1,8 +1,9 @@
 """Decides which tables that point at the root are left out of its document, and why."""
 
 from rowferry.scaffold.init import names
-from rowferry.scaffold.init.catalog import Catalog, ForeignKey
+from rowferry.scaffold.init.catalog import Catalog
 from rowferry.scaffold.init.profile import Profile
+from rowferry.scaffold.init.schema import ForeignKey
 
 MAX_ROWS_IN_A_LIST = 200
 MAX_LISTS = 12

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from rowferry.errors import PermanentError
 from rowferry.scaffold.init import names
-from rowferry.scaffold.init.catalog import Catalog, ForeignKey
+from rowferry.scaffold.init.catalog import Catalog
 from rowferry.scaffold.init.profile import Profile
 from rowferry.scaffold.init.samples import as_text
-from rowferry.scaffold.init.visibility import one_of
+from rowferry.scaffold.init.schema import ForeignKey
 
 # The most attributes, languages or kinds in one child. Each becomes a field.
 MAX_NAMES = 50
@@ -81,10 +81,10 @@ def choose_attributes(
     catalog: Catalog, naming: Naming, table: Profile, key: ForeignKey, parent: Profile, where: str | None
 ) -> None:
     """List the attributes to publish by name, so that one that is added later stays out."""
-    quote, (value,) = catalog.db.quote, naming.columns
-    name_sql = naming.lookup or quote(naming.column)
+    dialect, (value,) = catalog.dialect, naming.columns
+    name_sql = naming.lookup or table.unpadded(naming.column) or catalog.db.quote(naming.column)
     join = dict(zip(key.columns, key.parent_columns, strict=True))
-    listed = f"{name_sql}, LEFT({quote(value)}, 200)"
+    listed = f"{name_sql}, {dialect.start_of(table.origin, value)}"
     seen: dict[str, set[str | None]] = {}
     uses: Counter[str] = Counter()
     for stored, content in catalog.samples.of_some_parents(table.origin, listed, join, parent.origin, where):
@@ -99,10 +99,10 @@ def choose_attributes(
     naming.invalid = {
         name: reason or "rarer than the rest" for name, reason in reasons.items() if name not in chosen
     }
-    naming.where = one_of(name_sql, chosen) if chosen else None
+    naming.where = dialect.one_of(name_sql, chosen) if chosen else None
     if naming.where and table.has_words(value):
         # Applications store an empty text for an attribute that is not set.
-        naming.where += f" AND {quote(value)} <> ''"
+        naming.where += f" AND {dialect.as_text(table.origin, value)} <> ''"
     naming.numbers = [
         name
         for name in chosen
@@ -133,11 +133,11 @@ def _scopes(table: Profile, key: ForeignKey) -> list[str]:
 
 def _lookup(catalog: Catalog, table: Profile, column: str, wanted: re.Pattern[str]) -> str | None:
     """Return SQL that looks up the code of the row that the column points at."""
-    quote = catalog.db.quote
     key = next((key for key in table.foreign_keys if key.columns == (column,)), None)
     try:
         if not key or table.is_text(column) or not catalog.is_confirmed(key):
             return None
+        catalog.check_join(key)
         other = Profile(catalog, key.parent)
     except PermanentError:
         return None
@@ -147,6 +147,7 @@ def _lookup(catalog: Catalog, table: Profile, column: str, wanted: re.Pattern[st
         values = [as_text(value) or "" for value in catalog.samples.distinct(other.origin, code)]
         # Two languages may share an ISO code, and differ in their locale.
         if wanted is _KEY or (len(values) == count and all(map(_FIELD_NAME.fullmatch, values))):
-            joined = f"n.{quote(key.parent_columns[0])} = {table.origin.alias}.{quote(column)}"
-            return f"(SELECT n.{quote(code)} FROM {other.origin.sql} n WHERE {joined})"
+            return other.lookup(
+                code, key.parent_columns[0], f"{table.origin.alias}.{catalog.db.quote(column)}"
+            )
     return None

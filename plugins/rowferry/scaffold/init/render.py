@@ -3,12 +3,13 @@
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import yaml
 
 from rowferry.scaffold.existing_schema import ExistingSchema
+from rowferry.scaffold.init.dialects.base import Dialect, Log
 from rowferry.scaffold.init.draft import Draft
 from rowferry.scaffold.job_files import SCHEMA_COMMENT, one_line
 
@@ -26,8 +27,9 @@ class JobText:
     # Empty for the primary key.
     key: Sequence[str]
     root: Draft
-    quote: Callable[[str], str]
-    binlog: bool
+    dialect: Dialect
+    # The log that the job reads, if any.
+    log: Log | None
     like: ExistingSchema | None = None
 
     def __str__(self) -> str:
@@ -39,12 +41,14 @@ class JobText:
         yield f"# After an edit, `rowferry preview {self.name}` shows the documents."
         yield ""
         yield _line('# schedule: "*/10 * * * *"', "without a schedule, the DAG runs when triggered")
-        if self.binlog:
+        if self.log:
             yield _line("# follow: true", "a second DAG delivers changes as they are committed")
 
     def _source(self) -> Iterator[str]:
         root = self.root
         yield "source:"
+        if self.dialect.source_type:
+            yield f"  type: {self.dialect.source_type}"
         yield _line(f"  conn_id: {scalar(self.source)}", "an Airflow connection; its schema is the database")
         yield f"  table: {scalar(root.table)}"
         if self.key:
@@ -54,19 +58,22 @@ class JobText:
             yield from _where(root.node.where, "  ", "Guessed: the rows that everyone may see.")
         else:
             yield _line('  # where: "..."', "SQL that picks the rows to index")
-        if self.binlog:
-            yield _line("  binlog: true", "runs learn from MySQL's binary log what changed")
+        if self.log:
+            yield _line(
+                f"  {self.log.key}: true",
+                f"runs learn from {self.dialect.name}'s {self.log.name} what changed",
+            )
         if root.updated_at:
             use = (
                 "read beside the log, and for backfills by time"
-                if self.binlog
+                if self.log
                 else "lets a run read only what changed"
             )
             yield _line(f"  updated_at: {scalar(root.updated_at)}", use)
-        elif not self.binlog:
+        elif not self.log:
             yield _line("  # updated_at: ...", "none found, so each run compares every row")
-        if any("datetime" in draft.node.profile.types.values() for draft in root.family()):
-            yield _line("  timezone: UTC", "the zone that DATETIME columns are written in")
+        if root.has_wall_times():
+            yield _line("  timezone: UTC", f"the zone that {self.dialect.wall_time} columns are written in")
         yield from self._children(root, "  ")
 
     def _children(self, draft: Draft, pad: str) -> Iterator[str]:
@@ -92,7 +99,8 @@ class JobText:
         if child.many:
             yield _line(f"{pad}many: true", "a list for each name")
         if child.order_by:
-            yield _line(f"{pad}order_by: {scalar(child.order_by)}", "of several rows, the first is taken")
+            about = "of several rows, the first is taken" * bool(naming and naming.scope)
+            yield _line(f"{pad}order_by: {scalar(child.order_by)}", about)
         if child.node.where:
             about = (
                 "Other attributes stay out until they are listed." if naming else "Guessed: the public rows."
@@ -109,7 +117,9 @@ class JobText:
 
     def _columns(self, draft: Draft, pad: str) -> Iterator[str]:
         """Yield the `columns` key. It is always written, so that a column that is added later stays out."""
-        computed = {name: self.quote(column) for name, column in draft.columns.items() if name != column}
+        computed = {
+            name: self.dialect.db.quote(column) for name, column in draft.columns.items() if name != column
+        }
         computed |= draft.computed
         if not draft.value or computed:
             items = [

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from rowferry.sources.sql.dialects.base import Database, Origin, Row
+from rowferry.scaffold.init.dialects.base import SAMPLED_LENGTH, Dialect
+from rowferry.scaffold.init.schema import INTEGERS
+from rowferry.sources.sql.dialects.base import Origin, Row
 from rowferry.sources.sql.statements.fragments import sql
 
 RANGES = 10
@@ -14,18 +16,23 @@ COUNTED_ROWS = 100_000
 
 
 class Samples:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._ranges: dict[str, Row] = {}
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._db = dialect.db
+        self._answers: dict[str, Sequence[Row]] = {}
 
     def distinct(self, origin: Origin, column: str, limit: int = 200) -> list[object]:
-        """Return a sample's values, the commonest first, without NULL, and cut to 200 characters."""
-        listed = f"LEFT({self._db.quote(column)}, 200) AS v"
+        """Return a sample's values, the commonest first, without NULL, and cut short."""
+        listed = f"{self._dialect.start_of(origin, column)} AS v"
         query = f"SELECT v FROM {self._spread(origin, listed)} s WHERE v IS NOT NULL GROUP BY v"
         return [value for (value,) in self._rows(f"{query} ORDER BY COUNT(*) DESC, v LIMIT {limit}")]
 
-    def has_rows(self, origin: Origin) -> bool:
-        return bool(self._rows(f"SELECT 1 FROM {origin.sql} LIMIT 1"))
+    def has_rows(self, origin: Origin, more_than: int = 0) -> bool:
+        return bool(self._rows(f"SELECT 1 FROM {origin.sql}{self._db.limit(1, skip=more_than)}"))
+
+    def has_row_with(self, origin: Origin, condition: str) -> bool:
+        sample = self._spread(origin, f"{condition} AS holds")
+        return bool(self._rows(f"SELECT 1 FROM {sample} s WHERE holds LIMIT 1"))
 
     def share_found(
         self, origin: Origin, column: str, parent: Origin, key: str, condition: str = "TRUE"
@@ -34,17 +41,17 @@ class Samples:
         quote = self._db.quote
         # Without foreign keys, 0 or '' often stands for none.
         values = f"""SELECT k, COUNT(*) AS n FROM {self._spread(origin, f"{quote(column)} AS k")} s
-            WHERE CONCAT(k) NOT IN ('', '0') GROUP BY k ORDER BY CRC32(k) LIMIT {MAX_PARENTS}"""
+            WHERE CONCAT(k) NOT IN ('', '0') GROUP BY k
+            ORDER BY {self._dialect.scrambled("k")} LIMIT {MAX_PARENTS}"""
         is_found = f"EXISTS (SELECT 1 FROM {parent.sql} p WHERE p.{quote(key)} = v.k AND {condition})"
-        share = self._rows(f"SELECT SUM(n * {is_found}) / SUM(n) FROM ({values}) v")[0][0]
+        found = f"SUM(CASE WHEN {is_found} THEN n ELSE 0 END)"
+        share = self._rows(f"SELECT {found} / SUM(n) FROM ({values}) v")[0][0]
         return None if share is None else float(share)
 
     def key_range(self, origin: Origin) -> Row:
         """Return the least and the greatest value of the primary key's first column."""
-        if origin.sql not in self._ranges:
-            key = self._db.quote(origin.primary_key[0])
-            self._ranges[origin.sql] = self._rows(f"SELECT MIN({key}), MAX({key}) FROM {origin.sql}")[0]
-        return self._ranges[origin.sql]
+        key = self._db.quote(origin.primary_key[0])
+        return self._rows(f"SELECT MIN({key}), MAX({key}) FROM {origin.sql}")[0]
 
     def most_rows_per_parent(self, origin: Origin, join: Sequence[str]) -> int:
         columns = [self._db.quote(column) for column in join]
@@ -64,15 +71,16 @@ class Samples:
         )
         sample = self._spread(parent, f"{named}, ({where or 'TRUE'}) AS picked")
         some = f"""SELECT {", ".join(keys)} FROM {sample} s WHERE picked
-            ORDER BY CRC32({keys[0]}) LIMIT {MAX_PARENTS}"""
+            ORDER BY {self._dialect.scrambled(keys[0])} LIMIT {MAX_PARENTS}"""
         on = " AND ".join(f"{quote(column)} = {key}" for column, key in zip(join, keys, strict=True))
-        joined = f"({some}) rowferry_parents STRAIGHT_JOIN {origin.sql} ON {on}"
+        joined = f"({some}) rowferry_parents {self._db.ordered_join} {origin.sql} ON {on}"
         return self._rows(f"SELECT {listed} FROM {joined} LIMIT {MAX_CHILD_ROWS}")
 
     def _spread(self, origin: Origin, listed: str) -> str:
         """Return a subquery for rows from all over the table, since its oldest are seldom like the rest."""
         select = f"SELECT {listed} FROM {origin.sql}"
-        is_numbered = origin.primary_key and "int" in origin.declared[origin.primary_key[0]].split("(")[0]
+        first = [origin.declared[name] for name in origin.primary_key[:1]]
+        is_numbered = first and self._dialect.type_of(first[0]) in INTEGERS
         low, high = self.key_range(origin) if is_numbered else (None, None)
         if not isinstance(low, int) or not isinstance(high, int):
             return f"({select} LIMIT {RANGES * ROWS_PER_RANGE})"
@@ -86,7 +94,9 @@ class Samples:
         return f"({' UNION ALL '.join(ranges)})"
 
     def _rows(self, query: str) -> Sequence[Row]:
-        return self._db.rows(sql(query), planning=True)
+        if query not in self._answers:
+            self._answers[query] = self._db.rows(sql(query), planning=True)
+        return self._answers[query]
 
 
 def as_text(value: object) -> str | None:
@@ -95,5 +105,5 @@ def as_text(value: object) -> str | None:
         return str(value)
     # The sample may have cut the last character.
     text = value.decode(errors="replace")
-    text = text.removesuffix("\ufffd") if len(value) >= 200 else text
+    text = text.removesuffix("\ufffd") if len(value) >= SAMPLED_LENGTH else text
     return text if "\ufffd" not in text and "".join(text.split()).isprintable() else None

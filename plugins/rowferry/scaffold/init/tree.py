@@ -7,15 +7,18 @@ from functools import cached_property
 
 from rowferry.errors import PermanentError
 from rowferry.scaffold.init import lists, named_rows, names
-from rowferry.scaffold.init.catalog import Catalog, ForeignKey, Guess, Table
+from rowferry.scaffold.init.catalog import Catalog
 from rowferry.scaffold.init.joins_by_value import keys_by_values
 from rowferry.scaffold.init.named_rows import Naming
 from rowferry.scaffold.init.profile import Profile
+from rowferry.scaffold.init.schema import ForeignKey, Guess, Table
 from rowferry.scaffold.init.visibility import public_rows
 
 # The longest chain of foreign keys that is followed: customer, address, city, country.
 MAX_DEPTH = 3
 MAX_TABLES = 40
+# Without an index, each page of parents reads the whole child table.
+MAX_UNINDEXED_ROWS = 10_000
 
 
 @dataclass(eq=False)
@@ -44,6 +47,10 @@ class Node:
     @property
     def is_list(self) -> bool:
         return self.is_owned and not self.naming and not self.profile.is_unique(self.key_columns)
+
+    @property
+    def lacks_index(self) -> bool:
+        return self.is_owned and not self.profile.is_indexed(self.key_columns)
 
     @property
     def key_columns(self) -> tuple[str, ...]:
@@ -88,6 +95,8 @@ def build_tree(catalog: Catalog, table: Table) -> Node:
                     child = _why_unusable(catalog, key, other) or follow(
                         catalog, root, node, key, Profile(catalog, other)
                     )
+                    if isinstance(child, Node):
+                        catalog.check_join(key)
                 except PermanentError:
                     child = "the connection can't read or join it"
             if isinstance(child, str):
@@ -149,6 +158,9 @@ def _why_unusable(catalog: Catalog, key: ForeignKey, table: Table) -> str | None
     """Return why the table can't be used at all, or None."""
     if names.is_secret(table.name):
         return "looks like it holds secrets"
+    if catalog.hides_primary_key(table):
+        # A child's rows are ordered by it.
+        return "the login may not read its primary key"
     return None if catalog.is_confirmed(key) else f"the values of {key.columns[0]} do not match"
 
 
@@ -200,8 +212,13 @@ def _is_of_people(root: Profile) -> bool:
 
 def _owned(catalog: Catalog, root: Node, node: Node, key: ForeignKey, other: Profile) -> Node | str | None:
     """Return a node for the rows that point at this one, or the reason to leave them out."""
-    if not any(index[0] in key.columns for index in other.origin.indexes):
+    # PostgreSQL makes no index for a foreign key, and a small table does without.
+    if not other.is_indexed(key.columns) and (
+        key.guess or catalog.samples.has_rows(other.origin, more_than=MAX_UNINDEXED_ROWS)
+    ):
         return f"{', '.join(key.columns)} has no index"
+    if not other.origin.is_table:
+        return "a materialized view, which repeats other tables"
     if key.guess and (reason := lists.why_suspect(root.profile, other)):
         return reason if node is root else None
     child = Node(other, list(other.content), node, key, is_owned=True, depth=node.depth)

@@ -1,9 +1,11 @@
 """A product's variations, where they are rows of the products' own table, as in WooCommerce."""
 
+from rowferry.errors import PermanentError
 from rowferry.scaffold.init import named_rows, names
-from rowferry.scaffold.init.catalog import Catalog, ForeignKey, Guess
+from rowferry.scaffold.init.catalog import Catalog
+from rowferry.scaffold.init.schema import ForeignKey, Guess
 from rowferry.scaffold.init.tree import Node
-from rowferry.scaffold.init.visibility import is_variation, one_of, published
+from rowferry.scaffold.init.visibility import is_variation, published
 
 
 def add_variations(catalog: Catalog, root: Node) -> None:
@@ -13,11 +15,15 @@ def add_variations(catalog: Catalog, root: Node) -> None:
     """
     profile, key = root.profile, _key_to_parent(root)
     of_kind = [
-        one_of(catalog.db.quote(column), found)
+        catalog.dialect.one_of(catalog.db.quote(column), found)
         for column, kinds in profile.kinds.items()
         if (found := sorted(filter(is_variation, kinds)))
     ]
-    if not (root.where and key and of_kind and catalog.is_confirmed(key)):
+    try:
+        if not (root.where and key and of_kind and catalog.is_confirmed(key)):
+            return
+    except PermanentError:
+        # The server can't compare the two columns.
         return
     where = " AND ".join([*published(catalog, profile), *of_kind])
     node = Node(profile, profile.labels, root, key, is_owned=True, where=where, name="variations")

@@ -1,7 +1,6 @@
 """Guesses which of a table's rows the application shows to everyone."""
 
 import re
-from collections.abc import Iterable
 
 from rowferry.scaffold.init import names
 from rowferry.scaffold.init.catalog import Catalog
@@ -28,21 +27,26 @@ def public_rows(catalog: Catalog, profile: Profile) -> str | None:
         shown = sorted(kind for kind in kinds if not _INTERNAL.search(" ".join(names.words(kind))))
         # A table with a password column is a CMS's, whose plugins will add kinds of their own.
         if shown and (len(shown) < len(kinds) or profile.called("password")):
-            conditions.append(one_of(catalog.db.quote(column), shown))
+            conditions.append(catalog.dialect.one_of(catalog.db.quote(column), shown))
     return " AND ".join(conditions)
 
 
 def published(catalog: Catalog, profile: Profile) -> list[str]:
     """Return the conditions that hold for a public row of any kind."""
-    quote, conditions = catalog.db.quote, []
+    dialect, conditions = catalog.dialect, []
+
+    def text(column: str) -> str:
+        return f"COALESCE({dialect.as_text(profile.origin, column)}, '')"
+
     for column in profile.called("status", "state", "visibility"):
         values = catalog.usual_values(profile.table, column)
         if public := [value for value in values if value.lower() in _PUBLIC]:
-            conditions.append(one_of(quote(column), public))
+            conditions.append(dialect.one_of(catalog.db.quote(column), public))
         elif any(value.lower() in _HIDDEN for value in values):
-            conditions.append(f"COALESCE({quote(column)}, '') NOT IN ({', '.join(map(literal, _HIDDEN))})")
+            hidden = ", ".join(map(dialect.literal, _HIDDEN))
+            conditions.append(f"{dialect.caseless(text(column))} NOT IN ({hidden})")
     if conditions and not profile.holds_people:
-        conditions += [f"COALESCE({quote(column)}, '') = ''" for column in profile.called("password")]
+        conditions += [f"{text(column)} = ''" for column in profile.called("password")]
     return conditions
 
 
@@ -53,13 +57,3 @@ def is_variation(kind: str) -> bool:
 def flags(profile: Profile) -> list[str]:
     """Return columns that may hide a row, in a way that only the user knows."""
     return [name for name in profile.origin.names if _FLAG.fullmatch(names.phrase(name, profile.topic))]
-
-
-def one_of(expression: str, values: Iterable[str]) -> str:
-    listed = list(map(literal, values))
-    return f"{expression} = {listed[0]}" if len(listed) == 1 else f"{expression} IN ({', '.join(listed)})"
-
-
-def literal(text: str) -> str:
-    # What a backslash means depends on the server's mode.
-    return f"_utf8mb4 x'{text.encode().hex()}'" if "\\" in text else "'" + text.replace("'", "''") + "'"
