@@ -8,6 +8,7 @@ from rowferry.scaffold.init.schema import ForeignKey
 MAX_ROWS_IN_A_LIST = 200
 MAX_LISTS = 12
 
+EVENTS = "its rows look like events, which pile up"
 NOTHING_TO_SEARCH = "nothing in it to search"
 ABOUT_PEOPLE_OR_ORDERS = "its rows look like they are about people or orders"
 
@@ -27,7 +28,7 @@ def why_unwanted(catalog: Catalog, root: Profile, key: ForeignKey, other: Profil
     if (is_one or (key.guess and len(other.content) > 3)) and (reason := _repetition(root, other)):
         return reason
     if not is_one and other.holds_events:
-        return "its rows look like events, which pile up"
+        return EVENTS
     if key.guess and not catalog.samples.has_rows(other.origin):
         return "no rows to bear out a guess"
     if is_one:

@@ -216,7 +216,10 @@ def _owned(catalog: Catalog, root: Node, node: Node, key: ForeignKey, other: Pro
     if not other.is_indexed(key.columns) and (
         key.guess or catalog.samples.has_rows(other.origin, more_than=MAX_UNINDEXED_ROWS)
     ):
-        return f"{', '.join(key.columns)} has no index"
+        # An index would not get events in.
+        return (
+            lists.EVENTS if other.holds_events and not key.guess else f"{', '.join(key.columns)} has no index"
+        )
     if not other.origin.is_table:
         return "a materialized view, which repeats other tables"
     if key.guess and (reason := lists.why_suspect(root.profile, other)):
