@@ -35,7 +35,21 @@ INSERT INTO author VALUES (gen_random_uuid(), 'Ada Quill');
 INSERT INTO book_author SELECT b.id, a.id FROM "Book" b, author a;
 INSERT INTO trade.book_text SELECT id, 'de', 'Salzwege' FROM "Book"
 """
-BOOK = "00000000-0000-0000-0000-000000000001"
+BOOK = {
+    "id": "00000000-0000-0000-0000-000000000001",
+    "title": "Salt Roads",
+    "teaser": "A walrus",
+    "status": "live",
+    "keywords": ["sea", "ice"],
+    "specs": {"pages": 90},
+    "shelf": "A1",
+    "country": "is",
+    "code": 1,
+    "Touched": "2020-01-01T00:00:00Z",
+    "publisher": {"name": "Fjord Press", "motto": "Onward"},
+    "authors": ["Ada Quill"],
+    "book_texts": {"de": "Salzwege"},
+}
 
 
 @pytest.fixture
@@ -57,34 +71,28 @@ def job_of(rowferry):
     return yaml.safe_load(rowferry.job_file.read_text())
 
 
-@every_engine
-@pytest.mark.slow_on_solr
-def test_init_then_run_gives_searchable_documents_that_follow_changes(rowferry, db, engine, name):
+def test_a_draft_fits_the_types_and_follows_keys_across_schemas(rowferry, db):
     db.run(LIBRARY)
 
     said = rowferry.init("book").stdout
+
+    assert rowferry.documents() == {BOOK["id"]: BOOK}
+    assert "Book.words (the database's own search index)" in said
+    job, sortable = job_of(rowferry), ["title", "publisher.name", "authors", "book_texts.*"]
+    assert job["target"]["fields"] == dict.fromkeys(sortable, "sortable")
+    assert job["source"]["updated_at"] == "Touched"
+
+
+@pytest.mark.slow
+@every_engine
+def test_init_then_run_gives_searchable_documents_that_follow_changes(rowferry, db, engine, name):
+    db.run(LIBRARY)
+
+    rowferry.init("book")
     rowferry("run", name)
 
-    book = {
-        "id": BOOK,
-        "title": "Salt Roads",
-        "teaser": "A walrus",
-        "status": "live",
-        "keywords": ["sea", "ice"],
-        "specs": '{"pages":90}' if engine.type == "solr" else {"pages": 90},
-        "shelf": "A1",
-        "country": "is",
-        "code": 1,
-        "Touched": "2020-01-01T00:00:00Z",
-        "publisher": {"name": "Fjord Press", "motto": "Onward"},
-        "authors": ["Ada Quill"],
-        "book_texts": {"de": "Salzwege"},
-    }
-    assert engine.documents(name) == {BOOK: engine.form(BOOK, book)}
-    assert "Book.words (the database's own search index)" in said
-    sortable = ["title", "publisher.name", "authors", "book_texts.*"]
-    assert job_of(rowferry)["target"]["fields"] == dict.fromkeys(sortable, "sortable")
-
+    book = BOOK | ({"specs": '{"pages":90}'} if engine.type == "solr" else {})
+    assert engine.documents(name) == {book["id"]: engine.form(book["id"], book)}
     db.run("""UPDATE "Book" SET title = 'Pepper Roads'""")
     assert (rowferry.json("run", name)["mode"], engine.count(name, "pepper")) == ("sync", 1)
 
