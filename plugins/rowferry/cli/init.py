@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rowferry.airflow import standalone
@@ -58,18 +58,9 @@ def write_job(include: Include, request: Request) -> None:
         if model:
             _respell(draft, model)
         given_key = [] if key == list(root.profile.origin.primary_key) else key
-        log = dialect.log()
-        job = JobText(
-            request.name,
-            request.source,
-            request.target,
-            engine,
-            given_key,
-            draft,
-            dialect,
-            log if log and not log.obstacles else None,
-            model,
-        )
+        job = JobText(request.name, request.source, request.target, engine, given_key, draft, dialect, model)
+        log = dialect.log(root.profile.table, parse_text(str(job), "the new job"), include)
+        job = replace(job, offered_log=log)
         text, warnings = str(job), list(_warnings(catalog, draft, key, log))
 
     parsed = parse_text(text, "the new job")

@@ -28,9 +28,13 @@ class JobText:
     key: Sequence[str]
     root: Draft
     dialect: Dialect
-    # The log that the job reads, if any.
-    log: Log | None
     like: ExistingSchema | None = None
+    offered_log: Log | None = None
+
+    @property
+    def log(self) -> Log | None:
+        """The log that the job reads."""
+        return self.offered_log if self.offered_log and not self.offered_log.obstacles else None
 
     def __str__(self) -> str:
         return "\n".join([*self._head(), "", *self._source(), "", *self._transform(), *self._target(), ""])
@@ -63,6 +67,11 @@ class JobText:
                 f"  {self.log.key}: true",
                 f"runs learn from {self.dialect.name}'s {self.log.name} what changed",
             )
+        elif (log := self.offered_log) and log.is_per_job:
+            yield _line(
+                f"  # {log.key}: true", "runs would see every change, deletions included. That takes this:"
+            )
+            yield from (f"  #   {one_line(obstacle)}" for obstacle in log.obstacles)
         if root.updated_at:
             use = (
                 "read beside the log, and for backfills by time"

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from rowferry.job.include import Include
+from rowferry.job.model import Job
 from rowferry.scaffold.init.schema import Column, ForeignKey, Table, Type
 from rowferry.sources.sql.dialects.base import Database, Origin
 
@@ -20,6 +22,8 @@ class Log:
     name: str
     # The settings and grants that stop it from being read, each with its remedy.
     obstacles: Sequence[str]
+    # Whether they depend on the job's tables, and not on the server alone. Then the job file lists them.
+    is_per_job: bool = False
 
 
 class Dialect(ABC):
@@ -65,8 +69,8 @@ class Dialect(ABC):
         return False
 
     @abstractmethod
-    def log(self) -> Log | None:
-        """Return the log that a job can follow, if this kind of server has one."""
+    def log(self, root: Table, job: Job, include: Include) -> Log | None:
+        """Return the log that the job could follow, or None if no log has the changes of its root."""
 
     @abstractmethod
     def literal(self, text: str) -> str: ...

@@ -6,6 +6,8 @@ from contextlib import closing
 from functools import cached_property
 from itertools import groupby
 
+from rowferry.job.include import Include
+from rowferry.job.model import Job
 from rowferry.model.connections import Connections
 from rowferry.scaffold.init.dialects.base import SAMPLED_LENGTH, Dialect, Log
 from rowferry.scaffold.init.schema import Column, ForeignKey, Table, Type, string_type
@@ -97,7 +99,7 @@ class MySqlDialect(Dialect):
     def server_zone(self) -> str:
         return str(self.db.rows(sql(_ZONE))[0][0])
 
-    def log(self) -> Log:
+    def log(self, root: Table, job: Job, include: Include) -> Log:
         with closing(Binlog(self._connections, self._conn_id, self.db)) as log:
             return Log("binlog", "binary log", log.problems())
 

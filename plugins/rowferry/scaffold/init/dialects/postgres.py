@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 
 from rowferry.errors import PermanentError, suggest
+from rowferry.job.include import Include
+from rowferry.job.model import Job
 from rowferry.model.connections import Connections
+from rowferry.scaffold.init.dialects import postgres_wal
 from rowferry.scaffold.init.dialects.base import SAMPLED_LENGTH, Dialect, Log
-from rowferry.scaffold.init.dialects.postgres_catalog import PostgresCatalog
+from rowferry.scaffold.init.dialects.postgres_catalog import PgCatalog
 from rowferry.scaffold.init.schema import TIMES, Column, ForeignKey, Table, Type, string_type
 from rowferry.sources.sql.dialects.base import Origin
 from rowferry.sources.sql.dialects.postgres.session import Postgres
@@ -55,8 +58,9 @@ class PostgresDialect(Dialect):
 
     def __init__(self, connections: Connections, conn_id: str) -> None:
         self.db = Postgres(connections, conn_id)
+        self._connections = connections
         self._conn_id = conn_id
-        self._catalog = PostgresCatalog(self.db)
+        self._catalog = PgCatalog(self.db)
         self._attributes = cache(self._catalog.attributes)
 
     def find(self, given: str) -> Table:
@@ -107,8 +111,11 @@ class PostgresDialect(Dialect):
         name = f"{self.db.quote(table.schema)}.{self.db.quote(table.name)}"
         return bool(self.db.rows(Sql("SELECT 1 WHERE row_security_active(CAST(%s AS text))", (name,))))
 
-    def log(self) -> Log | None:
-        return None
+    def log(self, root: Table, job: Job, include: Include) -> Log | None:
+        # Syncs would find no change, where runs without a log compare every row.
+        if not self._catalog.is_logged(root):
+            return None
+        return Log("wal", "WAL", postgres_wal.obstacles(job, self._connections, include), is_per_job=True)
 
     def literal(self, text: str) -> str:
         quoted = "'" + text.replace("'", "''") + "'"

@@ -17,6 +17,8 @@ _TABLES = f"""SELECT c.oid, nspname, relname, pg_table_is_visible(c.oid)::int,
             WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attinhcount = 0))
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE {_RELATIONS} AND nspname !~ '^pg_' AND nspname <> 'information_schema' ORDER BY 2, 3"""
+_IS_LOGGED = """SELECT 1 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE nspname = %s AND relname = %s AND relkind NOT IN ('m', 'f') AND relpersistence = 'p'"""
 _ATTRIBUTES = f"""SELECT relname, attname, atttypid, atttypmod, pg_get_expr(adbin, adrelid),
         attnotnull::int, (attidentity <> '')::int,
         EXISTS (SELECT FROM pg_constraint
@@ -62,7 +64,7 @@ class Attribute(NamedTuple):
     default: str | None
 
 
-class PostgresCatalog:
+class PgCatalog:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._declared = cache(self._base_type)
@@ -92,6 +94,10 @@ class PostgresCatalog:
             if table in known and parent in known
         ]
         return sorted(keys, key=lambda key: (key.table.name, key.table.schema))
+
+    def is_logged(self, table: Table) -> bool:
+        """Return False for a materialized view, or a foreign or unlogged table."""
+        return bool(self._rows(_IS_LOGGED, table.schema, table.name))
 
     def attributes(self, schema: str) -> dict[str, list[Attribute]]:
         """Return the columns that the login may read, by their table's name."""
