@@ -100,14 +100,17 @@ class Profile:
     @property
     def holds_events(self) -> bool:
         """Whether its rows look like orders, payments or log lines, which are dated and pile up."""
+        columns = self._catalog.columns(self.table)
         # A zero date stands for none, as NULL does.
-        optional = {one.name for one in self._catalog.columns(self.table) if "0000-" in (one.default or "")}
+        optional = {one.name for one in columns if "0000-" in (one.default or "")}
         is_dated = any(
             self.types[name] in (*TIMES, Type.DATE) and name not in self.origin.nullable | optional
             for name in self.content
             if not _PLANNED.search(names.phrase(name))
         )
-        key = self.origin.primary_key
+        # A partitioned table's key must hold its date too.
+        dates = [one.name for one in columns if one.is_partition_key and one.type in (*TIMES, Type.DATE)]
+        key = [name for name in self.origin.primary_key if name not in dates]
         stands_alone = len(key) < 2 and not self.linking.intersection(key)
         return names.is_activity(self.table.name) or (is_dated and stands_alone and not self.is_named)
 

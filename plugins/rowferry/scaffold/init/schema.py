@@ -70,6 +70,7 @@ class Column:
     is_set_on_update: bool = False
     is_null_by_default: bool = False
     default: str | None = None
+    is_partition_key: bool = False
 
 
 class Guess(Enum):

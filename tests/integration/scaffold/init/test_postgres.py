@@ -105,6 +105,8 @@ def test_a_partitioned_table_is_used_only_as_a_whole(rowferry, db):
         CREATE TABLE parts.offer_a PARTITION OF offer (FOREIGN KEY (shop) REFERENCES shop)
             FOR VALUES IN ('a');
         CREATE TABLE offer_b PARTITION OF offer (FOREIGN KEY (shop) REFERENCES shop) DEFAULT;
+        CREATE TABLE sale (id int, day date, shop int REFERENCES shop, PRIMARY KEY (id, day))
+            PARTITION BY RANGE (day);
         CREATE TABLE sign (shop_id int, name text); CREATE TABLE sign_old () INHERITS (sign);
         CREATE INDEX ON sign (shop_id); CREATE INDEX ON sign_old (shop_id);
         INSERT INTO shop VALUES (1, 'Oak'); INSERT INTO offer VALUES (1, 'a'), (1, 'b');
@@ -115,7 +117,7 @@ def test_a_partitioned_table_is_used_only_as_a_whole(rowferry, db):
 
     assert rowferry.documents() == {"1": {"id": 1, "name": "Oak", "offers": ["a", "b"], "signs": ["Open"]}}
     assert 'CREATE INDEX ON "offer" ("shop");' in result.stderr
-    assert "Not followed" not in result.stdout
+    assert "Not followed: sale (its rows look like events" in result.stdout
 
 
 def test_a_login_gets_the_tables_and_columns_that_it_may_read(rowferry, db, reader):

@@ -85,6 +85,7 @@ class PostgresDialect(Dialect):
                     is_set_on_update=type in TIMES and one.name in self._touched.get(Table(schema, name), ()),
                     is_null_by_default=one.is_null_by_default,
                     default=one.default,
+                    is_partition_key=one.is_partition_key,
                 )
 
     def declared(self, table: Table) -> Mapping[str, str]:

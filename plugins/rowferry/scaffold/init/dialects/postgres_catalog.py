@@ -21,7 +21,8 @@ _ATTRIBUTES = f"""SELECT relname, attname, atttypid, atttypmod, pg_get_expr(adbi
         attnotnull::int, (attidentity <> '')::int,
         EXISTS (SELECT FROM pg_constraint
             WHERE conrelid = c.oid AND contype = 'p' AND attnum = ANY (conkey))::int,
-        EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = attnum)::int
+        EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = attnum)::int,
+        EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = c.oid AND attnum = ANY (partattrs))::int
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = c.oid
         LEFT JOIN pg_attrdef ON adrelid = c.oid AND adnum = attnum
     WHERE nspname = %s AND {_RELATIONS} AND NOT relispartition AND attnum > 0 AND NOT attisdropped
@@ -56,6 +57,7 @@ class Attribute(NamedTuple):
     declared: str
     is_primary: bool
     starts_index: bool
+    is_partition_key: bool
     is_generated: bool
     is_null_by_default: bool
     # Only a constant in quotes.
@@ -96,14 +98,15 @@ class PostgresCatalog:
     def attributes(self, schema: str) -> dict[str, list[Attribute]]:
         """Return the columns that the login may read, by their table's name."""
         tables: dict[str, list[Attribute]] = {}
-        for row in self._rows(_ATTRIBUTES, schema):
-            table, name, type, modifier, default, is_required, is_identity, is_primary, starts_index = row
+        for table, name, type, modifier, default, *flags in self._rows(_ATTRIBUTES, schema):
+            is_required, is_identity, is_primary, starts_index, is_partition_key = map(bool, flags)
             constant = _CONSTANT.fullmatch(default or "")
             attribute = Attribute(
                 name,
                 self._declared(type, modifier),
-                is_primary=bool(is_primary),
-                starts_index=bool(starts_index),
+                is_primary=is_primary,
+                starts_index=starts_index,
+                is_partition_key=is_partition_key,
                 is_generated=bool(is_identity or _GENERATED.search(default or "")),
                 is_null_by_default=not is_required and default is None,
                 default=constant and constant[1].replace("''", "'"),
