@@ -1,12 +1,14 @@
 """Decides which tables that point at the root are left out of its document, and why."""
 
 from rowferry.scaffold.init import names
-from rowferry.scaffold.init.catalog import Catalog, ForeignKey
+from rowferry.scaffold.init.catalog import Catalog
 from rowferry.scaffold.init.profile import Profile
+from rowferry.scaffold.init.schema import ForeignKey
 
 MAX_ROWS_IN_A_LIST = 200
 MAX_LISTS = 12
 
+EVENTS = "its rows look like events, which pile up"
 NOTHING_TO_SEARCH = "nothing in it to search"
 ABOUT_PEOPLE_OR_ORDERS = "its rows look like they are about people or orders"
 
@@ -26,7 +28,7 @@ def why_unwanted(catalog: Catalog, root: Profile, key: ForeignKey, other: Profil
     if (is_one or (key.guess and len(other.content) > 3)) and (reason := _repetition(root, other)):
         return reason
     if not is_one and other.holds_events:
-        return "its rows look like events, which pile up"
+        return EVENTS
     if key.guess and not catalog.samples.has_rows(other.origin):
         return "no rows to bear out a guess"
     if is_one:
