@@ -43,6 +43,7 @@ def wal():
 
 SERVERS = {
     "mysql": partial(binary_log, programs=DEFAULT_PROGRAMS),
+    "mariadb": partial(binary_log, programs="mariadb"),
     "postgres": wal,
 }
 
@@ -65,7 +66,8 @@ NOTES = {"table": "note", "join": {"item_id": "id"}, "value": "body"}
 LABELS = {"table": "labels", "join": {"item_id": "id"}, "value": "label"}
 
 
-@pytest.fixture(params=SERVERS)
+# Only some machines can get MariaDB.
+@pytest.fixture(params=[pytest.param(one, marks=[pytest.mark.slow] * (one == "mariadb")) for one in SERVERS])
 def kit(request):
     kit = SERVERS[request.param]()
     kit.db.run(SHOP)

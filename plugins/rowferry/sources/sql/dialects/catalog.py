@@ -48,6 +48,11 @@ class Catalog(ABC):
     # Whether SQL reads only the columns that it names or selects by a wildcard.
     names_read_columns: bool
 
+    @property
+    def grant_for_routines(self) -> str:
+        """What lets a login see the bodies of routines."""
+        return "SHOW_ROUTINE on *.*"
+
     def __init__(self, db: Database, zone: ZoneInfo) -> None:
         self.db = db
         self._zone = zone

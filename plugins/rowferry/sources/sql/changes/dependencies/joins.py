@@ -45,6 +45,9 @@ def indexable_match(db: Database, parents: Column, childs: Column) -> Column:
     is_time = childs.family in (*TIMES, Family.DURATION)
     if is_time and parents.family is not childs.family and not {parents.family, childs.family} <= {*TIMES}:
         return replace(parents, sql=str(db.match_form(parents.select, childs)))
+    if childs.type_name and parents.type_name != childs.type_name:
+        # One of MariaDB's own types, of which a text may hold any spelling.
+        return replace(parents, sql=str(db.match_form(parents.select, childs)))
     if parents.labels is not None and childs.family in NUMBERS:
         # MySQL compares a number with an ENUM's position.
         return replace(parents, sql=f"CONCAT({parents.sql})")

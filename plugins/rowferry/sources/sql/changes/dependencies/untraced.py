@@ -104,7 +104,8 @@ class UntracedWatches:
                 self.unseen.append(f"changes in what {reader} reads, {routines[0].caveat}")
                 self.is_opaque = True
             else:
-                self._add_any(own, f"the login can't see which tables {reader} reads", "SHOW_ROUTINE on *.*")
+                grant = self._catalog.grant_for_routines
+                self._add_any(own, f"the login can't see which tables {reader} reads", grant)
 
     def _add_any(self, hidden: Table, reason: str, grant: str) -> None:
         """Watch every table, since the login can't see what `hidden` reads."""

@@ -126,6 +126,14 @@ class MySqlCatalog(Catalog):
         return not self.find(table) and isinstance(self._select_error(table), NoSuchTableError)
 
     @property
+    def grant_for_routines(self) -> str:
+        return "SELECT on mysql.proc" if self._is_mariadb else super().grant_for_routines
+
+    @property
+    def _is_mariadb(self) -> bool:
+        return "MariaDB" in self._session[2]
+
+    @property
     def _home(self) -> str:
         return self._session[0] or ""
 
@@ -150,7 +158,7 @@ class MySqlCatalog(Catalog):
         return [found[name] for name in dict.fromkeys([*order, *found]) if name in found]
 
     def _rules(self, table: Table) -> Iterable[Row]:
-        if "MariaDB" not in self._session[2]:
+        if not self._is_mariadb:
             return self._of(_RULES, table)
         return foreign_key_rules(self.db, table) if self._engine(table) == "INNODB" else ()
 

@@ -251,11 +251,11 @@ class MySql(PooledSession):
     def comparable(self, expression: str, like: Column) -> str:
         return converted(expression, like.collation) if like.collation else expression
 
-    def as_joined(self, column: Column, parents: Column) -> Column:
-        for one, other in ((column, parents), (parents, column)):
+    def as_joined(self, column: Column, parent: Column) -> Column:
+        for one, other in ((column, parent), (parent, column)):
             if one.type_name and other.family is not Family.TEXT:
                 raise PermanentError(
-                    f"'{column.name}' and '{parents.name}' can't be joined: only one is of the type "
+                    f"'{column.name}' and '{parent.name}' can't be joined: only one is of the type "
                     f"{one.type_name}. Join a computed column that CASTs the other to that type."
                 )
         return column
