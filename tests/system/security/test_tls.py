@@ -41,7 +41,7 @@ def test_a_server_is_trusted_only_by_its_authority_and_name(status, stranger, na
         with pytest.raises(PermanentError, match=cure) as refusal:
             status(**change)
         assert_no_password(str(refusal.value) + caplog.text, name)
-    with pytest.raises(RowferryError, match="port and schem[ae]"):
+    with pytest.raises(RowferryError, match=r"port and schem[ae]"):
         status({"client_cert": None, "client_key": None}, schema="http")
     assert status({"ca_certs": stranger["ca"], "verify_certs": "false"}).problems == []
 

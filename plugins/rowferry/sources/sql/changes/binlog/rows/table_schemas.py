@@ -25,8 +25,8 @@ from rowferry.sources.sql.changes.binlog.types import FileOffset, LogGapError, W
 from rowferry.sources.sql.dialects.base import Row
 from rowferry.sources.sql.dialects.decoding import enum_label
 from rowferry.sources.sql.dialects.mysql.information_schema import rows_by_table
-from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.dialects.mysql.types import MARIADB_TYPES
+from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.statements.fragments import sql
 from rowferry.util.halving import halving
 from rowferry.util.sql_names import fold
