@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
+from importlib import import_module
 from typing import NoReturn
 
 from rowferry.cli import output
@@ -70,7 +71,11 @@ def follow_jobs(include: Include, wanted: Sequence[str], metrics: str | None) ->
         name for one in wanted if one in files or one not in followers for name in job_names(include, one)
     }
     followed = names | {name for name, follower in follower_of.items() if follower in followers}
-    connections = connections_for(valid_jobs(include, followed).values())
+    jobs = valid_jobs(include, followed).values()
+    if any(job.source.type == "sql" or job.target.type == "table" for job in jobs):
+        # Its circular imports fail if one job's thread begins them while another's imports Airflow.
+        import_module("sqlalchemy")
+    connections = connections_for(jobs)
     watched = WatchedJobs(include, connections, code, names=names, followers=followers)
     with ExitStack() as stack:
         terminal = _Terminal(watched, code, stack.enter_context(closing(ChildRuns(include))))

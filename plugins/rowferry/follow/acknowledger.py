@@ -12,6 +12,7 @@ from rowferry.errors import RowferryError
 from rowferry.follow import threads
 from rowferry.follow.attachment import Attachment
 from rowferry.run import retention
+from rowferry.sources.base import GapError
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class Acknowledger:
         if is_busy or not ctx.job.retains_log or time.monotonic() - self._began_at < INTERVAL:
             return
         self._began_at = time.monotonic()
-        self._warning_of_errors(partial(self._start, ctx, attachment))
+        self._warning_of_errors(partial(self._start, ctx, attachment), attachment)
 
     def _start(self, ctx: JobContext, attachment: Attachment | None) -> None:
         if not ((source := ctx.log_retainer) and (needs := retention.needs(ctx))):
@@ -41,11 +42,15 @@ class Acknowledger:
         own = [attachment.queue.checkpoint().point.position] if attachment else []
         acknowledge = partial(source.acknowledge, needs.live.source, needs.others + own)
         self._thread = threads.start(
-            f"{self._name}-acknowledge", partial(self._warning_of_errors, acknowledge)
+            f"{self._name}-acknowledge", partial(self._warning_of_errors, acknowledge, attachment)
         )
 
-    def _warning_of_errors(self, call: Callable[[], None]) -> None:
+    def _warning_of_errors(self, call: Callable[[], None], attachment: Attachment | None) -> None:
         try:
             call()
+        except GapError as gap:
+            # The open stream goes on, but no later one could resume. Only a run has the log kept again.
+            if attachment:
+                attachment.delivery.add_gap(str(gap))
         except RowferryError as error:
             log.warning("%s: the server keeps its log for now. %s", self._name, error)

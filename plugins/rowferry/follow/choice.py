@@ -96,7 +96,8 @@ def choose(files: JobContext, broken: str | None, live: Generation | None, *, ha
         choice.outdated = f"{why} Meanwhile {live.name} is followed as it was built."
     except PermanentError as error:
         choice.is_provisional = True
-        _only_deletions(choice, files, live, f"{why} {live.name} can't be kept up to date: {error}.")
+        stale = f"{live.name} can't be kept up to date"
+        _only_deletions(choice, files, live, f"{why}\n{stale}." if why == str(error) else f"{why} {stale}: {error}.")
         if broken and not choice.contexts:
             raise PermanentError(broken) from None
     return choice

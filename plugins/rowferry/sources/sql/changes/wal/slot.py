@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rowferry.errors import TransientError, with_retries
 from rowferry.model.connections import Connections
 from rowferry.model.source_identity import hashed
-from rowferry.sources.base import Retention
+from rowferry.sources.base import GapError, Retention
 from rowferry.sources.sql.changes.wal.client import ReplicationClient
 from rowferry.sources.sql.changes.wal.position import as_number, lsn_text
 from rowferry.sources.sql.changes.wal.server import WalServer
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 MAX_SHARE_FOR_OTHERS = 0.5
 # One advance frees only what lies before the last one. After a longer step than this, a second is worth it.
 LONG_STEP_BYTES = 64_000_000
+NOTABLE_WAIT_SECONDS = 2.0
 # PostgreSQL allows 63 characters in all.
 _MAX_JOB_LENGTH = 36
 
@@ -88,9 +89,17 @@ class Slot:
         if self.is_usable(db):
             return
         check_server()
+        server = WalServer(db, self.conn_id)
+        if still_open := server.outlasting(NOTABLE_WAIT_SECONDS):
+            log.warning(
+                "The new slot %s waits for these open or prepared transactions, of any database: %s. See "
+                "backend_xid in pg_stat_activity, and pg_prepared_xacts.",
+                self.name,
+                ", ".join(map(str, sorted(still_open))),
+            )
         with_retries(self._create)
         # No stream shows a commit from before the slot, which may still be waiting to become visible.
-        if WalServer(db, self.conn_id).outlasting(PAGE_SECONDS):
+        if server.outlasting(PAGE_SECONDS):
             raise TransientError(
                 f"The new slot {self.name} waits for a transaction that has not ended. End it, and run again."
             )
@@ -99,9 +108,9 @@ class Slot:
         """Move the slot to a stored position, or to the oldest of the others that it still holds."""
         with closing(ReplicationClient(self.connections, self.conn_id)) as client:
             state = slot_state(client.rows, self.name)
-            if not (
-                state and state.is_usable and state.confirmed and position.get("server") == client.server
-            ):
+            if not state or state.is_lost:
+                raise GapError(f"the slot {self.name} is lost, or was dropped")
+            if not (state.confirmed and position.get("server") == client.server):
                 return
             needed = [other["lsn"] for other in others if other and other.get("server") == client.server]
             needed += [state.confirmed] * (None in others)
@@ -135,5 +144,5 @@ class Slot:
             if client.rows(Sql(_DROP_IF_LOST, (self.name,))):
                 log.warning("The server has given up the slot %s, so it is created again.", self.name)
             if not ((state := slot_state(client.rows, self.name)) and state.is_usable):
-                log.info("Creating the slot %s, which waits for the open transactions.", self.name)
+                log.info("Creating the slot %s.", self.name)
                 client.rows(Sql("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", (self.name,)))

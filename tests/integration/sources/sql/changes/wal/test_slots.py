@@ -1,5 +1,7 @@
 """How far a job's slot moves, and what happens when it is lost."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from rowferry.errors import TransientError
@@ -106,6 +108,31 @@ def test_a_follower_without_a_slot_goes_on_and_asks_for_a_run(job, db, server, v
         follower.catch_up()
     assert values() == {2: 1, 3: 0}
     synced(job)
+
+
+@pytest.mark.slow
+def test_a_slot_that_is_dropped_under_a_follower_is_made_again(job, db, server, eager):
+    job.run()
+    [slot] = server.slots()
+    with Following(job) as follower:
+        follower.catch_up()
+        dropping = "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE NOT active"
+        wait_until(lambda: db.run(dropping))
+        follower.until(lambda: slot in server.slots())
+    assert follower.causes
+
+
+@pytest.mark.slow
+def test_a_new_slot_names_the_transaction_that_it_waits_for(job, db, caplog):
+    with db.connect() as other, ThreadPoolExecutor() as pool:
+        other.execute("BEGIN")
+        [(xid,)] = other.execute("SELECT pg_current_xact_id()::text")
+        run = pool.submit(job.run)
+        try:
+            wait_until(lambda: f"of any database: {xid}" in caplog.text)
+        finally:
+            other.execute("COMMIT")
+        assert run.result().mode == "rebuild"
 
 
 @pytest.mark.slow
