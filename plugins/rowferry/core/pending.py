@@ -30,6 +30,8 @@ class Pending(Struct, omit_defaults=True):
     # By id, what one page has for that cache. `add` leaves these out.
     row_hashes: dict[str, int] = {}
     fingerprints: dict[str, int] = {}
+    # Those of one page's waiting ids that were written from a row which has changed or gone since.
+    outdated_ids: list[str] = []
 
     def add(self, other: "Pending") -> None:
         self.deletions += other.deletions
@@ -71,5 +73,6 @@ class MendResult(NamedTuple):
         for id in ids:
             self.pending.row_hashes.pop(id, None)
         self.pending.fingerprints |= again.pending.fingerprints
+        self.pending.outdated_ids += again.pending.waiting_ids
         effects = replace(again.stats.effects(), written=0)
         self.add(MendResult(effects, replace(again.pending, dropped_digest=0)))

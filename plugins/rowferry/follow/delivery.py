@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -134,6 +134,8 @@ class Delivery:
         """Mend pages. Step 4 is taken for the `suspects` alone, as long as the log stands in for it."""
 
         def acknowledge(cursor: Key | None, page: MendResult) -> None:
+            if page.pending.outdated_ids and not self._may_rely_on_log:
+                self._undo(ctx, page.pending.outdated_ids)
             leftover.waiting.add(page.pending.waiting_ids)
             leftover.retried.add(page.pending.rejected_ids if page.pending.conflicts else ())
             self.count(page.stats)
@@ -225,6 +227,21 @@ class Delivery:
             # In this order: either the applier finds this write, or the write finds that it has ended.
             self.raise_if_ending()
             yield
+
+    def _undo(self, ctx: JobContext, ids: list[str]) -> None:
+        """Put late writes before the guard at once, and also if the lanes are ending.
+
+        1. A lane reads a row, which is then deleted.
+        2. A run closes a gap. The next lanes start from its position, after that deletion.
+        3. The lane writes the document. Its work ends unfinished, and nothing would name this id again.
+        """
+        plan = self.plan(ctx)
+        deferred = Deferred(ctx, plan, plan.generation, self.guard(ctx, plan))
+        deferred.waiting.add(ids)
+        if not self.queue.held_reason:
+            with suppress(GuardError):
+                deferred.release()
+        self.count(deferred.total)
 
     def _mend_deferred(self, deferred: Deferred, waiting: IdSet, retried: IdSet) -> None:
         deferred.waiting, deferred.on_progress = waiting, self.raise_if_ending

@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
+from rowferry.core.mend import Mender
 from rowferry.follow import queue
 from rowferry.sources.sql.changes.binlog import transactions
 from rowferry.sources.sql.changes.log import reader
@@ -166,3 +167,41 @@ def test_small_changes_pass_a_batch_job_of_many_small_transactions(db, shop, val
         db.run("UPDATE p SET v = 1 WHERE id = 0")
         follower.until(has(values, 0, 2))
     assert values()[SIZE] == 0
+
+
+def test_a_late_write_of_a_deleted_row_is_undone_although_a_run_has_ended_the_lanes(
+    db, ferry, engine, name, monkeypatch
+):
+    db.run("""CREATE TABLE late (id INT PRIMARY KEY); INSERT INTO late VALUES (1), (2);
+        CREATE TABLE kid (id INT PRIMARY KEY, late_id INT)""")
+    kids = {"table": "kid", "join": {"late_id": "id"}, "value": "id"}
+    ferry.define({"table": "late", "binlog": True, "children": {"kids": kids}}, follow=True).run()
+    apply, has_read, may_write, has_written = Mender.apply, *(threading.Event() for _ in range(3))
+
+    def delayed(mender, built, **options):
+        if "9" not in built.batch.ids:
+            return apply(mender, built, **options)
+        has_read.set()
+        assert may_write.wait(90)
+        sent = apply(mender, built, **options)
+        has_written.set()
+        return sent
+
+    monkeypatch.setattr(Mender, "apply", delayed)
+    with Following(ferry, repairs=False) as follower:
+        follower.catch_up()
+        db.run("TRUNCATE kid")
+        follower.until(lambda: follower.heartbeat().gap)
+        db.run("INSERT INTO late VALUES (9)")
+        follower.until(has_read.is_set)
+        db.run("DELETE FROM late WHERE id = 9")
+        ferry.run("reconcile")
+        follower.catch_up()
+        may_write.set()
+        follower.until(has_written.is_set)
+
+        def ids():
+            engine.call("POST", f"/{name}/_refresh")
+            return engine.documents(name).keys()
+
+        follower.until(lambda: ids() == {"1", "2"}, seconds=15)
