@@ -67,8 +67,9 @@ class Guard:
         may_be_refused = self._refusal(loss, (self._at_least or 0) - loss.removed)
         if may_be_refused:
             count = self._count() + self.adopted
-            # A generation that readers are about to move to may have fewer documents than theirs.
-            if refusal := self._refusal(loss, count - loss.removed, count if self._plan.leaves else None):
+            if refusal := self._refusal(
+                loss, count - loss.removed, count if self._may_be_smaller() else None
+            ):
                 raise refusal
         if self._at_least is None:
             self.lower_floor(loss.removed)
@@ -97,6 +98,14 @@ class Guard:
             fewer = max(0, position.at_least - removed)
             # The new token makes a follower reload its baseline.
             target.store_position(live.name, replace(position, at_least=fewer, token=f"{self._plan.token}-"))
+
+    def _may_be_smaller(self) -> bool:
+        """Tell whether readers are about to move to another definition, which may give fewer documents."""
+        ctx, leaves = self._ctx, self._plan.leaves
+        if not (leaves and ctx.generational):
+            return False
+        live = ctx.generational.find(leaves)
+        return not (live and ctx.definition.fits(live.state.definition))
 
     def _reload_baseline(self) -> None:
         """Drop a follower's counts if another run has stored a position, as a run does before it deletes."""

@@ -97,7 +97,9 @@ def choose(files: JobContext, broken: str | None, live: Generation | None, *, ha
     except PermanentError as error:
         choice.is_provisional = True
         stale = f"{live.name} can't be kept up to date"
-        _only_deletions(choice, files, live, f"{why}\n{stale}." if why == str(error) else f"{why} {stale}: {error}.")
+        _only_deletions(
+            choice, files, live, f"{why}\n{stale}." if why == str(error) else f"{why} {stale}: {error}."
+        )
         if broken and not choice.contexts:
             raise PermanentError(broken) from None
     return choice

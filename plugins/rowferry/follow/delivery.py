@@ -242,6 +242,7 @@ class Delivery:
             with suppress(GuardError):
                 deferred.release()
         self.count(deferred.total)
+        self.show(ctx)
 
     def _mend_deferred(self, deferred: Deferred, waiting: IdSet, retried: IdSet) -> None:
         deferred.waiting, deferred.on_progress = waiting, self.raise_if_ending

@@ -163,3 +163,25 @@ def test_a_lane_that_opens_late_builds_no_other_definition(open_followed, thread
     world.alter("id")
     world.play([turn_of(thread)])
     assert [document["id"] for document in world.stage.places()["items"].values()] == [1, 2, 3]
+
+
+def test_a_lane_that_a_run_has_ended_takes_back_its_write_of_a_deleted_row(open_followed):
+    world = open_followed("generations", "012345")
+    world.lose_log()
+    world.play([Turn(8)])
+    world.write("1234", "new")
+    world.play([turn_of(FAST)])
+    others = [Order({}), turn_of(APPLIER), turn_of(FAST), turn_of(APPLIER)]
+    passing = [Until(number, "end") for number in range(1, 5)]
+    world.play([turn_of(SLOW), *others], [Until(0, "send"), ("1", None), *passing])
+    world.settle()
+    assert not world.oracle.differences("eu")
+
+
+def test_a_rollback_to_a_generation_from_when_the_table_was_small_meets_the_guard(open_world):
+    world = open_world("generations", "01")
+    world.run(mode="rebuild")
+    world.write("23456789")
+    world.run()
+    world.write("123456789", None)
+    assert "so it removed none" in str(world.run(mode="rollback").error)
