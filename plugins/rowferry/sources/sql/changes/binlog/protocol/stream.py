@@ -21,10 +21,8 @@ _BODY = 1 + HEADER.size
 _OFFSETS = 1 << 32
 # The CRC-32 of any bytes that end with their own CRC-32.
 _INTACT = 0x2144DF1C
-_ABOUT_FILES = frozenset(
-    {events.ROTATE, events.FORMAT, events.STOP, events.PREVIOUS_GTIDS}
-    | {events.CHECKPOINT, events.GTID_LIST, events.START_ENCRYPTION}
-)
+_ABOUT_FILES = frozenset({events.ROTATE, events.FORMAT, events.STOP, events.PREVIOUS_GTIDS})
+_ABOUT_MARIADB_FILES = _ABOUT_FILES | {events.CHECKPOINT, events.GTID_LIST, events.START_ENCRYPTION}
 
 
 def is_complete_file_id(file_id: str) -> bool:
@@ -41,6 +39,7 @@ class EventStream:
 
     def __init__(self, client: BinlogClient, start: FileOffset, file_id: str = "") -> None:
         self._client = client
+        self._about_files = _ABOUT_MARIADB_FILES if client.is_mariadb else _ABOUT_FILES
         self._start = start
         self.file, self.offset = start.file, start.offset if start.offset < _OFFSETS else FIRST_OFFSET
         self.file_id = file_id
@@ -67,7 +66,7 @@ class EventStream:
             if packet[:1] != b"\0":
                 raise self._client.error_from(packet)
             second, kind, server_id, size, end, flags = HEADER.unpack_from(packet, 1)
-            if kind in _ABOUT_FILES:
+            if kind in self._about_files:
                 self._handle_file_event(kind, packet, second, size, end)
                 if until.is_before(self.file_offset):
                     break
@@ -90,7 +89,7 @@ class EventStream:
                 if not is_complete_file_id(self.file_id):
                     self.file_id += f"-{crc32(packet[_BODY : -self._checksum_size or None]):08x}"
             self._advance(size, end)
-            if kind in mariadb.OWN_EVENTS:
+            if kind in mariadb.OWN_EVENTS and self._client.is_mariadb:
                 yield from mariadb.translated(kind, self._body(packet, size), server_id, unpack=unpack)
             elif kind != events.PAYLOAD:
                 yield kind, self._body(packet, size)
@@ -111,7 +110,7 @@ class EventStream:
             second, kind, _, size, end, flags = HEADER.unpack_from(packet, 1)
             if kind in events.HEARTBEATS:
                 return
-            if not end and kind in _ABOUT_FILES:
+            if not end and kind in self._about_files:
                 self._handle_file_event(kind, packet, second, size, end)
             elif end or not events.is_ignorable(kind, flags):
                 self._next = packet
