@@ -12,7 +12,7 @@ do not see documents go back. A promotion and a rollback do the same.
 """
 
 import logging
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from itertools import chain
 
@@ -26,7 +26,7 @@ from rowferry.core.mend import Mender
 from rowferry.core.pending import MendResult
 from rowferry.core.task_messages import Plan
 from rowferry.core.wording import counted
-from rowferry.errors import with_retries
+from rowferry.errors import SuppressStatus, with_retries
 from rowferry.model.modes import Mode
 from rowferry.model.scopes import Changes
 from rowferry.model.stats import Stats
@@ -38,6 +38,7 @@ from rowferry.state.records import Generation
 log = logging.getLogger(__name__)
 
 MAX_SYNCS, FEW_CHANGES = 5, 50
+_FORBIDDEN = 403
 
 
 class CatchUp:
@@ -77,7 +78,9 @@ class CatchUp:
             return
 
         def scan(name: str) -> FingerprintSet:
-            target.refresh(name)
+            # Solr refuses a commit in a read-only collection, which it committed when it was made so.
+            with SuppressStatus(_FORBIDDEN) if name == old.name else nullcontext():
+                target.refresh(name)
             return FingerprintSet(index.scan_fingerprints(name))
 
         theirs, ours = with_retries(lambda: scan(old.name)), with_retries(lambda: scan(generation))
