@@ -114,6 +114,9 @@ def judge(
 
 def fresh_as_of(position: Position) -> datetime | None:
     """Return the time up to which the primary's commits have arrived, as far as a sync can see them."""
+    if position.source is None and position.outcome is None:
+        # Only backfills have run, which vouch for no other key.
+        return None
     if position.replica_lag is None:
         return None
     # A watermark allows for the lag already.

@@ -27,7 +27,9 @@ TABLE = msgspec.structs.replace(INDEX, is_index=False)
 
 def beating(age=0, lag_seconds=0.0, **facts):
     then = datetime.now(UTC) - timedelta(seconds=age)
-    return Position(as_of=then, reconciled_at=then, token="", follower=Follower(then, lag_seconds, **facts))
+    return Position(
+        as_of=then, reconciled_at=then, token="", source={}, follower=Follower(then, lag_seconds, **facts)
+    )
 
 
 def judged(position):

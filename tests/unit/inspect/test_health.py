@@ -22,7 +22,12 @@ def stored(seen=1, lag=0.2, replica_lag=0.0, **facts):
     """A position that is a minute old, with a heartbeat."""
     heartbeat = Follower(ago(seen), lag, **facts)
     return Position(
-        as_of=ago(60), reconciled_at=ago(99), token="t", replica_lag=replica_lag, follower=heartbeat
+        as_of=ago(60),
+        reconciled_at=ago(99),
+        token="t",
+        source={},
+        replica_lag=replica_lag,
+        follower=heartbeat,
     )
 
 

@@ -7,6 +7,7 @@ from tests.unit.model_based.actors import APPLIER, FAST, SLOW, Crash, Order, Tur
 from tests.unit.model_based.lanes_machine import turn_of
 from tests.unit.model_based.scheduler import Stride, Until
 from tests.unit.model_based.stages import POISON, US
+from tests.unit.model_based.world import World
 
 SYNC, REBUILD = Order({"mode": "sync"}), Order({"mode": "rebuild"})
 
@@ -185,3 +186,11 @@ def test_a_rollback_to_a_generation_from_when_the_table_was_small_meets_the_guar
     world.run()
     world.write("123456789", None)
     assert "so it removed none" in str(world.run(mode="rollback").error)
+
+
+@pytest.mark.parametrize("kind", ["in_place", "mirror"])
+def test_a_target_that_has_had_only_a_backfill_is_not_called_fresh(kind):
+    with World(kind) as world:
+        world.write("123")
+        assert not world.run(keys=["1"]).error
+        assert world.oracle.differences("eu")
