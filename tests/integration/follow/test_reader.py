@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from rowferry.errors import TransientError
 from rowferry.sources.sql.changes.binlog import change_log
+from rowferry.sources.sql.changes.binlog.protocol import client
 from rowferry.sources.sql.changes.log import reader
 from tests.support.connections import LocalConnections
 from tests.support.following import FAMILY, Following, has, is_right
@@ -50,6 +52,21 @@ def test_a_silent_connection_is_given_up(monkeypatch):
         with server.frozen():
             wait_until(lambda: log.take(inbox)[2], seconds=30)
         wait_until(lambda: not log.take(inbox)[2])
+
+
+def test_a_server_that_falls_silent_after_its_greeting_is_given_up(monkeypatch):
+    server = shared_server()
+    connections = LocalConnections(source=server.connection)
+    log_in = client._Driver._request_authentication
+
+    def log_in_to_a_frozen_server(driver):
+        with server.frozen():
+            log_in(driver)
+
+    monkeypatch.setattr(client._Driver, "_request_authentication", log_in_to_a_frozen_server)
+    monkeypatch.setattr(client, "READ_TIMEOUT_SECONDS", 3600)
+    with pytest.raises(TransientError, match="timed out"):
+        client.BinlogClient(connections.get("source"), "", read_timeout=0.5)
 
 
 @pytest.mark.slow

@@ -77,7 +77,8 @@ class BinlogClient:
                 autocommit=True,
                 connect_timeout=10,
                 read_timeout=self._read_timeout,
-                write_timeout=READ_TIMEOUT_SECONDS,
+                # The TLS handshake follows a write, and so waits under this limit.
+                write_timeout=self._read_timeout,
                 program_name="rowferry",
                 defer_connect=True,
             )
