@@ -20,7 +20,7 @@ check:
 	@$(MAKE) --no-print-directory --keep-going --jobs=2 --output-sync lint test-unit
 
 test-unit: setup
-	@$(PYTEST) -n 2 tests/unit
+	@$(PYTEST) -n 2 -m "not slow" tests/unit
 
 test: setup
 	@ROWFERRY_QUICK_SERVERS=1 $(PYTEST) -n $(WORKERS) -m "not slow" $(THEN_STATUS)
