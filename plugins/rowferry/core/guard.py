@@ -221,9 +221,13 @@ def after_sync(position: Position, stored: Position, total: Stats) -> Position:
     return replace(position, filled_children=_with_filled(stored, total), at_least=floor)
 
 
-def after_backfill(stored: Position, total: Stats) -> Position:
-    """Only lower the baseline: a run that the guard refused may have added documents just before."""
-    return replace(stored, documents=stored.documents and max(0, stored.documents - total.deleted))
+def after_backfill(stored: Position, documents: int | None, total: Stats) -> Position:
+    """Only lower the baseline: a run that the guard refused may have added documents just before.
+
+    It stays at the `documents` that are there, so that a repeated `publish` does not lower it twice.
+    """
+    before = stored.documents
+    return replace(stored, documents=before and max(before - total.deleted, min(before, documents or 0)))
 
 
 def after_following(stored: Position, documents: int | None, total: Stats) -> Position:

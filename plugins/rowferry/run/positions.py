@@ -90,7 +90,7 @@ def after_update(ctx: JobContext, plan: Plan, live: Generation, total: Stats, ou
     rejects = rejects_after(ctx, live)
     if plan.is_backfill or not _goes_on_from(plan, live) or is_written_over(ctx, plan.before, live):
         stored = replace(stored, token=plan.token, rejects=rejects, code=whole.code, revision=whole.revision)
-        return guard.after_backfill(stored, total)
+        return guard.after_backfill(stored, whole.documents, total)
     position = replace(whole, reconciled_at=stored.reconciled_at, leftovers=stored.leftovers, rejects=rejects)
     position.reconcile_seconds = stored.reconcile_seconds
     return _beside_follower(ctx, plan, live, guard.after_sync(position, stored, total))
