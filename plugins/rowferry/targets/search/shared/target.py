@@ -69,6 +69,8 @@ class SharedIndexTarget(InPlaceTarget, SearchIndex):
         overruled = sorted({*(tag.job for tag in self._conflicts() if self._takes_over), *self._overruled()})
         known = {tag.shape for tag in self._own_tags()} if self._state else set()
         named = {tag.shape for tag in self._tags() if tag.job == self._job} if self._takes_over else set()
+        # A slow writer may yet use a shape that no document has any more.
+        named.update(self._state.id_shapes if self._state else ())
         earlier = sorted((known | {each for each in named if shared_id(shape, each) is not None}) - {shape})
         super().begin(replace(state, id_shapes=[*earlier, shape], overruled=overruled))
 
