@@ -1,6 +1,7 @@
 """The work that waits until every page is read: removals, which the guard judges together, and rejects."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from rowferry.core.context import JobContext
 from rowferry.core.documents import BuiltPage, build_ids
-from rowferry.core.guard import Guard, Loss
+from rowferry.core.guard import Guard, GuardError, Loss
 from rowferry.core.mend import Build, Mender
 from rowferry.core.pending import MendResult
 from rowferry.core.task_messages import Plan
@@ -95,6 +96,20 @@ class Deferred:
         self.total.add(found.stats.effects())
         self.on_progress()
         return found
+
+
+def undo_late_writes(ctx: JobContext, plan: Plan, generation: str, guard: Guard, ids: list[str]) -> Stats:
+    """Remove or blank at once, if the guard allows, documents that were written from rows since gone.
+
+    Another writer may have delivered that deletion already, and health vouches for it.
+    """
+    deferred = Deferred(ctx, plan, generation, guard)
+    deferred.waiting.add(ids)
+    with suppress(GuardError):
+        deferred.release()
+    if ctx.comparable:
+        ctx.comparable.soft_commit(generation)
+    return deferred.total
 
 
 def _joined(pages: Iterable[BuiltPage]) -> Iterator[BuiltPage]:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rowferry.core.compare import Sampling
 from rowferry.core.context import JobContext
-from rowferry.core.deferred import Deferred
+from rowferry.core.deferred import Deferred, undo_late_writes
 from rowferry.core.deletions_context import DeletionsContext
 from rowferry.core.documents import BuiltPage, without_rows
 from rowferry.core.guard import Guard, GuardError, Loss, baseline_of
@@ -134,7 +134,7 @@ class Delivery:
         """Mend pages. Step 4 is taken for the `suspects` alone, as long as the log stands in for it."""
 
         def acknowledge(cursor: Key | None, page: MendResult) -> None:
-            if page.pending.outdated_ids and not self._may_rely_on_log:
+            if page.pending.outdated_ids and not (self._may_rely_on_log or self.queue.held_reason):
                 self._undo(ctx, page.pending.outdated_ids)
             leftover.waiting.add(page.pending.waiting_ids)
             leftover.retried.add(page.pending.rejected_ids if page.pending.conflicts else ())
@@ -236,13 +236,7 @@ class Delivery:
         3. The lane writes the document. Its work ends unfinished, and nothing would name this id again.
         """
         plan = self.plan(ctx)
-        deferred = Deferred(ctx, plan, plan.generation, self.guard(ctx, plan))
-        deferred.waiting.add(ids)
-        if not self.queue.held_reason:
-            with suppress(GuardError):
-                deferred.release()
-        self.count(deferred.total)
-        self.show(ctx)
+        self.count(undo_late_writes(ctx, plan, plan.generation, self.guard(ctx, plan), ids))
 
     def _mend_deferred(self, deferred: Deferred, waiting: IdSet, retried: IdSet) -> None:
         deferred.waiting, deferred.on_progress = waiting, self.raise_if_ending

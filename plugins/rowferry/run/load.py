@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from rowferry.core import guard
 from rowferry.core.code_versions import note_edits
 from rowferry.core.context import JobContext
-from rowferry.core.deferred import MAX_RETRIED_IDS
+from rowferry.core.deferred import MAX_RETRIED_IDS, undo_late_writes
 from rowferry.core.documents import BuiltPage
 from rowferry.core.mend import Mender
 from rowferry.core.pending import MendResult, Pending
@@ -113,6 +114,10 @@ def _load_pages(
 
     def acknowledge(cursor: Any, page: MendResult) -> None:
         nonlocal clock
+        # More may be the start of a mass delete, which `verify` judges whole.
+        if 0 < len(late := page.pending.outdated_ids) <= guard.FEW_DOCUMENTS and not plan.is_switch:
+            generation = checkpointer.checkpoint.generation
+            page.stats.add(undo_late_writes(ctx, plan, generation, guard.Guard(ctx, plan, generation), late))
         page.stats.seconds, clock = time.monotonic() - clock, time.monotonic()
         if cache:
             cache.add(page.pending)

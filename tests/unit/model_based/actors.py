@@ -67,8 +67,9 @@ class Actor:
     # The call that it is about to make.
     next_call: str = ""
     task_of_last_call: str = ""
-    # By place, the ids that it has deleted.
+    # By place, the ids that it has deleted, and the tasks that did.
     deleted: dict = field(default_factory=dict)
+    deleted_by: set = field(default_factory=set)
     # Of the follower: its process, and the lane that it is or was last.
     process: object = None
     lane: object = None

@@ -162,6 +162,7 @@ class Oracle:
 
     def _see_deletion(self, actor, place, id, writer):
         actor.deleted.setdefault(place, set()).add(id)
+        actor.deleted_by.add(actor.task)
         is_adopted = writer == LOADER and actor.asks("take_over") and self.could_give(actor.job, id)
         if not self._stage.deletes:
             self.broken.append(f"a target without `deletes` lost {id}")

@@ -1,5 +1,7 @@
 """Faults that the model has shown, each in its fewest steps. The world judges every step."""
 
+from functools import partial
+
 import pytest
 
 from tests.support.memory.engine import REFUSED
@@ -194,3 +196,30 @@ def test_a_target_that_has_had_only_a_backfill_is_not_called_fresh(kind):
         world.write("123")
         assert not world.run(keys=["1"]).error
         assert world.oracle.differences("eu")
+
+
+@pytest.mark.parametrize("kind", ["generations", "in_place", "mirror"])
+def test_a_run_takes_back_its_write_of_a_deleted_row_before_verify(open_followed, kind):
+    world = open_followed(kind, "012345")
+    world.write("1", "new")
+    schedule = [Until(0, "send"), ("1", None), Until(1, "end"), Until(0, "verify")]
+    (run, _) = world.play([Order({"mode": "reconcile"}), Turn(3)], schedule)
+    assert run.deleted_by == {"load"}
+
+
+@pytest.mark.parametrize("after", range(12))
+def test_a_backfill_that_is_retried_lowers_the_baseline_once(open_world, after):
+    world = open_world("generations", "013")
+    world.write("013", None)
+    world.run(keys=["0", "1"], crash=Crash(after, True, True, False))
+    assert "so it removed none" in str(world.run().error)
+
+
+def test_an_id_shape_stays_the_jobs_own_while_a_slow_writer_may_use_it(open_followed):
+    world = open_followed("in_place", "123")
+    world.write("1", "new")
+    rebuilds = [Order({"mode": "rebuild"})] * 2
+    schedule = [Until(0, "send"), partial(world.alter, "id"), Until(1, "end"), Until(2, "end")]
+    world.play([Turn(3), *rebuilds], schedule)
+    assert not world.run(mode="reconcile").error
+    assert not world.oracle.differences("eu")

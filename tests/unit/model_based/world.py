@@ -23,7 +23,7 @@ from tests.unit.model_based.oracle import Oracle, require
 from tests.unit.model_based.patches import small_core
 from tests.unit.model_based.process import Process
 from tests.unit.model_based.scene import Scene
-from tests.unit.model_based.scheduler import Scheduler, Stride, Until
+from tests.unit.model_based.scheduler import Scheduler
 from tests.unit.model_based.stages import EU, STAGES
 
 # A follower comes to rest within so many turns, each with the run that it asks for.
@@ -134,15 +134,13 @@ class World(ExitStack):
         return self.play([Order(params, job, crash)])[0]
 
     def play(self, orders, schedule=()):
-        """Carry out runs and turns. A schedule holds strides, and the arguments of writes."""
+        """Carry out runs and turns. A schedule holds strides, calls, and the arguments of writes."""
         actors, in_step = list(map(Actor, orders)), set(self._in_step)
         self._scene = scene = Scene(self.oracle, self.freshness, self.stage, actors, self._max_rejects)
         self._actors, self.freshness.is_taken_for_dead = actors, False
         if self._process:
             self._process.repairs.clear()
-        items = [
-            item if isinstance(item, Stride | Until) else partial(self.write, *item) for item in schedule
-        ]
+        items = [partial(self.write, *item) if type(item) is tuple else item for item in schedule]
         self._scheduler.play(actors, self._act, items)
         self._scene, self._last_scene = None, scene
         self.freshness.check()
