@@ -3,7 +3,8 @@
 import difflib
 import logging
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -83,6 +84,16 @@ def with_retries(call: Callable[[], T], seconds: float | None = None) -> T:
         before_sleep=_log_retry,
         reraise=True,
     )(call)
+
+
+@contextmanager
+def without_retries() -> Iterator[None]:
+    """Let a transient failure inside reach the caller at once."""
+    token = max_retry_seconds.set(0)
+    try:
+        yield
+    finally:
+        max_retry_seconds.reset(token)
 
 
 def _log_retry(attempt: tenacity.RetryCallState) -> None:

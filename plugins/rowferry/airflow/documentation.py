@@ -55,7 +55,7 @@ def _branches(parent: RelationSpec, indent: str) -> Iterator[str]:
 
 
 def _rows(child: ChildSpec) -> str:
-    origin = child.label
+    origin = f"{child.label} on {child.conn_id}" if child.conn_id else child.label
     origin = f"lists of {origin}" if child.many else origin
     rows = f"{origin} by {child.by}" if child.by else f"one {origin}" if child.one else f"list of {origin}"
     joins = ", ".join(f"{own} = {parents}" for own, parents in child.join.items())

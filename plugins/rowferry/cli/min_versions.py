@@ -25,7 +25,7 @@ def refuse_old_servers(job: Job, connections: Connections) -> None:
 
 def _conn_ids(job: Job) -> Iterator[str]:
     if isinstance(job.source, SqlSourceSpec):
-        yield from (str(spec.conn_id) for _, spec in job.source.shards())
+        yield from sorted(job.source.conn_ids())
     if isinstance(job.target, SearchTargetSpec | TableTargetSpec):
         yield job.target.conn_id
 

@@ -246,8 +246,11 @@ class Job(Spec):
 
     @property
     def retains_log(self) -> bool:
-        """Whether the source's server keeps its log for this job, until the job acknowledges it."""
-        return isinstance(self.source, SqlSourceSpec) and self.source.wal
+        """Whether one of the source's servers keeps its log for this job, until the job acknowledges it."""
+        source = self.source
+        return isinstance(source, SqlSourceSpec) and (
+            source.wal or any(c.wal for c in source.remote_family())
+        )
 
     @property
     def deletes(self) -> bool:

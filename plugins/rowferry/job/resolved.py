@@ -12,7 +12,7 @@ from rowferry.errors import PermanentError
 from rowferry.job.base import Spec
 from rowferry.job.loader import explain, parse_yaml
 from rowferry.job.model import Job
-from rowferry.job.shards import expand, is_many
+from rowferry.job.shards import is_many
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.targets import KeyedTargetSpec
 
@@ -66,8 +66,8 @@ def _on_named_connections(job: Job, on_disk: Job) -> Spec:
     if not isinstance(kept, SqlSourceSpec):
         raise PermanentError("It has another type of source.")
     if not (job.is_sharded or is_many(now.conn_id)):
-        return kept.model_copy(update={"conn_id": now.conn_id})
-    if gone := {*expand(kept.conn_id)} - {*expand(now.conn_id)}:
+        kept = kept.model_copy(update={"conn_id": now.conn_id})
+    if gone := kept.conn_ids() - now.conn_ids():
         raise PermanentError(f"The job no longer names the connection '{min(gone)}'.")
     return kept
 

@@ -99,6 +99,23 @@ class RelationSpec(Spec):
         for child in self.children.values():
             yield from child.family()
 
+    def local_family(self) -> Iterator["RelationSpec"]:
+        """Yield this relation, and the descendants that are read on its connection."""
+        yield self
+        for child in self.children.values():
+            yield from () if child.conn_id else child.local_family()
+
+    def remote_children(self, path: str) -> Iterator[tuple[str, "ChildSpec"]]:
+        """Yield the local family's children that name a connection, with their paths in the job file."""
+        for name, child in self.children.items():
+            own = f"{path}.children.{name}"
+            yield from [(own, child)] if child.conn_id else child.remote_children(own)
+
+    @property
+    def has_local_clocks(self) -> bool:
+        """Whether timestamps or `changed` queries on this relation's connection show changes."""
+        return bool(getattr(self, "changed", None)) or any(each.updated_at for each in self.local_family())
+
     @property
     def pinned(self) -> list[str] | None:
         """In a stored job, the columns that the table or query had then. Any added since is ignored."""
@@ -154,6 +171,38 @@ class ChildSpec(RelationSpec):
     nested: bool = False
     """The rows become Solr child documents, or get Elasticsearch's `nested` type, so that a query can match
     several fields of one row."""
+    conn_id: Text | None = None
+    """The Airflow connection that this child and its children are read from, if it is not the parent's. It
+    may be of another kind of database."""
+    exact: bool = False
+    """With `conn_id`, joined texts match only if they are the same, whatever the column's collation says."""
+    binlog: bool = False
+    """With `conn_id`, a sync learns of this child's changes from that server's binary log."""
+    wal: bool = False
+    """With `conn_id`, the same from PostgreSQL's write-ahead log."""
+    publication: Text = "rowferry"
+    """With `wal`, the publication that holds this child's tables."""
+    timezone: ZoneName | None = None
+    """With `conn_id`, the zone of that server's DATETIME columns and SQL. By default it is the source's."""
+
+    @property
+    def reads_log(self) -> bool:
+        return self.binlog or self.wal
+
+    @model_validator(mode="after")
+    def _connection_keys_have_one(self) -> Self:
+        given = self.shape().keys() & {"exact", "binlog", "wal", "publication", "timezone"}
+        if given and not self.conn_id:
+            raise ValueError(
+                f"on a child, '{min(given)}' needs 'conn_id'. A child without one is read and followed as "
+                "its parent is, so remove it."
+            )
+        if is_many(self.conn_id):
+            raise ValueError("a child is read from one connection. Name that, without a range.")
+        if self.binlog and self.wal:
+            raise ValueError("give 'binlog' for MySQL or 'wal' for PostgreSQL, and not both.")
+        _refuse_publication_without_wal(self)
+        return self
 
     @model_validator(mode="after")
     def _options_fit_together(self) -> Self:
@@ -185,7 +234,7 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
     changed: Names | None = None
     """Files under `include/sql/` whose queries return changed keys, given `@since` and `@until`."""
     binlog: bool = False
-    """A sync learns from MySQL's binary log which rows changed, deleted ones included."""
+    """A sync learns from the binary log of MySQL or MariaDB which rows changed, deleted ones included."""
     wal: bool = False
     """The same from PostgreSQL's write-ahead log, through a replication slot that the job creates."""
     publication: Text = "rowferry"
@@ -203,13 +252,41 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
     def _log_fits_the_server(self) -> Self:
         if self.binlog and self.type != "mysql":
             raise ValueError(
-                "only MySQL has a binary log. Remove 'binlog', and set 'updated_at', or 'wal' on PostgreSQL."
+                "'binlog' is for MySQL and MariaDB. Remove it, and set 'updated_at', or 'wal' on PostgreSQL."
             )
         if self.wal and self.type != "sql":
             raise ValueError("'wal' is for PostgreSQL. Set 'type: sql', or on MySQL write 'binlog' instead.")
-        if "publication" in self.model_fields_set and not self.wal:
-            raise ValueError("'publication' needs 'wal: true'. Add that, or remove it.")
+        _refuse_publication_without_wal(self)
         return self
+
+    @model_validator(mode="after")
+    def _children_agree_on_their_connection(self) -> Self:
+        for child in self.remote_family():
+            first = self.remote_connections[str(child.conn_id)]
+            for key in ("binlog", "wal", "publication", "timezone"):
+                if getattr(child, key) != getattr(first, key):
+                    raise ValueError(
+                        f"two children name the connection '{child.conn_id}', and differ in '{key}'. Give "
+                        "them the same."
+                    )
+        return self
+
+    def remote_family(self) -> Iterator[ChildSpec]:
+        """Yield the descendants that name a connection."""
+        return (each for each in self.family() if isinstance(each, ChildSpec) and each.conn_id)
+
+    @property
+    def remote_connections(self) -> dict[str, ChildSpec]:
+        """The connections that children name, each with one of those children."""
+        return {str(child.conn_id): child for child in self.remote_family()}
+
+    def conn_ids(self) -> set[str]:
+        return {*expand(self.conn_id), *self.remote_connections}
+
+    @property
+    def has_feed(self) -> bool:
+        """Whether a log or a timestamp tells of any changes, so that a sync is possible."""
+        return self.has_clocks or self.reads_log or any(child.reads_log for child in self.remote_family())
 
     @model_validator(mode="after")
     def _shards_pair_up(self) -> Self:
@@ -222,11 +299,6 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
     @property
     def reads_log(self) -> bool:
         return self.binlog or self.wal
-
-    @property
-    def log_key(self) -> str:
-        """The key that turns this type of source's log on."""
-        return "binlog" if self.type == "mysql" else "wal"
 
     @property
     def is_sharded(self) -> bool:
@@ -262,3 +334,8 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
 
     def sql_files(self) -> list[str]:
         return [relation.sql for relation in self.family() if relation.sql] + (self.changed or [])
+
+
+def _refuse_publication_without_wal(spec: SqlSourceSpec | ChildSpec) -> None:
+    if "publication" in spec.model_fields_set and not spec.wal:
+        raise ValueError("'publication' needs 'wal: true'. Add that, or remove it.")

@@ -20,6 +20,7 @@ KEYS_WITH_VARIABLES = _OPTIONAL | {
     "target.name",
     "target.topic",
 }
+_CONNECTION_OF_A_CHILD = re.compile(r"source(\.children\.[^.]+)+\.conn_id")
 # Keys that name a table or a file, where nobody means a reference as text.
 _NAMING = re.compile(
     r"(target|source(\.children\.[^.]+)*)\.(table|sql|changed|name|topic|path|work_dir|schema)"
@@ -42,7 +43,7 @@ class Variables:
             return [value for item, value in items if value is not None or item is None]
         if not (isinstance(given, str) and "${" in given):
             return given
-        if path in KEYS_WITH_VARIABLES:
+        if path in KEYS_WITH_VARIABLES or _CONNECTION_OF_A_CHILD.fullmatch(path):
             return self._filled(given, path)
         if _NAMING.fullmatch(path) and REFERENCE.search(given):
             raise ValueError(f"{path}: {NOT_HERE}.")

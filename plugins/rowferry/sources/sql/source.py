@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, TypeVar
@@ -18,7 +19,7 @@ from rowferry.model.schema import Field
 from rowferry.model.scopes import AllKeys, Changes, GivenKey, KeyList, KeyRange, Scope
 from rowferry.model.source_identity import Origin
 from rowferry.model.table_identity import Overlap, Written
-from rowferry.sources.base import FindTagged, GapError, Page, ReadPlan, Retention, Split
+from rowferry.sources.base import FindTagged, GapError, Page, ReadPlan, Retention, Split, pages_of_batches
 from rowferry.sources.sql import tail, target_overlap
 from rowferry.sources.sql.connection import SourceConnection, modes_of
 from rowferry.sources.sql.dialects.columns import Column
@@ -29,18 +30,22 @@ from rowferry.sources.sql.reading.splits import list_splits
 from rowferry.sources.sql.relations import definition
 from rowferry.sources.sql.relations.field_names import with_sampled_names
 from rowferry.sources.sql.relations.root import Root
+from rowferry.sources.sql.remote.opening import open_remote
 from rowferry.sources.sql.shards.opening import given_with_shard, key_with_shard, open_shards
+from rowferry.sources.sql.shards.packing import merge_batches
 from rowferry.sources.sql.shards.planning import plan_shards, with_findings
-from rowferry.sources.sql.shards.positions import for_connection, with_later_watermark
+from rowferry.sources.sql.shards.positions import for_connection, position_digest, with_later_watermark
 from rowferry.sources.sql.shards.reader import CrossShardReader
 from rowferry.sources.sql.shards.shard import Shard, refuse_repeated_tables
 from rowferry.sources.tail import Point, Postpone, ServerDownError, Tail
 from rowferry.util.session_pool import SessionPool
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Scope)
 
 # Of one shard.
 _SMALLEST_SAMPLE = 10
+_POLL_INTERVAL_BESIDE_A_LOG = timedelta(seconds=1)
 
 
 def open_source(job: Job, connections: Connections, include: Include) -> "SqlSource":
@@ -55,9 +60,16 @@ class SqlSource:
         self._spec = job.source
         # Empty unless the job file names shards. It decides the stored forms, even if there is only one.
         self._digest = job.shards_digest
+        self._position_digest = position_digest(self._digest, job.source.remote_connections)
         self._shards = open_shards(job, connections, include)
-        self._connections = list(dict.fromkeys(shard.connection for shard in self._shards))
-        self._reader = CrossShardReader(self._shards, self._digest) if self._digest else self._shards[0]
+        self._of_shards = list(dict.fromkeys(shard.connection for shard in self._shards))
+        self._remote = open_remote(job, connections, include, self._of_shards)
+        self._connections: list[SourceConnection] = [*self._of_shards, *self._remote]
+        self._reader = (
+            CrossShardReader(self._shards, self._position_digest) if self._digest else self._shards[0]
+        )
+        # A follower that waits on a log takes a turn for each commit, and must not poll as often.
+        self._poll_interval = _POLL_INTERVAL_BESIDE_A_LOG if job.follow is True else timedelta()
         # 1 if keys start with their shard's name, else 0.
         self._prefix_size = len(self._shards[0].prefix)
         self._are_shards_distinct = not self._digest
@@ -133,7 +145,7 @@ class SqlSource:
         if not self._are_shards_distinct:
             refuse_repeated_tables(self._shards)
             self._are_shards_distinct = True
-        plan = plan_shards(self._shards, self._connections, self._digest, self.schema, scope, split_count)
+        plan = plan_shards(self._shards, self._remote, self._position_digest, self.schema, scope, split_count)
         if isinstance(scope, KeyList):
             plan.splits = list_splits(self._given_keys(scope), split_count)
         return plan
@@ -163,7 +175,7 @@ class SqlSource:
 
     def overload(self, limits: ThrottleSpec) -> str | None:
         shards = self._reader.last_read if isinstance(self._reader, CrossShardReader) else self._shards
-        return self._overloads.first((shard.connection for shard in shards), limits)
+        return self._overloads.first([*(shard.connection for shard in shards), *self._remote], limits)
 
     def has_row(self, key: Key) -> bool:
         size = self._prefix_size
@@ -195,7 +207,7 @@ class SqlSource:
                 return key_ranges.inside(self.root, scope, keys)
         found: set[Key] = set()
         for connection in self._connections:
-            found |= connection.changed_among(for_connection(scope, self._digest, connection.conn_id), keys)
+            found |= connection.changed_among(self._own(scope, connection), keys)
         return found
 
     def every_key(self) -> Iterator[list[Key]]:
@@ -206,7 +218,7 @@ class SqlSource:
 
     def sample(self, size: int) -> dict[Key, float]:
         share = max(size // len(self._shards), _SMALLEST_SAMPLE)
-        for connection in self._connections:
+        for connection in self._of_shards:
             connection.preload(connection.trees)
         return {
             shard.prefix + key: rows
@@ -239,17 +251,29 @@ class SqlSource:
         if not self._described:
             self.describe()
         parts, self._described = self._described, {}
-        described = with_findings(ReadPlan([], None, self.schema), parts.values(), self._digest)
-        return tail.SqlTail(self._connections, parts.keys(), self._digest, described, after, pool, wake)
+        described = with_findings(ReadPlan([], None, self.schema), parts.values(), self._position_digest)
+        return tail.SqlTail(
+            self._connections,
+            parts.keys(),
+            self._position_digest,
+            described,
+            after,
+            pool,
+            wake,
+            self._poll_interval,
+        )
 
     def bulk_between(self, after: Any, until: Any) -> list[Any]:
-        each = (tail.bulk_between(connection, self._digest, after, until) for connection in self._connections)
+        each = (
+            tail.bulk_between(connection, self._position_digest, after, until)
+            for connection in self._connections
+        )
         return [part for parts in each for part in parts]
 
     def bulk_keys(self, part: Any) -> Iterator[list[Key]]:
-        (connection,) = (each for each in self._connections if each.conn_id == part.conn_id)
+        (connection,) = (each for each in self._connections if each.name == part.connection)
         self._describe_first()
-        return connection.gate.each(partial(tail.bulk_keys, connection, part))
+        return connection.document_keys(connection.gate.each(partial(tail.bulk_keys, connection, part)))
 
     def with_later_watermark(self, position: Any, other: Any) -> Any:
         return with_later_watermark(position, other)
@@ -281,10 +305,12 @@ class SqlSource:
         return None
 
     def expect(self, origins: Mapping[str, Origin]) -> None:
-        for connection in self._connections:
+        others = [origins[name] for name in origins.keys() - self._spec.remote_connections.keys()]
+        if others and not self._digest:
             # A job without shards is held to the same database even if its conn_id is edited during a run.
-            own = origins.get(connection.conn_id) if self._digest else next(iter(origins.values()), None)
-            connection.db.expect(own)
+            origins = {str(self._spec.conn_id): others[0], **origins}
+        for connection in self._connections:
+            connection.expect(origins)
 
     def find_tagged_with(self, find: FindTagged) -> None:
         for connection in self._connections:
@@ -296,11 +322,12 @@ class SqlSource:
             connection.recheck(list(shards))
 
     def borrow_from(self, pool: SessionPool) -> None:
-        self._goes_on_without_servers = len(self._connections) > 1
+        self._goes_on_without_servers = len(self._of_shards) > 1
         for connection in self._connections:
             connection.borrow_from(pool)
-            if self._goes_on_without_servers:
-                connection.stop_waiting_when_down(pool)
+        # No document can be built without its remote children, so their servers are waited for.
+        for connection in self._of_shards if self._goes_on_without_servers else ():
+            connection.stop_waiting_when_down(pool)
 
     def release(self) -> None:
         for connection in self._connections:
@@ -309,15 +336,14 @@ class SqlSource:
     def progress_at(self, position: Any, conn_id: str) -> dict[str, int]:
         connection = next(one for one in self._connections if one.conn_id == conn_id)
         try:
-            return connection.progress_at(for_connection(Changes(position), self._digest, conn_id))
+            return connection.progress_at(self._own(Changes(position), connection))
         except GapError:
             return {}
 
     def retain_for(self, job: str, deployment: Callable[[], str]) -> None:
         for connection in self._connections:
-            # Two connections of shards may lead to one database.
-            shard = connection.conn_id if self._digest else ""
-            connection.name_slot(job, partial(lambda shard: deployment() + shard, shard))
+            # Two connections may lead to one database.
+            connection.name_slot(job, partial(lambda name: deployment() + name, connection.name))
 
     def reserve(self) -> None:
         for connection in self._connections:
@@ -346,10 +372,11 @@ class SqlSource:
     def _log_position(self, connection: SourceConnection, position: Any) -> dict[str, Any]:
         """Return a connection's place in its log, as it is stored. Empty if the position holds none."""
         with suppress(GapError):
-            return dict(
-                connection.offset(for_connection(Changes(position), self._digest, connection.conn_id)).log
-            )
+            return dict(connection.offset(self._own(Changes(position), connection)).log)
         return {}
+
+    def _own(self, scope: S, connection: SourceConnection) -> S:
+        return for_connection(scope, self._position_digest, connection.name)
 
     def _describe_first(self) -> None:
         """Describing any shard needs the first, whose session only its own gate may reach."""
@@ -364,7 +391,7 @@ class SqlSource:
                 answers[connection] = connection.gate.call(partial(ask, connection))
             except ServerDownError as error:
                 errors.append(error)
-        if not answers:
+        if answers.keys().isdisjoint(self._of_shards):
             raise errors[0]
         return answers
 
@@ -375,6 +402,11 @@ class SqlSource:
         elif isinstance(scope, KeyList):
             keys = self._given_keys(scope)[slice(*split.bounds)]
             yield from reader.read_keys(keys, cursor, size, in_columns=in_columns)
+        elif isinstance(split.bounds, dict) and "remote" in split.bounds:
+            (remote,) = (each for each in self._remote if each.name == split.bounds["remote"])
+            batches = merge_batches(remote.batches(self._own(scope, remote), split.bounds, cursor), size)
+            read = partial(reader.read_keys, cursor=None, size=size, in_columns=in_columns)
+            yield from pages_of_batches(batches, cursor, lambda keys: read(list(keys)))
         else:
             yield from reader.read_changes(scope, split, cursor, size, in_columns=in_columns)
 

@@ -14,8 +14,9 @@ from rowferry.model.scopes import Changes
 from rowferry.sources.base import GapError, OnTags, ReadPlan, TablesChangedError
 from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled, PolledKeys
 from rowferry.sources.sql.changes.log import tail as log_tail
-from rowferry.sources.sql.changes.polling.tail import PollingTail, polled_keys
+from rowferry.sources.sql.changes.polling.tail import PollingTail
 from rowferry.sources.sql.connection import SourceConnection
+from rowferry.sources.sql.shards.outages import ImpatientGate
 from rowferry.sources.sql.shards.positions import for_connection, joint_position
 from rowferry.sources.tail import Delta, Point
 from rowferry.util.session_pool import SessionPool
@@ -41,14 +42,16 @@ class SqlTail:
         after: Point,
         pool: SessionPool,
         wake: Callable[[], None],
+        poll_interval: timedelta,
     ) -> None:
+        self._poll_interval = poll_interval
         self.unseen, self.untraced = described.unseen, described.untraced
         self.has_dependency_tags = described.has_dependency_tags
         has_logs = all(connection.reads_log and connection in up for connection in connections)
         self.sees_all = has_logs and not (self.unseen or self.untraced)
         self._connections, self._digest = connections, digest
         self._gap: str | None = None
-        self._points = {connection.conn_id: self._start_of(connection, after) for connection in connections}
+        self._points = {connection.name: self._start_of(connection, after) for connection in connections}
         self._tails: dict[SourceConnection, _ConnectionTail] = {}
         # What was taken and is not handed over yet. A call that was left behind may still bring one.
         self._taken: dict[SourceConnection, Delta] = {}
@@ -68,8 +71,8 @@ class SqlTail:
             except (StartOverError, TablesChangedError):
                 raise
             except TransientError as error:
-                deltas.append(Delta(self._points[connection.conn_id], errors=[error]))
-            self._points[connection.conn_id] = deltas[-1].until
+                deltas.append(Delta(self._points[connection.name], errors=[error]))
+            self._points[connection.name] = deltas[-1].until
         points = self._points.values()
         position = joint_position(self._digest, {name: at.position for name, at in self._points.items()})
         lag = largest(point.replica_lag for point in points)
@@ -89,7 +92,12 @@ class SqlTail:
             connection.gate.when_free(partial(self._close, connection))
 
     def _open(self, connection: SourceConnection, pool: SessionPool, wake: Callable[[], None]) -> None:
-        self._tails[connection] = _tail_of(connection, self._points[connection.conn_id], pool, wake)
+        after = self._points[connection.name]
+        self._tails[connection] = (
+            log_tail.LogTail(connection, after, pool, wake)
+            if connection.log_feed
+            else PollingTail(connection, after, self._poll_interval)
+        )
 
     def _take(self, connection: SourceConnection, few: int, on_tags: OnTags) -> None:
         if connection not in self._tails:
@@ -99,9 +107,10 @@ class SqlTail:
             )
         if connection not in self._taken:
             self._taken[connection] = self._tails[connection].take(few, on_tags)
+            connection.resolve(self._taken[connection], few)
         delta = self._taken[connection]
         is_silent = datetime.now(UTC) - delta.until.as_of > SILENCE and not delta.errors
-        if is_silent and connection.reads_log and len(self._connections) > 1:
+        if is_silent and connection.reads_log and isinstance(connection.gate, ImpatientGate):
             # The log's reader takes long to find that its server hangs.
             connection.db.check()
 
@@ -111,27 +120,19 @@ class SqlTail:
 
     def _start_of(self, connection: SourceConnection, after: Point) -> Point:
         try:
-            scope = for_connection(Changes(after.position), self._digest, connection.conn_id)
+            scope = for_connection(Changes(after.position), self._digest, connection.name)
         except GapError as gap:
             self._gap, scope = str(gap), Changes(None)
         return after._replace(position=scope.after)
 
 
-def _tail_of(
-    connection: SourceConnection, after: Point, pool: SessionPool, wake: Callable[[], None]
-) -> _ConnectionTail:
-    if not connection.log_feed:
-        return PollingTail(connection, after)
-    return log_tail.LogTail(connection.log_feed, connection.conn_id, after, pool, wake)
-
-
 def bulk_between(connection: SourceConnection, digest: str, after: Any, until: Any) -> Sequence[Any]:
     """Return a connection's changes between two joint positions."""
-    first, last = (for_connection(Changes(at), digest, connection.conn_id) for at in (after, until))
+    first, last = (for_connection(Changes(at), digest, connection.name) for at in (after, until))
     if not connection.reads_log:
-        return [Polled(connection.conn_id, connection.watermark(first))]
+        return [Polled(connection.name, connection.watermark(first))]
     offsets = map(connection.offset, (first, last))
-    return log_tail.bulk_between(connection.conn_id, *offsets, has_clocks=connection.has_clocks)
+    return log_tail.bulk_between(connection.name, *offsets, has_clocks=connection.has_clocks)
 
 
 def bulk_keys(
@@ -139,11 +140,11 @@ def bulk_keys(
 ) -> Iterator[list[Key]]:
     if isinstance(part, Polled):
         scope = connection.window_after(part.watermark)
-        return polled_keys(connection, connection.polled_trees(scope), scope)
+        return connection.polled_keys(connection.polled_trees(scope), scope)
     if isinstance(part, PolledKeys):
         return iter([part.keys])
-    assert connection.log_feed
     if isinstance(part, LogValues):
-        return connection.log_feed.resolver.keys_of(part.values)
+        return connection.values_keys(part.values)
+    assert connection.log_feed
     bounds = msgspec.to_builtins({"after": part.after, "until": part.until})
     return (keys for keys, _ in connection.log_feed.batches(bounds, None))

@@ -1,4 +1,4 @@
-"""The parts of a follower's bulk work on a SQL source."""
+"""The parts of a follower's bulk work on a SQL source. Each holds its connection's `name`."""
 
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from rowferry.sources.sql.changes.dependencies.affected_keys import ValuesByPath
 class LogRange(NamedTuple):
     """Transactions that must be read from the log again."""
 
-    conn_id: str
+    connection: str
     # The log's positions, or their stored forms.
     after: Any
     until: Any
@@ -19,19 +19,19 @@ class LogRange(NamedTuple):
 class LogValues(NamedTuple):
     """Values from the log that lead to many keys."""
 
-    conn_id: str
+    connection: str
     values: ValuesByPath
 
 
 class Polled(NamedTuple):
     """The rows whose timestamps lie after a watermark, less `lookback`."""
 
-    conn_id: str
+    connection: str
     watermark: datetime
 
 
 class PolledKeys(NamedTuple):
-    """Many keys that one poll has found."""
+    """Keys that one poll has found, or whose documents could not be looked up at once."""
 
-    conn_id: str
+    connection: str
     keys: list[Key]

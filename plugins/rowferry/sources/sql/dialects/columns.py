@@ -126,7 +126,7 @@ class Column:
         if value is None:
             return None
         if self.family is Family.BINARY:
-            return value if isinstance(value, bytes) else str(value).encode()
+            return value if isinstance(value, bytes) else str(value).encode(errors="replace")
         if isinstance(value, bytes):
             value = value.decode(errors="replace")
         if self.parse:

@@ -186,7 +186,7 @@ class Session(ABC):
                 self._in_snapshot, self._snapshot_time = False, None
             return result
 
-        return with_retries(attempt)
+        return read() if self._in_snapshot else with_retries(attempt)
 
     def table_name(self, text: str) -> TableName:
         return TableName.parse(text)

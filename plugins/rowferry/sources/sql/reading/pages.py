@@ -54,6 +54,7 @@ class Pager:
 
     def __init__(self, root: Root, page_size: int, tag_page: TagPage | None = None) -> None:
         self._root = root
+        self._sessions = {relation.db for relation in root.family()}
         self._tag_page = tag_page
         self._largest = page_size
         self.gives_columns = False
@@ -158,11 +159,14 @@ class Pager:
             result = db.in_snapshot(read) if self._root.children or self._tag_page else read()
         except BadRowError:
             # Reset the count, or the next page would seem heavier than it is.
-            db.take_bytes_read()
+            self._take_bytes_read()
             raise
         if not result:
             raise TooHeavyError
         return result
+
+    def _take_bytes_read(self) -> int:
+        return sum(db.take_bytes_read() for db in self._sessions)
 
     def _read_now(self, conditions: Conditions, size: int | None) -> tuple[Page, bool] | None:
         """Do the work of `_read` in the current snapshot. Return None if the page is too heavy."""
@@ -196,7 +200,7 @@ class Pager:
                 root, "it is nested too deeply. Mend it, or select it as text.", "JSON"
             ) from None
         if wanted:
-            weight = max(1, db.take_bytes_read() + shared.total)
+            weight = max(1, self._take_bytes_read() + shared.total)
             fitting = PAGE_BYTES * len(wanted) // weight
             if page:
                 page.size_in_bytes = weight

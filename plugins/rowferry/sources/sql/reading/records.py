@@ -6,11 +6,12 @@ below its top level must copy that part first.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from rowferry.errors import TransientError
+from rowferry.errors import TransientError, without_retries
 from rowferry.model.columns import Columns, rows_to_records, to_records
 from rowferry.model.schema import Kind, Record
 from rowferry.sources.sql.dialects.base import Row
@@ -72,7 +73,7 @@ class RecordBuilder:
         for child in relation.children.values():
             join = tuple(map(_parents_side, child.links))
             parents = known[join] = known.get(join) or _parents(child, rows)
-            fields.append(self._values(child, parents))
+            fields.append((self._remote_values if child.is_remote else self._values)(child, parents))
         return fields
 
     def columns(self, relation: Relation, rows: Sequence[Row]) -> Columns | None:
@@ -102,6 +103,13 @@ class RecordBuilder:
         if column.field.kind in (Kind.DATE, Kind.DATETIME):
             self.zero_dates += values.count(None) - raws.count(None)
         return values
+
+    def _remote_values(self, child: Child, parents: _Parents) -> list[Any]:
+        """Read a remote child and its children in one snapshot of their server."""
+        read = partial(self._values, child, parents)
+        # The whole page is tried again, so that the parent's snapshot does not wait for this server.
+        with without_retries():
+            return child.db.in_snapshot(read) if child.children and parents.wanted.each else read()
 
     def _values(self, child: Child, parents: _Parents) -> list[Any]:
         """Fetch the child's rows, and return its field's value for each parent."""
@@ -174,7 +182,11 @@ def _rows_for(child: Child, wanted: JoinValues) -> Sequence[Row]:
 
 def _parents_side(link: Link) -> object:
     """Return a value that is equal for links whose parents ask for, and are matched by, the same values."""
-    return link.parent_value, link.parent_match, link.column.family, link.column.parse
+    return (
+        id(link.remote)
+        if link.remote
+        else (link.parent_value, link.parent_match, link.column.family, link.column.parse)
+    )
 
 
 def _parents(child: Child, rows: Sequence[Row]) -> _Parents:
@@ -196,6 +208,8 @@ def _wanted_values(link: Link, parents: Sequence[Row]) -> list[Any]:
     values = list(map(itemgetter(link.parent_value), parents))
     if link.column.family is link.parent_column.family is Family.INTEGER:
         return values
+    if link.remote:
+        return list(map(link.remote.to_child, values))
     if link.parent_match is not None:
         # A value that the child's column can't hold has no form to match by.
         values = [None if row[link.parent_match] is None else row[link.parent_value] for row in parents]

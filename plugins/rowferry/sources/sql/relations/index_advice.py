@@ -43,7 +43,8 @@ def _for_syncs(relation: Relation) -> Iterator[str]:
         yield from index_if_missing(relation, [clock], "each sync")
     for child in relation.children.values():
         columns = [link.parent_column for link in child.links]
-        if any(member.clocks for member in child.family()):
+        is_logged = any(getattr(member, "reads_log", False) for member in child.spec.family())
+        if is_logged or any(member.clocks for member in child.family()):
             yield from index_if_missing(relation, columns, "each sync")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -15,6 +15,7 @@ from rowferry.sources.sql.dialects.base import AGGREGATE_CURE, BadValueError, Da
 from rowferry.sources.sql.dialects.columns import NUMBERS, TIMES, Column, Family
 from rowferry.sources.sql.dialects.decoding import json_or_its_null, utc_time
 from rowferry.sources.sql.dialects.table import Table
+from rowferry.sources.sql.relations.remote_joins import RemoteJoin, as_exact
 from rowferry.sources.sql.statements.fragments import Sql, enclosed, sql, where
 from rowferry.sources.sql.statements.page_dependent import refuse_page_dependent
 from rowferry.sources.sql.time_zones.offsets import is_utc
@@ -66,6 +67,12 @@ class RelationContext:
     has_now: bool = False
     # Makes SQL follow the zone, where the session does not.
     in_zone: Callable[[RelationSql], RelationSql] = lambda given: given
+    # By conn_id, those of the remote children. Their sessions are used by whoever uses this one.
+    remote: dict[str, "RelationContext"] = field(default_factory=dict)
+
+    @property
+    def sessions(self) -> list[Database]:
+        return [self.db, *(each.db for each in self.remote.values())]
 
 
 class Relation:
@@ -81,7 +88,7 @@ class Relation:
         self.spec = spec
         # Its path in the job file, such as `source.children.tags`.
         self.spec_path = spec_path
-        self._zone = context.zone
+        self.zone = context.zone
         self.keeps_json_null = keeps_json_null
         with self.blamed():
             refuse_page_dependent(spec, self.db.sql_dialect)
@@ -104,7 +111,9 @@ class Relation:
             names = [spec.updated_at] if isinstance(spec.updated_at, str) else spec.updated_at or []
             self.clocks = list(map(self._clock, dict.fromkeys(names)))
         self.children = {
-            name: Child(context, child, f"{spec_path}.children.{name}", self)
+            name: Child(
+                context.remote.get(child.conn_id or "", context), child, f"{spec_path}.children.{name}", self
+            )
             for name, child in spec.children.items()
         }
 
@@ -173,6 +182,19 @@ class Relation:
         for child in self.children.values():
             yield from child.family()
 
+    def local_children(self) -> list["Child"]:
+        """Return the children that are read on this relation's connection."""
+        return [child for child in self.children.values() if not child.is_remote]
+
+    def local_family(self) -> Iterator["Relation"]:
+        yield self
+        for child in self.local_children():
+            yield from child.local_family()
+
+    def anchors(self) -> tuple[Column, ...]:
+        """Return the columns by which its rows belong to their parent, or to a document."""
+        raise NotImplementedError
+
     def record_field(self) -> Field:
         """Return the schema of this relation's records."""
         fields = {column.name: column.field for column in self.shown}
@@ -218,7 +240,7 @@ class Relation:
         )
 
     def _described(self, wanted: Sequence[tuple[str, str]]) -> list[Column]:
-        return self.own_sql.typed(self.db.describe(self.origin, wanted, self._zone))
+        return self.own_sql.typed(self.db.describe(self.origin, wanted, self.zone))
 
     def _probe_query(self, ending: str = "") -> None:
         """Run the query for no rows, so that wrong SQL fails now and not in every split."""
@@ -281,6 +303,8 @@ class Link:
     # The values that are compared in Python. If `parent_match` is None, the parent's value serves.
     match: int
     parent_match: int | None
+    # Given if the parent is on another connection.
+    remote: RemoteJoin | None = None
 
 
 class Child(Relation):
@@ -290,11 +314,18 @@ class Child(Relation):
     # How many reads are to go by a list of values before a range is tried again.
     range_pause = 0
 
-    def __init__(self, context: RelationContext, spec: ChildSpec, spec_path: str, parent: Relation) -> None:
+    def __init__(
+        self, context: RelationContext, spec: ChildSpec, spec_path: str, parent: Relation | None
+    ) -> None:
+        """Without a parent, a remote child is joined to itself."""
         is_one_value = spec.one and spec.value is not None and not spec.by
-        super().__init__(context, spec, spec_path, parent.keeps_json_null and is_one_value)
+        super().__init__(context, spec, spec_path, bool(parent and parent.keeps_json_null and is_one_value))
+        self.is_remote = bool(spec.conn_id)
         with self.blamed():
-            self.links = [self._link(name, parent, parent_name) for name, parent_name in spec.join.items()]
+            self.links = [
+                self._link(name, parent or self, parent_name if parent else name)
+                for name, parent_name in spec.join.items()
+            ]
             self.by = self.column(spec.by) if spec.by else None
             self.by_position = self.position_of(self.by) if self.by else None
             # The definition holds this part alone, so that the rest can change without a rebuild.
@@ -303,6 +334,9 @@ class Child(Relation):
             self.order = f"{self._stated_order}\n, {', '.join(ties)}" if ties else self._stated_order
             self.value = self._value_name()
             self._probe_query(f" ORDER BY {self.order}\n")
+
+    def anchors(self) -> tuple[Column, ...]:
+        return tuple(link.column for link in self.links)
 
     def field(self) -> Field:
         """Return the schema of the field that the child gives its parent."""
@@ -340,15 +374,20 @@ class Child(Relation):
             parent_column = parent.column(parent_name)
         except PermanentError as error:
             raise PermanentError(f"{error} A join is written {{child column: parent column}}.") from None
+        if self.is_remote:
+            remote = RemoteJoin.of(self.db, column, parent_column, is_exact=self.spec.exact)
+            value, is_padded = self.position_of(column), column.type_name == "bpchar"
+            match = self.position(as_exact(self.db, column).select) if is_padded else value
+            return Link(column, parent_column, value, parent.position_of(parent_column), match, None, remote)
         if Family.INEXACT in (column.family, parent_column.family):
             raise PermanentError(
                 f"'{name}' and '{parent_name}' can't be joined exactly: one is a float, JSON, a SET or a "
                 "shape. Join other columns, or computed ones that CAST them."
             )
         families = {column.family, parent_column.family}
-        if Family.INSTANT in families and len(families) > 1 and not is_utc(self._zone):
+        if Family.INSTANT in families and len(families) > 1 and not is_utc(self.zone):
             raise PermanentError(
-                f"'{name}' and '{parent_name}' can't be joined in {self._zone.key}: only one has a time "
+                f"'{name}' and '{parent_name}' can't be joined in {self.zone.key}: only one has a time "
                 "zone. Join a computed column that CASTs that one to the other's type."
             )
         column = self.db.as_joined(column, parent_column)
@@ -367,7 +406,7 @@ class Child(Relation):
         if self.origin.primary_key:
             return ", ".join(map(self._qualified, self.origin.primary_key))
         wanted = [(name, self._qualified(name)) for name in self.origin.names]
-        return ", ".join(self._order_terms(self.db.describe(self.origin, wanted, self._zone)))
+        return ", ".join(self._order_terms(self.db.describe(self.origin, wanted, self.zone)))
 
     def _ties(self) -> list[str]:
         """Return terms that break the ties of `order_by`, so that every page gets the rows in one order."""

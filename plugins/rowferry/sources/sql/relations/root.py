@@ -1,6 +1,6 @@
 """The relation whose rows become documents, and the rules for its key."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,10 +12,11 @@ from rowferry.job.sources import SqlSourceSpec
 from rowferry.model.keys import ANY_TEXT, DATE_TEXT, INTEGER_TEXT, JoinedIds, Key, KeyPart
 from rowferry.model.schema import Field, Kind
 from rowferry.model.scopes import GivenKey
-from rowferry.sources.sql.dialects.base import BadValueError, Row
+from rowferry.sources.sql.dialects.base import BadValueError
 from rowferry.sources.sql.dialects.columns import Column, Family
 from rowferry.sources.sql.reading.keyset import KeyOrder, KeySet
-from rowferry.sources.sql.relations.relation import Relation, RelationContext
+from rowferry.sources.sql.relations.keyed import Keyed
+from rowferry.sources.sql.relations.relation import RelationContext
 from rowferry.sources.sql.statements.fragments import Sql, any_of, sql, where
 from rowferry.sources.sql.statements.page_dependent import STABLE_KEY_CURE
 from rowferry.sources.sql.statements.volatile import random_call
@@ -24,7 +25,7 @@ _KEY_PATTERNS = {Family.INTEGER: INTEGER_TEXT, Family.DATE: DATE_TEXT}
 _CANDIDATES = 10_000
 
 
-class Root(Relation):
+class Root(Keyed):
     spec: SqlSourceSpec
 
     def __init__(self, context: RelationContext, spec: SqlSourceSpec) -> None:
@@ -38,6 +39,7 @@ class Root(Relation):
             columns = [self._key_column(name) for name in names]
             self.key_positions = [self.position_of(column) for column in columns]
             self._probe_query()
+        self.changed = spec.changed or ()
         self.key_parts = [KeyPart(c.name, _KEY_PATTERNS.get(c.family, ANY_TEXT)) for c in columns]
         stored = [self.stored_name(column) for column in columns]
         self.is_indexed = any(list(index[: len(stored)]) == stored for index in self.origin.indexes)
@@ -46,12 +48,14 @@ class Root(Relation):
         self.key = KeyOrder([replace(c, ordered_as="") for c in columns] if self._is_walked else columns)
 
     def keys(self, *conditions: Sql | None) -> KeySet:
-        """Return the set of keys whose rows pass `where` and these conditions."""
-        keys = KeySet(self.db, self.key, self.origin.sql, conditions, filter=self.filter)
+        keys = super().keys(*conditions)
         if not self._is_walked:
             return keys
         names = [str(self.stored_name(column)) for column in self.key.columns]
         return replace(keys, is_indexed=True, walked=partial(self.db.in_order, self.origin, names))
+
+    def anchors(self) -> tuple[Column, ...]:
+        return tuple(self.column(column.name) for column in self.key.columns)
 
     def every_key(self, origin: str) -> Iterator[list[Key]]:
         """Stream all keys from this FROM clause, in no order and without the paging."""
@@ -94,12 +98,6 @@ class Root(Relation):
             form = ":".join(f"<{column.name}: {column.field.kind}>" for column in self.key.columns)
             raise PermanentError(f"{given!r} is no key of this job. Write a key as {form}.")
         return tuple(column.to_text(value) for column, value in zip(self.key.columns, values, strict=False))
-
-    def keys_from(self, rows: Iterable[Row]) -> list[Key]:
-        """Return the keys that other columns' values stand for. Skip those that no key can equal."""
-        columns = self.key.columns
-        coerced = ([column.coerce(value) for column, value in zip(columns, row, strict=True)] for row in rows)
-        return self.key.texts([tuple(row) for row in coerced if None not in row])
 
     def verify_key(self) -> None:
         """Refuse NULL and repeated keys, where the table's definition does not rule them out."""

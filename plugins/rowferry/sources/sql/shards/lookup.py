@@ -19,10 +19,10 @@ from itertools import groupby, islice
 from rowferry.errors import TransientError
 from rowferry.model.keys import Key
 from rowferry.sources.base import Page
-from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.dialects.base import BadValueError
 from rowferry.sources.sql.reading.keyset import KeySet
 from rowferry.sources.sql.reading.pages import LOOKUP_PAGE_SIZE
+from rowferry.sources.sql.shards.connection import ShardConnection
 from rowferry.sources.sql.shards.shard import Shard
 from rowferry.sources.sql.statements.fragments import Sql, joined, sql, where
 from rowferry.sources.tail import Postpone, ServerDownError
@@ -35,7 +35,7 @@ MAX_REMEMBERED = 100_000
 MAX_VALUES, MAX_TABLES = 30_000, 256
 
 # Collects the connections whose servers are down. None if each must answer.
-_Down = set[SourceConnection] | None
+_Down = set[ShardConnection] | None
 
 
 class ShardFinder:

@@ -10,8 +10,8 @@ from rowferry.job.sources import SqlSourceSpec
 from rowferry.model.connections import Connections
 from rowferry.model.keys import ANY_TEXT, Key, KeyPart
 from rowferry.model.scopes import GivenKey
-from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.relations.root import Root
+from rowferry.sources.sql.shards.connection import ShardConnection
 from rowferry.sources.sql.shards.shard import Shard
 
 SHARD = "shard"
@@ -26,7 +26,7 @@ def open_shards(job: Job, connections: Connections, include: Include) -> list[Sh
     for name, spec in job.source.shards() if job.is_sharded else [("", job.source)]:
         is_new_connection = not shards or shards[-1].connection.conn_id != spec.conn_id
         connection = (
-            SourceConnection(job, connections, include, str(spec.conn_id))
+            ShardConnection(job, connections, include, spec, str(spec.conn_id) if job.is_sharded else "")
             if is_new_connection
             else shards[-1].connection
         )

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from rowferry.connectors.sql.replica_lag import largest
 from rowferry.model.schema import Field
 from rowferry.model.scopes import AllKeys, Changes, KeyList, KeyRange, Scope, TimeWindow
-from rowferry.sources.base import ReadPlan
+from rowferry.sources.base import ReadPlan, Split
 from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.reading import key_ranges
 from rowferry.sources.sql.reading.splits import range_splits
+from rowferry.sources.sql.remote.connection import RemoteConnection
 from rowferry.sources.sql.shards.counting import counts
 from rowferry.sources.sql.shards.packing import Piece, packed, piece_count
 from rowferry.sources.sql.shards.positions import for_connection, joint_position
@@ -22,41 +23,42 @@ SplitCount = Callable[[int], int]
 
 def plan_shards(
     shards: Sequence[Shard],
-    connections: Sequence[SourceConnection],
+    remote: Sequence[RemoteConnection],
     digest: str,
     schema: Field,
     scope: Scope,
     count: SplitCount,
 ) -> ReadPlan:
-    """Take the position and make the splits. The splits of a list of keys are left to the caller.
-
-    An empty `digest` stands for a plain table, whose splits are not packed.
-    """
-    scopes = {connection: for_connection(scope, digest, connection.conn_id) for connection in connections}
+    """Take the position and make the splits. The splits of a list of keys are left to the caller."""
+    own = list(dict.fromkeys(shard.connection for shard in shards))
+    # The splits of a plain table are not packed.
+    is_packed = bool(own[0].name)
+    scopes = {each: for_connection(scope, digest, each.name) for each in (*own, *remote)}
     # Every position is taken before any row is read, since a row may move from one server to another.
-    parts = {connection: connection.begin(schema) for connection in connections}
-    whole, pieces = ReadPlan([], None, schema), list[Piece]()
+    parts = {connection: connection.begin(schema) for connection in scopes}
+    whole, pieces, others = ReadPlan([], None, schema), list[Piece](), list[Split]()
     match scope:
         case KeyList():
             pass
         case AllKeys() | KeyRange():
-            for connection, part in parts.items():
-                part.schema = whole.schema
+            for connection in own:
+                (part := parts[connection]).schema = whole.schema
                 connection.verify(part, scope)
                 whole.schema, whole.excess = part.schema, whole.excess or part.excess
-            pieces = _range_pieces(shards, scope, count, is_packed=bool(digest))
+            pieces = _range_pieces(shards, scope, count, is_packed=is_packed)
         case _:
-            for number, connection in enumerate(connections):
-                own = scopes[connection]
-                assert isinstance(own, Changes | TimeWindow)
-                if connection.log_feed and isinstance(own, Changes):
-                    splits = connection.log_feed.splits(parts[connection], own, count)
-                    pieces += [Piece(number, connection.conn_id, split) for split in splits]
-                pieces += _polled_pieces(shards, connection, own, count)
-    whole.splits = packed(pieces, count) if digest else [piece.split for piece in pieces]
-    whole.position = joint_position(
-        digest, {connection.conn_id: part.position for connection, part in parts.items()}
-    )
+            for number, (each, its) in enumerate(scopes.items()):
+                assert isinstance(its, Changes | TimeWindow)
+                logged = []
+                if each.log_feed and isinstance(its, Changes):
+                    logged = each.log_feed.splits(parts[each], its, count)
+                if isinstance(each, RemoteConnection):
+                    others += each.splits(parts[each], logged, its, count)
+                else:
+                    pieces += [Piece(number, each.conn_id, split) for split in logged]
+                    pieces += _polled_pieces(shards, each, its, count)
+    whole.splits = (packed(pieces, count) if is_packed else [piece.split for piece in pieces]) + others
+    whole.position = joint_position(digest, {each.name: part.position for each, part in parts.items()})
     return with_findings(whole, parts.values(), digest)
 
 

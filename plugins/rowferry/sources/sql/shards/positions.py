@@ -1,12 +1,14 @@
 """The stored position of a SQL source.
 
-With shards it holds one position for each connection, and a digest of the shards that they cover. Without,
-the digest is empty and the position is that of the one connection.
+With shards or remote children it holds one position for each connection, and a digest of what they cover.
+Without, the digest is empty and the position is that of the one connection.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import Any, TypeVar, cast
+
+from xxhash import xxh3_64_hexdigest
 
 from rowferry.model.scopes import Changes, Scope
 from rowferry.sources.base import GapError
@@ -14,18 +16,24 @@ from rowferry.sources.base import GapError
 S = TypeVar("S", bound=Scope)
 
 
+def position_digest(shards_digest: str, remote: Collection[str]) -> str:
+    """Return the digest of a job's shards, and of the connections that its children name."""
+    return f"{shards_digest}+{xxh3_64_hexdigest(ascii(sorted(remote)).encode())}" if remote else shards_digest
+
+
 def joint_position(digest: str, by_connection: Mapping[str, Any]) -> Any:
     """Combine the connections' positions into the one that is stored."""
     return {"shards": digest, "at": by_connection} if digest else next(iter(by_connection.values()))
 
 
-def for_connection(scope: S, digest: str, conn_id: str) -> S:
+def for_connection(scope: S, digest: str, name: str) -> S:
     """Return the scope with that connection's own position. Raise GapError if it covers other shards."""
     if not isinstance(scope, Changes):
         return scope
-    if (scope.after.get("shards", "") if isinstance(scope.after, dict) else "") != digest:
-        raise GapError("the shards have changed")
-    return cast(S, Changes(scope.after["at"][conn_id])) if digest else scope
+    if (stored := scope.after.get("shards", "") if isinstance(scope.after, dict) else "") != digest:
+        has_remote = "+" in stored + digest
+        raise GapError(f"the {'connections' if has_remote else 'shards'} have changed")
+    return cast(S, Changes(scope.after["at"][name])) if digest else scope
 
 
 def with_later_watermark(position: Any, other: Any) -> Any:

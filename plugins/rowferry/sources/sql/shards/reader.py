@@ -83,7 +83,7 @@ class CrossShardReader:
         for index, number, bounds, own in remaining_pieces(split, cursor):
             if isinstance(bounds, list):
                 shard = self._shards[number]
-                own_scope = for_connection(scope, self._digest, shard.connection.conn_id)
+                own_scope = for_connection(scope, self._digest, shard.connection.name)
                 for keys in shard.connection.timestamp_feed(shard, own_scope).batches(bounds, own):
                     for some in (keys[at : at + size] for at in range(0, len(keys), size)):
                         yield [shard.prefix + key for key in some], [index, some[-1]]

@@ -9,20 +9,20 @@ from rowferry.job.sources import SqlSourceSpec
 from rowferry.model.keys import Key
 from rowferry.model.scopes import AllKeys, Changes, KeyRange, TimeWindow
 from rowferry.sources.base import Page, Split, pages_of_batches
-from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.sql.dialects.columns import Family
 from rowferry.sources.sql.reading.pages import LOOKUP_PAGE_SIZE, Pager
 from rowferry.sources.sql.relations import definition
 from rowferry.sources.sql.relations.root import Root
-from rowferry.sources.sql.relations.tree import Tree
+from rowferry.sources.sql.relations.tree import RootTree
+from rowferry.sources.sql.shards.connection import ShardConnection
 
 
-class Shard(Tree):
+class Shard(RootTree):
     """Reads one tree of tables. It is described when first read, and must then be like the first shard."""
 
     def __init__(
         self,
-        connection: SourceConnection,
+        connection: ShardConnection,
         name: str,
         spec: SqlSourceSpec,
         first: "Shard | None",
@@ -87,7 +87,7 @@ class Shard(Tree):
         return self.root.keys().among(keys)
 
     def type_checked(self, pages: Iterator[Page]) -> Iterator[Page]:
-        """Check the pages' types as `Tree` does, and put the shard's prefix before their keys."""
+        """Check the pages' types as `RootTree` does, and put the shard's prefix before their keys."""
         self.was_read = True
         for page in super().type_checked(pages):
             if self.prefix:

@@ -2,7 +2,7 @@
 
 from rowferry.errors import PermanentError
 from rowferry.job.include import Include
-from rowferry.job.sources import ChildSpec, RelationSpec, SqlSourceSpec
+from rowferry.job.sources import ChildSpec, RelationSpec
 from rowferry.job.sql_text import code_of
 from rowferry.sources.sql.statements import volatile
 from rowferry.sources.sql.statements.now import NOW
@@ -46,15 +46,17 @@ def refuse_page_dependent(spec: RelationSpec, dialect: str) -> None:
             )
 
 
-def refuse_variables(spec: SqlSourceSpec, include: Include) -> None:
+def refuse_variables(spec: RelationSpec, include: Include) -> None:
     """Fail if the job uses MySQL's user variables so that a value carries over to the next page."""
-    files = {name: include.sql(name) for name in spec.sql_files()}
-    expressions = [text for relation in spec.family() for text in relation.expressions()]
+    changed = getattr(spec, "changed", None) or []
+    names = [relation.sql for relation in spec.local_family() if relation.sql] + changed
+    files = {name: include.sql(name) for name in names}
+    expressions = [text for relation in spec.local_family() for text in relation.expressions()]
     assigned = {
         name for text in (*files.values(), *expressions) for name in volatile.assigned_variables(text)
     }
     for label, text in (*files.items(), *((f"`{text}`", text) for text in expressions)):
-        given = {NOW, "@since", "@until"} if label in (spec.changed or ()) else {NOW}
+        given = {NOW, "@since", "@until"} if label in changed else {NOW}
         if unset := volatile.used_variables(text) - assigned - given:
             raise PermanentError(
                 f"{label} uses the user variable {min(unset)}, which nothing sets, so it would be NULL. "

@@ -122,10 +122,10 @@ def _mentions(connection: SourceConnection) -> Iterator[tuple[str, list[Mention]
         for tables, calls in [in_file(spec.sql) if spec.sql else ([], []), *map(in_text, spec.expressions())]:
             yield spec_path, tables, calls
         for name, child in spec.children.items():
-            yield from of(child, f"{spec_path}.children.{name}")
+            yield from () if child.conn_id else of(child, f"{spec_path}.children.{name}")
 
     for tree in connection.trees:
-        yield from of(tree.spec, "source")
+        yield from of(tree.spec, tree.spec_path)
 
 
 def _text(value: str | bytes | None) -> str:

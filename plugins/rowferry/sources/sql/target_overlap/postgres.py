@@ -5,6 +5,7 @@ It takes none for a function that it does not call, so those are read as text.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from rowferry.connectors.sql.table_identity import postgres_server
 from rowferry.model.table_identity import Overlap, Written
@@ -71,8 +72,11 @@ def _behind_functions(db: Database, text: str, locked: set[str]) -> set[str]:
 
 def _queries(connection: SourceConnection) -> Iterator[tuple[str, list[Sql]]]:
     """List queries for no rows, by relation. All shards have the same SQL, so only one is described."""
-    families = (tree.spec.family() for tree in connection.trees)
-    for relation, *specs in zip(connection.trees[0].root.family(), *families, strict=True):
+    each = (
+        zip(alike[0].root.local_family(), *(tree.spec.local_family() for tree in alike), strict=True)
+        for alike in connection.alike_trees()
+    )
+    for relation, *specs in chain.from_iterable(each):
         order = f" ORDER BY {relation.order}\n" if isinstance(relation, Child) else ""
         queries = [sql(relation.select(relation.filter), order, " LIMIT 0")]
         # Without the filter too: a sync also reads the partitions that it rules out.

@@ -1,7 +1,7 @@
 """Resolves the log's changed rows to the keys of the documents that they may have changed."""
 
 import pickle
-from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO, TypeVar
@@ -24,7 +24,7 @@ from rowferry.sources.sql.changes.log.types import ANY_TABLE, RowChanges
 from rowferry.sources.sql.dialects.base import Row
 from rowferry.sources.sql.dialects.columns import among
 from rowferry.sources.sql.dialects.table import Table
-from rowferry.sources.sql.relations.root import Root
+from rowferry.sources.sql.relations.keyed import Keyed
 from rowferry.sources.sql.statements.fragments import Sql, sql, where
 
 VALUES_AT_ONCE = 2000
@@ -131,8 +131,12 @@ def _why_untraced(path: Untraceable, table: Table, rows: list[Row]) -> str | Non
 class KeyResolver:
     """Follows key paths through the tables as they are now. One value may lead to millions of keys."""
 
-    def __init__(self, root: Root, tagger: Tagger, find_tagged: FindTagged) -> None:
-        self._root = root
+    def __init__(
+        self, roots: Mapping[Key, Keyed], tagger: Tagger | None = None, find_tagged: FindTagged | None = None
+    ) -> None:
+        """`roots` are of one connection, and go by their keys' prefixes."""
+        self._roots = roots
+        self._db = next(iter(roots.values())).db
         self._tagger = tagger
         self._find_tagged = find_tagged
 
@@ -175,8 +179,8 @@ class KeyResolver:
             some = rows[at : at + VALUES_AT_ONCE]
             match path:
                 case ToKeys(prefix):
-                    yield [prefix + key for key in self._root.keys_from(some)]
-                case ToTagged():
+                    yield [prefix + key for key in self._roots[prefix].keys_from(some)]
+                case ToTagged() if self._tagger and self._find_tagged:
                     on_tags(tags := self._tagger.of_rows(path, some))
                     yield from _at_most(most, self._find_tagged(tags, most))
                 case JoinStep():
@@ -187,12 +191,12 @@ class KeyResolver:
     def _select(self, query: Sql, most: int | None) -> Iterable[Sequence[Row]]:
         if most is None:
             return self._spooled(query)
-        return [self._root.db.rows(sql(query, self._root.db.limit(most + 1)), planning=True)]
+        return [self._db.rows(sql(query, self._db.limit(most + 1)), planning=True)]
 
     def _spooled(self, query: Sql) -> Iterator[Sequence[Row]]:
         """Yield a query's rows from a temporary file, so that the session is free for other statements."""
         with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
-            count = with_retries(lambda: _written(file, self._root.db.stream(query)))
+            count = with_retries(lambda: _written(file, self._db.stream(query)))
             file.seek(0)
             yield from map(partial(_read, file), range(count))
 

@@ -5,10 +5,27 @@ from typing import Any
 
 from rowferry.errors import PermanentError
 from rowferry.model.schema import Kind
+from rowferry.sources.sql.changes.dependencies.key_paths import KeyPath, join_step
 from rowferry.sources.sql.dialects.base import Database
 from rowferry.sources.sql.dialects.columns import NUMBERS, TIMES, Column, Family
+from rowferry.sources.sql.relations.relation import Child, Relation
 
 _STRINGS = (Family.TEXT, Family.BINARY)
+
+
+def path_from(child: Child, parent: Relation, path: KeyPath) -> KeyPath:
+    """Return the path from a child's join values, given the one from its parent's anchors.
+
+    For a remote child, it starts from those values in the types of the parent's columns.
+    """
+    if child.is_remote:
+        own = tuple(link.parent_column for link in child.links)
+        return join_step(parent.origin.sql, own, own, parent.anchors(), path)
+    joined = tuple(as_bound(parent.db, link.column) for link in child.links)
+    with child.blamed():
+        forms = [parent_matches(parent.db, link.parent_column, link.column) for link in child.links]
+    match, exact = zip(*forms, strict=True)
+    return join_step(parent.origin.sql, joined, match, parent.anchors(), path, exact)
 
 
 def as_bound(db: Database, childs: Column) -> Column:

@@ -22,8 +22,8 @@ from rowferry.sources.sql.dialects.mysql.surrogates import has_stand_ins
 from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.reading.bad_rows import BadRowError
 from rowferry.sources.sql.reading.page_rows import PageRows, by_column
+from rowferry.sources.sql.relations.keyed import Keyed
 from rowferry.sources.sql.relations.relation import Relation
-from rowferry.sources.sql.relations.root import Root
 from rowferry.sources.sql.statements.fragments import Sql, joined, sql, where
 from rowferry.util.json_text import to_json
 
@@ -62,7 +62,7 @@ _Level = list[tuple[ForeignKey, _Reached]]
 class Tagger:
     """Computes dependency tags: for a page of documents, and for changed rows from the log."""
 
-    def __init__(self, root: Root, catalog: Catalog, tag_rules: Sequence[TagRule]) -> None:
+    def __init__(self, root: Keyed, catalog: Catalog, tag_rules: Sequence[TagRule]) -> None:
         self._root = root
         self._db = root.db
         self._catalog = catalog
@@ -172,7 +172,7 @@ class Tagger:
     def _relations(self) -> dict[str, list[Relation]]:
         """The relations that read a table as it is stored, by each FROM clause that names it."""
         relations = defaultdict(list)
-        for each in self._root.family():
+        for each in self._root.local_family():
             if each.origin.is_table and not each.own_sql.is_converted:
                 table = self._catalog.table(self._db.table_name(str(each.spec.table)))
                 for origin in {each.origin.sql, self._catalog.origin(table).sql}:

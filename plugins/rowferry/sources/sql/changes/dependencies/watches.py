@@ -10,7 +10,7 @@ from xxhash import xxh3_64_hexdigest
 from rowferry.errors import PermanentError
 from rowferry.model.keys import Key
 from rowferry.sources.sql.changes.dependencies.cascades import Cascades
-from rowferry.sources.sql.changes.dependencies.joins import as_bound, parent_matches
+from rowferry.sources.sql.changes.dependencies.joins import path_from
 from rowferry.sources.sql.changes.dependencies.key_paths import (
     JoinStep,
     KeyPath,
@@ -31,6 +31,7 @@ from rowferry.sources.sql.dialects.catalog import SET_NULL, Catalog
 from rowferry.sources.sql.dialects.columns import NUMBERS, TIMES, Column, Family
 from rowferry.sources.sql.dialects.table import Table
 from rowferry.sources.sql.relations.index_advice import index_if_missing
+from rowferry.sources.sql.relations.keyed import Keyed
 from rowferry.sources.sql.relations.relation import Child, Relation
 from rowferry.sources.sql.relations.root import Root
 from rowferry.util.json_text import to_json
@@ -42,10 +43,10 @@ _NUMBER, _TIME = "number", "time"
 class Watches:
     """The watches of a root table and its children, with those for their views and cascades."""
 
-    def __init__(self, root: Root, catalog: Catalog, prefix: Key, *, can_tag: bool) -> None:
-        self.root = root
+    def __init__(self, root: Keyed, catalog: Catalog, prefix: Key, *, can_tag: bool) -> None:
+        self.root, self.prefix = root, prefix
         self._catalog = catalog
-        given = [pair for relation in root.spec.family() for pair in relation.watch.items()]
+        given = [pair for relation in root.spec.local_family() for pair in relation.watch.items()]
         ignored_names = [name for name, columns in given if not columns]
         self._ignored = ignored_tables(catalog, ignored_names)
         self._cascades = Cascades(catalog, self._ignored, can_tag=can_tag)
@@ -73,7 +74,7 @@ class Watches:
             self.changing = set()
         self.tagger = Tagger(root, catalog, self._cascades.tag_rules)
         self.tag_page = self.tagger.of_page if self._cascades.tag_rules else None
-        if not can_tag:
+        if not can_tag and isinstance(root, Root):
             self.unseen += dict.fromkeys(
                 f"rows that a foreign key deletes with a row of {watch.table.name}"
                 for watch in self.each
@@ -112,7 +113,7 @@ class Watches:
     def _add(self, relation: Relation, path: KeyPath) -> QueryLineage:
         """Add the watches of a relation and its descendants. `path` leads from its anchors to the keys."""
         with relation.blamed():
-            anchors = _anchors(relation)
+            anchors = relation.anchors()
             traced = self._trace(relation, anchors)
             watches = self._declared(relation, anchors, path)
             given = [watch.table for watch in watches]
@@ -135,12 +136,8 @@ class Watches:
         self._read.add_sql([*traced.texts, *untraced.texts, (_unshown_sql(relation), None)])
         self._read.add_whole(given)
         self._read.is_opaque |= untraced.is_opaque
-        for child in relation.children.values():
-            joined = tuple(as_bound(relation.db, link.column) for link in child.links)
-            with child.blamed():
-                forms = [parent_matches(relation.db, link.parent_column, link.column) for link in child.links]
-            match, exact = zip(*forms, strict=True)
-            up = join_step(relation.origin.sql, joined, match, anchors, path, exact)
+        for child in relation.local_children():
+            up = path_from(child, relation, path)
             if up is not path and relation.origin.is_table:
                 parents = [link.parent_column for link in child.links]
                 self.advice += index_if_missing(relation, parents, "each change in a child")
@@ -249,14 +246,6 @@ class Watches:
             if not catalog.routines(catalog.named(name)):
                 with self.root.blamed():
                     catalog.table(name)
-
-
-def _anchors(relation: Relation) -> tuple[Column, ...]:
-    """Return the columns by which a relation's rows belong to their parent, or to a document."""
-    if isinstance(relation, Child):
-        return tuple(link.column for link in relation.links)
-    assert isinstance(relation, Root)
-    return tuple(relation.column(column.name) for column in relation.key.columns)
 
 
 def _unshown_sql(relation: Relation) -> str:

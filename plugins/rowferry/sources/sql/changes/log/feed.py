@@ -69,14 +69,15 @@ class LogFeed:
         open_log: Callable[[Wanted], ChangeLog],
         trees: Sequence[Watches],
         find_tagged: FindTagged | None,
+        log_key: str,
     ) -> None:
         """`find_tagged` is None for a target that is no index, and so has no reconcile."""
         self._trees = trees
-        self.spec = trees[0].root.spec
+        self._log_key = log_key
         self._is_for_an_index = find_tagged is not None
         self.watches = ConnectionWatches(trees)
         self.log = open_log(self.watches.wanted)
-        self.resolver = KeyResolver(trees[0].root, trees[0].tagger, find_tagged or (lambda *_: iter(())))
+        self.resolver = KeyResolver({tree.prefix: tree.root for tree in trees}, trees[0].tagger, find_tagged)
         self.untraced_changes = UntracedChanges()
         # For an audit: the start and end of the range read so far, and the keys in it.
         self._audited: tuple[Position, Position, set[Key]] | None = None
@@ -100,7 +101,7 @@ class LogFeed:
 
     def offset_of(self, scope: Changes) -> Offset:
         """Return the stored offset, with a position of this log's type."""
-        offset = Offset.of(scope, self.spec.log_key)
+        offset = Offset.of(scope, self._log_key)
         offset.log = self._position(offset.log)
         return offset
 
@@ -142,8 +143,8 @@ class LogFeed:
         for keys, passed in self._keys(after, until, checked):
             yield keys, msgspec.to_builtins(passed)
 
-    def among(self, scope: Changes, keys: Sequence[Key]) -> set[Key]:
-        """Return those of the keys that the next sync will visit."""
+    def pending(self, scope: Changes) -> set[Key]:
+        """Return the keys that the next sync will visit."""
         start, end = self.stored(scope).log, self.log.end()
         _, reached, found = (
             self._audited if self._audited and self._audited[0] == start else (0, start, set())
@@ -153,7 +154,7 @@ class LogFeed:
         if reason := self.untraced_changes.take(has_dropped=False):
             raise GapError(reason)
         self._audited = start, end, found
-        return found.intersection(keys)
+        return found
 
     def release(self) -> None:
         self.log.release()
@@ -182,7 +183,7 @@ class LogFeed:
                     changed_values.add(item)
                 if passed is until or len(changed_values) >= VALUES_IN_A_BATCH:
                     waiting: list[Key] = []
-                    for keys in _without_repeats(self.resolver.keys_of(changed_values.take()), seen):
+                    for keys in without_repeats(self.resolver.keys_of(changed_values.take()), seen):
                         if len(waiting) >= VALUES_IN_A_BATCH:
                             yield waiting, done
                             waiting = []
@@ -235,7 +236,7 @@ def _split(after: Position, until: Position, rows: int, checked: Position) -> Sp
     return Split(label, rows, msgspec.to_builtins({"after": after, "until": until, "checked": checked}))
 
 
-def _without_repeats(chunks: Iterator[list[Key]], seen: set[Key]) -> Iterator[list[Key]]:
+def without_repeats(chunks: Iterator[list[Key]], seen: set[Key]) -> Iterator[list[Key]]:
     for keys in chunks:
         if len(seen) > REMEMBERED_KEYS:
             seen.clear()

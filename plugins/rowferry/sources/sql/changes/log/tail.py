@@ -11,9 +11,10 @@ from rowferry.model.scopes import Changes
 from rowferry.sources.base import GapError, OnTags
 from rowferry.sources.sql.changes.bulk import LogRange, LogValues, Polled
 from rowferry.sources.sql.changes.dependencies.affected_keys import ChangedValues
-from rowferry.sources.sql.changes.log.feed import TABLES_CHANGED, LogFeed, Offset
+from rowferry.sources.sql.changes.log.feed import TABLES_CHANGED, Offset
 from rowferry.sources.sql.changes.log.reader import Entry, Head, Inbox, LogReader
 from rowferry.sources.sql.changes.log.types import LogGapError, Position, RowChanges
+from rowferry.sources.sql.connection import SourceConnection
 from rowferry.sources.tail import Delta, Point
 from rowferry.util.session_pool import SessionPool
 
@@ -31,12 +32,19 @@ TABLES_INTERVAL = timedelta(seconds=1)
 
 class LogTail:
     def __init__(
-        self, feed: LogFeed, conn_id: str, after: Point, pool: SessionPool, wake: Callable[[], None]
+        self, connection: SourceConnection, after: Point, pool: SessionPool, wake: Callable[[], None]
     ) -> None:
-        self._feed, self._conn_id, self._point = feed, conn_id, after
-        watches, spec = feed.watches, feed.spec
-        self._has_clocks = spec.has_clocks
-        self._polls = any(relation.defers_future_times for relation in spec.family())
+        feed = connection.log_feed
+        assert feed
+        self._feed, self._point, watches = feed, after, feed.watches
+        self._conn_id, self._name, self._has_clocks = (
+            connection.conn_id,
+            connection.name,
+            connection.has_clocks,
+        )
+        self._polls = any(
+            each.defers_future_times for tree in connection.trees for each in tree.spec.local_family()
+        )
         self._small, self._large = (ChangedValues(watches, feed.untraced_changes) for _ in range(2))
         # Before the subscription looks the tables up, so that it misses no change of theirs.
         self._tables_seen_at, self._tables = datetime.now(UTC), feed.log.table_versions()
@@ -76,7 +84,7 @@ class LogTail:
         offset = self._offset_at(head)
         self._sort(delta, few, on_tags)
         if self._offset and self._has_clocks and offset.time != self._offset.time:
-            delta.bulk.append(Polled(self._conn_id, self._offset.time))
+            delta.bulk.append(Polled(self._name, self._offset.time))
         delta.gap = self._gap or delta.gap
         delta.is_stale |= delta.gap == TABLES_CHANGED
         self._entries, self._offset, self._gap = [], offset, None
@@ -134,7 +142,7 @@ class LogTail:
             if changes is None:
                 # The reader may begin before the job does, and the server need not keep that part for it.
                 after = self._start if self._start and self._start.is_ahead_of(entry.after) else entry.after
-                delta.bulk.append(LogRange(self._conn_id, after, entry.until))
+                delta.bulk.append(LogRange(self._name, after, entry.until))
                 continue
             rows = sum(map(_rows_in, changes))
             is_small = rows <= few and not few < backlog > at
@@ -144,7 +152,7 @@ class LogTail:
                 (self._small if is_small else self._large).add(changed)
         delta.keys, fanning_out = self._feed.resolver.few_keys_of(self._small.take(), few, on_tags)
         for values in filter(None, [fanning_out, self._large.take()]):
-            delta.bulk.append(LogValues(self._conn_id, values))
+            delta.bulk.append(LogValues(self._name, values))
             delta.weight += sum(map(len, values.values()))
 
     def _decoded(self, entry: Entry) -> list[RowChanges] | None:
@@ -164,10 +172,10 @@ class LogTail:
         return changes
 
 
-def bulk_between(conn_id: str, first: Offset, last: Offset, *, has_clocks: bool) -> list[LogRange | Polled]:
+def bulk_between(name: str, first: Offset, last: Offset, *, has_clocks: bool) -> list[LogRange | Polled]:
     """Return the changes between two positions of a tail."""
-    polled = [Polled(conn_id, first.time)] if has_clocks and last.time > first.time else []
-    return [LogRange(conn_id, first.log, last.log), *polled]
+    polled = [Polled(name, first.time)] if has_clocks and last.time > first.time else []
+    return [LogRange(name, first.log, last.log), *polled]
 
 
 def _rows_in(changed: RowChanges) -> int:

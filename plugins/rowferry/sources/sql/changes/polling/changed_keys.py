@@ -11,8 +11,8 @@ from rowferry.sources.sql.changes.dependencies.joins import exact_match, indexab
 from rowferry.sources.sql.dialects.base import Database
 from rowferry.sources.sql.dialects.columns import TIMES, Column, Family
 from rowferry.sources.sql.reading.keyset import KeyOrder, KeySet
+from rowferry.sources.sql.relations.keyed import Keyed
 from rowferry.sources.sql.relations.relation import Link, Relation, RelationContext, RelationSql
-from rowferry.sources.sql.relations.root import Root
 from rowferry.sources.sql.statements.fragments import Sql, any_of, bind, enclosed, joined, sql, where
 from rowferry.util.sql_names import fold
 
@@ -91,24 +91,27 @@ def checksum(db: Database, *expressions: str) -> str:
     return function.format(around.format(separator.join(each))) if len(each) > 1 else each[0]
 
 
-def changed_keys(context: RelationContext, root: Root, window: Window) -> KeySet:
+def changed_keys(context: RelationContext, root: Keyed, window: Window) -> KeySet:
     """Return the changed keys. No `where` is applied, so that a row that left a filter is found too."""
     return _key_set(context, root, window, each_time=False)
 
 
-def changed_rows(context: RelationContext, root: Root, window: Window) -> KeySet:
+def changed_rows(context: RelationContext, root: Keyed, window: Window) -> KeySet:
     """Return a key for each timestamp in the window, with that timestamp's checksum as `rowferry_time`."""
     return _key_set(context, root, window, each_time=True)
 
 
-def _key_set(context: RelationContext, root: Root, window: Window, *, each_time: bool) -> KeySet:
+def _key_set(context: RelationContext, root: Keyed, window: Window, *, each_time: bool) -> KeySet:
     branches = _branches(root, root.key.columns, window, each_time)
-    branches += [_users_query(context, root, name, window, each_time) for name in root.spec.changed or ()]
+    branches += [_users_query(context, root, name, window, each_time) for name in root.changed]
     columns = [
         replace(column, sql=f"changed.rowferry_{at}", select=f"changed.rowferry_{at}", labels=None)
         for at, column in enumerate(root.key.columns)
     ]
-    return KeySet(root.db, KeyOrder(columns), sql("(", _union(branches, each_time), ") changed"))
+    found = sql("(", _union(branches, each_time), ") changed")
+    if root.key_may_be_null:
+        found = sql("(SELECT * FROM ", found, where(*(f"{c.sql} IS NOT NULL" for c in columns)), ") changed")
+    return KeySet(root.db, KeyOrder(columns), found)
 
 
 def _union(queries: Sequence[Sql], each_time: bool) -> Sql:
@@ -131,7 +134,7 @@ def _branches(relation: Relation, wanted: Sequence[Column], window: Window, each
         for clock, test in zip(relation.clocks, window.tests(relation), strict=True)
     ]
     select = _select(listed, "rowferry_below.rowferry_time", each_time)
-    for child in relation.children.values():
+    for child in relation.local_children():
         if below := _branches(child, [link.column for link in child.links], window, each_time):
             for on in _join_conditions(relation, child.links):
                 join = f") rowferry_below {db.ordered_join} {relation.origin.sql} ON {on}"
@@ -163,7 +166,7 @@ def parent_side(parent: Relation, link: Link) -> str:
     return column.sql
 
 
-def _users_query(context: RelationContext, root: Root, name: str, window: Window, each_time: bool) -> Sql:
+def _users_query(context: RelationContext, root: Keyed, name: str, window: Window, each_time: bool) -> Sql:
     """Return a `changed` query with the window's times filled in, and check that it yields the key."""
     db, text = root.db, context.include.sql(name)
     # The query may compare TIMESTAMP columns, which are in UTC, or DATETIME columns, which are not.

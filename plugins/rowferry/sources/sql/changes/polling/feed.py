@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rowferry.job.sources import SqlSourceSpec
+from rowferry.job.sources import RelationSpec, SqlSourceSpec
 from rowferry.model.keys import Key
 from rowferry.model.scopes import TimeWindow
 from rowferry.sources.base import Split
@@ -11,8 +11,8 @@ from rowferry.sources.sql.changes.polling import range_scan
 from rowferry.sources.sql.changes.polling.changed_keys import Window, changed_keys
 from rowferry.sources.sql.reading.keyset import KeySet
 from rowferry.sources.sql.reading.splits import range_splits
+from rowferry.sources.sql.relations.keyed import Keyed
 from rowferry.sources.sql.relations.relation import RelationContext
-from rowferry.sources.sql.relations.root import Root
 
 CHANGED_KEYS_AT_ONCE = 100_000
 # Follows the bounds of a split that finds its changed keys by a range scan. Stored with the split.
@@ -20,7 +20,7 @@ _RANGE_SCAN = "walks"
 
 
 class TimestampFeed:
-    def __init__(self, context: RelationContext, root: Root, times: TimeWindow) -> None:
+    def __init__(self, context: RelationContext, root: Keyed, times: TimeWindow) -> None:
         self._context = context
         self._root = root
         self._window = Window(times.since, times.until, context.zone)
@@ -51,13 +51,13 @@ class TimestampFeed:
             lower = keys[-1]
 
 
-def unseen_by_clocks(spec: SqlSourceSpec) -> list[str]:
-    """Describe the changes that polling can't see."""
-    if not spec.has_clocks:
-        return []  # every run visits every row
-    unseen = [f"rows deleted from {spec.label}"]
-    if children := [each.label for each in spec.family() if each is not spec and each.updated_at]:
+def unseen_by_clocks(spec: RelationSpec) -> list[str]:
+    """Describe the changes that polling can't see, in a relation and its children on the same connection."""
+    is_source, family = isinstance(spec, SqlSourceSpec), list(spec.local_family())
+    unseen = [f"rows deleted from {spec.label}"] if is_source else []
+    if children := [each.label for each in family[is_source:] if each.updated_at]:
         unseen.append(f"rows of {', '.join(dict.fromkeys(children))} that are deleted or moved")
-    if clockless := [each.label for each in spec.family() if not each.updated_at]:
+    if clockless := [each.label for each in family if not each.updated_at]:
         unseen.append(f"any change in {', '.join(dict.fromkeys(clockless))} (no `updated_at`)")
-    return [f"{each}, unless `changed` finds it" for each in unseen] if spec.changed else unseen
+    has_queries = isinstance(spec, SqlSourceSpec) and spec.changed
+    return [f"{each}, unless `changed` finds it" for each in unseen] if has_queries else unseen

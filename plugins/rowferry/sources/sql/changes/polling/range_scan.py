@@ -6,23 +6,23 @@ costs only what its range holds, so splits can share the work. It is cheaper whe
 
 from rowferry.sources.sql.changes.polling.changed_keys import Window, parent_side
 from rowferry.sources.sql.reading.keyset import KeySet
+from rowferry.sources.sql.relations.keyed import Keyed
 from rowferry.sources.sql.relations.relation import Child, Relation
-from rowferry.sources.sql.relations.root import Root
 from rowferry.sources.sql.statements.fragments import Sql, any_of, sql, where
 
 MAX_ROWS_FOR_EACH_CHANGE = 8
 
 
-def is_cheaper(root: Root, changed_count: int) -> bool:
+def is_cheaper(root: Keyed, changed_count: int) -> bool:
     """Tell whether scanning is possible, and cheaper for this many changed keys."""
     # A query of the user's can name keys that have no row, and can't be asked about one row.
-    if root.spec.changed or not root.is_indexed or not _has_indexed_joins(root):
+    if root.changed or not root.is_indexed or not _has_indexed_joins(root):
         return False
     one_too_many = root.db.limit(1, skip=changed_count * MAX_ROWS_FOR_EACH_CHANGE)
     return not root.db.rows(sql(f"SELECT 1 FROM {root.origin.sql}", one_too_many), planning=True)
 
 
-def keys(root: Root, window: Window) -> KeySet:
+def keys(root: Keyed, window: Window) -> KeySet:
     """Return the changed keys. No `where` is applied, so that a row that left a filter is found too."""
     # The CASE keeps the server from starting at the changed rows after all.
     has_changed = sql("CASE WHEN ", _has_changed(root, window), " THEN 1 END = 1")
@@ -42,7 +42,7 @@ def _has_changed(relation: Relation, window: Window) -> Sql:
 
 
 def _watched_children(relation: Relation) -> list[Child]:
-    return [child for child in relation.children.values() if any(each.clocks for each in child.family())]
+    return [child for child in relation.local_children() if any(each.clocks for each in child.local_family())]
 
 
 def _has_indexed_joins(parent: Relation) -> bool:

@@ -14,7 +14,7 @@ The *window* of a poll begins `lookback` before the last poll's watermark. A syn
    whoever goes on from it starts with that whole window. A new tail does too, since it remembers no marks.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
@@ -25,7 +25,6 @@ from rowferry.sources.sql.changes.bulk import Polled, PolledKeys
 from rowferry.sources.sql.changes.polling.changed_keys import Window
 from rowferry.sources.sql.changes.polling.marks import Marks
 from rowferry.sources.sql.connection import SourceConnection
-from rowferry.sources.sql.relations.tree import Tree
 from rowferry.sources.tail import Delta, Point
 
 # Columns round their times to this. A window that touches a date holds the whole of it.
@@ -36,8 +35,10 @@ MAX_LISTED_KEYS = 100_000
 
 
 class PollingTail:
-    def __init__(self, connection: SourceConnection, after: Point) -> None:
-        self._connection = connection
+    def __init__(self, connection: SourceConnection, after: Point, interval: timedelta) -> None:
+        """It polls at most once in the interval, however often it is asked."""
+        self._connection, self._interval = connection, interval
+        self._point: Point | None = None
         self._marks = Marks()
         # The watermarks of the last poll, and of the one before it.
         self._last: datetime | None = None
@@ -50,6 +51,8 @@ class PollingTail:
 
     def take(self, few: int, on_tags: OnTags) -> Delta:
         db, as_of = self._connection.db, datetime.now(UTC)
+        if self._point and timedelta() <= as_of - self._point.as_of < self._interval:
+            return Delta(self._point)
         lag, now = db.replica_lag(), db.now()
         watermark, last = now - timedelta(seconds=lag or 0), self._last
         position = last if last and self._marks else watermark
@@ -58,6 +61,7 @@ class PollingTail:
             with self._marks.transaction():
                 self._poll(delta, last, now, few)
         self._last, self._before_last, self._gap = watermark, last, None
+        self._point = delta.until
         return delta
 
     def close(self) -> None:
@@ -68,29 +72,21 @@ class PollingTail:
         scope = connection.window_after(last)
         window = Window(scope.since, None, connection.context.zone, reached=now + TICK)
         trees = [tree for tree in connection.polled_trees(scope) if marks.compare(tree, window)]
-        recent = polled_keys(connection, trees, TimeWindow(last - TICK, now + TICK))
+        recent = connection.polled_keys(trees, TimeWindow(last - TICK, now + TICK))
         news = _listed(marks.changed())
         again = _listed(chain(marks.left(), chain.from_iterable(recent)))
         if max(len(news), len(again)) > MAX_LISTED_KEYS:
             # From the last window's start, which holds the keys that have left this one.
-            delta.bulk.append(Polled(connection.conn_id, self._before_last or last))
+            delta.bulk.append(Polled(connection.name, self._before_last or last))
             news, again = news if len(news) <= few else {}, {}
         # Apart, so that a small change does not wait for the keys of a large one that come again.
         for keys in (list(news), [key for key in again if key not in news]):
             if len(keys) <= few:
                 delta.keys += keys
             else:
-                delta.bulk.append(PolledKeys(connection.conn_id, keys))
+                delta.bulk.append(PolledKeys(connection.name, keys))
                 delta.weight += len(keys)
         delta.keys += marks.next_in_turn(min(few // 4, MAX_KEYS_IN_TURN))
-
-
-def polled_keys(
-    connection: SourceConnection, trees: Iterable[Tree], scope: TimeWindow
-) -> Iterator[list[Key]]:
-    for tree in trees:
-        for keys in connection.timestamp_feed(tree, scope).batches([None, None], None):
-            yield [tree.prefix + key for key in keys]
 
 
 def _listed(keys: Iterable[Key]) -> dict[Key, None]:
