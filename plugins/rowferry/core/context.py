@@ -204,7 +204,9 @@ class JobContext:
             found = source.origins_or(known.by_connection)
         else:
             found = source.origins() if isinstance(source, HasOrigins) else {}
-        return Origins(by_connection=found, shards=shards, variables=variables)
+        return Origins(
+            by_connection=found, children=self.job.remote_places, shards=shards, variables=variables
+        )
 
     def expect(self, origins: Origins | None) -> None:
         """Refuse from now on to read other databases than these, also after the source is opened again."""
@@ -213,7 +215,7 @@ class JobContext:
         self.origins = origins
 
     def _pin_origins(self, source: Source, origins: Origins | None) -> None:
-        expected = origins.by_connection if origins else {}
+        expected = origins.renamed_to(self.job.remote_places) if origins else {}
         if isinstance(source, Reconnects):
             source.expect(expected)
         elif expected and isinstance(source, HasOrigins):

@@ -34,12 +34,13 @@ def deletions_context_of(ctx: JobContext, live: Generation, *, syncs: bool = Tru
     If it `syncs`, it also tells which rows changed, but its watches are not those of the stored position.
     The message of a PermanentError is a clause.
     """
-    with as_clause("its deleted rows can't be told"):
+    with as_clause("Rowferry can't tell which of its rows were deleted"):
         if not (isinstance(ctx.job.source, SqlSourceSpec) and ctx.comparable):
             raise PermanentError("That needs a SQL source, and a search target or one with `deletes`.")
         if record := record_of(ctx, live):
             fields = {name: Field(kind) for name, kind in record.fields.items()}
-            return _narrowed(restored(ctx, live, record), live, record.key, record.identity, fields, syncs)
+            whole = restored(ctx, live, record, reads_children=False)
+            return _narrowed(whole, live, record.key, record.identity, fields, syncs)
         return _narrowed_from_disk(ctx, live, syncs)
 
 

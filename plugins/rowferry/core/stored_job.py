@@ -115,8 +115,10 @@ def _has_lost_rejects(ctx: JobContext, live: Generation) -> bool:
     return bool(position and position.rejects and rejects and not rejects.exists())
 
 
-def restored(ctx: JobContext, live: Generation, record: JobRecord) -> JobContext:
-    job = resolved.from_yaml(record.yaml, ctx.job)
+def restored(
+    ctx: JobContext, live: Generation, record: JobRecord, *, reads_children: bool = True
+) -> JobContext:
+    job = resolved.from_yaml(record.yaml, ctx.job, reads_children=reads_children)
     if isinstance(job.source, SqlSourceSpec):
         job = job.model_copy(update={"source": job.source.with_pinned(record.columns)})
     return held_to_origins(replace(ctx, job=job, include=replace(ctx.include, stored=record.files)), live)

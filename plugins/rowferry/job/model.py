@@ -233,6 +233,11 @@ class Job(Spec):
         return source.shards_digest() if isinstance(source, SqlSourceSpec) and source.is_sharded else ""
 
     @property
+    def remote_places(self) -> dict[str, str]:
+        """The connections that children name, by the children's paths in the job file."""
+        return self.source.remote_places() if isinstance(self.source, SqlSourceSpec) else {}
+
+    @property
     def checks(self) -> list[CheckSpec]:
         return self.target.checks if isinstance(self.target, SearchTargetSpec) else []
 

@@ -12,7 +12,7 @@ from rowferry.errors import PermanentError
 from rowferry.job.base import Spec
 from rowferry.job.loader import explain, parse_yaml
 from rowferry.job.model import Job
-from rowferry.job.shards import is_many
+from rowferry.job.shards import expand, is_many
 from rowferry.job.sources import SqlSourceSpec
 from rowferry.job.targets import KeyedTargetSpec
 
@@ -35,7 +35,7 @@ def to_yaml(job: Job) -> str:
         raise PermanentError("A child's `default` is no value that a job file could hold.") from None
 
 
-def from_yaml(text: str, on_disk: Job) -> Job:
+def from_yaml(text: str, on_disk: Job, *, reads_children: bool = True) -> Job:
     """Return the job on disk with the kept sections. No variable is filled in."""
     kept = parse_yaml(text, "The stored job")
     try:
@@ -54,11 +54,11 @@ def from_yaml(text: str, on_disk: Job) -> Job:
         next((now for now in on_disk.transform if now.definition() == step.definition()), step)
         for step in job.transform
     ]
-    source_spec = _on_named_connections(job, on_disk)
+    source_spec = _on_named_connections(job, on_disk, reads_children)
     return on_disk.model_copy(update={"source": source_spec, "transform": steps, "target": job.target})
 
 
-def _on_named_connections(job: Job, on_disk: Job) -> Spec:
+def _on_named_connections(job: Job, on_disk: Job, reads_children: bool) -> Spec:
     """Return the kept source, if it uses only connections that the job on disk names."""
     kept, now = job.source, on_disk.source
     if not isinstance(now, SqlSourceSpec):
@@ -67,7 +67,11 @@ def _on_named_connections(job: Job, on_disk: Job) -> Spec:
         raise PermanentError("It has another type of source.")
     if not (job.is_sharded or is_many(now.conn_id)):
         kept = kept.model_copy(update={"conn_id": now.conn_id})
-    if gone := kept.conn_ids() - now.conn_ids():
+    named, places = now.conn_ids(), now.remote_places()
+    # The generation's origins tell whether a renamed connection leads to the same database.
+    renamed = [path for path, conn_id in kept.remote_places().items() if conn_id not in named]
+    kept = kept.with_remote_places({path: places[path] for path in renamed if path in places})
+    if gone := (kept.conn_ids() if reads_children else {*expand(kept.conn_id)}) - named:
         raise PermanentError(f"The job no longer names the connection '{min(gone)}'.")
     return kept
 

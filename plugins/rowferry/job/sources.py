@@ -111,6 +111,22 @@ class RelationSpec(Spec):
             own = f"{path}.children.{name}"
             yield from [(own, child)] if child.conn_id else child.remote_children(own)
 
+    def remote_places(self, path: str = "source") -> dict[str, str]:
+        """Return the connection of each descendant that names one, by its path in the job file."""
+        places: dict[str, str] = {}
+        for own, child in self.remote_children(path):
+            places |= {own: str(child.conn_id)} | child.remote_places(own)
+        return places
+
+    def with_remote_places(self, places: Mapping[str, str], path: str = "source") -> Self:
+        """Return a copy whose descendants at these paths name these connections."""
+        children = {
+            name: child.with_remote_places(places, f"{path}.children.{name}")
+            for name, child in self.children.items()
+        }
+        moved = {"conn_id": places[path]} if path in places else {}
+        return self.model_copy(update={"children": children, **moved})
+
     @property
     def has_local_clocks(self) -> bool:
         """Whether timestamps or `changed` queries on this relation's connection show changes."""

@@ -80,6 +80,8 @@ class Origins(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The identities of all of a job's source databases."""
 
     by_connection: dict[str, Origin] = {}
+    # The connections that children name, by the children's paths in the job file.
+    children: dict[str, str] = {}
     # Hashes of the job's shards and of its variables.
     shards: str = ""
     variables: str = ""
@@ -90,12 +92,23 @@ class Origins(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Tell whether a later run's origins are of the same shards, with no move in between."""
         return (self.moved_at, self.shards) == (later.moved_at, later.shards)
 
+    def renamed_to(self, children: Mapping[str, str]) -> dict[str, Origin]:
+        """Return `by_connection`, with the origin of each child also under its new connection."""
+        paths = children.keys() & self.children.keys()
+        return {
+            children[path]: self.by_connection[self.children[path]] for path in paths
+        } | self.by_connection
+
     def moved_since(self, known: "Origins") -> list[str]:
         """Name the connections that lead to another database than the known ones."""
         now, before = self.by_connection, known.by_connection
         kept = now.keys() & before.keys()
-        if moved := [name for name in now if name in kept and not now[name].continues(before[name])]:
-            return moved
+        pairs = [(name, name) for name in now if name in kept]
+        pairs += [
+            (name, known.children[path]) for path, name in self.children.items() if path in known.children
+        ]
+        if moved := [name for name, old in pairs if not now[name].continues(before[old])]:
+            return list(dict.fromkeys(moved))
         gone = [before[name] for name in before.keys() - kept]
         added = [name for name in now if name not in kept]
         new = [name for name in added if not any(map(now[name].continues, gone))]

@@ -40,5 +40,6 @@ def test_a_key_that_does_not_fit_is_refused(children, said):
 def test_a_stored_job_reads_only_connections_that_the_job_on_disk_names():
     stored = resolved.to_yaml(remote := job({"conn_id": "a", "wal": True}))
     assert resolved.from_yaml(stored, remote).source == remote.source
+    assert resolved.from_yaml(stored, job({"conn_id": "b"})).source.conn_ids() == {"db", "b"}
     with pytest.raises(PermanentError, match="no longer names the connection 'a'"):
-        resolved.from_yaml(stored, job({"conn_id": "b"}))
+        resolved.from_yaml(stored, job())

@@ -60,7 +60,7 @@ class SqlSource:
         self._spec = job.source
         # Empty unless the job file names shards. It decides the stored forms, even if there is only one.
         self._digest = job.shards_digest
-        self._position_digest = position_digest(self._digest, job.source.remote_connections)
+        self._position_digest = position_digest(self._digest, job.remote_places)
         self._shards = open_shards(job, connections, include)
         self._of_shards = list(dict.fromkeys(shard.connection for shard in self._shards))
         self._remote = open_remote(job, connections, include, self._of_shards)
@@ -306,7 +306,7 @@ class SqlSource:
 
     def expect(self, origins: Mapping[str, Origin]) -> None:
         others = [origins[name] for name in origins.keys() - self._spec.remote_connections.keys()]
-        if others and not self._digest:
+        if len(others) == 1 and not self._digest:
             # A job without shards is held to the same database even if its conn_id is edited during a run.
             origins = {str(self._spec.conn_id): others[0], **origins}
         for connection in self._connections:
@@ -344,6 +344,9 @@ class SqlSource:
         for connection in self._connections:
             # Two connections may lead to one database.
             connection.name_slot(job, partial(lambda name: deployment() + name, connection.name))
+        slots = [connection.slot for connection in self._connections if connection.slot]
+        for slot in slots:
+            slot.siblings = slots
 
     def reserve(self) -> None:
         for connection in self._connections:
@@ -362,8 +365,11 @@ class SqlSource:
             raise errors[0]
 
     def retention(self) -> list[Retention]:
-        self.check()
-        return [held for each in self._connections if each.slot for held in each.slot.retention(each.db)]
+        with_slots = [each for each in self._connections if each.slot]
+        for each in with_slots:
+            each.gate.call(each.db.check)
+        found = (held for each in with_slots if each.slot for held in each.slot.retention(each.db))
+        return list({(held.slot, held.is_own and held.conn_id): held for held in found}.values())
 
     def close(self) -> None:
         for connection in self._connections:

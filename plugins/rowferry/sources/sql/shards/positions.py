@@ -4,7 +4,7 @@ With shards or remote children it holds one position for each connection, and a 
 Without, the digest is empty and the position is that of the one connection.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
@@ -16,9 +16,13 @@ from rowferry.sources.base import GapError
 S = TypeVar("S", bound=Scope)
 
 
-def position_digest(shards_digest: str, remote: Collection[str]) -> str:
-    """Return the digest of a job's shards, and of the connections that its children name."""
-    return f"{shards_digest}+{xxh3_64_hexdigest(ascii(sorted(remote)).encode())}" if remote else shards_digest
+def position_digest(shards_digest: str, remote: Mapping[str, str]) -> str:
+    """Return the digest of a job's shards, and of which child names which connection."""
+    return (
+        f"{shards_digest}+{xxh3_64_hexdigest(ascii(sorted(remote.items())).encode())}"
+        if remote
+        else shards_digest
+    )
 
 
 def joint_position(digest: str, by_connection: Mapping[str, Any]) -> Any:

@@ -186,6 +186,50 @@ def test_a_table_that_moves_there_is_reconciled_and_another_database_is_refused(
 
 
 @pytest.mark.slow
+@on_postgres
+def test_a_child_that_moves_beside_another_is_reconciled_and_stays_with_that_database(
+    ferry, db, second, units
+):
+    def run(conn_id, **conf):
+        source = items(stock(conn_id=conn_id, updated_at="at"), binlog=False)
+        source["children"]["city"] = CITY | {"conn_id": "second", "join": {"id": "id"}}
+        return ferry.define(source).run(**conf).mode
+
+    db.run(f"{WAREHOUSE}; DELETE FROM stock WHERE id = 3")
+    run(None)
+    assert (run("second"), units()[2]) == ("reconcile", [[7]])
+    ferry.connections.fields["staging"] = db.connection
+    with pytest.raises(PermanentError, match="'staging' leads to another database"):
+        run("staging")
+    assert (run("staging", source_moved=True), units()[2]) == ("reconcile", [[]])
+
+
+@pytest.mark.slow
+@on_postgres
+@pytest.mark.parametrize("edit", ["renamed", "removed"])
+def test_a_rollback_past_an_edit_of_its_connection_brings_no_row_back(ferry, db, second, units, edit):
+    ferry.connections.fields["renamed"] = second.connection
+    ferry.define(items(stock())).run()
+    edited = items(stock(conn_id="renamed"), columns=["id"]) if edit == "renamed" else {"table": "item"}
+    assert ferry.define(edited).run().mode == "rebuild"
+    db.run("DELETE FROM item WHERE id = 3")
+    second.run("DELETE FROM stock WHERE id = 3")
+    ferry.run("rollback")
+    assert units() == {1: [[5, 6], []], 2: [[]] if edit == "renamed" else [[7]]}
+
+
+@pytest.mark.slow
+@on_postgres
+def test_two_slots_of_the_job_in_one_database_are_both_its_own(ferry, second, caplog):
+    ferry.connections.fields["source"] = second.connection
+    children = {"stock": stock(wal=True, join={"depot_id": "id"})}
+    ferry.define({"type": "sql", "table": "depot", "wal": True, "children": children}).run()
+    assert ferry.run().mode == "sync"
+    assert [slot.is_own for slot in ferry.status().slots] == [True, True]
+    assert "pg_drop_replication_slot" not in caplog.text
+
+
+@pytest.mark.slow
 @on_mysql
 def test_a_job_may_not_write_to_a_table_that_it_reads_there(ferry, second):
     ferry.connections.fields["target"] = second.connection

@@ -71,6 +71,8 @@ class Slot:
         self, connections: Connections, conn_id: str, job: str, deployment: Callable[[], str]
     ) -> None:
         self.connections, self.conn_id = connections, conn_id
+        # The job's slots on all its connections, of which several may lead to one database.
+        self.siblings: Sequence[Slot] = ()
         self._job, self._deployment = job, deployment
         self._prefix = f"rowferry_{re.sub('[^a-z0-9]', '_', job.lower())[:_MAX_JOB_LENGTH]}_"
 
@@ -129,7 +131,8 @@ class Slot:
         """Describe this slot, and then those of a job with this name and another target."""
         found = {self.name: Retention(conn_id=self.conn_id, slot=self.name)}
         for state in _states(db.rows, self._prefix + "[0-9a-f]{16}"):
-            if (is_own := state.name == self.name) or state.bytes is not None:
+            is_own, is_a_siblings = state.name == self.name, any(state.name == s.name for s in self.siblings)
+            if is_own or (state.bytes is not None and not is_a_siblings):
                 found[state.name] = Retention(
                     conn_id=self.conn_id,
                     slot=state.name,

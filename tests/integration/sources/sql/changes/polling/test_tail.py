@@ -122,7 +122,7 @@ def test_a_failed_poll_forgets_nothing_and_a_huge_one_lists_nothing(shop, start,
     polls = start()
     shop.run(f"UPDATE p SET at = {at(-50)}")
     with monkeypatch.context() as failing, pytest.raises(AssertionError, match="gone"):
-        failing.setattr(polling, "polled_keys", fail)
+        failing.setattr(polling.SourceConnection, "polled_keys", fail)
         polls.at(1)
     monkeypatch.setattr(polling, "MAX_LISTED_KEYS", 100)
     assert (polls.at(2), polls.delta.weight, polls.at(3)) == ((set(), ALL), 0, (set(), set()))
