@@ -30,7 +30,7 @@ class Runner(Protocol):
 def by_command(job: BenchJob, home: str | None = None, **conf: Any) -> TimedRun:
     options = [f"--key={key}" for key in conf.pop("keys", ())]
     options += [f"--{name}={value}" for name, value in conf.items()]
-    with cpu_seconds("mysql", job.engine) as cpu:
+    with cpu_seconds(job.server, job.engine) as cpu:
         run = programs.rowferry(
             job.definition(), job.connections(), "--json", *options, name=job.name, home=home
         )

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+import psycopg
+
 from dev import stack
 from dev.seed import seed_catalogue, seed_wide
 from dev.seed.database import connect
@@ -19,14 +21,24 @@ KEY_TABLES = {
 }
 
 
-def database(example: str, rows: int) -> dict[str, Any]:
-    return stack.connection("mysql") | {"schema": f"bench_{example}_{rows}"}
+def database(example: str, rows: int, server: str = "mysql") -> dict[str, Any]:
+    return stack.connection(server) | {"schema": f"bench_{example}_{rows}"}
+
+
+def connect_to_postgres(to: dict[str, Any], **options: Any) -> Any:
+    login = {"user": to["login"], "password": to["password"], "dbname": to["schema"]}
+    return psycopg.connect(host=to["host"], port=to["port"], **login, **options)
 
 
 @contextmanager
 def session(connection: dict[str, Any], *, use_schema: bool = True) -> Iterator[Any]:
-    with closing(connect(connection, use_schema=use_schema)) as opened:
+    if connection["conn_type"] == "postgres":
+        to = connection if use_schema else connection | {"schema": "postgres"}
+        opened = connect_to_postgres(to, autocommit=True, options="-c TimeZone=UTC")
+    else:
+        opened = connect(connection, use_schema=use_schema)
         opened.autocommit(True)
+    with closing(opened):
         yield opened.cursor()
 
 

@@ -13,13 +13,14 @@ from xxhash import xxh3_64_hexdigest
 from benchmarks.jobs import BenchJob
 from benchmarks.results import BenchmarkError
 from dev import stack
-from rowferry.model.schema import DEPENDENCY_TAGS, Field
+from rowferry.model.schema import DEPENDENCY_TAGS, RESERVED_PREFIX, Field
 from rowferry.model.scopes import AllKeys
 from rowferry.targets.search.encoding import FINGERPRINT
 from rowferry.targets.search.engine import MetaKey
 from rowferry.targets.search.managed.target import SearchTarget
 
 COMPARED_DOCUMENTS = 1000
+PAGE = 5000
 
 
 class Indexes:
@@ -128,7 +129,22 @@ class Indexes:
             # Rowferry's extra fields cost only Rowferry and the ceiling.
             for name in (FINGERPRINT, DEPENDENCY_TAGS, "_version_"):
                 document.pop(name, None)
-        return xxh3_64_hexdigest(json.dumps([mapping, documents], sort_keys=True).encode())
+        return _digest([mapping, documents])
+
+    def contents(self, index: str, *left_out: str) -> dict[str, str]:
+        """Return a digest of each document of an OpenSearch index, by id. It is alike for any loader."""
+        own = [f"{RESERVED_PREFIX}*", "_meta"]
+        digests, query = (
+            dict[str, str](),
+            {"size": PAGE, "sort": ["id"], "_source": {"excludes": [*own, *left_out]}},
+        )
+        while hits := self.call("POST", f"{index}/_search", json=query)["hits"]["hits"]:
+            digests |= {hit["_id"]: _digest(_content(hit["_source"])) for hit in hits}
+            query["search_after"] = hits[-1]["sort"]
+        return digests
+
+    def content_digest(self, index: str, *left_out: str) -> str:
+        return _digest(self.contents(index, *left_out))
 
     def _mapping(self, index: str) -> Any:
         if self.is_solr:
@@ -142,3 +158,18 @@ class Indexes:
         with self.job.open() as ctx:
             assert isinstance(ctx.target, SearchTarget)
             yield ctx.target
+
+
+def _digest(value: Any) -> str:
+    return xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def _content(value: Any) -> Any:
+    """Leave out empty fields, and the order of children, which PGSync leaves open."""
+    if isinstance(value, list):
+        return sorted(filter(None, map(_content, value)), key=repr)
+    if isinstance(value, dict):
+        return {
+            name: content for name in sorted(value) if (content := _content(value[name])) not in (None, [])
+        }
+    return value

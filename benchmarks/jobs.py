@@ -32,6 +32,8 @@ class BenchJob:
     engine: str
     replicas: int | None = None
     replicas_while_loading: bool = False
+    # The stack's service that has the source.
+    server: str = "mysql"
 
     @property
     def is_solr(self) -> bool:
@@ -43,7 +45,7 @@ class BenchJob:
 
     @property
     def database(self) -> dict[str, Any]:
-        return data.database(self.example, self.rows)
+        return data.database(self.example, self.rows, self.server)
 
     def connections(self) -> dict[str, dict[str, Any]]:
         return {self.database["schema"]: self.database, f"bench_{self.engine}": stack.connection(self.engine)}
@@ -107,6 +109,8 @@ class _Connections:
 
     def open(self, conn_id: str, **driver_options: Any) -> Any:
         to = self.get(conn_id)
+        if to.conn_type == "postgres":
+            return data.connect_to_postgres(self.fields[conn_id], **driver_options)
         return MySQLdb.connect(
             host=to.host, port=to.port, user=to.login, password=to.password, db=to.schema, **driver_options
         )

@@ -16,10 +16,13 @@ from benchmarks.following import (
     fan_out,
     in_airflow,
     many_jobs,
+    on_servers,
+    postgres_catalogue,
     troubles,
 )
 from benchmarks.following import catalogue as followed_catalogue
 from benchmarks.following.jobs import LogJob
+from benchmarks.following.servers import SERVERS
 from benchmarks.jobs import ENGINES, BenchJob
 from benchmarks.results import BenchmarkError, Measurement, check_written
 from benchmarks.shapes import commands as shapes
@@ -35,7 +38,6 @@ def seed(bench: Bench) -> None:
     for rows in {size.wide, size.replicated, size.scale, size.scale * 10}:
         data.prepare("wide", rows)
     data.prepare_key_tables(size.wide)
-    pgsync.install()
 
 
 def seed_for_runs(bench: Bench) -> None:
@@ -123,6 +125,13 @@ def seed_for_following(bench: Bench) -> None:
     debezium.install()
 
 
+def seed_for_postgres(bench: Bench) -> None:
+    stack.start("postgres")
+    for products in {bench.size.sample, bench.size.followed, bench.size.first_load}:
+        postgres_catalogue.template(products)
+    pgsync.install()
+
+
 # Neighbours share a catalogue and its index, and the one that changes them most comes last.
 SHARING = {
     "steady": followed_catalogue.steady,
@@ -143,6 +152,7 @@ PARTS: dict[str, Part] = {
     "seed": seed,
     "seed.runs": seed_for_runs,
     "seed.following": seed_for_following,
+    "seed.postgres": seed_for_postgres,
     **{engine: partial(wide, engine) for engine in ENGINES},
     "catalogue": catalogue,
     **{f"reconciles.python.{engine}": partial(reconciles.with_python, engine) for engine in ENGINES},
@@ -161,7 +171,10 @@ PARTS: dict[str, Part] = {
         for name, measure in FOLLOWING.items()
     },
     **{f"follow_dag.{engine}": partial(in_airflow.measure, engine) for engine in ENGINES},
-    "pgsync": beside_pgsync.measure,
+    "pgsync.load": beside_pgsync.first_load,
+    "pgsync.ours": beside_pgsync.ours,
+    **{f"pgsync.{mode}": partial(beside_pgsync.theirs, mode) for mode in beside_pgsync.MODES},
+    **{f"servers.{server}": partial(on_servers.measure, server) for server in SERVERS},
     **{f"backlog.{engine}": partial(backlog.measure, engine) for engine in ENGINES},
     "ends.files": files.measure,
     "ends.kafka": kafka.measure,

@@ -141,9 +141,13 @@ def _environment(connections: dict[str, Fields], home: str | None = None) -> Ite
 def _timed(
     module_and_arguments: list[str], connections: dict[str, Fields], exits: int = 0, home: str | None = None
 ) -> Timed:
-    with _environment(connections, home) as env, ThreadPoolExecutor(1) as watcher:
-        command, ended = [sys.executable, "-m", *module_and_arguments], Event()
-        used, began = _cpu_of_children(), time.perf_counter()
+    with _environment(connections, home) as env:
+        return timed([sys.executable, "-m", *module_and_arguments], env, exits)
+
+
+def timed(command: Sequence[str], env: Mapping[str, str], exits: int = 0) -> Timed:
+    with ThreadPoolExecutor(1) as watcher:
+        ended, used, began = Event(), _cpu_of_children(), time.perf_counter()
         with subprocess.Popen(
             command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         ) as program:
@@ -154,7 +158,7 @@ def _timed(
                 ended.set()
         seconds = time.perf_counter() - began
     if program.returncode != exits:
-        raise BenchmarkError(f"{module_and_arguments[0]} failed.\n{output}\n{errors}")
+        raise BenchmarkError(f"{' '.join(command)} failed.\n{output}\n{errors}")
     return Timed(seconds, peak.result(), _cpu_of_children() - used, output)
 
 

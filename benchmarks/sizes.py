@@ -23,6 +23,8 @@ class Size:
     shapes: int = 10_000
     # Products in the catalogue that is followed.
     followed: int = 20_000
+    # Products of a first load beside PGSync.
+    first_load: int = 20_000
     # Documents that a renamed brand reaches, rows of the flat table, and jobs that share one follower.
     fan_out: int = 20_000
     flat: int = 50_000
@@ -60,6 +62,7 @@ SIZES = {
             repeats=1,
             shapes=400,
             followed=2_000,
+            first_load=2_000,
             fan_out=1_000,
             flat=5_000,
             jobs=3,
@@ -93,6 +96,7 @@ SIZES = {
             ends=1_000_000,
             deletes=200_000,
             repeats=3,
+            first_load=100_000,
             fan_out=200_000,
         ),
     )

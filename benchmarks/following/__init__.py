@@ -1,1 +1,1 @@
-"""The parts that measure following MySQL's binary log."""
+"""The parts that measure following a database's log."""

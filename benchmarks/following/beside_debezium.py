@@ -14,7 +14,8 @@ from benchmarks.following import rates
 from benchmarks.following.flat_writer import FlatWriter
 from benchmarks.following.jobs import FlatJob
 from benchmarks.following.load import Load
-from benchmarks.following.writer import Row, sessions
+from benchmarks.following.servers import sessions
+from benchmarks.following.writer import Row
 from benchmarks.results import Measurement
 from dev import stack
 from dev.seed import seed_wide
@@ -46,8 +47,8 @@ def theirs(engine: str, bench: Bench) -> None:
 def _seeded(job: FlatJob) -> Iterator[tuple[Indexes, FlatWriter]]:
     stack.start("mysql", job.engine)
     seed_wide(job.database, job.rows)
-    with Indexes(job).cleared() as indexes, sessions(job.database) as cursors:
-        yield indexes, FlatWriter(cursors, [TABLE], job.rows)
+    with Indexes(job).cleared() as indexes, sessions(job) as opened:
+        yield indexes, FlatWriter(opened, [TABLE], job.rows)
 
 
 def _is_delivering(load: Load, writer: FlatWriter) -> bool:

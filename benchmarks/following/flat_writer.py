@@ -3,8 +3,8 @@
 import itertools
 import random
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from benchmarks.following.sessions import Session
 from benchmarks.following.writer import Change, Kind, Row, Sign, Writer, deletion
 
 FIELD = "text_02"
@@ -12,13 +12,13 @@ _AFTER_FIELD = ", ".join([*(f"text_{number:02}" for number in range(3, 31)), "cr
 
 
 class FlatWriter(Writer):
-    def __init__(self, cursors: Sequence[Any], tables: Sequence[str], rows: int) -> None:
+    def __init__(self, sessions: Sequence[Session], tables: Sequence[str], rows: int) -> None:
         """Each table has just been seeded with this many rows."""
         self._tables = tables
         self._ids = itertools.count(rows + 1)
         scattered = [Row(id, job) for job in range(len(tables)) for id in range(1, rows + 1)]
         random.Random(1).shuffle(scattered)
-        super().__init__(cursors, scattered)
+        super().__init__(sessions, scattered)
 
     def _percents(self) -> Mapping[Kind, int]:
         return {self.update: 90, self._insert: 5, self._delete: 5}

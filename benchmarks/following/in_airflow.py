@@ -13,8 +13,8 @@ from benchmarks.following import idle
 from benchmarks.following.catalogue import seeded
 from benchmarks.following.jobs import LogJob
 from benchmarks.following.load import Load
+from benchmarks.following.servers import sessions
 from benchmarks.following.shop_writer import ShopWriter
-from benchmarks.following.writer import sessions
 from benchmarks.results import BenchmarkError
 from benchmarks.scheduler import service_of
 from dev.airflow_api import Airflow, DagRun, wait_for
@@ -39,11 +39,11 @@ class Task:
 
 def measure(engine: str, bench: Bench) -> None:
     job, size = LogJob("catalogue", bench.size.followed, engine), bench.size
-    with seeded(job) as shop, sessions(job.database) as cursors:
+    with seeded(job) as shop, sessions(job) as opened:
         with bench.scheduler.awake() as airflow, _following(airflow, f"{job.name}.follow") as task:
             resting = idle.measure(job, task, service_of(airflow), size.idle_seconds)
             load, before = (
-                Load(ShopWriter(cursors), shop.indexes, [job.name], task),
+                Load(ShopWriter(opened), shop.indexes, [job.name], task),
                 idle.writes(shop.indexes),
             )
             load.warm_up(size.warm_up_seconds)

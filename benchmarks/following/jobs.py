@@ -20,11 +20,11 @@ COUNTED_LOGIN = "bench_follower"
 class LogJob(BenchJob):
     @property
     def name(self) -> str:
-        return f"bench_log_{self.example}_{self.rows}_{self.engine}"
+        return f"bench_{self.server}_log_{self.example}_{self.rows}_{self.engine}"
 
     @property
     def database(self) -> dict[str, Any]:
-        return data.database(f"log_{self.example}", self.rows)
+        return data.database(f"log_{self.example}", self.rows, self.server)
 
     def definition(self) -> dict[str, Any]:
         job = super().definition()
@@ -32,6 +32,11 @@ class LogJob(BenchJob):
             # So that nothing but the log can tell a sync what has changed.
             del job["source"]["updated_at"]
             return job
+        if self.server == "postgres":
+            source = job["source"]
+            source |= {"type": "sql", "wal": source.pop("binlog")}
+            # PostgreSQL's division of whole numbers drops the fraction.
+            source["columns"][-1] = {"weight_kg": "round(weight_g / 1000.0, 4)"}
         return job | {"follow": True}
 
     def audit(self) -> None:
@@ -98,20 +103,25 @@ class OneOfMany(FlatJob):
 
 @dataclass(frozen=True)
 class SmallJob(LogJob):
-    """As much of the catalogue as the writer changes, in a form that PGSync builds without plugins."""
+    """As much of PostgreSQL's catalogue as the writer changes, in a form that PGSync can build."""
+
+    # Without it, the database needs no publication and no replica identity.
+    reads_log: bool = True
 
     @property
     def name(self) -> str:
-        return f"bench_log_small_{self.rows}_{self.engine}"
+        # Short, since PGSync names its slot after the database and the index.
+        return f"bench_small_{self.rows}"
 
     def definition(self) -> dict[str, Any]:
         job = super().definition()
         stock = {"table": "stock", "join": {"variant_id": "id"}, "columns": [{"available": "quantity"}]}
         of_product = {"join": {"product_id": "id"}}
         job["source"] = {
+            "type": "sql",
             "conn_id": job["source"]["conn_id"],
             "table": "product",
-            "binlog": True,
+            "wal": self.reads_log,
             "columns": ["id", "sku", "name", "description"],
             "children": {
                 "variants": of_product
@@ -121,11 +131,11 @@ class SmallJob(LogJob):
         }
         job["target"]["fields"] = {"sku": "keyword", "variants.sku": "keyword"}
         del job["transform"]
-        return job
+        return job | {"follow": self.reads_log}
 
     def pgsync_nodes(self) -> dict[str, Any]:
         def node(table: str, *columns: str, **more: Any) -> dict[str, Any]:
-            return {"table": table, "schema": self.database["schema"], "columns": columns, **more}
+            return {"table": table, "columns": columns, **more}
 
         many = {"variant": "object", "type": "one_to_many"}
         stock = node("stock", "quantity", relationship=many, transform={"rename": {"quantity": "available"}})

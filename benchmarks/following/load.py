@@ -113,26 +113,24 @@ class Load:
     # At a higher rate a random sample is timed, so that searching costs no more.
     timed_rate: float = RATE
     holds_deletions: bool = False
-    # A statement that follows the last commit of a load.
-    nudge: str = ""
+    # If set, a commit is waited for only so long, and one that does not show is no error.
+    patience: float | None = None
 
-    def lasting(self, seconds: float, rate: float = RATE, patience: float | None = None) -> Delays:
-        return self.during(lambda _: self.pause(seconds), rate, patience)
+    def lasting(self, seconds: float, rate: float = RATE) -> Delays:
+        return self.during(lambda _: self.pause(seconds), rate)
 
     def warm_up(self, seconds: float, rate: float = RATE) -> None:
         """Wait until the follower delivers, and then warm it and the engine to small writes."""
         self.lasting(POLL_SECONDS)
         self.lasting(seconds, rate)
 
-    def during(
-        self, event: Callable[[Delays], object], rate: float = RATE, patience: float | None = None
-    ) -> Delays:
-        """Time the commits until `event` returns. With `patience`, those that don't show are no error."""
+    def during(self, event: Callable[[Delays], object], rate: float = RATE) -> Delays:
+        """Time the commits until `event` returns."""
         run = _Run(self, Delays(rate))
-        delays = run.delays
+        delays, job = run.delays, self.indexes.job
         with ThreadPoolExecutor(2) as pool:
             try:
-                with cpu_seconds("mysql", self.indexes.job.engine, others=self.cpu_seconds) as delays.cpu:
+                with cpu_seconds(job.server, job.engine, others=self.cpu_seconds) as delays.cpu:
                     began = time.monotonic()
                     threads = [pool.submit(run.write, began), pool.submit(run.search)]
                     event(delays)
@@ -142,14 +140,13 @@ class Load:
                 self._wait(lambda: run.owes_none and not delays.waiting, TAIL_SECONDS, threads)
                 run.stop_writing.set()
                 threads[0].result()
-                self._wait(lambda: not delays.waiting, patience or PATIENCE_SECONDS, threads[1:])
+                self._wait(lambda: not delays.waiting, self.patience or PATIENCE_SECONDS, threads[1:])
             finally:
                 run.stop_writing.set()
                 run.stop_searching.set()
             threads[1].result()
-        if not patience:
-            self._refuse_unseen(delays.waiting)
-            self.until_shown(run.untimed.values())
+        self._refuse_unseen(delays.waiting)
+        self.until_shown(run.untimed.values())
         delays.unseen = len(delays.waiting)
         for commit in delays.waiting.values():
             delays.count(commit)
@@ -169,7 +166,7 @@ class Load:
             left.intersection_update(self.missing(left))
             return not left
 
-        self._wait(have_shown, PATIENCE_SECONDS)
+        self._wait(have_shown, self.patience or PATIENCE_SECONDS)
         self._refuse_unseen(left)
 
     def until(self, condition: Callable[[], object], what: str, interval: float = 0.25) -> None:
@@ -180,12 +177,12 @@ class Load:
         self._wait(lambda: False, seconds)
 
     def cpu_seconds(self) -> dict[str, float]:
-        """Return the follower's, this program's, and the part of MySQL's that the writer causes."""
-        own = {"cpu_bench": time.process_time(), "cpu_mysql_writer": self.writer.server_cpu_seconds()}
+        """Return the follower's, this program's, and the part of the database's that the writer causes."""
+        own = {"cpu_bench": time.process_time(), "cpu_for_writer": self.writer.server_cpu_seconds()}
         return self.follower.cpu_seconds() | own
 
     def _refuse_unseen(self, signs: Collection[Sign]) -> None:
-        if signs:
+        if signs and not self.patience:
             raise BenchmarkError(f"{len(signs)} commits never showed, such as {next(iter(signs))}.")
 
     def _wait(
@@ -222,7 +219,7 @@ class _Run:
         self.untimed: dict[Row, Sign] = {}
 
     def write(self, began: float) -> None:
-        """Keep to a schedule that is fixed beforehand, whatever the follower or MySQL does."""
+        """Keep to a schedule that is fixed beforehand, whatever the follower or the database does."""
         rate, pause = self.delays.rate, 0.0
         while not self.stop_writing.wait(pause):
             now = time.monotonic()
@@ -238,8 +235,6 @@ class _Run:
             self.owes_none = next_due > self.ended
             earliest = next_due if len(changes) == MAX_COMMITS else max(next_due, now + WRITE_INTERVAL)
             pause = max(0.0, earliest - time.monotonic())
-        if self._load.nudge:
-            self._writer.commit([self._load.nudge])
 
     def _note(self, sign: Sign, commit: Commit) -> None:
         if self._load.holds_deletions and sign.is_deletion:

@@ -16,7 +16,8 @@ from benchmarks.engines import Indexes
 from benchmarks.following.flat_writer import FlatWriter
 from benchmarks.following.jobs import COUNTED_LOGIN, OneOfMany
 from benchmarks.following.load import Load
-from benchmarks.following.writer import Row, sessions
+from benchmarks.following.servers import sessions
+from benchmarks.following.writer import Row
 from benchmarks.results import Measurement
 from dev import stack
 from dev.seed import seed_wide
@@ -34,8 +35,8 @@ def measure(engine: str, bench: Bench) -> None:
     size = bench.size
     jobs = [OneOfMany("wide", ROWS, engine, number=number) for number in range(size.jobs)]
     stack.start("mysql", engine)
-    with _built(jobs), sessions(jobs[0].database) as cursors:
-        writer, began = FlatWriter(cursors, [job.table for job in jobs], ROWS), time.monotonic()
+    with _built(jobs), sessions(jobs[0]) as opened:
+        writer, began = FlatWriter(opened, [job.table for job in jobs], ROWS), time.monotonic()
         with programs.following(jobs, bench.logs) as follower:
             names = [job.name for job in jobs]
             load = Load(writer, Indexes(jobs[0]), names, follower, LOOK_INTERVAL, TIMED_RATE)

@@ -3,8 +3,10 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from zlib import crc32
 
+from benchmarks.following.sessions import Session
 from benchmarks.following.writer import FIRST_TERM, Change, Kind, Row, Sign, Writer, deletion
 
 NAME, REVIEW, SKU, STOCK = "name", "reviews.body", "variants.sku", "variants.stock.available"
@@ -20,32 +22,27 @@ class Variant(NamedTuple):
 
 
 class ShopWriter(Writer):
-    def __init__(self, cursors: Sequence[Any], above: int = 0) -> None:
+    def __init__(self, sessions: Sequence[Session], above: int = 0) -> None:
         """Only products with an id over `above` are changed."""
-        cursor = cursors[0]
-        cursor.execute(
-            "SELECT id FROM product WHERE status = 'active' AND id > %s ORDER BY CRC32(id) LIMIT %s",
-            (above, MAX_PRODUCTS),
-        )
-        products = tuple(id for (id,) in cursor)
-        cursor.execute("SELECT DISTINCT product_id FROM review WHERE product_id IN %s", (products,))
-        self._reviewed = {id for (id,) in cursor}
+        cursor = sessions[0].cursor
+        cursor.execute("SELECT id FROM product WHERE status = 'active' AND id > %s", (above,))
+        products = sorted((id for (id,) in cursor), key=lambda id: crc32(b"%d" % id))[:MAX_PRODUCTS]
+        of_products = f"product_id IN ({', '.join(map(str, products))})"
+        cursor.execute(f"SELECT product_id, MIN(id) FROM review WHERE {of_products} GROUP BY product_id")
+        self._reviews: dict[int, int] = dict(cursor.fetchall())
         cursor.execute(
             "SELECT product_id, id, sku, MIN(warehouse_id) FROM variant LEFT JOIN stock ON variant_id = id"
-            " WHERE product_id IN %s GROUP BY id ORDER BY id",
-            (products,),
+            f" WHERE {of_products} GROUP BY id ORDER BY id"
         )
         self._variants: dict[int, list[Variant]] = defaultdict(list)
         for product, *variant in cursor:
             self._variants[product].append(Variant(*variant))
-        cursor.execute(
-            "SELECT (SELECT MAX(id) FROM product), (SELECT MAX(id) FROM variant), MAX(quantity) FROM stock"
-        )
-        last_product, last_variant, last_term = cursor.fetchone()
-        self._product_ids = itertools.count(last_product + 1)
-        self._variant_ids = itertools.count(last_variant + 1)
+        last_ids = ", ".join(f"(SELECT MAX(id) FROM {table})" for table in ("product", "variant", "review"))
+        cursor.execute(f"SELECT MAX(quantity), {last_ids} FROM stock")
+        last_term, *ids = cursor.fetchone()
+        self._product_ids, self._variant_ids, self._review_ids = (itertools.count(id + 1) for id in ids)
         # An earlier writer's term would be found at once.
-        super().__init__(cursors, map(Row, products), max(FIRST_TERM, last_term + TERM_MARGIN))
+        super().__init__(sessions, map(Row, products), max(FIRST_TERM, last_term + TERM_MARGIN))
 
     def _percents(self) -> Mapping[Kind, int]:
         return {
@@ -73,16 +70,19 @@ class ShopWriter(Writer):
         return Change(sql, Sign(product, STOCK, term))
 
     def _add_review(self, product: Row, term: str) -> Change:
-        self._reviewed.add(product.id)
+        id = next(self._review_ids)
+        self._reviews.setdefault(product.id, id)
         sql = (
-            "INSERT INTO review (product_id, customer_id, stars, body)"
-            f" VALUES ({product.id}, 1, 4, 'Just unpacked number {term}')"
+            "INSERT INTO review (id, product_id, customer_id, stars, body)"
+            f" VALUES ({id}, {product.id}, 1, 4, 'Just unpacked number {term}')"
         )
         return Change(sql, Sign(product, REVIEW, term))
 
     def _edit_review(self, product: Row, term: str) -> Change | None:
-        sql = f"UPDATE review SET body = 'Still using {term}' WHERE product_id = {product.id} LIMIT 1"
-        return Change(sql, Sign(product, REVIEW, term)) if product.id in self._reviewed else None
+        if not (id := self._reviews.get(product.id)):
+            return None
+        sql = f"UPDATE review SET body = 'Still using {term}' WHERE id = {id}"
+        return Change(sql, Sign(product, REVIEW, term))
 
     def _add_variant(self, product: Row, term: str, first: str = "") -> Change:
         id = next(self._variant_ids)

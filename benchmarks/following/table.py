@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 
+from benchmarks.following.beside_pgsync import LIGHT_RATE
 from benchmarks.following.load import RATE
 from benchmarks.following.rates import LIMIT_SECONDS
+from benchmarks.following.servers import SERVERS
 from benchmarks.results import Measurement
-from benchmarks.table import ENGINES, Row, Saved, markdown, shown_time
+from benchmarks.table import ENGINES, Pair, Row, Saved, markdown, shown_time
 
-SIDES = {"ours": "Rowferry", "pgsync": "PGSync"}
+HIGHEST_RATE = f"Highest rate with 99% searchable in {LIMIT_SECONDS:.0f} s"
+SIDES = {"ours": "Rowferry", "daemon": "PGSync with triggers and Redis", "wal": "PGSync with `--wal`"}
 # What goes on beside the steady load, by the name of its measurement.
 MEANWHILE = {
     "delay": "Nothing else",
@@ -22,6 +25,7 @@ RATES = {
     "flat.ours": "One flat table",
     "flat.debezium": "One flat table, Debezium with a bare sink",
 }
+FIRST_LOADS = [Pair("{rows} products from PostgreSQL", "pgsync.load.ours", "PGSync", "pgsync.load.theirs")]
 PHASES = {"start": "starting", "idle": "idle", "busy": f"{RATE} commits a second"}
 
 
@@ -36,9 +40,7 @@ def rates(saved: Saved) -> str:
         (work, engine, _rate(rate), f"{rate.peak_mb:.0f} MB" if rate.peak_mb else "")
         for work, engine, rate in _measured(saved, RATES)
     ]
-    return markdown(
-        ((f"Highest rate with 99% searchable in {LIMIT_SECONDS:.0f} s", "Engine", "Rate", "Memory"), rows)
-    )
+    return markdown(((HIGHEST_RATE, "Engine", "Rate", "Memory"), rows))
 
 
 def fan_outs(saved: Saved) -> str:
@@ -57,8 +59,15 @@ def many_jobs(saved: Saved) -> str:
     return markdown((("Many jobs in one follower", "Engine", *head), list(_many_jobs(saved))))
 
 
+def servers(saved: Saved) -> str:
+    head = ("The catalogue from", f"Median at {RATE} commits a second", "99th percentile", HIGHEST_RATE)
+    return markdown(((*head, "Times MySQL's: median, 99th percentile, rate"), list(_servers(saved))))
+
+
 def beside_pgsync(saved: Saved) -> str:
-    return markdown((("Beside PGSync, OpenSearch", *SIDES.values()), list(_beside_pgsync(saved))))
+    head = (f"Median and 99th percentile at {LIGHT_RATE} commits a second", HIGHEST_RATE)
+    head_end = ("Rowferry's rate, times this", "Memory", "Wrong documents afterwards")
+    return markdown((("Following PostgreSQL", *head, *head_end), list(_beside_pgsync(saved))))
 
 
 def idle(saved: Saved) -> str:
@@ -108,22 +117,36 @@ def _many_jobs(saved: Saved) -> Iterator[Row]:
         )
 
 
+def _servers(saved: Saved) -> Iterator[Row]:
+    figures = dict[str, tuple[float, ...]]()
+    for name, server in SERVERS.items():
+        if (delay := saved.get(f"servers.delay.{name}")) and (rate := saved.get(f"servers.rate.{name}")):
+            own = figures[name] = delay.median, delay.details["p99"], rate.details["rate"]
+            times = ", ".join(map(_times, own, figures.get("mysql", ())))
+            label = server.label + (f" ({delay.note})" if delay.note else "")
+            yield label, f"{own[0]:.2f} s", f"{own[1]:.2f} s", _rate(rate), times
+
+
 def _beside_pgsync(saved: Saved) -> Iterator[Row]:
-    if "following.rate.ours" not in saved:
+    if not (ours := saved.get("pgsync.rate.ours")):
         return
-    for kind in ("light", "steady"):
-        ours, theirs = (saved[f"following.{kind}.{side}"] for side in SIDES)
-        work = f"Median and 99th percentile at {ours.details['rate']:.0f} commits a second"
-        yield work, _delay(ours), _delay(theirs)
-    ours, theirs = (saved[f"following.rate.{side}"] for side in SIDES)
-    work = f"Highest rate with 99% searchable in {LIMIT_SECONDS:.0f} s"
-    yield work, _rate(ours), _rate(theirs)
+    for side, label in SIDES.items():
+        if rate := saved.get(f"pgsync.rate.{side}"):
+            yield (
+                *(label, _delay(saved[f"pgsync.delay.{side}"]), _rate(rate)),
+                *(_times(ours.details["rate"], rate.details["rate"]), f"{rate.peak_mb:.0f} MB"),
+                f"{rate.details.get('wrong', 0):,.0f}",
+            )
+
+
+def _times(figure: float, other: float) -> str:
+    return f"{figure / other:.2f}" if other else ""
 
 
 def _delay(delay: Measurement) -> str:
     figures = f"{delay.median:.2f} s, {delay.details['p99']:.2f} s"
     if unseen := delay.details["unseen"]:
-        return f"At least {figures}; {unseen:,.0f} of {delay.rows:,} commits had not shown at the end"
+        return f"At least {figures}; {unseen:,.0f} of {delay.rows:,} commits never showed"
     return figures
 
 

@@ -4,13 +4,10 @@ import math
 import random
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-import psutil
-
-from benchmarks import data
+from benchmarks.following.sessions import Session
 
 # Above every number in the seeded data. Digits are one term in a field of any type.
 FIRST_TERM = 900_000_000
@@ -18,7 +15,6 @@ ID = "id"
 # One session commits this many in a round trip. The others join in when the writer is further behind.
 SESSIONS, COMMITS_IN_A_SESSION = 4, 50
 MAX_COMMITS = SESSIONS * COMMITS_IN_A_SESSION
-_OWN_THREAD = "processlist_id = CONNECTION_ID()"
 
 
 class Row(NamedTuple):
@@ -50,31 +46,15 @@ class Change(NamedTuple):
 Kind = Callable[[Row, str], Change | None]
 
 
-@contextmanager
-def sessions(database: dict[str, Any]) -> Iterator[list[Any]]:
-    with ExitStack() as opened:
-        cursors = [opened.enter_context(data.session(database)) for _ in range(SESSIONS)]
-        for cursor in cursors:
-            # Without gap locks, the sessions never wait for each other.
-            cursor.execute("SET transaction_isolation = 'READ-COMMITTED'")
-            # This saves MySQL about a fifth of a commit's CPU time.
-            cursor.execute(f"UPDATE performance_schema.threads SET instrumented = 'NO' WHERE {_OWN_THREAD}")
-        yield cursors
-
-
 class Writer(ABC):
-    def __init__(self, cursors: Sequence[Any], rows: Iterable[Row], last_term: int = FIRST_TERM) -> None:
-        self._connections = [cursor.connection for cursor in cursors]
+    def __init__(self, sessions: Sequence[Session], rows: Iterable[Row], last_term: int = FIRST_TERM) -> None:
+        self._sessions = sessions
         self._random = random.Random(1)
         self._last_term = last_term
         # A row is out of the queue while its sign is looked for, so that no other change hides it.
         self._free = deque(rows)
         self._kinds = [kind for kind, percent in self._percents().items() for _ in range(percent)]
         self.latest: dict[Row, Sign] = {}
-        self._threads = set()
-        for cursor in cursors:
-            cursor.execute(f"SELECT thread_os_id FROM performance_schema.threads WHERE {_OWN_THREAD}")
-            self._threads.add(cursor.fetchone()[0])
 
     @abstractmethod
     def _percents(self) -> Mapping[Kind, int]:
@@ -99,22 +79,19 @@ class Writer(ABC):
 
     def commit(self, statements: Sequence[str]) -> None:
         """Commit each by itself, in one round trip. There may be up to MAX_COMMITS."""
-        busy = self._connections[: math.ceil(len(statements) / COMMITS_IN_A_SESSION)]
-        for number, connection in enumerate(busy):
-            connection.send_query(";".join(statements[number :: len(busy)]))
-        for connection in busy:
-            connection.read_query_result()
-            while connection.next_result() == 0:
-                pass
+        busy = self._sessions[: math.ceil(len(statements) / COMMITS_IN_A_SESSION)]
+        for number, session in enumerate(busy):
+            session.send(statements[number :: len(busy)])
+        for session in busy:
+            session.wait()
 
     def release(self, sign: Sign) -> None:
         if not sign.is_deletion:
             self._free.append(sign.row)
 
     def server_cpu_seconds(self) -> float:
-        """Return what MySQL's threads for this writer have used."""
-        threads = psutil.Process(min(self._threads)).threads()
-        return sum(each.user_time + each.system_time for each in threads if each.id in self._threads)
+        """Return what the server has used for this writer."""
+        return sum(session.cpu_seconds() for session in self._sessions)
 
 
 def deletion(table: str, row: Row) -> Change:

@@ -8,6 +8,9 @@ import pytest
 
 from benchmarks import data, page, table
 from benchmarks.engines import Indexes
+from benchmarks.following.jobs import LogJob
+from benchmarks.following.servers import SERVERS, new_catalogue, sessions
+from benchmarks.following.table import SIDES
 from benchmarks.jobs import BenchJob
 from benchmarks.results import BenchmarkError, Measurement, Results
 from benchmarks.shapes.table import WORKS
@@ -65,13 +68,12 @@ def test_every_command_is_timed_on_a_shape(tmp_path):
 
 
 def test_following_is_measured_and_audited(tmp_path):
-    saved = measured("following,follow_dag,pgsync,backlog", tmp_path)
+    saved = measured("following,follow_dag,backlog", tmp_path)
     assert page.tables(saved).keys() == {
         "following",
         "rates",
         "fan-outs",
         "many jobs",
-        "pgsync",
         "idle",
         "backlogs",
     }
@@ -82,3 +84,27 @@ def test_following_is_measured_and_audited(tmp_path):
         assert saved[f"following.many.busy.{engine}"].details["streams"] == 1
         assert saved[f"following.idle.{engine}"].details["writes"] == 0
         assert saved[f"following.backlog.all.{engine}"].note == "sync"
+
+
+def test_each_server_is_followed_and_gives_the_same_documents(tmp_path):
+    saved = measured("servers", tmp_path)
+    assert len({saved[f"servers.delay.{server}"].digest for server in SERVERS} - {""}) == 1
+    assert all(server.label in page.tables(saved)["servers"] for server in SERVERS.values())
+
+
+def test_pgsync_loads_and_follows_beside_rowferry(tmp_path):
+    saved = measured("pgsync", tmp_path)
+    assert page.tables(saved).keys() == {"pgsync", "first load"}
+    for side in SIDES:
+        assert saved[f"pgsync.delay.{side}"].details["unseen"] == 0
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_writer_commits_each_change_by_itself(server):
+    job = LogJob("catalogue", 200, "opensearch", server=server)
+    with new_catalogue(job), sessions(job) as (writing, reading, *_):
+        writing.send(["UPDATE product SET name = 'Kept' WHERE id = 1", "UPDATE product SET name = NULL"])
+        with pytest.raises(Exception, match=r"(?i)null"):
+            writing.wait()
+        reading.cursor.execute("SELECT name FROM product WHERE id = 1")
+        assert reading.cursor.fetchone() == ("Kept",)

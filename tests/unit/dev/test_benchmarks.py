@@ -104,6 +104,26 @@ def test_a_delay_under_less_than_the_promised_load_says_so():
     assert "the writer made only 60 a second" in page.tables({delays.name: delays})["following"]
 
 
+def followed(part, side, median, rate, **more):
+    delays = Delays(100, commits=100, seconds=1, each=[median] * 98 + [median * 3] * 2)
+    details = {"rate": rate, "failed_rate": rate * 1.1, **more}
+    highest = Measurement(f"{part}.rate.{side}", 1, [1.0], 100, details=details)
+    return {one.name: one for one in (delays.measurement(f"{part}.delay.{side}", 2000), highest)}
+
+
+def test_each_server_is_compared_with_mysql():
+    postgres = followed("servers", "postgres", 0.12, 900)
+    assert page.tables(postgres)["servers"].endswith("|  |")
+    shown = page.tables(postgres | followed("servers", "mysql", 0.1, 1000))
+    assert shown.keys() == {"servers"}
+    assert shown["servers"].endswith("(it fell behind at 990) | 1.20, 1.20, 0.90 |")
+
+
+def test_pgsync_is_compared_by_its_rate_and_its_wrong_documents_are_told():
+    saved = followed("pgsync", "ours", 0.1, 1000) | followed("pgsync", "wal", 0.2, 50, wrong=3)
+    assert page.tables(saved)["pgsync"].endswith("| 20.00 | 100 MB | 3 |")
+
+
 def test_parts_are_chosen_by_their_words_and_keep_their_order():
     assert part_names("solr") == ["solr"]
     assert part_names("following.rate,following.steady.solr") == [
