@@ -21,13 +21,18 @@ def used_by(process: psutil.Process, *, with_ended_children: bool = False) -> fl
     return times.user + times.system + with_ended_children * (times.children_user + times.children_system)
 
 
+def _used_by_service(name: str) -> float:
+    # PostgreSQL has a process for each session.
+    return sum(used_by(each, with_ended_children=name == "postgres") for each in processes(name))
+
+
 @contextmanager
 def cpu_seconds(*services: str, others: Callable[[], dict[str, float]] = dict) -> Iterator[dict[str, float]]:
     """Filled at the end, for each service, for what `others` counts, and for the whole machine."""
 
     def used() -> dict[str, float]:
         machine = psutil.cpu_times()
-        servers = {f"cpu_{name.split('-')[0]}": sum(map(used_by, processes(name))) for name in services}
+        servers = {f"cpu_{name.split('-')[0]}": _used_by_service(name) for name in services}
         return (
             servers
             | others()

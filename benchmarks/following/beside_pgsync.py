@@ -11,7 +11,7 @@ from benchmarks.bench import Bench, by_command
 from benchmarks.engines import Indexes
 from benchmarks.following import catalogue, rates
 from benchmarks.following.jobs import SmallJob
-from benchmarks.following.load import RATE, Load
+from benchmarks.following.load import Load
 from benchmarks.following.servers import SERVERS, new_catalogue, sessions
 from benchmarks.following.shop_writer import ShopWriter
 from benchmarks.results import BenchmarkError, Measurement
@@ -21,8 +21,10 @@ from benchmarks.sizes import Size
 MODES = ("daemon", "wal")
 # Low enough for every side to keep up.
 LIGHT_RATE = 10
-# How long a commit is waited for before PGSync is taken to have lost it.
-PATIENCE_SECONDS = 20
+# When PGSync has delivered nothing for so long, it is taken to have lost the rest.
+PATIENCE_SECONDS = 15
+# Its search for the highest rate starts this much lower than Rowferry's, which saves steps.
+LOWER_START = 25
 
 
 def job_of(products: int, *, reads_log: bool = True) -> SmallJob:
@@ -54,7 +56,7 @@ def theirs(mode: str, bench: Bench) -> None:
         program.load()
         with sessions(job) as opened, program.following(mode, bench.logs) as follower:
             load = Load(ShopWriter(opened), indexes, [indexes.baseline], follower, patience=PATIENCE_SECONDS)
-            light, rate = _figures(mode, load, bench.size, RATE)
+            light, rate = _figures(mode, load, bench.size, bench.size.first_rate / LOWER_START)
         # In place of an audit. A difference is reported, and does not count against its rate.
         indexes.commit_baseline()
         job.rebuild()

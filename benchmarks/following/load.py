@@ -113,7 +113,7 @@ class Load:
     # At a higher rate a random sample is timed, so that searching costs no more.
     timed_rate: float = RATE
     holds_deletions: bool = False
-    # If set, a commit is waited for only so long, and one that does not show is no error.
+    # If set, commits that don't show are no error, and are given up when none has shown for so long.
     patience: float | None = None
 
     def lasting(self, seconds: float, rate: float = RATE) -> Delays:
@@ -140,7 +140,7 @@ class Load:
                 self._wait(lambda: run.owes_none and not delays.waiting, TAIL_SECONDS, threads)
                 run.stop_writing.set()
                 threads[0].result()
-                self._wait(lambda: not delays.waiting, self.patience or PATIENCE_SECONDS, threads[1:])
+                self._drain(lambda: len(delays.waiting), threads[1:])
             finally:
                 run.stop_writing.set()
                 run.stop_searching.set()
@@ -162,11 +162,11 @@ class Load:
     def until_shown(self, signs: Iterable[Sign]) -> None:
         left = set(signs)
 
-        def have_shown() -> bool:
+        def count() -> int:
             left.intersection_update(self.missing(left))
-            return not left
+            return len(left)
 
-        self._wait(have_shown, self.patience or PATIENCE_SECONDS)
+        self._drain(count)
         self._refuse_unseen(left)
 
     def until(self, condition: Callable[[], object], what: str, interval: float = 0.25) -> None:
@@ -184,6 +184,15 @@ class Load:
     def _refuse_unseen(self, signs: Collection[Sign]) -> None:
         if signs and not self.patience:
             raise BenchmarkError(f"{len(signs)} commits never showed, such as {next(iter(signs))}.")
+
+    def _drain(self, count: Callable[[], int], threads: Sequence[Future[None]] = ()) -> None:
+        """Wait until the count is 0, for as long as it keeps falling."""
+
+        def falls_below(before: int) -> bool:
+            return self._wait(lambda: count() < before, self.patience or PATIENCE_SECONDS, threads)
+
+        while (left := count()) and falls_below(left):
+            pass
 
     def _wait(
         self,
