@@ -22,7 +22,13 @@ VISIBLE_SECONDS, NUDGE_SECONDS, FLUSH_SECONDS = 5.0, 0.02, 30.0
 MIN_PAUSE, MAX_PAUSE = 0.001, 1.0
 
 _FLUSHED = as_number("pg_current_wal_flush_lsn()")
-_END = f"SELECT {HISTORY}, {as_number('pg_current_wal_insert_lsn()')}, {_FLUSHED}"
+# On a busy server the end is seldom flushed yet. The server waits for that itself, which saves round trips.
+_END = f"""WITH RECURSIVE looks (lsn, pauses) AS (
+        SELECT {as_number("pg_current_wal_insert_lsn()")}, 0
+        UNION ALL SELECT lsn, pauses + 1 FROM looks
+        WHERE CASE WHEN {_FLUSHED} < lsn AND pauses < {NUDGE_SECONDS / MIN_PAUSE}
+            THEN pg_sleep({MIN_PAUSE}) IS NOT NULL END
+    ) SELECT {HISTORY}, max(lsn), {_FLUSHED} FROM looks"""
 # A session gives this lock up only after its commit is visible.
 _RUNNING = "SELECT transactionid::text FROM pg_locks WHERE locktype = 'transactionid' AND granted"
 # An empty transaction, whose commit record the server flushes within its wal_writer_delay.
@@ -57,7 +63,7 @@ class WalServer:
         def is_flushed() -> bool:
             return bool(self._row(f"SELECT {_FLUSHED}")[0] >= end)
 
-        if flushed < end and not _within(NUDGE_SECONDS, is_flushed):
+        if flushed < end:
             # What an open transaction has written may stay in memory for long.
             self._row(_NUDGE)
             if not _within(FLUSH_SECONDS, is_flushed):
