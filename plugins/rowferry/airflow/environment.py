@@ -49,8 +49,13 @@ class EnvironmentFirst:
     def open(self, conn_id: str, **driver_options: Any) -> Any:
         to = _in_environment(conn_id)
         # Only the provider's hook knows what the extras mean.
-        if not to or to.conn_type != "mysql" or to.extra or not to.login:
+        if not to or to.conn_type not in ("mysql", "postgres") or to.extra or not to.login:
             return self._airflows().open(conn_id, **driver_options)
+        if to.conn_type == "postgres":
+            address = {"host": to.host, "port": to.port, "dbname": to.schema}
+            return import_extra("psycopg", "sql").connect(
+                user=to.login, password=to.password, **driver_options | address
+            )
         login = {"user": to.login, "passwd": to.password or "", "db": to.schema or ""}
         return import_extra("MySQLdb", "mysql").connect(
             host=to.host or "localhost", port=to.port or 3306, **login | driver_options

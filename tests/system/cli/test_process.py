@@ -9,11 +9,13 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 from dev import stack
 from dev.airflow_api import wait_for
 from dev.paths import ROOT
 from dev.stack.ports import HOST
+from tests.support.postgres_servers import shared_postgres
 
 pytestmark = pytest.mark.engines("opensearch")
 COMMAND = [sys.executable, "-m", "rowferry"]
@@ -194,6 +196,20 @@ def test_connections_in_the_environment_spare_airflows_import(connected, name, t
     write_job(tmp_path, name)
     done = rowferry(connected | {"PYTHONPROFILEIMPORTTIME": "1"}, command, name)
     assert says in done.stdout
+    assert "airflow" not in {line.split()[-1] for line in done.stderr.splitlines()}
+
+
+def test_a_connection_to_postgresql_spares_airflows_import_too(connected, name, tmp_path):
+    write_job(tmp_path, name)
+    job = tmp_path / f"include/jobs/{name}.yaml"
+    definition = yaml.safe_load(job.read_text())
+    definition["source"] = {"type": "sql", "conn_id": "shop", "table": "item"}
+    job.write_text(yaml.safe_dump(definition))
+    db = shared_postgres().database()
+    db.run("CREATE TABLE item (id INT PRIMARY KEY); INSERT INTO item VALUES (1)")
+    more = {"PYTHONPROFILEIMPORTTIME": "1", "AIRFLOW_CONN_SHOP": json.dumps(db.connection)}
+    done = rowferry(connected | more, "run", name)
+    assert "1 written" in done.stdout
     assert "airflow" not in {line.split()[-1] for line in done.stderr.splitlines()}
 
 
