@@ -225,7 +225,8 @@ def test_two_slots_of_the_job_in_one_database_are_both_its_own(ferry, second, ca
     children = {"stock": stock(wal=True, join={"depot_id": "id"})}
     ferry.define({"type": "sql", "table": "depot", "wal": True, "children": children}).run()
     assert ferry.run().mode == "sync"
-    assert [slot.is_own for slot in ferry.status().slots] == [True, True]
+    with ferry.open() as ctx:
+        assert [slot.is_own for slot in ctx.source.retention()] == [True, True]
     assert "pg_drop_replication_slot" not in caplog.text
 
 

@@ -102,8 +102,8 @@ def test_a_follower_without_a_slot_goes_on_and_asks_for_a_run(job, db, server, v
     server.drop_slots()
     with Following(job, repairs=False) as follower:
         follower.until(lambda: "was dropped" in (follower.heartbeat().gap or ""))
-        db.run("UPDATE p SET v = 1 WHERE id = 2")
-        follower.until(has(values, 2, 1))
+        # Again and again, since the gap lasts until the stream has its temporary slot.
+        follower.until(lambda: db.run("UPDATE p SET v = 1 WHERE id = 2") or values()[2] == 1)
         follower.repairs = True
         follower.catch_up()
     assert values() == {2: 1, 3: 0}
