@@ -1,5 +1,7 @@
 """Shards with the binary log."""
 
+import threading
+
 import pytest
 
 from rowferry.follow.fast_lane import FastLane
@@ -112,9 +114,14 @@ def test_many_shards_keep_one_task_a_small_position_and_an_idle_follower_cheap(d
 
     statements, turns = [], []
     send, turn = MySql._send, FastLane.turn
-    monkeypatch.setattr(
-        MySql, "_send", lambda *arguments: statements.append(arguments[1].text[:60]) or send(*arguments)
-    )
+
+    def counted(db, query, planning):
+        # The reader's statements depend on what other tests write to the server.
+        if threading.current_thread().name != "rowferry-reader":
+            statements.append(query.text[:60])
+        return send(db, query, planning)
+
+    monkeypatch.setattr(MySql, "_send", counted)
     monkeypatch.setattr(FastLane, "turn", lambda self: (turn(self), turns.append(len(statements)))[0])
     with Following(ferry) as follower:
         follower.catch_up()
