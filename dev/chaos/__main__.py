@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from dev import stack
 from dev.airflow_api import QUICK_SETTINGS, scheduler
+from dev.chaos.databases import DATABASES
 from dev.chaos.faults import Kind
 from dev.chaos.following import FollowerLane
 from dev.chaos.generations import GenerationSite
@@ -32,24 +33,37 @@ class Setup(NamedTuple):
     target: str
     server: str
     site: Callable[[str, Server, Server, Path], Site]
+    source: str = "mysql"
 
 
 SETUPS = {
     **{engine: Setup("generations", engine, GenerationSite) for engine in ENGINES},
     **{f"{engine}_in_place": Setup("in_place", engine, InPlaceSite) for engine in ENGINES},
     "table": Setup("table", "mysql", TableSite),
+    **{name: Setup("generations", "opensearch", GenerationSite, name) for name in ("mariadb", "postgres")},
 }
 TARGETS = list(dict.fromkeys(setup.target for setup in SETUPS.values()))
 
 
-def chosen(targets: list[str] | None, engine: str | None) -> dict[str, Setup]:
+def chosen(targets: list[str] | None, engine: str | None, sources: list[str] | None) -> dict[str, Setup]:
     """An engine that is named alone leaves the table out."""
     servers = [engine, *(["mysql"] if targets else [])] if engine else [*ENGINES, "mysql"]
     return {
         label: setup
         for label, setup in SETUPS.items()
-        if setup.target in (targets or TARGETS) and setup.server in servers
+        if setup.target in (targets or TARGETS)
+        and setup.server in servers
+        and setup.source in (sources or DATABASES)
     }
+
+
+def parts_of(setups: dict[str, Setup], only: str | None) -> dict[str, list[str]]:
+    """Return the labels of the setups that play each part. Runs are drilled on MySQL alone."""
+    parts = {
+        "runs": [label for label, setup in setups.items() if setup.source == "mysql"],
+        "follower": list(setups),
+    }
+    return {part: labels for part, labels in parts.items() if labels and only in (None, part)}
 
 
 def play_runs(sites: list[Site], home: Path, seed: int, is_short: bool) -> list[Outcome]:
@@ -67,7 +81,7 @@ def play_runs(sites: list[Site], home: Path, seed: int, is_short: bool) -> list[
 
 
 def play_following(sites: list[Site], home: Path, seed: int, is_short: bool) -> list[Outcome]:
-    pairs = [(site, type(site)(f"second_{site.label}", site.mysql, site.target, home)) for site in sites]
+    pairs = [(site, type(site)(f"second_{site.label}", site.source, site.target, home)) for site in sites]
     lanes = [FollowerLane(*pair, environment(list(pair), home), seed, is_short=is_short) for pair in pairs]
     with ThreadPoolExecutor() as pool:
         list(pool.map(FollowerLane.play, lanes))
@@ -110,10 +124,15 @@ def main() -> None:
     parser.add_argument("--short", action="store_true", help="one fault of each kind, in one round")
     parser.add_argument("--engine", choices=ENGINES, help="only this engine")
     parser.add_argument("--target", choices=TARGETS, nargs="+", help="only these kinds of target")
+    parser.add_argument("--source", choices=DATABASES, nargs="+", help="only these kinds of source")
     parser.add_argument("--only", choices=PARTS, help="only this part")
     parser.add_argument("--home", type=Path, default=DEV / "chaos", help="gets airflow/, with the task logs")
     given = parser.parse_args()
-    setups = chosen(given.target, given.engine)
+    if not (parts := parts_of(chosen(given.target, given.engine, given.source), given.only)):
+        parser.error(
+            "MariaDB and PostgreSQL are drilled only with the follower, into OpenSearch's generations."
+        )
+    setups = {label: SETUPS[label] for labels in parts.values() for label in labels}
     home, began = given.home.resolve() / "airflow", time.monotonic()
     # The runs in this process warn of every retry.
     logging.getLogger("rowferry").setLevel(logging.ERROR)
@@ -123,13 +142,15 @@ def main() -> None:
     say(f"Seed {given.seed}. Task logs go to {home / 'logs'}.")
 
     outcomes: dict[str, list[Outcome]] = {}
-    with private_servers({label: setup.server for label, setup in setups.items()}) as servers:
-        sites = [setups[label].site(label, *pair, home) for label, pair in zip(setups, servers, strict=True)]
+    with private_servers({label: (setup.source, setup.server) for label, setup in setups.items()}) as servers:
+        sites = {
+            label: setups[label].site(label, *pair, home) for label, pair in zip(setups, servers, strict=True)
+        }
         with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda site: site.seed(), sites))
-        for part in [given.only] if given.only else PARTS:
-            outcomes[part] = PARTS[part](sites, home, given.seed, given.short)
-            print_table(part, list(setups), outcomes[part])
+            list(pool.map(lambda site: site.seed(), sites.values()))
+        for part, labels in parts.items():
+            outcomes[part] = PARTS[part]([sites[label] for label in labels], home, given.seed, given.short)
+            print_table(part, labels, outcomes[part])
     every = [outcome for some in outcomes.values() for outcome in some]
     violations = [violation for outcome in every for violation in outcome.violations]
     if violations:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from dev.chaos.site import Site
+from dev.chaos.databases.base import Database
 
 T = TypeVar("T")
 
@@ -15,36 +15,31 @@ _BUSY_TABLES = ("product", "variant", "review", "brand")
 _STILL_TABLES = ("tag", "supplier", "customer", "category", "warehouse")
 
 
-def toggle_index(site: Site, size: float) -> None:
-    table, columns = _pick(_INDEXES, size)
-    is_there = site.sql(f"SHOW INDEX FROM {table} WHERE Key_name = 'chaos'")
-    site.sql(f"ALTER TABLE {table} " + ("DROP KEY chaos" if is_there else f"ADD KEY chaos ({columns})"))
+def toggle_index(database: Database, size: float) -> None:
+    database.toggle_index(*_pick(_INDEXES, size))
 
 
-def toggle_column(site: Site, size: float) -> None:
+def toggle_column(database: Database, size: float) -> None:
     table = _pick(_BUSY_TABLES, size)
-    is_there = site.sql(f"SHOW COLUMNS FROM {table} LIKE 'chaos'")
-    site.sql(f"ALTER TABLE {table} " + ("DROP COLUMN chaos" if is_there else "ADD COLUMN chaos INT FIRST"))
+    if database.type_of(table, "chaos"):
+        database.sql(f"ALTER TABLE {table} DROP COLUMN chaos")
+    else:
+        database.add_column(table, "chaos")
 
 
-def retype_join(site: Site, size: float) -> None:
+def retype_join(database: Database, size: float) -> None:
     table, column = _pick(_JOIN_COLUMNS, size)
-    ((_, declared, *_, extra),) = site.sql(f"SHOW COLUMNS FROM {table} WHERE Field = %s", column)
-    site.sql(f"ALTER TABLE {table} MODIFY {column} {'INT' if declared == 'bigint' else 'BIGINT'} {extra}")
+    database.retype(table, column, "INT" if database.type_of(table, column) == "bigint" else "BIGINT")
 
 
-def rewrite_table(site: Site, size: float) -> None:
-    """A snapshot that began before this can't read the table."""
-    site.sql(f"ALTER TABLE {_pick(_BUSY_TABLES, size)} FORCE, ALGORITHM = COPY")
+def rewrite_table(database: Database, size: float) -> None:
+    """On MySQL, a snapshot that began before this can't read the table."""
+    database.rewrite(_pick(_BUSY_TABLES, size))
 
 
-def swap_table(site: Site, size: float) -> None:
+def swap_table(database: Database, size: float) -> None:
     """As tools for online schema changes do."""
-    table = _pick(_STILL_TABLES, size)
-    site.sql("DROP TABLE IF EXISTS chaos_new, chaos_old")
-    site.sql(f"CREATE TABLE chaos_new LIKE {table}")
-    site.sql(f"INSERT INTO chaos_new SELECT * FROM {table}")
-    site.sql(f"RENAME TABLE {table} TO chaos_old, chaos_new TO {table}")
+    database.swap_for_copy(_pick(_STILL_TABLES, size))
 
 
 def _pick(choices: Sequence[T], size: float) -> T:

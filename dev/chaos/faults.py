@@ -19,8 +19,8 @@ class Kind(StrEnum):
     KILL_BEFORE_SWAP = "publish killed between the state and the swap"
     KILL_AFTER_SWAP = "publish killed just after the swap"
 
-    KILL_CONNECTIONS = "MySQL connections killed"
-    RESTART_MYSQL = "MySQL restarted"
+    KILL_CONNECTIONS = "connections to the source killed"
+    RESTART_SOURCE = "source restarted"
     RESTART_ENGINE = "target restarted"
     STORM_429 = "storm of 429, or of lock timeouts"
     STORM_503 = "storm of 503, or of deadlocks"
@@ -35,7 +35,7 @@ class Kind(StrEnum):
     OTHER_REBUILD = "overlapping rebuild"
     NEIGHBOURS_RUN = "reconcile of the neighbour's job"
 
-    TOGGLE_INDEX = "MySQL index added or dropped"
+    TOGGLE_INDEX = "table's index added or dropped"
     TOGGLE_COLUMN = "unlisted column added or dropped"
     RETYPE_JOIN = "join column retyped"
     REWRITE_TABLE = "table rewritten"
@@ -66,6 +66,8 @@ class Kind(StrEnum):
     UNDO_MASS_DELETE = "mass delete refused, then undone"
     ALLOW_MASS_DELETE = "mass delete refused, then allowed"
     CUT_OFF_TARGET = "one job's target down"
+    DROP_SLOT = "replication slot dropped"
+    END_WALSENDER = "walsender terminated"
 
 
 # They last until someone runs the command that `status` names. In this order, there is always a generation
@@ -104,7 +106,7 @@ GENERATIONS = {
     Kind.KILL_BEFORE_SWAP: Share(2, _at("rebuild", "publish")),
     Kind.KILL_AFTER_SWAP: Share(2, _at("rebuild", "publish")),
     Kind.KILL_CONNECTIONS: Share(36, _LOADS + _at(_WHOLE, "load") + _at(_ALL, "verify")),
-    Kind.RESTART_MYSQL: Share(1, _LOADS),
+    Kind.RESTART_SOURCE: Share(1, _LOADS),
     Kind.RESTART_ENGINE: Share(1, _LOADS),
     Kind.STORM_429: Share(32, _ANYWHERE),
     Kind.STORM_503: Share(32, _ANYWHERE),
@@ -137,7 +139,7 @@ _SHARED = {
     Kind.KILL_VERIFY: Share(2, _at("reconcile rebuild", "verify")),
     Kind.KILL_PUBLISH: Share(1, _at("sync reconcile rebuild", "publish")),
     Kind.KILL_CONNECTIONS: Share(10, GENERATIONS[Kind.KILL_CONNECTIONS].places),
-    Kind.RESTART_MYSQL: Share(1, _LOADS),
+    Kind.RESTART_SOURCE: Share(1, _LOADS),
     Kind.RESTART_ENGINE: Share(1, _LOADS),
     **dict.fromkeys((Kind.STORM_429, Kind.STORM_503, Kind.STALL, Kind.LOSE_REQUEST), Share(10, _ANYWHERE)),
     Kind.LOSE_ANSWER: Share(10, _at("rebuild rebuild sync rebuild reconcile", "load")),

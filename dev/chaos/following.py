@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
@@ -22,7 +23,7 @@ from dev.chaos.inspector import Inspector, Outcome
 from dev.chaos.scenes import Scenes
 from dev.chaos.site import REJECT, Site
 from dev.chaos.stamps import Stamper
-from dev.chaos.strikes import ON_THE_ANSWER, Answer, Strikes, kill_connections, waits_for
+from dev.chaos.strikes import ON_THE_ANSWER, Answer, Strikes, waits_for
 from dev.chaos.watcher import Watcher
 from dev.stack.commands import say, tail
 
@@ -34,17 +35,19 @@ _MASKING = {
     Kind.RETYPE_JOIN: 2,
     Kind.REWRITE_TABLE: 1,
     Kind.SWAP_TABLE: 2,
+    Kind.DROP_SLOT: 2,
 }
 _PLAIN = {
     Kind.KILL_LOAD: 4,
     Kind.KILL_CONNECTIONS: 12,
+    Kind.END_WALSENDER: 4,
     Kind.OTHER_SYNC: 3,
     Kind.OTHER_BACKFILL: 4,
     Kind.NEIGHBOURS_RUN: 2,
     Kind.TOGGLE_INDEX: 3,
     **dict.fromkeys((Kind.STORM_429, Kind.STORM_503, Kind.STALL, Kind.LOSE_REQUEST, Kind.LOSE_ANSWER), 6),
 }
-_RESTARTS = {Kind.RESTART_MYSQL: 1, Kind.RESTART_ENGINE: 1}
+_RESTARTS = {Kind.RESTART_SOURCE: 1, Kind.RESTART_ENGINE: 1}
 _ROLLBACKS = (Kind.ROLL_BACK, Kind.ROLL_BACK_EDIT)
 _MASKING_SCENES = dict.fromkeys((Kind.EDIT_DEFINITION, *_ROLLBACKS), 2)
 _PLAIN_SCENES = dict.fromkeys(
@@ -64,10 +67,12 @@ ROWS_A_SECOND = 100
 ROUND_SECONDS, SETTLING_SECONDS = 3600, 300
 
 
-def rounds_of(shares: dict[Kind, Share], is_short: bool) -> list[dict[Kind, int]]:
+def rounds_of(
+    shares: dict[Kind, Share], own_faults: Collection[Kind], is_short: bool
+) -> list[dict[Kind, int]]:
     """Beside a neighbour, each kind strikes half as often, and nothing can be rolled back."""
     is_shared = Kind.NEIGHBOURS_RUN in shares
-    kinds = shares.keys() | (SCENES.keys() - set(_ROLLBACKS if is_shared else ()))
+    kinds = {*shares, *own_faults} | (SCENES.keys() - set(_ROLLBACKS if is_shared else ()))
     return [
         {
             kind: 1 if is_short else math.ceil(count / (2 if is_shared else 1))
@@ -88,9 +93,9 @@ class Followed:
 
     def prepare(self, **settings: object) -> None:
         site = self.site
-        site.sql(f"GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {site.name}")
+        site.database.allow_following()
         self.stamper.prepare()
-        source = _without_clocks(site.job["source"]) | {"binlog": True}
+        source = _without_clocks(site.job["source"]) | site.database.log_keys
         site.job = site.job | {"source": source, "follow": True}
         site.ferry().run()
         site.job |= settings
@@ -106,7 +111,7 @@ class FollowerLane:
     def __init__(self, site: Site, second: Site, env: dict[str, str], seed: int, *, is_short: bool) -> None:
         self._site, self._env = site, env
         self._random = Random(f"{seed} {site.name} follower")
-        self._rounds = rounds_of(site.shares, is_short)
+        self._rounds = rounds_of(site.shares, site.database.own_faults, is_short)
         self.outcome = Outcome()
         self._jobs = [Followed(one, seed + at, self.outcome) for at, one in enumerate((site, second), 2)]
         self._strikes, self._inspector = Strikes(site, self._random), self._jobs[0].inspector
@@ -152,6 +157,8 @@ class FollowerLane:
             playing = pool.submit(self._play_scenes, scenes, [kind for kind in kinds if kind in SCENES])
             wait_for(lambda: self._keep_going() and self._is_over(playing), "the last fault", ROUND_SECONDS)
             self._inspector.require("overlapping runs that failed", self._strikes.end())
+        keeps_log = self._site.database.keeps_log
+        wait_for(lambda: self._keep_going() and keeps_log(), "a new replication slot", SETTLING_SECONDS)
         stopped_at = datetime.now(UTC)
         for job in self._jobs:
             self._check_settled(job, stopped_at)
@@ -189,7 +196,7 @@ class FollowerLane:
         site, process = self._site, self._process
         if (process and process.poll() is None) or not site.is_up():
             return True
-        uptimes = site.mysql.uptime(), site.target.uptime()
+        uptimes = site.source.uptime(), site.target.uptime()
         if process and process.returncode != -signal.SIGKILL and uptimes == self._uptimes:
             self._violate("the follower failed")
         with self._log.open("a") as log:
@@ -209,7 +216,7 @@ class FollowerLane:
 
     def _cut(self) -> None:
         for job in self._jobs:
-            kill_connections(job.site)
+            job.site.database.kill_connections()
 
     def _violate(self, what: str) -> None:
         self._inspector.violate(f"{what}\n{tail(self._log.read_text())}")

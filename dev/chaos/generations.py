@@ -16,8 +16,8 @@ from tests.support.proxy import FaultProxy
 class GenerationSite(Site):
     shares, rounds = GENERATIONS, 2
 
-    def __init__(self, label: str, mysql: Server, target: Server, home: Path) -> None:
-        super().__init__(label, mysql, target, home)
+    def __init__(self, label: str, source: Server, target: Server, home: Path) -> None:
+        super().__init__(label, source, target, home)
         self.ledger = f"{self.name}_rowferry_ledger"
         self.engine = open_engine(target.kind, target.connection)
         self.proxy = FaultProxy(target.connection)
@@ -27,7 +27,7 @@ class GenerationSite(Site):
         return dict(self.engine.documents(self.name))
 
     def differences(self) -> list[str]:
-        return shop.differences(self.shop, self.engine, self.name)
+        return shop.differences(self.shop, self.engine, self.name, has_json=self.database.has_json)
 
     def rejects(self) -> set[str]:
         entries = self.engine.stored(self.ledger).values() if self.engine.indexes(self.ledger) else ()

@@ -37,8 +37,8 @@ def _logs_in(request: Any) -> bool:
 class InPlaceSite(SharedSite):
     shares, prefix = IN_PLACE, PREFIX
 
-    def __init__(self, label: str, mysql: Server, target: Server, home: Path) -> None:
-        super().__init__(label, mysql, target, home)
+    def __init__(self, label: str, source: Server, target: Server, home: Path) -> None:
+        super().__init__(label, source, target, home)
         self.engine = open_engine(target.kind, target.connection)
         self.proxy = _Gate(target.connection)
         self.job |= {"target": self._target(PREFIX), "transform": [{"rename": {"id": "n"}}]}

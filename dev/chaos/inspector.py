@@ -1,4 +1,4 @@
-"""What must be true after a run. The checks ask MySQL and the target, and take no word of Rowferry's."""
+"""What must be true after a run. The checks ask the source and the target, and never Rowferry."""
 
 from collections import Counter
 from collections.abc import Collection

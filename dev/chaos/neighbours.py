@@ -23,17 +23,17 @@ class SharedSite(Site):
     # What the job's ids have before the key.
     prefix = ""
 
-    def __init__(self, label: str, mysql: Server, target: Server, home: Path) -> None:
-        super().__init__(label, mysql, target, home)
+    def __init__(self, label: str, source: Server, target: Server, home: Path) -> None:
+        super().__init__(label, source, target, home)
         # The ids of all that the job must leave alone.
         self.neighbours: set[str] = set()
-        source, children = self.job["source"], self.job["source"]["children"]
-        source["columns"] = ["id", "sku", "name"]
-        source["children"] = {name: children[name] for name in ("brand", "tags", "images")} | {
+        root, children = self.job["source"], self.job["source"]["children"]
+        root["columns"] = ["id", "sku", "name"]
+        root["children"] = {name: children[name] for name in ("brand", "tags", "images")} | {
             "variants": _one_value(children["variants"], "sku"),
             "stars": _one_value(children["reviews"], "stars"),
         }
-        del source["changed"]
+        del root["changed"]
         self.job["transform"] = []
 
     @abstractmethod

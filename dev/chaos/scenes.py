@@ -35,7 +35,7 @@ def catch_up(site: Site) -> None:
 
 
 class Scenes:
-    """`kill` ends the follower's process, and `cut` its connections to MySQL."""
+    """`kill` ends the follower's process, and `cut` its connections to the source."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Scenes:
             Kind.KILL_IN_TRANSACTION: partial(self._amid, Subject.ALL, kill),
             Kind.CUT_IN_FAN_OUT: partial(self._amid, Subject.BRAND, cut),
             Kind.CUT_IN_TRANSACTION: partial(self._amid, Subject.ALL, cut),
-            Kind.ROTATE_LOG: partial(self._amid, Subject.ALL, partial(site.sql, "FLUSH BINARY LOGS")),
+            Kind.ROTATE_LOG: partial(self._amid, Subject.ALL, site.database.rotate_log),
             Kind.EDIT_SETTING: partial(self._amid, Subject.BRAND, self._edit_setting),
             Kind.BREAK_FILE: self._break_file,
             Kind.EDIT_DEFINITION: self._edit_definition,

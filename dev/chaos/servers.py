@@ -11,7 +11,9 @@ from functools import cache
 
 from dev.stack import lifecycle, ports, quick, services, supervision
 from dev.stack.service import folder
-from dev.stack.services import mysql, opensearch, solr
+from dev.stack.services import mariadb, mysql, opensearch, postgres, solr
+
+_DEFINITIONS = {"mariadb": mariadb.define, "postgres": postgres.define, "opensearch": opensearch.define}
 
 
 class Server:
@@ -26,7 +28,7 @@ class Server:
                 node, healthy=lambda: node.healthy() and solr.serves_all_collections(port(kind))
             )
         else:
-            service = opensearch.define(name, port)
+            service = _DEFINITIONS[kind](name, port)
         # No packages: it runs the programs of the stack's own service.
         self._service = replace(quick.with_option(service), packages=())
         self.connection = dict(service.connection)
@@ -58,9 +60,21 @@ class Server:
 
 
 @contextmanager
-def private_servers(targets: dict[str, str]) -> Iterator[list[tuple[Server, Server]]]:
-    """A MySQL and a target of its kind for each lane, so that one lane's restart is no fault in another."""
-    pairs = [(Server("mysql", f"{lane}-source"), Server(kind, lane)) for lane, kind in targets.items()]
+def running(kind: str, lane: str) -> Iterator[Server]:
+    server = Server(kind, lane)
+    try:
+        server.start()
+        yield server
+    finally:
+        server.remove()
+
+
+@contextmanager
+def private_servers(kinds: dict[str, tuple[str, str]]) -> Iterator[list[tuple[Server, Server]]]:
+    """Start a source and a target for each lane, so that one lane's restart is no fault in another."""
+    pairs = [
+        (Server(source, f"{lane}-source"), Server(target, lane)) for lane, (source, target) in kinds.items()
+    ]
     servers = [server for pair in pairs for server in pair]
     try:
         with ThreadPoolExecutor() as pool:

@@ -47,11 +47,12 @@ def untouched(before: Products, after: Products) -> dict[str, str]:
     return {id: row[0] for id, row in before.items() if after.get(id) == row}
 
 
-def differences(connection: dict[str, Any], engine: Any, alias: str) -> list[str]:
-    """Where the index differs from documents built by plain SQL."""
+def differences(connection: dict[str, Any], engine: Any, alias: str, *, has_json: bool = True) -> list[str]:
+    """Where the index differs from documents built by plain SQL. Without `has_json`, JSON arrives as text."""
     expected, found = expected_documents(connection), engine.documents(alias)
     if engine.type == "solr":
         expected = {id: _as_in_solr(engine, id, document) for id, document in expected.items()}
+    if engine.type == "solr" or not has_json:
         found = {id: _with_parsed_json(document) for id, document in found.items()}
     return compared(expected, found)
 

@@ -1,16 +1,15 @@
 """One job with servers of its own: all that faults strike, and that checks look at."""
 
+import secrets
 from abc import ABC, abstractmethod
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from dev.chaos import shop
+from dev.chaos.databases import DATABASES
 from dev.chaos.faults import Kind, Share
 from dev.chaos.reader import Reader
 from dev.chaos.servers import Server
-from dev.seed import seed_catalogue
-from dev.seed.database import connect
 from dev.seed.writer import CatalogueWriter
 from tests.support.ferry import Ferry
 
@@ -32,13 +31,16 @@ class Site(ABC):
     # Stands in front of the target.
     proxy: Any
 
-    def __init__(self, label: str, mysql: Server, target: Server, home: Path) -> None:
+    def __init__(self, label: str, source: Server, target: Server, home: Path) -> None:
         self.label = label
-        # Of the job, its target, its database and its MySQL user.
+        # Of the job, its target, its database and its login.
         self.name = f"chaos_{label}"
-        self.mysql, self.target, self.include = mysql, target, home / "include"
-        self.shop = mysql.connection | {"schema": self.name}
+        self.source, self.target, self.include = source, target, home / "include"
+        self.database = DATABASES[source.kind](source.connection, self.name)
+        self.shop = self.database.connection
         self.job = shop.example_job("catalogue", self.include, f"{self.name}_source", conn_id=self.name)
+        del self.job["source"]["binlog"]
+        self.job["source"] |= self.database.source_keys
         self.job |= {"lookback": "20s", "max_rejects": 1}
 
     @abstractmethod
@@ -75,10 +77,8 @@ class Site(ABC):
         return CatalogueWriter(self.shop, seed, hard=hard)
 
     def seed(self) -> None:
-        seed_catalogue(self.shop, PRODUCTS)
-        self.sql(f"CREATE USER {self.name} IDENTIFIED BY %s", self.shop["password"])
-        self.sql(f"GRANT SELECT ON {self.name}.* TO {self.name}")
-        self.sql("ALTER TABLE product MODIFY sku TEXT NOT NULL")
+        self.database.seed(PRODUCTS)
+        self.database.retype("product", "sku", "TEXT")
         for id, sku in {REJECT: "x" * 33_000, **dict.fromkeys(PROBES, "probe")}.items():
             self.sql("INSERT INTO product (id, sku, name, list_price) VALUES (%s, %s, 'Probe', 1)", id, sku)
 
@@ -94,20 +94,12 @@ class Site(ABC):
         return ferry
 
     def is_up(self) -> bool:
-        return self.mysql.uptime() is not None and self.target.uptime() is not None
+        return self.source.uptime() is not None and self.target.uptime() is not None
 
     def sql(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
-        return execute(self.shop, statement, *values)
+        return self.database.sql(statement, *values)
 
     def rename(self, probe: str, *, quietly: bool = False) -> None:
         """No sync can see a quiet change."""
         clock = ", updated_at = updated_at" if quietly else ""
-        self.sql(f"UPDATE product SET name = CONCAT('Probe ', UUID_SHORT()){clock} WHERE id = %s", probe)
-
-
-def execute(connection: dict[str, Any], statement: str, *values: object) -> list[tuple[Any, ...]]:
-    with closing(connect(connection)) as database:
-        database.autocommit(True)
-        cursor = database.cursor()
-        cursor.execute(statement, values or None)
-        return list(cursor.fetchall())
+        self.sql(f"UPDATE product SET name = %s{clock} WHERE id = %s", f"Probe {secrets.token_hex(8)}", probe)

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import MySQLdb
 from MySQLdb.constants.ER import LOCK_DEADLOCK
+from psycopg.errors import DeadlockDetected
 from tenacity import retry, retry_if_exception
 
 from dev.chaos.background import in_background
+from dev.chaos.databases.base import REFUSALS
 from dev.chaos.site import Site
 from dev.seed.database import connect
 
@@ -47,7 +49,6 @@ _STATEMENTS = {
     ],
     Subject.BRAND: [f"UPDATE brand SET name = %(stamp)s WHERE id = {BRAND}"],
     Subject.ALL: [
-        "SET SESSION binlog_transaction_compression = %(compresses)s",
         f"UPDATE product SET name = %(stamp)s, padding = RPAD(%(stamp)s, {PADDING_BYTES}, '.') WHERE id > 0",
     ],
 }
@@ -56,12 +57,14 @@ _STATEMENTS = {
 class Commit(NamedTuple):
     subject: Subject
     number: int
-    # When MySQL had acknowledged it.
+    # When the server had acknowledged it.
     at: datetime
 
 
 def _is_deadlock(error: BaseException) -> bool:
-    return isinstance(error, MySQLdb.OperationalError) and error.args[0] == LOCK_DEADLOCK
+    if isinstance(error, MySQLdb.OperationalError):
+        return bool(error.args[0] == LOCK_DEADLOCK)
+    return isinstance(error, DeadlockDetected)
 
 
 class Stamper:
@@ -77,11 +80,8 @@ class Stamper:
 
     def prepare(self) -> None:
         site = self._site
-        site.sql("ALTER TABLE product ADD padding TEXT, ADD shown_at DATETIME(6)")
-        site.sql(
-            "CREATE TRIGGER shown BEFORE UPDATE ON product FOR EACH ROW SET NEW.shown_at ="
-            " IF(OLD.status = 'hidden' AND NEW.status = 'active', UTC_TIMESTAMP(6), OLD.shown_at)"
-        )
+        site.sql("ALTER TABLE product ADD padding TEXT")
+        site.database.note_showings()
         site.sql("INSERT INTO brand (id, name) VALUES (%s, 'New')", BRAND)
         site.sql("INSERT INTO product (id, sku, name, list_price) VALUES (%s, 'stamped', 'New', 1)", PRODUCT)
         site.sql("UPDATE product SET brand_id = %s WHERE id > 0 AND MOD(id, 10) > 0", BRAND)
@@ -91,8 +91,9 @@ class Stamper:
     def stamp(self, subject: Subject) -> Commit:
         with self._turn:
             number = next(self._numbers)
-            values = {"stamp": f"Stamp {subject} {number}", "number": number, "compresses": number % 2}
-            self.commit(*_STATEMENTS[subject], values=values)
+            values = {"stamp": f"Stamp {subject} {number}", "number": number}
+            settings = self._site.database.compression(number % 2 == 1) if subject is Subject.ALL else []
+            self.commit(*settings, *_STATEMENTS[subject], values=values)
             self.commits.append(Commit(subject, number, datetime.now(UTC)))
             return self.commits[-1]
 
@@ -115,7 +116,7 @@ class Stamper:
         while not stop.wait(PAUSE_SECONDS):
             is_behind = any(one.subject in _LARGE and one.at > self.fresh_as_of for one in self.commits)
             subject = self._random.choice(_SMALL if is_behind else _SMALL * 2 + _LARGE)
-            with suppress(MySQLdb.OperationalError):  # MySQL restarts
+            with suppress(*REFUSALS):  # the server restarts
                 self.stamp(subject)
 
 

@@ -10,11 +10,11 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import MySQLdb
 import psutil
 
 from dev.chaos import ddl, traffic
 from dev.chaos.damage import SearchDamage, damage_of
+from dev.chaos.databases.base import REFUSALS
 from dev.chaos.faults import BREAKDOWNS, Fault, Kind
 from dev.chaos.overlaps import Overlaps
 from dev.chaos.servers import Server
@@ -98,7 +98,7 @@ class Strikes:
         with self._turn:
             try:
                 return self._site.is_up() and self._beside(fault, request)
-            except (AssertionError, MySQLdb.OperationalError) as refusal:
+            except (AssertionError, *REFUSALS) as refusal:
                 # Such as a generation that was just pruned, or a deadlock with the writer.
                 say(f"{self._site.name}: '{fault.kind}' is put off: {str(refusal)[:200]}")
                 return False
@@ -153,11 +153,13 @@ class Strikes:
                 run.result()
             return run is not None
         if change := _DDL.get(fault.kind):
-            change(site, fault.size)
+            change(site.database, fault.size)
             return True
+        if fault.kind in site.database.own_faults:
+            return site.database.strike(fault.kind)
         strikes: dict[Kind, Callable[[], bool]] = {
-            Kind.KILL_CONNECTIONS: partial(kill_connections, site),
-            Kind.RESTART_MYSQL: partial(self._restart, site.mysql),
+            Kind.KILL_CONNECTIONS: site.database.kill_connections,
+            Kind.RESTART_SOURCE: partial(self._restart, site.source),
             Kind.RESTART_ENGINE: partial(self._restart, site.target),
         }
         return (strikes | self.damage.strikes(request))[fault.kind]()
@@ -183,16 +185,6 @@ class Strikes:
                 return bulk.forward(), True
             finally:
                 engine.block(index, block, is_on=False)
-
-
-def kill_connections(site: Site) -> bool:
-    """Those of the job's own login. Whether there was one."""
-    has_killed = False
-    for (session,) in site.sql("SELECT id FROM performance_schema.processlist WHERE user = %s", site.name):
-        with suppress(MySQLdb.OperationalError):  # it has ended by itself
-            site.sql("KILL %s", session)
-            has_killed = True
-    return has_killed
 
 
 def _refusal(status: int) -> Answer:

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from dev.chaos.databases.base import execute
 from dev.chaos.faults import TABLE
 from dev.chaos.neighbours import LISTS, SharedSite
 from dev.chaos.servers import Server
-from dev.chaos.site import PRODUCTS, REJECT, execute
+from dev.chaos.site import PRODUCTS, REJECT
 from dev.chaos.sql_proxy import SqlProxy
 from dev.seed.writer import CatalogueWriter
 
@@ -22,8 +23,8 @@ _COLUMNS = ("id", "sku", "name", "brand", "slot", *LISTS)
 class TableSite(SharedSite):
     shares, requests_per_page = TABLE, 3
 
-    def __init__(self, label: str, mysql: Server, target: Server, home: Path) -> None:
-        super().__init__(label, mysql, target, home)
+    def __init__(self, label: str, source: Server, target: Server, home: Path) -> None:
+        super().__init__(label, source, target, home)
         self.proxy = SqlProxy(target.connection, lambda: target.uptime() is not None)
         self.job["source"]["columns"].append("slot")
         self.job |= {"target": self._neighbours_target(), "max_rejects": MAX_REJECTS}

@@ -4,9 +4,8 @@ import threading
 import time
 from contextlib import AbstractContextManager, suppress
 
-import MySQLdb
-
 from dev.chaos.background import in_background
+from dev.chaos.databases.base import REFUSALS
 from dev.chaos.inspector import Inspector
 from dev.chaos.site import Site
 from dev.chaos.stamps import Stamper, missing
@@ -28,7 +27,7 @@ class Watcher:
         while not stop.wait(max(PAUSE_SECONDS, 3 * seconds)):
             began = time.monotonic()
             # A target that is down, or a generation that has just gone, makes no claim.
-            with suppress(AssertionError, OSError, MySQLdb.OperationalError, RowferryError):
+            with suppress(AssertionError, OSError, RowferryError, *REFUSALS):
                 self.look()
             seconds = min(time.monotonic() - began, 3)
 

@@ -10,7 +10,7 @@ from dev.seed.database import connect
 DEMO_PRODUCTS = 5_000
 DEMO_WIDE_ROWS = 20_000
 
-_SCRIPTS = Path(__file__).parent / "sql"
+SCRIPTS = Path(__file__).parent / "sql"
 _CHUNK = 10_000
 
 
@@ -68,7 +68,7 @@ def _session(connection: dict[str, Any]) -> Iterator[Any]:
 
 
 def _run(cursor: Any, script: str) -> None:
-    cursor.execute((_SCRIPTS / script).read_text(encoding="utf-8"))
+    cursor.execute((SCRIPTS / script).read_text(encoding="utf-8"))
     while cursor.nextset():  # an error in a later statement is raised only when its result is read
         pass
     cursor.connection.commit()

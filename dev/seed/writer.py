@@ -1,4 +1,4 @@
-"""Plays the shop's application: random changes to a seeded catalogue."""
+"""Plays the shop's application: random changes to a seeded catalogue, in SQL that every server takes."""
 
 import random
 import threading
@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 import MySQLdb
+import psycopg
 
 from dev.seed.database import connect
 
@@ -80,6 +81,8 @@ class CatalogueWriter:
             except MySQLdb.Error as error:
                 if error.args[0] not in _TRANSIENT_ERRORS:
                     raise
+            except psycopg.OperationalError:
+                pass  # a deadlock, or a server that restarts
             stop.wait(pause)
 
     def _pick(self, cursor: Any, table: str, column: str = "id") -> int | None:
@@ -92,7 +95,7 @@ class CatalogueWriter:
 
     def _update(self, cursor: Any, table: str, column: str, assignments: str, *values: object) -> int:
         picked = self._pick(cursor, table, column)
-        return int(cursor.execute(f"UPDATE {table} SET {assignments} WHERE {column} = %s", (*values, picked)))
+        return _changed(cursor, f"UPDATE {table} SET {assignments} WHERE {column} = %s", *values, picked)
 
     def _name(self) -> str:
         adjective, noun = self._random.choice(_ADJECTIVES), self._random.choice(_NOUNS)
@@ -109,18 +112,15 @@ class CatalogueWriter:
     def _toggle_hidden(self, cursor: Any) -> int:
         # As often one way as the other, so that a long run does not hide half of the shop.
         status = self._random.choice(("active", "hidden"))
-        return int(
-            cursor.execute(
-                "UPDATE product SET status = %s WHERE id >= %s AND status <> %s ORDER BY id LIMIT 1",
-                (status, self._pick(cursor, "product"), status),
-            )
-        )
+        start = self._pick(cursor, "product")
+        cursor.execute("SELECT MIN(id) FROM product WHERE id >= %s AND status <> %s", (start, status))
+        return _changed(cursor, "UPDATE product SET status = %s WHERE id = %s", status, *cursor.fetchone())
 
     def _rename_brand(self, cursor: Any) -> int:
-        suffix = f"Mark {self._random.randrange(2, 1000)}"
-        return self._update(
-            cursor, "brand", "id", "name = CONCAT_WS(' ', SUBSTRING_INDEX(name, ' ', 1), %s)", suffix
-        )
+        suffix, brand = f"Mark {self._random.randrange(2, 1000)}", self._pick(cursor, "brand")
+        cursor.execute("SELECT name FROM brand WHERE id = %s", (brand,))
+        maker = cursor.fetchone()[0].split()[0]
+        return _changed(cursor, "UPDATE brand SET name = %s WHERE id = %s", f"{maker} {suffix}", brand)
 
     def _change_price(self, cursor: Any) -> int:
         return self._update(cursor, "price", "variant_id", "amount = amount + %s", self._random.randint(1, 9))
@@ -138,7 +138,7 @@ class CatalogueWriter:
             "INSERT INTO product (sku, name, description, list_price, brand_id) VALUES (%s, %s, %s, %s, %s)",
             (sku, name, f"<p>Meet the <b>{name}</b> today.</p>", price, self._pick(cursor, "brand")),
         )
-        product = cursor.lastrowid
+        product = _new_id(cursor)
         cursor.execute(
             "INSERT INTO product_translation (product_id, locale, name) VALUES (%s, 'en', %s)",
             (product, name),
@@ -148,24 +148,25 @@ class CatalogueWriter:
             (product, self._pick(cursor, "category")),
         )
         cursor.execute("INSERT INTO variant (product_id, sku) VALUES (%s, %s)", (product, f"{sku}-1"))
-        variant = cursor.lastrowid
+        variant = _new_id(cursor)
         cursor.execute(
             "INSERT INTO price (variant_id, currency_code, amount) VALUES (%s, 'EUR', %s)", (variant, price)
         )
-        return int(
-            cursor.execute(
-                "INSERT INTO stock (variant_id, warehouse_id, quantity) VALUES (%s, %s, 10)",
-                (variant, self._pick(cursor, "warehouse")),
-            )
+        return _changed(
+            cursor,
+            "INSERT INTO stock (variant_id, warehouse_id, quantity) VALUES (%s, %s, 10)",
+            variant,
+            self._pick(cursor, "warehouse"),
         )
 
     def _add_review(self, cursor: Any) -> int:
-        return int(
-            cursor.execute(
-                "INSERT INTO review (product_id, customer_id, stars, body)"
-                " SELECT id, %s, %s, 'Just unpacked it.' FROM product WHERE id = %s",
-                (self._pick(cursor, "customer"), self._random.randint(1, 5), self._pick(cursor, "product")),
-            )
+        return _changed(
+            cursor,
+            "INSERT INTO review (product_id, customer_id, stars, body)"
+            " SELECT id, %s, %s, 'Just unpacked it.' FROM product WHERE id = %s",
+            self._pick(cursor, "customer"),
+            self._random.randint(1, 5),
+            self._pick(cursor, "product"),
         )
 
     def _delete_product(self, cursor: Any) -> int:
@@ -175,8 +176,20 @@ class CatalogueWriter:
         return self._delete(cursor, self._random.choice(_CHILD_TABLES))
 
     def _delete(self, cursor: Any, table: str) -> int:
-        return int(cursor.execute(f"DELETE FROM {table} WHERE id = %s", (self._pick(cursor, table),)))
+        return _changed(cursor, f"DELETE FROM {table} WHERE id = %s", self._pick(cursor, table))
 
     def _move_child(self, cursor: Any) -> int:
         table = self._random.choice(_CHILD_TABLES)
         return self._update(cursor, table, "id", "product_id = %s", self._pick(cursor, "product"))
+
+
+def _changed(cursor: Any, statement: str, *values: object) -> int:
+    """Run the statement, and return how many rows it changed."""
+    cursor.execute(statement, values)
+    return int(cursor.rowcount)
+
+
+def _new_id(cursor: Any) -> int:
+    """Return the id that the server gave to the row that was just inserted."""
+    is_postgres = isinstance(cursor, psycopg.Cursor)
+    return int(cursor.execute("SELECT lastval()").fetchone()[0] if is_postgres else cursor.lastrowid)

@@ -30,6 +30,8 @@ class Service:
     env: Mapping[str, str] = field(default_factory=dict)
     #: Runs before every start, once the packages and files are in place.
     prepare: Callable[[], None] = lambda: None
+    #: Ends the processes cleanly, without waiting for their clients.
+    stop_signal: str = "TERM"
     #: The fields of an Airflow connection to the server.
     connection: Mapping[str, Any] = field(default_factory=dict)
 

@@ -167,6 +167,7 @@ redirect_stderr = true
 autostart = false
 autorestart = false
 startsecs = 0
+stopsignal = {service.stop_signal}
 stopasgroup = true
 stopwaitsecs = 30
 """

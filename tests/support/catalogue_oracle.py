@@ -4,19 +4,18 @@ import json
 import re
 from collections import defaultdict
 from contextlib import closing
-
-from MySQLdb.cursors import DictCursor
+from datetime import date, datetime
 
 from dev.seed.database import connect
 
-ISO_TIME = "'%Y-%m-%dT%H:%i:%sZ'"
+ISO_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def expected_documents(connection):
     """Map each document id (the key as text) to its document, as Elasticsearch holds it."""
     with closing(connect(connection)) as database:
-        cursor = database.cursor(DictCursor)
-        cursor.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+        cursor = database.cursor()
+        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         products = _products(cursor)
         text = _grouped(cursor, "SELECT product_id AS owner, locale, name, tagline FROM product_translation")
         lists = {
@@ -28,7 +27,7 @@ def expected_documents(connection):
             ),
             "attributes": _grouped(
                 cursor,
-                """SELECT product_id AS owner, amount, name AS `definition.name`, unit AS `definition.unit`
+                """SELECT product_id AS owner, amount, name AS "definition.name", unit AS "definition.unit"
                 FROM product_attribute LEFT JOIN attribute ON attribute.id = attribute_id
                 ORDER BY attribute_id""",
             ),
@@ -52,13 +51,13 @@ def expected_documents(connection):
 def _products(cursor):
     products = _rows(
         cursor,
-        f"""SELECT p.id, sku, p.name, description, energy_class, channels, list_price, dimensions,
-            CAST(released_on AS CHAR) AS released_on, DATE_FORMAT(p.updated_at, {ISO_TIME}) AS updated_at,
+        """SELECT p.id, sku, p.name, description, energy_class, channels, list_price, dimensions,
+            released_on, p.updated_at,
             weight_g / 1000 AS weight_kg, brand.name AS brand, country.name AS brand_country,
-            tax_class.name AS `tax.name`, tax_class.percent AS `tax.percent`,
+            tax_class.name AS "tax.name", tax_class.percent AS "tax.percent",
             COALESCE(percent_off, 0) AS percent_off,
-            (SELECT NULLIF(COUNT(*), 0) FROM review WHERE review.product_id = p.id) AS `rating.votes`,
-            (SELECT ROUND(AVG(stars), 2) FROM review WHERE review.product_id = p.id) AS `rating.average`
+            (SELECT NULLIF(COUNT(*), 0) FROM review WHERE review.product_id = p.id) AS "rating.votes",
+            (SELECT ROUND(AVG(stars), 2) FROM review WHERE review.product_id = p.id) AS "rating.average"
         FROM product AS p
         LEFT JOIN brand ON brand.id = brand_id
         LEFT JOIN country ON country.code = country_code
@@ -67,8 +66,10 @@ def _products(cursor):
         WHERE status = 'active'""",
     )
     for product in products:
-        product["channels"] = product["channels"].split(",") if product["channels"] else []
-        if "dimensions" in product:
+        # PostgreSQL's driver gives these two parsed.
+        if isinstance(product["channels"], str):
+            product["channels"] = product["channels"].split(",") if product["channels"] else []
+        if isinstance(product.get("dimensions"), str):
             product["dimensions"] = json.loads(product["dimensions"])
         if "description" in product:
             # Enough for the generated HTML: one paragraph, inline tags between spaces, no entities.
@@ -120,8 +121,8 @@ def _variants(cursor):
 def _reviews(cursor):
     reviews = _grouped(
         cursor,
-        f"""SELECT product_id AS owner, stars, body, verified + 0 AS verified,
-            DATE_FORMAT(posted_at, {ISO_TIME}) AS posted_at, nickname AS author
+        """SELECT product_id AS owner, stars, body, CASE WHEN verified THEN 1 ELSE 0 END AS verified,
+            posted_at, nickname AS author
         FROM review LEFT JOIN customer ON customer.id = customer_id
         ORDER BY review.posted_at DESC, review.id""",
     )
@@ -133,15 +134,21 @@ def _reviews(cursor):
 def _rows(cursor, sql):
     """The query's rows without their NULLs; a column named `a.b` becomes the field b of the object a."""
     cursor.execute(sql)
-    rows = []
+    columns, rows = [column[0] for column in cursor.description], []
     for record in cursor:
         row = {}
-        for column, value in record.items():
+        for column, value in zip(columns, record, strict=True):
             if value is not None:
                 outer, _, field = column.rpartition(".")
-                (row.setdefault(outer, {}) if outer else row)[field] = value
+                (row.setdefault(outer, {}) if outer else row)[field] = _as_in_json(value)
         rows.append(row)
     return rows
+
+
+def _as_in_json(value):
+    if isinstance(value, datetime):
+        return value.strftime(ISO_TIME)
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def _grouped(cursor, sql):

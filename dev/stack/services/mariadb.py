@@ -2,14 +2,16 @@
 
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
 
 from dev.stack import debian
 from dev.stack.commands import run
+from dev.stack.ports import port
 from dev.stack.service import Service, folder, prefix
 from dev.stack.services import mysql
 
@@ -27,11 +29,11 @@ PACKAGES = [
 LOGGING = "log-bin = binlog\nbinlog-format = ROW\nlog-slave-updates\nexpire-logs-days = 1\n"
 
 
-def define() -> Service:
-    """Return MySQL's service with other programs, which `install` puts under the same name."""
-    base = mysql.define(NAME, version="")
+def define(name: str = NAME, port: Callable[[str], int] = port) -> Service:
+    """Return MySQL's service with other programs, which `install` puts under `NAME`."""
+    base = mysql.define(name, "", port, programs=NAME)
     settings = base.files["my.cnf"].replace(mysql.SINCE_8, LOGGING)
-    return replace(base, packages=[], files={"my.cnf": settings}, prepare=_prepare)
+    return replace(base, packages=[], files={"my.cnf": settings}, prepare=partial(_prepare, name))
 
 
 def install() -> None:
@@ -67,9 +69,9 @@ def _base_folder() -> Path:
     return Path(debian.program("mariadbd", PACKAGES)).resolve().parent.parent
 
 
-def _prepare() -> None:
+def _prepare(name: str) -> None:
     install()
-    data, draft = folder(NAME) / "data", folder(NAME) / "data.new"
+    data, draft = folder(name) / "data", folder(name) / "data.new"
     if not data.exists():
         shutil.rmtree(draft, ignore_errors=True)  # left by an interrupted first run
         create_data_folder(draft)

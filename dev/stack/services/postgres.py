@@ -2,6 +2,8 @@
 
 import shutil
 import subprocess
+from collections.abc import Callable
+from functools import partial
 
 from dev.stack.commands import run
 from dev.stack.ports import HOST, port
@@ -31,14 +33,15 @@ max_wal_senders = 40
 """
 
 
-def define() -> Service:
-    home = folder(NAME)
+def define(name: str = NAME, port: Callable[[str], int] = port) -> Service:
+    """A second instance has a name and a port of its own, and runs the programs of the first."""
+    home = folder(name)
     return Service(
-        name=NAME,
+        name=name,
         packages=["postgresql=17"],
-        ports=[port(NAME)],
-        files={"postgresql.conf": SETTINGS.format(host=HOST, port=port(NAME)), "password": PASSWORD},
-        prepare=_create_data_folder,
+        ports=[port(name)],
+        files={"postgresql.conf": SETTINGS.format(host=HOST, port=port(name)), "password": PASSWORD},
+        prepare=partial(_create_data_folder, name),
         processes={
             "server": without_root(
                 [
@@ -48,11 +51,12 @@ def define() -> Service:
                 ]
             )
         },
-        healthy=_is_ready,
+        healthy=partial(_is_ready, port(name)),
+        stop_signal="INT",
         connection={
             "conn_type": "postgres",
             "host": HOST,
-            "port": port(NAME),
+            "port": port(name),
             "login": LOGIN,
             "password": PASSWORD,
             "schema": DATABASE,
@@ -61,16 +65,16 @@ def define() -> Service:
     )
 
 
-def _create_data_folder() -> None:
-    data, draft = folder(NAME) / "data", folder(NAME) / "data.new"
+def _create_data_folder(name: str) -> None:
+    data, draft = folder(name) / "data", folder(name) / "data.new"
     if not data.exists():
         shutil.rmtree(draft, ignore_errors=True)  # left by an interrupted first run
-        login = [f"--username={LOGIN}", f"--pwfile={folder(NAME) / 'password'}", "--auth=scram-sha-256"]
+        login = [f"--username={LOGIN}", f"--pwfile={folder(name) / 'password'}", "--auth=scram-sha-256"]
         options = ["--encoding=UTF8", "--locale=C", "--no-sync"]
         run(without_root([prefix(NAME) / "bin/initdb", *login, *options, draft]))
         draft.rename(data)
 
 
-def _is_ready() -> bool:
-    command = [str(prefix(NAME) / "bin/pg_isready"), f"--host={HOST}", f"--port={port(NAME)}"]
+def _is_ready(number: int) -> bool:
+    command = [str(prefix(NAME) / "bin/pg_isready"), f"--host={HOST}", f"--port={number}"]
     return not subprocess.run([*command, f"--username={LOGIN}", f"--dbname={DATABASE}", "--quiet"]).returncode

@@ -4,43 +4,53 @@ import secrets
 import subprocess
 import sys
 from datetime import UTC, datetime
+from itertools import chain
 from types import SimpleNamespace
 
 import pytest
 
 from dev import stack
-from dev.chaos.__main__ import chosen
+from dev.chaos.__main__ import chosen, parts_of
+from dev.chaos.databases import DATABASES
+from dev.chaos.databases.base import execute
 from dev.chaos.faults import counts_of
 from dev.chaos.following import rounds_of
 from dev.chaos.in_place import InPlaceSite
-from dev.chaos.site import execute
 from dev.chaos.stamps import Commit, Subject, missing
 from dev.chaos.table import TableSite
 from dev.paths import ROOT
 from tests.support.connections import started
 
 
-def faults(setups, *, is_short):
-    """The counts by kind, of each lane and of each round of its follower."""
-    every = [setup.site.shares for setup in setups.values()]
-    return [
-        counts for shares in every for counts in (counts_of(shares, is_short), *rounds_of(shares, is_short))
-    ]
+def kinds_in(setups):
+    """How many faults the short drill has, which is one of each kind in each lane and round."""
+    runs = [counts_of(setups[label].site.shares, True) for label in parts_of(setups, None).get("runs", ())]
+    rounds = [rounds_of(one.site.shares, DATABASES[one.source].own_faults, True) for one in setups.values()]
+    return sum(map(len, chain(runs, *rounds)))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("service", "target"), [("opensearch", None), ("solr", None), ("mysql", "table")])
-def test_every_kind_of_fault_is_survived(service, target, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("source", "service"),
+    [
+        ("mysql", "opensearch"),
+        ("mysql", "solr"),
+        ("mysql", "mysql"),
+        ("mariadb", "opensearch"),
+        ("postgres", "opensearch"),
+    ],
+)
+def test_every_kind_of_fault_is_survived(source, service, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "plugins"))
     options, setups = (
-        (["--target", target], chosen([target], None))
-        if target
-        else (["--engine", service], chosen(None, service))
+        (["--target", "table"], chosen(["table"], None, [source]))
+        if service == "mysql"
+        else (["--engine", service], chosen(None, service, [source]))
     )
-    command = [sys.executable, "-m", "dev.chaos", "--short", *options, "--home", tmp_path]
+    command = [sys.executable, "-m", "dev.chaos", "--short", "--source", source, *options, "--home", tmp_path]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert f"Every check held through {sum(map(len, faults(setups, is_short=True)))} faults" in result.stdout
+    assert f"Every check held through {kinds_in(setups)} faults" in result.stdout
 
 
 @pytest.mark.parametrize(("day", "stale"), [(1, []), (2, ["1"]), (3, ["1", "2"])])
