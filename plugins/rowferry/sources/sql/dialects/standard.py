@@ -1,8 +1,9 @@
 """The session of databases that speak standard SQL. SQLAlchemy's dialects reflect and quote for them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
-from sqlalchemy import Dialect, NullPool, create_engine
+from sqlalchemy import Dialect, Engine, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from rowferry.connectors.sql.catalog import Definition, reflect
@@ -30,9 +31,14 @@ class StandardSession(Session):
     def _read_catalog(self, name: TableName) -> Origin:
         return self._origin(with_retries(lambda: self._reflect(str(name))))
 
+    @cached_property
+    def _engine(self) -> Engine:
+        """It keeps no connection, but the compiled catalog queries, which cost far more than running them."""
+        return create_engine(self.url, creator=self._open, poolclass=NullPool)
+
     def _reflect(self, name: str) -> Definition:
         try:
-            with create_engine(self.url, creator=self._open, poolclass=NullPool).connect() as connection:
+            with self._engine.connect() as connection:
                 return reflect(connection, name, self._conn_id)
         except DBAPIError as error:
             raise self._explain(error.orig) from None
