@@ -6,6 +6,7 @@ from typing import Any
 
 from dev.chaos import shop
 from dev.chaos.faults import GENERATIONS
+from dev.chaos.gate import Gate
 from dev.chaos.reader import Reader
 from dev.chaos.servers import Server
 from dev.chaos.site import Site
@@ -20,7 +21,8 @@ class GenerationSite(Site):
         super().__init__(label, source, target, home)
         self.ledger = f"{self.name}_rowferry_ledger"
         self.engine = open_engine(target.kind, target.connection)
-        self.proxy = FaultProxy(target.connection)
+        # The name of a job's replication slot depends on its target's address.
+        self.proxy = (Gate if source.kind == "postgres" else FaultProxy)(target.connection)
         self.job["target"] |= {"type": self.engine.type, "name": self.name}
 
     def documents(self) -> dict[str, dict[str, Any]]:

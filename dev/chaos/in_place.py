@@ -1,37 +1,21 @@
 """The job's documents in an index that a team made, beside the neighbours'."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from dev.chaos.faults import IN_PLACE
+from dev.chaos.gate import Gate
 from dev.chaos.neighbours import LISTS, SharedSite
 from dev.chaos.servers import Server
 from dev.chaos.site import PROBES
 from dev.chaos.variables import Variables
 from tests.support import existing
 from tests.support.engines import open_engine
-from tests.support.proxy import FaultProxy
 
 PREFIX = "product-"
 OWNER = "rowferry_owner"
 _FIELDS = ("sku", "name", "brand", *LISTS)
-
-
-class _Gate:
-    """A proxy whose rule spares those who log in. A job takes another address for another index."""
-
-    def __init__(self, connection: dict[str, Any]) -> None:
-        self.rule: Callable[[Any], Any] = lambda request: request.forward()
-        proxy = FaultProxy(connection)
-        proxy.rule = lambda request: request.forward() if _logs_in(request) else self.rule(request)
-        self.connection = proxy.connection
-        self.safe_connection = proxy.connection | {"login": "spared", "password": "unchecked"}
-
-
-def _logs_in(request: Any) -> bool:
-    return "authorization" in map(str.lower, request.headers)
 
 
 class InPlaceSite(SharedSite):
@@ -40,7 +24,7 @@ class InPlaceSite(SharedSite):
     def __init__(self, label: str, source: Server, target: Server, home: Path) -> None:
         super().__init__(label, source, target, home)
         self.engine = open_engine(target.kind, target.connection)
-        self.proxy = _Gate(target.connection)
+        self.proxy = Gate(target.connection)
         self.job |= {"target": self._target(PREFIX), "transform": [{"rename": {"id": "n"}}]}
         self._variables = Variables(home)
         self._versions: dict[str, int] = {}
@@ -48,8 +32,6 @@ class InPlaceSite(SharedSite):
     def ferry(self, *, is_exposed: bool = False) -> Any:
         ferry = super().ferry(is_exposed=is_exposed)
         ferry.connections.shelved = self._variables
-        if not is_exposed:
-            ferry.connections.fields[self.name] = self.proxy.safe_connection
         return ferry
 
     def rejects(self) -> set[str]:

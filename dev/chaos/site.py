@@ -8,6 +8,7 @@ from typing import Any
 from dev.chaos import shop
 from dev.chaos.databases import DATABASES
 from dev.chaos.faults import Kind, Share
+from dev.chaos.gate import Gate
 from dev.chaos.reader import Reader
 from dev.chaos.servers import Server
 from dev.seed.writer import CatalogueWriter
@@ -89,7 +90,8 @@ class Site(ABC):
     def ferry(self, *, is_exposed: bool = False) -> Any:
         """The job without Airflow. Unless it is exposed, it passes by the proxy, and keeps its sessions."""
         ferry = Ferry(self.name, self.include, None, None, {})
-        direct = {f"{self.name}_source": self.shop, self.name: self.target.connection}
+        target = self.proxy.safe_connection if isinstance(self.proxy, Gate) else self.target.connection
+        direct = {f"{self.name}_source": self.shop, self.name: target}
         ferry.job, ferry.connections.fields = self.job, self.connections() if is_exposed else direct
         return ferry
 
