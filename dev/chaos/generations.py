@@ -7,7 +7,7 @@ from typing import Any
 from dev.chaos import shop
 from dev.chaos.faults import GENERATIONS
 from dev.chaos.gate import Gate
-from dev.chaos.reader import Reader
+from dev.chaos.reader import Reader, listed
 from dev.chaos.servers import Server
 from dev.chaos.site import Site
 from tests.support.engines import open_engine
@@ -27,6 +27,9 @@ class GenerationSite(Site):
 
     def documents(self) -> dict[str, dict[str, Any]]:
         return dict(self.engine.documents(self.name))
+
+    def stamped(self) -> dict[str, dict[str, Any]]:
+        return listed(self.engine, self.name, "name", "brand")
 
     def differences(self) -> list[str]:
         return shop.differences(self.shop, self.engine, self.name, has_json=self.database.has_json)

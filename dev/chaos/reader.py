@@ -14,6 +14,16 @@ PAUSE_SECONDS = 0.2
 MAX_DOCUMENTS = 10_000
 
 
+def listed(engine: Any, alias: str, *fields: str) -> dict[str, dict[str, Any]]:
+    """Return these fields of every document, by id, from one search."""
+    if engine.type == "solr":
+        wanted = ",".join(["id", *fields])
+        answer = engine.call("GET", f"/solr/{alias}/select", q="*:*", fl=wanted, rows=MAX_DOCUMENTS)
+        return {document["id"]: document for document in answer["response"]["docs"]}
+    answer = engine.call("GET", f"/{alias}/_search", size=MAX_DOCUMENTS, _source=",".join(fields) or "false")
+    return {hit["_id"]: hit.get("_source", {}) for hit in answer["hits"]["hits"]}
+
+
 class Reader:
     """`uptime()` gives None while the engine is down on purpose, and a new value after each start."""
 
@@ -50,12 +60,7 @@ class Reader:
                 self._always_seen = seen if self._always_seen is None else self._always_seen & seen
 
     def _ids(self) -> set[str]:
-        if self._engine.type == "solr":
-            path = f"/solr/{self._alias}/select"
-            answer = self._engine.call("GET", path, q="*:*", fl="id", rows=MAX_DOCUMENTS)
-            return {document["id"] for document in answer["response"]["docs"]}
-        answer = self._engine.call("GET", f"/{self._alias}/_search", size=MAX_DOCUMENTS, _source="false")
-        return {hit["_id"] for hit in answer["hits"]["hits"]}
+        return set(listed(self._engine, self._alias))
 
 
 class ShareReader(Reader):

@@ -73,7 +73,7 @@ class Scenes:
 
         def is_under_way() -> bool:
             nonlocal number
-            has_it = {one >= number for one in numbers_of(subject, self._site.documents()).values()}
+            has_it = {one >= number for one in numbers_of(subject, self._site.stamped()).values()}
             if False not in has_it:
                 number = self._stamper.stamp(subject).number
             return len(has_it) == 2
@@ -117,15 +117,15 @@ class Scenes:
         self._save(job)
 
     def _delete_most(self, *, is_allowed: bool) -> None:
-        site, before = self._site, len(self._site.documents())
+        site, before = self._site, len(self._site.stamped())
         self._stamper.commit(f"UPDATE product SET status = 'hidden' WHERE {_MOST}")
         until(lambda: self._status().health.holds_deletions, "the guard's refusal")
         self._deliver_a_small_change()
-        if (left := len(site.documents())) < before / 2:
+        if (left := len(site.stamped())) < before / 2:
             self._inspector.violate(f"the guard refused, and yet only {left} of {before} documents are left")
         if is_allowed:
             site.ferry().run("sync", allow_shrink=True)
-            until(lambda: len(site.documents()) < before / 2, "the deletions")
+            until(lambda: len(site.stamped()) < before / 2, "the deletions")
             catch_up(site)
         self._stamper.commit(f"UPDATE product SET status = 'active' WHERE {_MOST}")
         until(lambda: not self._status().health.holds_deletions, "the end of the hold")
@@ -150,7 +150,7 @@ class Scenes:
 
     def _deliver_a_small_change(self) -> None:
         def has_arrived() -> bool:
-            return max(numbers_of(Subject.PRODUCT, self._site.documents()).values(), default=0) >= number
+            return max(numbers_of(Subject.PRODUCT, self._site.stamped()).values(), default=0) >= number
 
         number = self._stamper.stamp(Subject.PRODUCT).number
         until(has_arrived, "a small change")

@@ -59,6 +59,10 @@ class Site(ABC):
     @abstractmethod
     def reader(self) -> Reader: ...
 
+    def stamped(self) -> dict[str, dict[str, Any]]:
+        """Return the documents with at least `name` and `brand`. It is asked often, so it should be cheap."""
+        return self.documents()
+
     def live(self) -> str | None:
         """None where there are no generations."""
         return None

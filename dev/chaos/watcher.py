@@ -35,7 +35,7 @@ class Watcher:
         site, uptime = self._site, self._site.target.uptime()
         if uptime is None or not (fresh_as_of := (status := site.ferry().status()).fresh_as_of):
             return
-        documents, self._stamper.fresh_as_of = site.documents(), fresh_as_of
+        documents, self._stamper.fresh_as_of = site.stamped(), fresh_as_of
         if fresh_as_of == status.reconciled_at:
             # A reconcile misses a row that is hidden as it passes, and back for its proof. The log has it.
             for id in self._stamper.shown_since(fresh_as_of):
