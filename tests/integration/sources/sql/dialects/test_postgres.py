@@ -1,6 +1,7 @@
 """PostgreSQL as a source: children, keys and every mode."""
 
 import pytest
+from sqlalchemy.dialects.postgresql.base import PGCompiler
 
 from rowferry.errors import PermanentError, TransientError
 from rowferry.model.scopes import AllKeys, Changes, KeyRange
@@ -208,3 +209,14 @@ def test_select_is_the_only_privilege_needed(ferry, db):
         assert len(read(ferry, ITEMS)) == 3
     finally:
         db.run(f"DROP OWNED BY {login}; DROP USER {login}")
+
+
+def test_catalog_queries_are_not_compiled_again_for_each_table(ferry, db, monkeypatch):
+    db.run(SHOP)
+    compiled, compile = [], PGCompiler.__init__
+    monkeypatch.setattr(PGCompiler, "__init__", lambda *a, **k: compiled.append(compile(*a, **k)))
+    read(ferry, {"table": "item"})
+    for_one_table = len(compiled)
+    compiled.clear()
+    read(ferry, {"table": "item", "children": {"maker": ITEMS["children"]["brand"]}})
+    assert 0 < len(compiled) <= for_one_table
