@@ -9,6 +9,8 @@ from MySQLdb.constants import FIELD_TYPE
 from dev.seed.database import connect
 from dev.seed.tables import SCRIPTS
 
+Rows = dict[str, list[list[Any]]]
+
 _TABLE = re.compile(r"CREATE TABLE (\w+) \((.*?)\) CHARSET utf8mb4;", re.DOTALL)
 _INDEX = re.compile(r",\s+KEY (\(.*?\))")
 _SPELLINGS = {
@@ -23,12 +25,25 @@ _SPELLINGS = {
 }
 
 
-def copy_catalogue(mysql: dict[str, Any], postgres: dict[str, Any]) -> None:
-    """Create the catalogue's tables in an empty database, and fill them with the rows of MySQL's."""
-    with closing(connect(mysql)) as source, closing(connect(postgres, autocommit=True)) as target:
-        for table, body in _TABLE.findall((SCRIPTS / "catalogue_schema.sql").read_text(encoding="utf-8")):
+def read_catalogue(mysql: dict[str, Any]) -> Rows:
+    """Return each table's rows, with values that PostgreSQL takes."""
+    rows = {}
+    with closing(connect(mysql)) as database:
+        cursor = database.cursor()
+        for table in _definitions():
+            cursor.execute(f"SELECT * FROM {table}")
+            rows[table] = [list(map(_value, cursor.description, row)) for row in cursor]
+    return rows
+
+
+def write_catalogue(postgres: dict[str, Any], rows: Rows) -> None:
+    """Create and fill the catalogue's tables in an empty database."""
+    with closing(connect(postgres, autocommit=True)) as target:
+        for table, body in _definitions().items():
             target.execute(f"CREATE TABLE {table} ({_translated(body)})")
-            _copy_rows(table, source.cursor(), target.cursor())
+            with target.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+                for row in rows[table]:
+                    copy.write_row(row)
             for columns in _INDEX.findall(body):
                 target.execute(f"CREATE INDEX ON {table} {columns}")
             if "AUTO_INCREMENT" in body:
@@ -36,18 +51,15 @@ def copy_catalogue(mysql: dict[str, Any], postgres: dict[str, Any]) -> None:
         target.execute("ANALYZE")
 
 
+def _definitions() -> dict[str, str]:
+    return dict(_TABLE.findall((SCRIPTS / "catalogue_schema.sql").read_text(encoding="utf-8")))
+
+
 def _translated(body: str) -> str:
     body = _INDEX.sub("", body)
     for pattern, spelling in _SPELLINGS.items():
         body = re.sub(pattern, spelling, body)
     return body
-
-
-def _copy_rows(table: str, source: Any, target: Any) -> None:
-    source.execute(f"SELECT * FROM {table}")
-    with target.copy(f"COPY {table} FROM STDIN") as copy:
-        for row in source:
-            copy.write_row([_value(*pair) for pair in zip(source.description, row, strict=True)])
 
 
 def _value(column: tuple[Any, ...], value: Any) -> Any:

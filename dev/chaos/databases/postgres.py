@@ -1,12 +1,13 @@
 """A shop on PostgreSQL."""
 
+from functools import cache
 from typing import ClassVar
 
 from dev.chaos.databases.base import Database, execute
 from dev.chaos.faults import Kind
 from dev.chaos.servers import running
 from dev.seed import seed_catalogue
-from dev.seed.postgres import copy_catalogue
+from dev.seed.postgres import Rows, read_catalogue, write_catalogue
 
 # Their primary keys do not name the product.
 _LOGGED_WHOLE = ("image", "review", "variant")
@@ -23,9 +24,7 @@ class Postgres(Database):
         execute(self._server, f"CREATE DATABASE {self.name}")
         self.sql(f"CREATE USER {self.name} PASSWORD %s", self.connection["password"])
         self.sql(f"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {self.name}")
-        with running("mysql", f"{self.name}-seed") as mysql:
-            seed_catalogue(mysql.connection, products)
-            copy_catalogue(mysql.connection, self.connection)
+        write_catalogue(self.connection, _catalogue(products))
 
     def allow_following(self) -> None:
         self.sql(f"ALTER ROLE {self.name} REPLICATION")
@@ -87,3 +86,11 @@ class Postgres(Database):
     def _terminate(self, view: str, condition: str = "true") -> bool:
         query = f"SELECT pg_terminate_backend(pid) FROM {view} WHERE usename = %s AND {condition}"
         return any(has_ended for (has_ended,) in self.sql(query, self.name))
+
+
+@cache
+def _catalogue(products: int) -> Rows:
+    """Generate the rows in a MySQL of their own, since the scripts that do so are in its SQL."""
+    with running("mysql", "seed") as mysql:
+        seed_catalogue(mysql.connection, products)
+        return read_catalogue(mysql.connection)
