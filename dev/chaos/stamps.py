@@ -24,6 +24,8 @@ BRAND, PRODUCT, FIRST_SUCCESSOR = -1, -50, -1000
 # In a column that no job reads. It makes a transaction of all products too large for the follower to hold.
 PADDING_BYTES = 10_000
 PAUSE_SECONDS = 0.5
+# The most pauses between the arrival of a large change and the next one.
+MAX_RESTS = 60
 _STAMP = re.compile(r"Stamp (\w+) (\d+)")
 
 
@@ -113,9 +115,12 @@ class Stamper:
         return in_background(self._stamp_until)
 
     def _stamp_until(self, stop: threading.Event) -> None:
+        # It rests as long as it was behind, or a busy machine would deliver nothing but large changes.
+        rests = 0
         while not stop.wait(PAUSE_SECONDS):
             is_behind = any(one.subject in _LARGE and one.at > self.fresh_as_of for one in self.commits)
-            subject = self._random.choice(_SMALL if is_behind else _SMALL * 2 + _LARGE)
+            rests = min(rests + 1, MAX_RESTS) if is_behind else max(rests - 1, 0)
+            subject = self._random.choice(_SMALL if rests else _SMALL * 2 + _LARGE)
             with suppress(*REFUSALS):  # the server restarts
                 self.stamp(subject)
 
