@@ -29,8 +29,10 @@ class Server:
             )
         else:
             service = _DEFINITIONS[kind](name, port)
+        if make_quick := quick.QUICK.get(kind):
+            service = make_quick(service)
         # No packages: it runs the programs of the stack's own service.
-        self._service = replace(quick.with_option(service), packages=())
+        self._service = replace(service, packages=())
         self.connection = dict(service.connection)
         self._starts = 0
         self._is_up = False
