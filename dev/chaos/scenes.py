@@ -47,7 +47,7 @@ class Scenes:
         cut: Callable[[], object],
     ) -> None:
         self._site, self._stamper, self._inspector, self._other = site, stamper, inspector, other
-        self._edits = 0
+        self._kill, self._edits = kill, 0
         self._scenes: dict[Kind, Callable[[], object]] = {
             Kind.KILL_IN_FAN_OUT: partial(self._amid, Subject.BRAND, kill),
             Kind.KILL_IN_TRANSACTION: partial(self._amid, Subject.ALL, kill),
@@ -89,6 +89,8 @@ class Scenes:
         site = self._site
         shop.write_job(site.include, site.name, site.job | {"typo": True})
         until(lambda: "typo" in (self._status().health.reason or ""), "word of the broken file")
+        self._deliver_a_small_change()
+        self._kill()
         self._deliver_a_small_change()
         self._save(site.job)
         until(lambda: "typo" not in (self._status().health.reason or ""), "the mended file to be taken")
