@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -15,7 +15,7 @@ from rowferry.cli.jobs import connections_for, job_names, valid_jobs
 from rowferry.cli.metrics import emit_report
 from rowferry.cli.repairs import ChildRuns
 from rowferry.core.context import JobContext
-from rowferry.errors import RowferryError
+from rowferry.errors import PermanentError, RowferryError
 from rowferry.follow.code_edits import CodeEdits
 from rowferry.follow.follower import follow
 from rowferry.follow.job_edits import WatchedJobs
@@ -71,7 +71,12 @@ def follow_jobs(include: Include, wanted: Sequence[str], metrics: str | None) ->
         name for one in wanted if one in files or one not in followers for name in job_names(include, one)
     }
     followed = names | {name for name, follower in follower_of.items() if follower in followers}
-    jobs = valid_jobs(include, followed).values()
+    valid = valid_jobs(include, followed)
+    jobs = list(valid.values())
+    for name in followed - valid.keys():
+        # A job whose file is broken may be followed too.
+        with suppress(PermanentError):
+            jobs.append(SalvagedJob.of_files(files[name]).followed_job())
     if any(job.source.type == "sql" or job.target.type == "table" for job in jobs):
         # Its circular imports fail if one job's thread begins them while another's imports Airflow.
         import_module("sqlalchemy")

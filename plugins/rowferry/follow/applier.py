@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from rowferry.core.context import JobContext
 from rowferry.errors import (
     USERS_FAILURES,
-    PermanentError,
     RowferryError,
     StartOverError,
     TransientError,
@@ -117,8 +116,7 @@ class Applier:
         if not (is_due or time.monotonic() - self._checked_at >= self._check_interval):
             return
         self._checked_at = time.monotonic()
-        if not (files := self._job.files):
-            raise PermanentError(self._job.broken)
+        files = self._job.files or self._job.salvage()
         ctx = self._job.ctx = self._job.ctx or files.copy()
         # Before the read, which would not show a repair that ends just after it.
         is_repairing = self._repairs.is_running

@@ -1,12 +1,20 @@
 """The job that an applier follows: as the host offers it, as it was last readable, and as it is opened."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from rowferry.core.context import JobContext
-from rowferry.errors import RowferryError
+from rowferry.errors import PermanentError, RowferryError
 from rowferry.follow.choice import Choice, Contexts, choose_prepared, prepare
 from rowferry.state.records import Generation
 from rowferry.util.session_pool import SessionPool
+
+
+class SalvageableError(PermanentError):
+    """The error of a job file whose source and target can still be read. `rest` lacks the invalid keys."""
+
+    def __init__(self, message: str, rest: JobContext) -> None:
+        super().__init__(message)
+        self.rest = rest
 
 
 class FollowedJob:
@@ -42,6 +50,19 @@ class FollowedJob:
             self.has_moved, self.broken = False, str(offered)
         self.drop_prepared()
         return True
+
+    def salvage(self) -> JobContext:
+        """Take what is left of a file that was broken from the start, or raise the file's error.
+
+        It serves only to find the live generation, which is then followed as it was built.
+        """
+        if isinstance(taken := self._taken, SalvageableError):
+            with suppress(RowferryError), closing(taken.rest.copy()) as probe:
+                if (live := probe.target.live()) and live.position:
+                    self.files = taken.rest.copy()
+                    self.files.pool = self._pool
+                    return self.files
+        raise PermanentError(self.broken)
 
     def use(self, ctx: JobContext | None) -> None:
         was, self.ctx, self.is_ctx_older = self.ctx, ctx, False

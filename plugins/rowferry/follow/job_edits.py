@@ -4,6 +4,7 @@ import importlib
 import time
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from rowferry.core.context import JobContext
 from rowferry.errors import PermanentError, RowferryError
 from rowferry.follow.code_edits import CodeEdits
 from rowferry.follow.file_stamps import CHECK_INTERVAL, Stamps, stamp_of
+from rowferry.follow.followed_job import SalvageableError
 from rowferry.job.checks import CheckSpec
 from rowferry.job.include import Include
 from rowferry.job.loader import load_job
@@ -148,13 +150,16 @@ class WatchedJobs:
         stamps = Stamps()
         for path in () if name in self._given else files:
             stamps.add(path)
+        include = _RecordingInclude(self._include.folder, stamps=stamps, code=self._code)
         try:
             job = self._read(name, files)
         except RowferryError as error:
+            salvaged, found = SalvagedJob.of_files(files), error
+            with suppress(PermanentError):
+                rest = JobContext(name, salvaged.followed_job(), self._connections, include)
+                found = SalvageableError(str(error), rest)
             # A broken job stays with its follower, which then shows the error.
-            follower = known.follower if known else None
-            return _Loaded(error, follower or SalvagedJob.of_files(files).follower_name(name), stamps)
-        include = _RecordingInclude(self._include.folder, stamps=stamps, code=self._code)
+            return _Loaded(found, (known.follower if known else None) or salvaged.follower_name(name), stamps)
         return _Loaded(
             JobContext(name, job, self._connections, include), job.follower_name(name), stamps, job.checks
         )

@@ -56,9 +56,14 @@ class SalvagedJob:
         return str(self.keys.get("follower") or own_name) if self.keys.get("follow") else None
 
     def followed_job(self) -> Job:
-        """Return the job with only the keys that lead to its follower's heartbeat. They must be valid."""
-        needed = ("source", "target", "follow", "follower")
-        return parse_job({key: self.keys[key] for key in needed if key in self.keys}, "the job")
+        """Return the job without its invalid keys. Those that lead to its follower's state must be valid."""
+        kept = {key: self.keys[key] for key in ("source", "target", "follow", "follower") if key in self.keys}
+        job = parse_job(kept, "the job")
+        for key in [key for key in Job.model_fields if key in self.keys and key not in kept]:
+            with contextlib.suppress(PermanentError):
+                job = parse_job(kept | {key: self.keys[key]}, "the job")
+                kept[key] = self.keys[key]
+        return job
 
     def options(self, section: str) -> Mapping[Any, Any]:
         airflow = self.keys.get("airflow")

@@ -1,11 +1,16 @@
 """The live generation is followed as it was built, while the job or its tables have moved on."""
 
+import time
 from functools import partial
 
 import pytest
 
+from dev.chaos.shop import write_job
 from dev.stack.ports import spare_port
 from rowferry.errors import PermanentError
+from rowferry.follow.code_edits import CodeEdits
+from rowferry.follow.job_edits import WatchedJobs
+from rowferry.job.include import Include
 from tests.support.following import FAMILY, Following, has, is_right
 from tests.support.proxy import during
 
@@ -90,6 +95,20 @@ def test_a_broken_job_leaves_the_live_generation_followed(db, job, values, is_un
         follower.reload()
         if is_unreadable:
             follower.jobs()[job.name] = PermanentError("Line 3 has a typo.")
+        follower.until(lambda: "typo" in (follower.heartbeat().outdated or ""))
+        db.run("UPDATE p SET v = 1 WHERE id = 1")
+        follower.until(has(values, 1, 1))
+    assert follower.causes == []
+
+
+def test_a_follower_that_starts_on_a_broken_file_follows_the_live_generation(db, job, values):
+    job.run()
+    # The step is not the generation's, so it must not run.
+    write_job(job.folder, job.name, job.job | {"typo": 1, "transform": [{"drop": ["v"]}]})
+    follower = Following(job)
+    watched = WatchedJobs(Include(job.folder), job.connections, CodeEdits(time.time()), names=[job.name])
+    follower.jobs().update(watched.latest)
+    with follower:
         follower.until(lambda: "typo" in (follower.heartbeat().outdated or ""))
         db.run("UPDATE p SET v = 1 WHERE id = 1")
         follower.until(has(values, 1, 1))

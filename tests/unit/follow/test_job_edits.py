@@ -101,6 +101,12 @@ def test_a_broken_job_stays_as_its_error_until_it_is_mended(watched, tmp_path):
     assert settled(watched)["a"].job.follower == "shop"
 
 
+def test_a_broken_job_keeps_its_valid_keys(watched, tmp_path):
+    write_job(tmp_path, "a", JOB | {"page_size": "many", "typo": 1, "max_rows_per_second": 7})
+    error = settled(watched)["a"]
+    assert ("typo" in str(error), error.rest.job.max_rows_per_second) == (True, 7)
+
+
 def test_jobs_join_and_leave(watched, tmp_path):
     assert list(watched.current()) == ["a", "b"]
     write_job(tmp_path, "other", JOB)
