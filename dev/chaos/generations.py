@@ -6,7 +6,8 @@ from typing import Any
 
 from dev.chaos import shop
 from dev.chaos.faults import GENERATIONS
-from dev.chaos.reader import Reader
+from dev.chaos.gate import Gate
+from dev.chaos.reader import Reader, listed
 from dev.chaos.servers import Server
 from dev.chaos.site import Site
 from tests.support.engines import open_engine
@@ -16,18 +17,22 @@ from tests.support.proxy import FaultProxy
 class GenerationSite(Site):
     shares, rounds = GENERATIONS, 2
 
-    def __init__(self, label: str, mysql: Server, target: Server, home: Path) -> None:
-        super().__init__(label, mysql, target, home)
+    def __init__(self, label: str, source: Server, target: Server, home: Path) -> None:
+        super().__init__(label, source, target, home)
         self.ledger = f"{self.name}_rowferry_ledger"
         self.engine = open_engine(target.kind, target.connection)
-        self.proxy = FaultProxy(target.connection)
+        # The name of a job's replication slot depends on its target's address.
+        self.proxy = (Gate if source.kind == "postgres" else FaultProxy)(target.connection)
         self.job["target"] |= {"type": self.engine.type, "name": self.name}
 
     def documents(self) -> dict[str, dict[str, Any]]:
         return dict(self.engine.documents(self.name))
 
+    def stamped(self) -> dict[str, dict[str, Any]]:
+        return listed(self.engine, self.name, "name", "brand")
+
     def differences(self) -> list[str]:
-        return shop.differences(self.shop, self.engine, self.name)
+        return shop.differences(self.shop, self.engine, self.name, has_json=self.database.has_json)
 
     def rejects(self) -> set[str]:
         entries = self.engine.stored(self.ledger).values() if self.engine.indexes(self.ledger) else ()

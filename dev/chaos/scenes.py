@@ -35,7 +35,7 @@ def catch_up(site: Site) -> None:
 
 
 class Scenes:
-    """`kill` ends the follower's process, and `cut` its connections to MySQL."""
+    """`kill` ends the follower's process, and `cut` its connections to the source."""
 
     def __init__(
         self,
@@ -47,13 +47,13 @@ class Scenes:
         cut: Callable[[], object],
     ) -> None:
         self._site, self._stamper, self._inspector, self._other = site, stamper, inspector, other
-        self._edits = 0
+        self._kill, self._edits = kill, 0
         self._scenes: dict[Kind, Callable[[], object]] = {
             Kind.KILL_IN_FAN_OUT: partial(self._amid, Subject.BRAND, kill),
             Kind.KILL_IN_TRANSACTION: partial(self._amid, Subject.ALL, kill),
             Kind.CUT_IN_FAN_OUT: partial(self._amid, Subject.BRAND, cut),
             Kind.CUT_IN_TRANSACTION: partial(self._amid, Subject.ALL, cut),
-            Kind.ROTATE_LOG: partial(self._amid, Subject.ALL, partial(site.sql, "FLUSH BINARY LOGS")),
+            Kind.ROTATE_LOG: partial(self._amid, Subject.ALL, site.database.rotate_log),
             Kind.EDIT_SETTING: partial(self._amid, Subject.BRAND, self._edit_setting),
             Kind.BREAK_FILE: self._break_file,
             Kind.EDIT_DEFINITION: self._edit_definition,
@@ -73,7 +73,7 @@ class Scenes:
 
         def is_under_way() -> bool:
             nonlocal number
-            has_it = {one >= number for one in numbers_of(subject, self._site.documents()).values()}
+            has_it = {one >= number for one in numbers_of(subject, self._site.stamped()).values()}
             if False not in has_it:
                 number = self._stamper.stamp(subject).number
             return len(has_it) == 2
@@ -89,6 +89,8 @@ class Scenes:
         site = self._site
         shop.write_job(site.include, site.name, site.job | {"typo": True})
         until(lambda: "typo" in (self._status().health.reason or ""), "word of the broken file")
+        self._deliver_a_small_change()
+        self._kill()
         self._deliver_a_small_change()
         self._save(site.job)
         until(lambda: "typo" not in (self._status().health.reason or ""), "the mended file to be taken")
@@ -117,15 +119,15 @@ class Scenes:
         self._save(job)
 
     def _delete_most(self, *, is_allowed: bool) -> None:
-        site, before = self._site, len(self._site.documents())
+        site, before = self._site, len(self._site.stamped())
         self._stamper.commit(f"UPDATE product SET status = 'hidden' WHERE {_MOST}")
         until(lambda: self._status().health.holds_deletions, "the guard's refusal")
         self._deliver_a_small_change()
-        if (left := len(site.documents())) < before / 2:
+        if (left := len(site.stamped())) < before / 2:
             self._inspector.violate(f"the guard refused, and yet only {left} of {before} documents are left")
         if is_allowed:
             site.ferry().run("sync", allow_shrink=True)
-            until(lambda: len(site.documents()) < before / 2, "the deletions")
+            until(lambda: len(site.stamped()) < before / 2, "the deletions")
             catch_up(site)
         self._stamper.commit(f"UPDATE product SET status = 'active' WHERE {_MOST}")
         until(lambda: not self._status().health.holds_deletions, "the end of the hold")
@@ -150,7 +152,7 @@ class Scenes:
 
     def _deliver_a_small_change(self) -> None:
         def has_arrived() -> bool:
-            return max(numbers_of(Subject.PRODUCT, self._site.documents()).values(), default=0) >= number
+            return max(numbers_of(Subject.PRODUCT, self._site.stamped()).values(), default=0) >= number
 
         number = self._stamper.stamp(Subject.PRODUCT).number
         until(has_arrived, "a small change")

@@ -4,9 +4,8 @@ import threading
 import time
 from contextlib import AbstractContextManager, suppress
 
-import MySQLdb
-
 from dev.chaos.background import in_background
+from dev.chaos.databases.base import REFUSALS
 from dev.chaos.inspector import Inspector
 from dev.chaos.site import Site
 from dev.chaos.stamps import Stamper, missing
@@ -28,7 +27,7 @@ class Watcher:
         while not stop.wait(max(PAUSE_SECONDS, 3 * seconds)):
             began = time.monotonic()
             # A target that is down, or a generation that has just gone, makes no claim.
-            with suppress(AssertionError, OSError, MySQLdb.OperationalError, RowferryError):
+            with suppress(AssertionError, OSError, RowferryError, *REFUSALS):
                 self.look()
             seconds = min(time.monotonic() - began, 3)
 
@@ -36,7 +35,7 @@ class Watcher:
         site, uptime = self._site, self._site.target.uptime()
         if uptime is None or not (fresh_as_of := (status := site.ferry().status()).fresh_as_of):
             return
-        documents, self._stamper.fresh_as_of = site.documents(), fresh_as_of
+        documents, self._stamper.fresh_as_of = site.stamped(), fresh_as_of
         if fresh_as_of == status.reconciled_at:
             # A reconcile misses a row that is hidden as it passes, and back for its proof. The log has it.
             for id in self._stamper.shown_since(fresh_as_of):
