@@ -32,6 +32,9 @@ from rowferry.state.records import Generation
 
 log = logging.getLogger(__name__)
 
+# A shorter split does not ask how large the engine is.
+MIN_PAGES_TO_FIT = 10
+
 
 def load(
     ctx: JobContext,
@@ -134,9 +137,10 @@ def _load_pages(
 
     try:
         if isinstance(worker, Mender):
-            mend_pages(
-                worker, pages, acknowledge, Window.of_split(ctx.job, plan.splits, worker.writer.concurrency)
-            )
+            is_long = split.rows >= MIN_PAGES_TO_FIT * ctx.job.page_size
+            cores = ctx.index.cores(checkpointer.checkpoint.generation) if ctx.index and is_long else None
+            window = Window.of_split(ctx.job, plan.splits, worker.writer.concurrency, cores)
+            mend_pages(worker, pages, acknowledge, window)
         else:
             for built in pages:
                 acknowledge(built.cursor, MendResult(worker.audit(built), Pending()))

@@ -313,6 +313,9 @@ class Searchable(Protocol):
 
     def review(self, schema: Field) -> Review: ...
 
+    def cores(self, generation: str) -> int | None:
+        """Return the CPU cores that index into it, if it is known and more requests than that do harm."""
+
     def job_files(self) -> JobFiles:
         """Return the user's files that are part of its definition."""
 

@@ -167,6 +167,9 @@ class _Documents(_Client):
         ids = sorted(id for id in found if text == "*:*" or wanted.lower() in _words(found[id].get(name)))
         return Matches(len(ids), ids[:limit])
 
+    def cores(self, index):
+        return None
+
     def misplaced(self, index):
         return []
 

@@ -37,9 +37,9 @@ class Split:
     pages: list = field(default_factory=list)
 
 
-def window_of(splits, type="solr", usual=2, **more):
+def window_of(splits, type="solr", usual=2, cores=None, **more):
     ends = {"source": {"conn_id": "a", "table": "t"}, "target": {"type": type, "conn_id": "b", "name": "n"}}
-    return Window.of_split(parse_job(ends | more, "job"), splits, usual)
+    return Window.of_split(parse_job(ends | more, "job"), splits, usual, cores)
 
 
 def seconds_for(engine, windows, seed, pages=100):
@@ -92,6 +92,13 @@ def times_as_fast(engine, splits=4, running=None, type="solr", seeds=2, pages=10
 )
 def test_the_speed_beside_two_in_flight(simulated, run, at_least):
     assert times_as_fast(simulated, **run) >= at_least
+
+
+@pytest.mark.parametrize(
+    ("splits", "cores", "places"), [(4, 2, 1), (4, 4, 2), (4, 64, 2), (1, 1, 2), (4, None, 2)]
+)
+def test_it_starts_with_what_fills_the_engines_cores_and_no_more_than_usual(splits, cores, places):
+    assert window_of(splits, cores=cores).places(0) == places
 
 
 def test_a_split_of_a_full_solr_keeps_less_than_one_page_in_flight():

@@ -29,8 +29,8 @@ FAIRNESS = 0.5
 CONFIDENCE = 2.0
 # Quicker answers show a short queue at most, so trying less than the usual size is not worth the risk.
 QUEUE_SECONDS = 1.25
-# What the splits of a run keep in flight together at least. It fills two cores.
-MIN_TOTAL_ON_SOLR = 2.6
+# So many requests in flight fill one of Solr's cores. The splits of a run together fill two at least.
+PAGES_FOR_A_CORE, MIN_CORES = 1.2, 2
 _MIN_PAIRS, _MAX_ANSWERS = 6, 60
 # A few answers may agree by chance.
 _MIN_DEVIATION = 0.1
@@ -39,11 +39,11 @@ _MIN_DEVIATION = 0.1
 class Window:
     """A size of 1.5 means two places, each of which rests for a quarter of the time."""
 
-    def __init__(self, usual: float, ladder: Sequence[float] = ()) -> None:
-        """It starts at `usual`, which is on the ladder. Without a ladder it stays there."""
+    def __init__(self, usual: float, ladder: Sequence[float] = (), first: float | None = None) -> None:
+        """It starts at `first` or else at `usual`, which are on the ladder. Without one it stays there."""
         self._ladder = ladder or (usual, usual)
         self._usual = usual
-        self._step = self._ladder.index(usual)
+        self._step = self._ladder.index(first or usual)
         self._cycle: float | None = None
         # For each answer, the share of its time that lay in a second half, and the log of its time for a row.
         self._answers: deque[tuple[float, float]] = deque(maxlen=_MAX_ANSWERS)
@@ -51,15 +51,19 @@ class Window:
         self._answered_at = -math.inf
 
     @classmethod
-    def of_split(cls, job: Job, splits: int, usual: int) -> "Window":
+    def of_split(cls, job: Job, splits: int, usual: int, cores: int | None = None) -> "Window":
+        """It starts below `usual` if less fills the engine's `cores`."""
         # With `embed`, a page's time is mostly the model's.
         if usual not in LADDER or any(step.embed for step in job.transform):
             return cls(usual)
         # Elasticsearch queues what its cores can't take. Solr takes all at once, each with a share of
         # its buffer, and so writes smaller segments.
-        share = MIN_TOTAL_ON_SOLR / min(max(1, splits), job.parallel_splits)
-        least = min(share, usual) if job.target.type == "solr" else usual
-        return cls(usual, [size for size in LADDER if size >= least])
+        share = PAGES_FOR_A_CORE / min(max(1, splits), job.parallel_splits)
+        least = min(share * MIN_CORES, usual) if job.target.type == "solr" else usual
+        ladder = [size for size in LADDER if size >= least]
+        return cls(
+            usual, ladder, next(size for size in ladder if size >= min(share * (cores or math.inf), usual))
+        )
 
     @property
     def max_places(self) -> int:

@@ -87,6 +87,9 @@ class Documents(Protocol):
 
     def count(self, index: str, filters: Filters | None = None) -> int: ...
 
+    def cores(self, index: str) -> int | None:
+        """Return the CPU cores that index into it, if it is known and more requests than that do harm."""
+
     def misplaced(self, index: str) -> list[str]:
         """Return the ids of a few documents with custom routing, which a get by id may not find."""
 

@@ -181,6 +181,9 @@ class SearchIndex(ABC):
     ) -> dict[str, list[float]]:
         return stored_vectors(self.documents, generation, ids, digests)
 
+    def cores(self, generation: str) -> int | None:
+        return self.documents.cores(generation)
+
     def refresh(self, generation: str) -> None:
         self.documents.refresh(generation)
 

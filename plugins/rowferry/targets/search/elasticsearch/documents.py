@@ -127,6 +127,9 @@ class ElasticsearchDocuments:
         request = {"query": query_of(filters), "size": 0, "track_total_hits": True}
         return int(self._search(index, request)["hits"]["total"]["value"])
 
+    def cores(self, index: str) -> None:
+        return None
+
     def misplaced(self, index: str) -> list[str]:
         answer = self._search(index, ROUTED | {"size": 3})
         return [hit["_id"] for hit in answer["hits"]["hits"]] if answer["_shards"]["total"] > 1 else []

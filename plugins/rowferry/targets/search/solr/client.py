@@ -22,6 +22,7 @@ logging.getLogger("pysolr").setLevel(logging.CRITICAL)
 # The prefix of a collection property's name.
 PROPERTY = "property."
 _TIMEOUT = (CONNECT_SECONDS, ANSWER_SECONDS)
+_ABOUT = "/solr/admin/info/system?wt=json"
 # These override the defaults of a user's configset. Macros are off, since an id may hold `${`.
 _PLAIN_SEARCH = {
     "defType": "lucene",
@@ -80,8 +81,16 @@ class Client:
         )
 
     def version(self) -> str:
-        about = self._json(self._request("GET", "/solr/admin/info/system?wt=json"))
-        return str(about["lucene"]["solr-spec-version"])
+        return str(self._json(self._request("GET", _ABOUT))["lucene"]["solr-spec-version"])
+
+    def cores(self, collection: str) -> int | None:
+        """Return the CPU cores that index into a collection, if each shard has a node like this one."""
+        try:
+            shards = len(self.status(collection).get("shards", ()))
+            return int(self._json(self.get(_ABOUT))["jvm"]["processors"]) * shards or None
+        except (RefusedError, KeyError):
+            # The account may not ask, or this is no SolrCloud.
+            return None
 
     def get(self, path: str) -> bytes:
         return with_retries(lambda: self._request("GET", path))

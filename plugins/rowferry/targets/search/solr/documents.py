@@ -69,6 +69,9 @@ class SolrDocuments:
     def soft_commit(self, index: str) -> None:
         self._client.commit(index, soft=not self._client.has_copying_replicas(index))
 
+    def cores(self, index: str) -> int | None:
+        return self._client.cores(index)
+
     def misplaced(self, index: str) -> list[str]:
         # Solr places a document by its id, whatever route the request names.
         return []
