@@ -277,10 +277,11 @@ class SqlSourceSpec(RelationSpec, BaseSourceSpec):
 
     @model_validator(mode="after")
     def _children_agree_on_their_connection(self) -> Self:
+        by_connection = self.remote_connections
         for child in self.remote_family():
-            first = self.remote_connections[str(child.conn_id)]
+            other = by_connection[str(child.conn_id)]
             for key in ("binlog", "wal", "publication", "timezone"):
-                if getattr(child, key) != getattr(first, key):
+                if getattr(child, key) != getattr(other, key):
                     raise ValueError(
                         f"two children name the connection '{child.conn_id}', and differ in '{key}'. Give "
                         "them the same."

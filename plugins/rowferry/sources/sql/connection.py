@@ -58,8 +58,7 @@ class SourceConnection(Access, ABC):
         self.name, self.trees, self._source = name, [], job.source
         # The sessions by which its trees read their remote children.
         self._remote = [
-            Access(job, connections, include, job.source.remote_connections[conn_id])
-            for conn_id in job.source.remote_connections
+            Access(job, connections, include, child) for child in job.source.remote_connections.values()
         ]
         for access in (self, *self._remote):
             access.context.remote.update((each.conn_id, each.context) for each in self._remote)

@@ -369,6 +369,7 @@ class SqlSource:
         for each in with_slots:
             each.gate.call(each.db.check)
         found = (held for each in with_slots if each.slot for held in each.slot.retention(each.db))
+        # Two connections to one database both find another target's slot.
         return list({(held.slot, held.is_own and held.conn_id): held for held in found}.values())
 
     def close(self) -> None:
